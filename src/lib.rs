@@ -1,0 +1,18 @@
+//! wallprof says where a program's wall time and memory went.
+//!
+//! The command line is the product, and this library has no stable interface.
+//! ARCHITECTURE.md says what each folder is for and which way imports run.
+
+mod binary;
+mod capture;
+mod cli;
+mod events;
+mod formats;
+mod profile;
+mod query;
+mod record;
+mod resolve;
+mod views;
+
+#[doc(hidden)]
+pub use cli::main;
