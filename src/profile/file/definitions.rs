@@ -1,0 +1,252 @@
+//! The reader's side of definitions: joins those of all segments into one catalog.
+
+use super::Malformed;
+use super::chunk::kind;
+use super::columns::{TableReader, take_bytes, take_varint};
+use super::segment_ids::Entry;
+use crate::profile::{
+    Catalog, Frame, FrameId, Marker, Metric, MetricId, Module, ModuleId, Process, ProcessId, Run, RunId, StackId,
+    StackInterner, Symbol, TextId, Thread, ThreadId, Unit,
+};
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use std::hash::Hash;
+use std::sync::Arc;
+
+/// The most ids that damage may have taken from one table, which bounds what a hostile id can allocate.
+const MAX_MISSING_IDS: usize = 1 << 22;
+
+/// What one segment's ids stand for in the catalog.
+#[derive(Default)]
+pub struct CatalogIds {
+    run: Option<RunId>,
+    threads: FxHashMap<u32, ThreadId>,
+    metrics: FxHashMap<u32, MetricId>,
+    modules: FxHashMap<u32, ModuleId>,
+    /// These three start at id 1.
+    texts: Vec<TextId>,
+    frames: Vec<FrameId>,
+    stacks: Vec<StackId>,
+    /// Owns the rows whose thread or metric was defined in a damaged chunk.
+    pub damaged: Option<(ThreadId, MetricId)>,
+}
+
+impl CatalogIds {
+    #[inline]
+    pub fn thread(&self, id: u64) -> Result<ThreadId, Malformed> {
+        self.threads.get(&(id as u32)).copied().or(self.damaged.map(|owner| owner.0)).ok_or(Malformed)
+    }
+
+    #[inline]
+    pub fn metric(&self, id: u64) -> Result<MetricId, Malformed> {
+        self.metrics.get(&(id as u32)).copied().or(self.damaged.map(|owner| owner.1)).ok_or(Malformed)
+    }
+
+    #[inline]
+    pub fn stack(&self, id: u64) -> StackId {
+        look_up(&self.stacks, id, StackId::EMPTY, Marker::Damaged.stack())
+    }
+
+    #[inline]
+    pub fn text(&self, id: u64) -> TextId {
+        look_up(&self.texts, id, TextId::default(), DAMAGED_TEXT)
+    }
+}
+
+const DAMAGED_TEXT: TextId = TextId(1);
+
+#[inline]
+fn look_up<T: Copy>(table: &[T], id: u64, zero: T, missing: T) -> T {
+    (id as usize).checked_sub(1).map_or(zero, |index| table.get(index).copied().unwrap_or(missing))
+}
+
+pub struct CatalogBuilder {
+    catalog: Catalog,
+    runs: FxHashMap<u64, RunId>,
+    processes: FxHashMap<(RunId, u32), ProcessId>,
+    threads: FxHashMap<(RunId, u32), ThreadId>,
+    metrics: FxHashMap<Metric, MetricId>,
+    modules: FxHashMap<Module, ModuleId>,
+    texts: FxHashMap<Arc<str>, TextId>,
+    /// The innermost function tells apart two files that have the same path and no build id.
+    frames: FxHashMap<(ModuleId, u64, Symbol), FrameId>,
+    stacks: StackInterner,
+    table: TableReader,
+}
+
+fn intern<K: Hash + Eq, V, I: Copy + From<usize>>(
+    ids: &mut FxHashMap<K, I>,
+    table: &mut Vec<V>,
+    key: K,
+    value: impl FnOnce(&K) -> V,
+) -> I {
+    *ids.entry(key).or_insert_with_key(|key| {
+        table.push(value(key));
+        I::from(table.len() - 1)
+    })
+}
+
+fn entries<T: DeserializeOwned>(payload: &[u8]) -> Result<Vec<Entry<T>>, Malformed> {
+    serde_json::from_slice(payload).map_err(|_| Malformed)
+}
+
+/// Makes `first_id` the next id of `table`.
+fn skip_to<T: Copy>(table: &mut Vec<T>, first_id: u64, missing: T) -> Result<(), Malformed> {
+    let len = (first_id as usize).checked_sub(1).ok_or(Malformed)?;
+    if len < table.len() || len - table.len() > MAX_MISSING_IDS {
+        return Err(Malformed);
+    }
+    table.resize(len, missing);
+    Ok(())
+}
+
+fn frame_key(frame: &Frame) -> Result<(ModuleId, u64, Symbol), Malformed> {
+    Ok((frame.module, frame.address, frame.symbols.last().ok_or(Malformed)?.clone()))
+}
+
+impl CatalogBuilder {
+    pub fn new() -> Self {
+        let mut catalog = Catalog::default();
+        catalog.texts.push(Marker::Damaged.name().into());
+        Self {
+            runs: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            threads: FxHashMap::default(),
+            metrics: FxHashMap::default(),
+            modules: catalog.modules.iter().cloned().zip((0..).map(ModuleId)).collect(),
+            texts: catalog.texts.iter().cloned().zip((0..).map(TextId)).collect(),
+            frames: catalog.frames.iter().flat_map(frame_key).zip((0..).map(FrameId)).collect(),
+            stacks: StackInterner::default(),
+            table: TableReader::default(),
+            catalog,
+        }
+    }
+
+    pub fn add(&mut self, ids: &mut CatalogIds, kind: u32, payload: &[u8]) -> Result<(), Malformed> {
+        match kind {
+            kind::RUN => self.add_run(ids, serde_json::from_slice(payload).map_err(|_| Malformed)?),
+            kind::PROCESSES => entries(payload)?.into_iter().for_each(|entry| self.add_process(ids, entry)),
+            kind::THREADS => entries(payload)?.into_iter().for_each(|entry| self.add_thread(ids, entry)),
+            kind::METRICS => {
+                for Entry { id, value } in entries(payload)? {
+                    ids.metrics.insert(id, intern(&mut self.metrics, &mut self.catalog.metrics, value, Metric::clone));
+                }
+            }
+            kind::MODULES => {
+                for Entry { id, value } in entries(payload)? {
+                    ids.modules.insert(id, intern(&mut self.modules, &mut self.catalog.modules, value, Module::clone));
+                }
+            }
+            kind::STRINGS | kind::FRAMES | kind::STACKS => self.add_table(ids, kind, payload)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, ids: &mut CatalogIds, run: Run) {
+        // A segment whose first chunk is damaged has a nameless run by now, which this one fills in.
+        let id = *self.runs.entry(run.key).or_insert_with(|| {
+            ids.run.unwrap_or_else(|| {
+                self.catalog.runs.push(Run::default());
+                RunId::from(self.catalog.runs.len() - 1)
+            })
+        });
+        self.catalog.runs[id.index()] = run;
+        ids.run = Some(id);
+    }
+
+    fn run_of(&mut self, ids: &mut CatalogIds) -> RunId {
+        *ids.run.get_or_insert_with(|| {
+            self.catalog.runs.push(Run::default());
+            RunId::from(self.catalog.runs.len() - 1)
+        })
+    }
+
+    /// The entry for a process, which has the name `[damaged]` until a definition is seen.
+    fn process(&mut self, run: RunId, id: u32) -> ProcessId {
+        let unknown = |_: &_| Process { run, name: Marker::Damaged.name().into(), ..Process::default() };
+        intern(&mut self.processes, &mut self.catalog.processes, (run, id), unknown)
+    }
+
+    fn add_process(&mut self, ids: &mut CatalogIds, Entry { id, value }: Entry<Process>) {
+        let run = self.run_of(ids);
+        let parent = value.parent.map(|parent| self.process(run, parent.0));
+        let id = self.process(run, id);
+        self.catalog.processes[id.index()] = Process { run, parent: parent.filter(|&parent| parent < id), ..value };
+    }
+
+    fn add_thread(&mut self, ids: &mut CatalogIds, Entry { id: local, value }: Entry<Thread>) {
+        let run = self.run_of(ids);
+        let process = self.process(run, value.process.0);
+        let id = intern(&mut self.threads, &mut self.catalog.threads, (run, local), |_| Thread::default());
+        self.catalog.threads[id.index()] = Thread { process, ..value };
+        ids.threads.insert(local, id);
+    }
+
+    fn add_table(&mut self, ids: &mut CatalogIds, kind: u32, mut payload: &[u8]) -> Result<(), Malformed> {
+        let first_id = take_varint(&mut payload)?;
+        let tail = self.table.load(payload)?;
+        match kind {
+            kind::STRINGS => skip_to(&mut ids.texts, first_id, DAMAGED_TEXT).and_then(|()| self.add_strings(ids, tail)),
+            kind::FRAMES => {
+                skip_to(&mut ids.frames, first_id, Marker::Damaged.frame()).and_then(|()| self.add_frames(ids, tail))
+            }
+            _ => skip_to(&mut ids.stacks, first_id, Marker::Damaged.stack()).and_then(|()| self.add_stacks(ids)),
+        }
+    }
+
+    fn add_strings(&mut self, ids: &mut CatalogIds, mut tail: &[u8]) -> Result<(), Malformed> {
+        for row in 0..self.table.rows() {
+            let [len] = self.table.cells(row);
+            let text = String::from_utf8_lossy(take_bytes(&mut tail, len)?).into();
+            ids.texts.push(intern(&mut self.texts, &mut self.catalog.texts, text, Arc::clone));
+        }
+        Ok(())
+    }
+
+    fn add_frames(&mut self, ids: &mut CatalogIds, mut tail: &[u8]) -> Result<(), Malformed> {
+        for row in 0..self.table.rows() {
+            let [module, address, offset, symbol_count] = self.table.cells(row);
+            let mut symbols = Vec::new();
+            for _ in 0..symbol_count {
+                let function = self.catalog[ids.text(take_varint(&mut tail)?)].clone();
+                let file = self.catalog[ids.text(take_varint(&mut tail)?)].clone();
+                symbols.push(Symbol { function, file, line: take_varint(&mut tail)? as u32 });
+            }
+            let module = ids.modules.get(&(module as u32)).copied().unwrap_or(Marker::Damaged.module());
+            let frame = Frame { module, address, function_start: address.wrapping_sub(offset), symbols };
+            ids.frames.push(intern(&mut self.frames, &mut self.catalog.frames, frame_key(&frame)?, |_| frame));
+        }
+        Ok(())
+    }
+
+    fn add_stacks(&mut self, ids: &mut CatalogIds) -> Result<(), Malformed> {
+        for row in 0..self.table.rows() {
+            let [distance, frame] = self.table.cells(row);
+            let caller = ids.stack((ids.stacks.len() as u64 + 1).checked_sub(distance).ok_or(Malformed)?);
+            let damaged = Marker::Damaged.frame();
+            ids.stacks.push(self.stacks.push(caller, look_up(&ids.frames, frame, damaged, damaged)));
+        }
+        Ok(())
+    }
+
+    pub fn has_run(&self) -> bool {
+        !self.catalog.runs.is_empty()
+    }
+
+    /// Adds a thread and a metric to own the rows whose own were lost to damage.
+    pub fn add_damaged_owner(&mut self) -> (ThreadId, MetricId) {
+        let catalog = &mut self.catalog;
+        let name = Marker::Damaged.name().to_owned();
+        catalog.processes.push(Process { name: name.clone(), placeholder: true, ..Process::default() });
+        let process = ProcessId::from(catalog.processes.len() - 1);
+        catalog.threads.push(Thread { process, name: name.clone(), ..Thread::default() });
+        catalog.metrics.push(Metric { name, unit: Unit::Count });
+        ((catalog.threads.len() - 1).into(), (catalog.metrics.len() - 1).into())
+    }
+
+    pub fn finish(mut self) -> Catalog {
+        self.catalog.stacks.extend(self.stacks.take_new_nodes());
+        self.catalog
+    }
+}

@@ -1,0 +1,198 @@
+//! Opens a recording: checks every chunk, loads the catalog, and remembers where the rows are.
+
+use super::chunk::{CHUNK_MAGIC, HEADER_LEN, Header, SEGMENT_HEADER_LEN, Unpacker, kind};
+use super::columns::TableReader;
+use super::definitions::{CatalogBuilder, CatalogIds};
+use super::row_codec::{Row, RowSource};
+use super::{FORMAT_VERSION, FileError, MAGIC, Malformed};
+use crate::profile::Catalog;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+enum Storage {
+    File(File),
+    Memory(Vec<u8>),
+}
+
+impl Storage {
+    fn read_at(&self, offset: u64, len: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        buffer.resize(len, 0);
+        match self {
+            Self::File(file) => file.read_exact_at(buffer, offset),
+            Self::Memory(bytes) => {
+                let source = bytes.get(offset as usize..).and_then(|rest| rest.get(..len));
+                buffer.copy_from_slice(source.ok_or(io::ErrorKind::UnexpectedEof)?);
+                Ok(())
+            }
+        }
+    }
+}
+
+struct RowChunk {
+    offset: u64,
+    header: Header,
+    segment: usize,
+}
+
+/// An open recording.
+pub struct Profile {
+    pub catalog: Catalog,
+    /// The size of the file.
+    pub bytes: u64,
+    /// Bytes that were skipped because they fail their checksum, or because the file ends inside them.
+    pub damaged_bytes: u64,
+    /// Chunks of kinds that only a newer wallprof knows.
+    pub unknown_chunks: u64,
+    storage: Storage,
+    segments: Vec<CatalogIds>,
+    row_chunks: Vec<RowChunk>,
+}
+
+impl Profile {
+    /// `file` must be a regular file, since rows are read from it again for each query.
+    pub fn from_file(file: File) -> Result<Self, FileError> {
+        let len = file.metadata()?.len();
+        Self::open(Storage::File(file), len)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, FileError> {
+        let len = bytes.len() as u64;
+        Self::open(Storage::Memory(bytes), len)
+    }
+
+    /// The recorder finished the file, and none of it is damaged.
+    pub fn is_complete(&self) -> bool {
+        self.damaged_bytes == 0 && self.catalog.runs.iter().all(|run| run.closed)
+    }
+
+    /// Streams the rows of one kind in file order, a chunk at a time.
+    pub fn chunks<R: Row>(&self) -> impl Iterator<Item = Result<Vec<R>, FileError>> {
+        let mut scratch = None;
+        self.row_chunks.iter().filter(|chunk| chunk.header.kind == R::KIND).map(move |chunk| {
+            let (stored, unpacker, table) = match &mut scratch {
+                Some(scratch) => scratch,
+                None => scratch.insert((Vec::new(), Unpacker::new()?, TableReader::default())),
+            };
+            self.storage.read_at(chunk.offset + HEADER_LEN as u64, chunk.header.stored_len, stored)?;
+            self.decode(chunk, stored, unpacker, table).map_err(|Malformed| FileError::Malformed(chunk.offset))
+        })
+    }
+
+    /// Calls `visit` with each row of one kind, in file order.
+    pub fn for_each<R: Row>(&self, mut visit: impl FnMut(&R)) -> Result<(), FileError> {
+        self.chunks::<R>().try_for_each(|rows| rows.map(|rows| rows.iter().for_each(&mut visit)))
+    }
+
+    /// How many items [`Profile::chunks`] yields, for showing progress.
+    pub fn chunk_count<R: Row>(&self) -> usize {
+        self.row_chunks.iter().filter(|chunk| chunk.header.kind == R::KIND).count()
+    }
+
+    fn decode<R: Row>(
+        &self,
+        chunk: &RowChunk,
+        stored: &[u8],
+        unpacker: &mut Unpacker,
+        table: &mut TableReader,
+    ) -> Result<Vec<R>, Malformed> {
+        if !chunk.header.matches(stored) {
+            return Err(Malformed);
+        }
+        let tail = table.load(unpacker.unpack(&chunk.header, stored)?)?;
+        let mut source = RowSource { table, row: 0, tail, ids: &self.segments[chunk.segment] };
+        let mut rows = Vec::with_capacity(table.rows());
+        for row in 0..table.rows() {
+            source.row = row;
+            rows.push(R::decode(&mut source)?);
+        }
+        Ok(rows)
+    }
+
+    fn open(storage: Storage, bytes: u64) -> Result<Self, FileError> {
+        let mut profile = Self {
+            catalog: Catalog::default(),
+            bytes,
+            damaged_bytes: 0,
+            unknown_chunks: 0,
+            storage,
+            segments: Vec::new(),
+            row_chunks: Vec::new(),
+        };
+        let mut buffer = Vec::new();
+        profile.storage.read_at(0, MAGIC.len().min(bytes as usize), &mut buffer)?;
+        if buffer.is_empty() || !MAGIC.starts_with(&buffer) {
+            return Err(FileError::NotARecording);
+        }
+        let mut builder = CatalogBuilder::new();
+        profile.scan(&mut builder, &mut buffer)?;
+        if !builder.has_run() {
+            return Err(FileError::NothingReadable);
+        }
+        if profile.damaged_bytes > 0 {
+            let owner = builder.add_damaged_owner();
+            profile.segments.iter_mut().for_each(|ids| ids.damaged = Some(owner));
+        }
+        profile.catalog = builder.finish();
+        Ok(profile)
+    }
+
+    fn scan(&mut self, builder: &mut CatalogBuilder, buffer: &mut Vec<u8>) -> Result<(), FileError> {
+        let mut unpacker = Unpacker::new()?;
+        let mut segment_tag = None;
+        let mut offset = 0;
+        while offset < self.bytes {
+            self.storage.read_at(offset, HEADER_LEN.min((self.bytes - offset) as usize), buffer)?;
+            if let Some(version) = buffer.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk) {
+                match u32::from_le_bytes(*version) {
+                    version if version > FORMAT_VERSION => return Err(FileError::Newer(version)),
+                    _ => (offset, segment_tag) = (offset + SEGMENT_HEADER_LEN as u64, None),
+                }
+                continue;
+            }
+            let Some(header) = self.read_intact_chunk(offset, buffer)? else {
+                let next = self.find_chunk(offset + 1, buffer)?;
+                self.damaged_bytes += next - offset;
+                offset = next;
+                continue;
+            };
+            if segment_tag.replace(header.segment_tag) != Some(header.segment_tag) {
+                self.segments.push(CatalogIds::default());
+            }
+            let segment = self.segments.len() - 1;
+            self.unknown_chunks += u64::from(!kind::is_known(header.kind));
+            if header.kind >= kind::FIRST_ROWS {
+                self.row_chunks.push(RowChunk { offset, header, segment });
+            } else if kind::is_known(header.kind) {
+                let payload = unpacker.unpack(&header, buffer);
+                let added = payload.and_then(|payload| builder.add(&mut self.segments[segment], header.kind, payload));
+                added.map_err(|Malformed| FileError::Malformed(offset))?;
+            }
+            offset += (HEADER_LEN + header.stored_len) as u64;
+        }
+        Ok(())
+    }
+
+    /// `buffer` holds the header's bytes on entry, and the stored payload on success.
+    fn read_intact_chunk(&self, offset: u64, buffer: &mut Vec<u8>) -> io::Result<Option<Header>> {
+        let header = buffer.first_chunk().and_then(Header::parse);
+        let start = offset + HEADER_LEN as u64;
+        let Some(header) = header.filter(|header| start + header.stored_len as u64 <= self.bytes) else {
+            return Ok(None);
+        };
+        self.storage.read_at(start, header.stored_len, buffer)?;
+        Ok(header.matches(buffer).then_some(header))
+    }
+
+    /// The next offset that looks like the start of a chunk, or the end of the file.
+    fn find_chunk(&self, mut offset: u64, buffer: &mut Vec<u8>) -> io::Result<u64> {
+        while offset + HEADER_LEN as u64 <= self.bytes {
+            self.storage.read_at(offset, (self.bytes - offset).min(4096) as usize, buffer)?;
+            if let Some(position) = buffer.windows(CHUNK_MAGIC.len()).position(|window| window == CHUNK_MAGIC) {
+                return Ok(offset + position as u64);
+            }
+            offset += (buffer.len() - CHUNK_MAGIC.len() + 1) as u64;
+        }
+        Ok(self.bytes)
+    }
+}

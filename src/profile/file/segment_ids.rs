@@ -1,0 +1,244 @@
+//! The writer's side of definitions: gives each thing a segment's own id when a row first refers to it.
+
+use super::chunk::kind;
+use super::columns::Coding::{Delta, Plain};
+use super::columns::{Coding, TableWriter, put_varint};
+use crate::profile::{Catalog, MetricId, ProcessId, StackId, TextId, ThreadId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// An entry of a JSON chunk. A later entry with the same id replaces an earlier one.
+#[derive(Serialize, Deserialize)]
+pub struct Entry<T> {
+    pub id: u32,
+    pub value: T,
+}
+
+/// Keeps a JSON chunk small even when every process has a long command line.
+const ENTRIES_PER_CHUNK: usize = 256;
+
+/// Numbers things from 1, in the order that they are first seen.
+#[derive(Default)]
+struct Numbering {
+    local: Vec<u32>,
+    count: u32,
+    /// Catalog indexes that have a number, but no definition in the file yet.
+    undefined: Vec<usize>,
+}
+
+impl Numbering {
+    #[inline]
+    fn get(&self, index: usize) -> Option<u64> {
+        self.local.get(index).filter(|&&local| local != 0).map(|&local| local.into())
+    }
+
+    fn number(&mut self, index: usize) -> u64 {
+        self.get(index).unwrap_or_else(|| {
+            if self.local.len() <= index {
+                self.local.resize(index + 1, 0);
+            }
+            self.count += 1;
+            self.local[index] = self.count;
+            self.undefined.push(index);
+            self.count.into()
+        })
+    }
+
+    /// The first undefined number, and the catalog indexes from there on.
+    fn take_undefined(&mut self) -> (u64, Vec<usize>) {
+        (u64::from(self.count) + 1 - self.undefined.len() as u64, std::mem::take(&mut self.undefined))
+    }
+}
+
+/// Things that keep their catalog id in the file, because they are the same in all segments of a run.
+#[derive(Default)]
+struct Seen {
+    defined: Vec<bool>,
+    undefined: Vec<usize>,
+}
+
+impl Seen {
+    #[inline]
+    fn need(&mut self, index: usize) -> bool {
+        if self.defined.len() <= index {
+            self.defined.resize(index + 1, false);
+        }
+        let is_new = !std::mem::replace(&mut self.defined[index], true);
+        if is_new {
+            self.undefined.push(index);
+        }
+        is_new
+    }
+
+    fn take_undefined(&mut self) -> Vec<usize> {
+        let mut indexes = std::mem::take(&mut self.undefined);
+        indexes.sort_unstable();
+        indexes.dedup();
+        indexes
+    }
+}
+
+#[derive(Default)]
+pub struct SegmentState {
+    processes: Seen,
+    threads: Seen,
+    metrics: Seen,
+    modules: Seen,
+    frames: Numbering,
+    stacks: Numbering,
+    strings: FxHashMap<Arc<str>, u64>,
+    undefined_strings: Vec<Arc<str>>,
+}
+
+pub struct SegmentIds<'a> {
+    pub catalog: &'a Catalog,
+    pub state: &'a mut SegmentState,
+}
+
+impl SegmentIds<'_> {
+    #[inline]
+    pub fn thread(&mut self, id: ThreadId) -> u64 {
+        if self.state.threads.need(id.index()) {
+            self.process(self.catalog[id].process);
+        }
+        id.0.into()
+    }
+
+    fn process(&mut self, id: ProcessId) {
+        let mut next = Some(id);
+        while let Some(id) = next.filter(|id| self.state.processes.need(id.index())) {
+            next = self.catalog[id].parent;
+        }
+    }
+
+    pub fn redefine_process(&mut self, id: ProcessId) {
+        self.process(id);
+        self.state.processes.undefined.push(id.index());
+    }
+
+    pub fn redefine_thread(&mut self, id: ThreadId) {
+        self.thread(id);
+        self.process(self.catalog[id].process);
+        self.state.threads.undefined.push(id.index());
+    }
+
+    #[inline]
+    pub fn metric(&mut self, id: MetricId) -> u64 {
+        self.state.metrics.need(id.index());
+        id.0.into()
+    }
+
+    pub fn text(&mut self, id: TextId) -> u64 {
+        self.string(&self.catalog[id])
+    }
+
+    fn string(&mut self, text: &Arc<str>) -> u64 {
+        if text.is_empty() {
+            return 0;
+        }
+        if let Some(&id) = self.state.strings.get(text) {
+            return id;
+        }
+        let id = self.state.strings.len() as u64 + 1;
+        self.state.strings.insert(text.clone(), id);
+        self.state.undefined_strings.push(text.clone());
+        id
+    }
+
+    #[inline]
+    pub fn stack(&mut self, id: StackId) -> u64 {
+        self.state.stacks.get(id.index()).unwrap_or_else(|| self.number_stack(id))
+    }
+
+    fn number_stack(&mut self, mut id: StackId) -> u64 {
+        let mut unnumbered = Vec::new();
+        while id != StackId::EMPTY && self.state.stacks.get(id.index()).is_none() {
+            unnumbered.push(id);
+            id = self.catalog[id].caller;
+        }
+        unnumbered.iter().rev().fold(0, |_, id| self.state.stacks.number(id.index()))
+    }
+
+    /// The chunks that define all that was referred to since the last call, in the order that readers need.
+    pub fn take_definitions(&mut self) -> Vec<(u32, Vec<u8>)> {
+        let catalog = self.catalog;
+        let (stacks, frames) = (self.stack_chunks(), self.frame_chunks());
+        let strings = self.string_chunks();
+        let state = &mut *self.state;
+        let mut chunks = json_chunks(kind::PROCESSES, &catalog.processes, &mut state.processes);
+        chunks.extend(json_chunks(kind::THREADS, &catalog.threads, &mut state.threads));
+        chunks.extend(json_chunks(kind::METRICS, &catalog.metrics, &mut state.metrics));
+        chunks.extend(json_chunks(kind::MODULES, &catalog.modules, &mut state.modules));
+        chunks.extend(strings.into_iter().chain(frames).chain(stacks));
+        chunks
+    }
+
+    fn stack_chunks(&mut self) -> Vec<(u32, Vec<u8>)> {
+        let (first, indexes) = self.state.stacks.take_undefined();
+        table_chunks(kind::STACKS, first, &[Plain, Delta], indexes, |id, index, table| {
+            let node = self.catalog.stacks[index];
+            table.push(&[id - self.stack(node.caller), self.state.frames.number(node.frame.index())]);
+        })
+    }
+
+    fn frame_chunks(&mut self) -> Vec<(u32, Vec<u8>)> {
+        let (first, indexes) = self.state.frames.take_undefined();
+        let catalog = self.catalog;
+        table_chunks(kind::FRAMES, first, &[Plain, Delta, Plain, Plain], indexes, |_, index, table| {
+            let frame = &catalog.frames[index];
+            self.state.modules.need(frame.module.index());
+            for symbol in &frame.symbols {
+                for cell in [self.string(&symbol.function), self.string(&symbol.file), symbol.line.into()] {
+                    put_varint(&mut table.tail, cell);
+                }
+            }
+            let offset = frame.address.wrapping_sub(frame.function_start);
+            table.push(&[frame.module.0.into(), frame.address, offset, frame.symbols.len() as u64]);
+        })
+    }
+
+    fn string_chunks(&mut self) -> Vec<(u32, Vec<u8>)> {
+        let strings = std::mem::take(&mut self.state.undefined_strings);
+        let first = (self.state.strings.len() + 1 - strings.len()) as u64;
+        table_chunks(kind::STRINGS, first, &[Plain], strings, |_, text, table| {
+            table.tail.extend(text.as_bytes());
+            table.push(&[text.len() as u64]);
+        })
+    }
+}
+
+/// Each chunk starts with the id of its first row, so that a damaged chunk does not shift the ids after it.
+fn table_chunks<T>(
+    kind: u32,
+    first_id: u64,
+    codings: &[Coding],
+    items: Vec<T>,
+    mut encode: impl FnMut(u64, T, &mut TableWriter),
+) -> Vec<(u32, Vec<u8>)> {
+    let mut chunks = Vec::new();
+    let mut table = TableWriter::new(codings);
+    let mut items = (first_id..).zip(items).peekable();
+    while let Some(&(id, _)) = items.peek() {
+        let mut payload = Vec::new();
+        put_varint(&mut payload, id);
+        while let Some((id, item)) = items.next_if(|_| !table.is_full()) {
+            encode(id, item, &mut table);
+        }
+        table.finish(&mut payload);
+        chunks.push((kind, payload));
+    }
+    chunks
+}
+
+fn json_chunks<T: Serialize>(kind: u32, table: &[T], seen: &mut Seen) -> Vec<(u32, Vec<u8>)> {
+    let chunk = |indexes: &[usize]| {
+        let entries: Vec<_> = indexes.iter().map(|&index| Entry { id: index as u32, value: &table[index] }).collect();
+        (kind, to_json(&entries))
+    };
+    seen.take_undefined().chunks(ENTRIES_PER_CHUNK).map(chunk).collect()
+}
+
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the model has no maps, so it always serialises")
+}

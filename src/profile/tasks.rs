@@ -1,0 +1,121 @@
+//! Runs, processes and threads. These change while they are recorded, and the file keeps their last state.
+
+use super::{ProcessId, RunId};
+use serde::{Deserialize, Serialize};
+
+/// One use of the recorder, or one imported file. A merged recording has several.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// Random. Segments with the same key describe the same processes and threads.
+    pub key: u64,
+    /// The launched command; empty if the recorder attached.
+    pub command: Vec<String>,
+    /// Where the events came from, in words: `perf events`, `eBPF`, `perf.data`.
+    pub source: String,
+    pub host: String,
+    pub kernel: String,
+    pub recorder_version: String,
+    /// Time zero, in nanoseconds since 1970.
+    pub started_at: u64,
+    /// The time up to which the file holds events.
+    pub duration: u64,
+    /// The recorder finished the file.
+    pub closed: bool,
+    pub exit: Option<Exit>,
+    /// The kernel's own account of the target, its waited-for descendants included.
+    pub usage: Option<Usage>,
+    /// What the recorder was looking for, so that "none happened" differs from "not measured".
+    pub recorded: Recorded,
+    /// Nanoseconds of CPU time between two samples of `cpu`; zero if unknown.
+    pub cpu_period: u64,
+    /// Sentences about what the recording lacks or what was changed to make it.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recorded {
+    /// The names of the sampled metrics, even those that got no sample.
+    pub metrics: Vec<String>,
+    /// Samples were taken in kernel mode too.
+    pub kernel: bool,
+    /// There are slices and waits.
+    pub switches: bool,
+    pub syscalls: bool,
+    pub heap: bool,
+    pub calls: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    pub fn from_wait_status(status: i32) -> Self {
+        match status & 0x7f {
+            0 => Self::Code((status >> 8) & 0xff),
+            signal => Self::Signal(signal),
+        }
+    }
+
+    /// What a shell would put in `$?`.
+    pub fn shell_status(self) -> u8 {
+        match self {
+            Self::Code(code) => code as u8,
+            Self::Signal(signal) => (signal as u8).wrapping_add(128),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub user_ns: u64,
+    pub system_ns: u64,
+    pub voluntary_switches: u64,
+    pub involuntary_switches: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    /// Of the largest process.
+    pub peak_rss_bytes: u64,
+}
+
+/// One program in one process. A child that soon calls `exec` is one entry, under its new name. A program that
+/// replaces itself, as `env` does, gives two entries with the same pid.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    #[serde(skip)]
+    pub run: RunId,
+    /// In the recorder's pid namespace.
+    pub pid: u32,
+    /// The process that forked it, or the program that it replaced. Its id is always lower than this entry's.
+    pub parent: Option<ProcessId>,
+    /// The kernel's short name for it.
+    pub name: String,
+    /// Empty if the process was gone before it could be read.
+    pub command: Vec<String>,
+    pub executable: String,
+    pub start: u64,
+    /// `None` if it outlived the recording.
+    pub end: Option<u64>,
+    pub exit: Option<Exit>,
+    /// It ended by `exec`, and a later entry goes on with its pid.
+    pub replaced: bool,
+    /// Not a process, but the owner of costs that belong to no single one. Lists of processes leave it out.
+    pub placeholder: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    pub process: ProcessId,
+    pub tid: u32,
+    pub name: String,
+    pub start: u64,
+    pub end: Option<u64>,
+}
