@@ -1,0 +1,119 @@
+//! Inlined functions and source lines, from DWARF.
+
+use std::ffi::OsStr;
+use std::ops::Deref;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{DwarfPackage, EndianRcSlice, LittleEndian, SectionId};
+
+use super::debug_files::DebugSearch;
+use super::elf::Binary;
+
+type Reader = EndianRcSlice<LittleEndian>;
+
+/// One function at an address, as DWARF names it.
+pub struct DwarfFrame<'a> {
+    pub name: Option<Reader>,
+    pub file: Option<&'a str>,
+    pub line: u32,
+}
+
+pub struct Dwarf {
+    context: Context<Reader>,
+    search: DebugSearch,
+    package: std::cell::OnceCell<Option<DwarfPackage<Reader>>>,
+}
+
+impl Dwarf {
+    /// `path` is where `file` was found, unless it is the binary itself.
+    pub fn read(
+        file: &Binary,
+        path: Option<&Path>,
+        search: &DebugSearch,
+        problems: &mut Vec<String>,
+    ) -> Result<Dwarf, gimli::Error> {
+        let mut sections = gimli::Dwarf::load(|id| load(file, id, Some(id.name())))?;
+        if let Some(supplement) = search.supplement(file, path, problems) {
+            sections.load_sup(|id| load(&supplement, id, Some(id.name())))?;
+        }
+        Ok(Dwarf { context: Context::from_dwarf(sections)?, search: search.clone(), package: Default::default() })
+    }
+
+    /// The functions at `address`, outermost first, and the name of a `.dwo` that was not found.
+    pub fn frames(&self, address: u64, missing: &mut Option<PathBuf>) -> Result<Vec<DwarfFrame<'_>>, gimli::Error> {
+        let mut lookup = self.context.find_frames(address);
+        let mut found = loop {
+            match lookup {
+                LookupResult::Output(output) => break output?,
+                LookupResult::Load { load, continuation } => {
+                    let unit = self.split_unit(&load);
+                    if unit.is_none() {
+                        *missing = Some(as_path(load.path.as_ref()).to_owned());
+                    }
+                    lookup = continuation.resume(unit.map(Arc::new));
+                }
+            }
+        };
+        let mut frames = Vec::new();
+        while let Some(frame) = found.next()? {
+            let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
+            frames.push(DwarfFrame {
+                name: frame.function.map(|function| function.name),
+                file,
+                line: line.unwrap_or(0),
+            });
+        }
+        frames.reverse();
+        Ok(frames)
+    }
+
+    fn split_unit(&self, wanted: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
+        let package = self.package.get_or_init(|| {
+            let file = self.search.package()?;
+            DwarfPackage::load(|id| load(&file, id, id.dwo_name()), reader(Vec::new())).ok()
+        });
+        if let Some(Ok(Some(unit))) = package.as_ref().map(|package| package.find_cu(wanted.dwo_id, &wanted.parent)) {
+            return Some(unit);
+        }
+        self.search.split_files(as_path(wanted.comp_dir.as_ref()), as_path(wanted.path.as_ref())).find_map(|file| {
+            let mut sections = gimli::Dwarf::load(|id| load(&file, id, id.dwo_name())).ok()?;
+            sections.make_dwo(&wanted.parent);
+            let unit = sections.unit(sections.units().next().ok()??).ok()?;
+            (unit.dwo_id == Some(wanted.dwo_id)).then_some(sections)
+        })
+    }
+}
+
+fn as_path(text: Option<&Reader>) -> &Path {
+    Path::new(OsStr::from_bytes(text.map_or(&[], Deref::deref)))
+}
+
+fn reader(bytes: Vec<u8>) -> Reader {
+    Reader::new(Rc::from(bytes), LittleEndian)
+}
+
+fn load(file: &Binary, id: SectionId, name: Option<&str>) -> Result<Reader, gimli::Error> {
+    // The rest describe variables, types and macros, and can be as large again.
+    let is_needed = matches!(
+        id,
+        SectionId::DebugAbbrev
+            | SectionId::DebugAddr
+            | SectionId::DebugAranges
+            | SectionId::DebugCuIndex
+            | SectionId::DebugInfo
+            | SectionId::DebugLine
+            | SectionId::DebugLineStr
+            | SectionId::DebugRanges
+            | SectionId::DebugRngLists
+            | SectionId::DebugStr
+            | SectionId::DebugStrOffsets
+    ) || file.section(".debug_cu_index").is_some();
+    match name.filter(|_| is_needed).and_then(|name| file.section(name)) {
+        Some(section) => file.read_section(section).map(reader).ok_or(gimli::Error::Io),
+        None => Ok(reader(Vec::new())),
+    }
+}

@@ -1,0 +1,203 @@
+//! From an address to the functions, files and lines there.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::debug_files::{DebugFile, DebugSearch};
+use super::demangle::demangle;
+use super::dwarf::Dwarf;
+use super::elf::Binary;
+use super::frame_section::{Extent, FrameSection};
+use super::plt::PltTargets;
+use super::symbol_table::SymbolTable;
+use super::{compression, x86_64};
+
+const CHANGED: &str = "The file changed on disk after it was mapped, so its functions are not named.";
+const DAMAGED_DWARF: &str = "The debug information is damaged, so some lines and inlined functions are not shown.";
+const DAMAGED_MINI_DEBUG_INFO: &str = "The .gnu_debugdata section is damaged, so some functions are not named.";
+
+#[derive(Clone, Default, Debug, PartialEq)]
+pub struct Location {
+    /// Where the symbol or unwind entry that covers the address starts.
+    pub function_start: Option<u64>,
+    /// The outermost function, then those inlined in it. Empty when the code has no name.
+    pub symbols: Vec<SourceSymbol>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceSymbol {
+    pub function: Arc<str>,
+    pub file: Option<Arc<str>>,
+    /// 0 when unknown.
+    pub line: u32,
+}
+
+pub struct Symbolizer {
+    binary: Arc<Binary>,
+    debug_file: Option<DebugFile>,
+    symbols: SymbolTable,
+    dwarf: Option<Dwarf>,
+    debug_frame: OnceCell<Option<FrameSection>>,
+    plt: OnceCell<PltTargets>,
+    names: Names,
+    is_stripped: bool,
+    has_changed: bool,
+    has_missed_split_file: bool,
+    problems: Vec<String>,
+}
+
+impl Symbolizer {
+    /// Never fails: what is damaged or missing gives fewer names, and an entry in `problems`.
+    pub fn new(binary: Arc<Binary>, search: &DebugSearch) -> Symbolizer {
+        let mut problems = Vec::new();
+        let has = |name| binary.section(name).is_some();
+        let debug_file =
+            if has(".debug_info") && has(".symtab") { None } else { search.debug_file(&binary, &mut problems) };
+        let separate = debug_file.as_ref().map(|file| &file.binary);
+        let mini = binary.read_named(".gnu_debugdata").filter(|_| separate.is_none()).and_then(|packed| {
+            let mini = compression::expand_xz(&packed).and_then(|bytes| Binary::from_bytes(bytes).ok());
+            problems.extend(mini.is_none().then(|| DAMAGED_MINI_DEBUG_INFO.to_owned()));
+            mini
+        });
+        let (symbols, has_symtab) = SymbolTable::read([Some(&*binary), separate, mini.as_ref()].into_iter().flatten());
+        let (owner, path) = match &debug_file {
+            Some(file) if !has(".debug_info") => (&file.binary, Some(&*file.path)),
+            _ => (&*binary, None),
+        };
+        let dwarf = owner.section(".debug_info").and_then(|_| {
+            let dwarf = Dwarf::read(owner, path, search, &mut problems).ok();
+            problems.extend(dwarf.is_none().then(|| DAMAGED_DWARF.to_owned()));
+            dwarf
+        });
+        // Checked last, so that everything above was read from the file that was mapped.
+        let has_changed = binary.source.has_changed();
+        if has_changed {
+            problems = vec![CHANGED.to_owned()];
+        }
+        Symbolizer {
+            is_stripped: !has_changed && !has_symtab && dwarf.is_none(),
+            binary,
+            debug_file,
+            symbols,
+            dwarf,
+            debug_frame: OnceCell::new(),
+            plt: OnceCell::new(),
+            names: Names::default(),
+            has_changed,
+            has_missed_split_file: false,
+            problems,
+        }
+    }
+
+    /// `address` is an ELF virtual address, and for a return address lies inside the call.
+    pub fn lookup(&mut self, address: u64) -> Location {
+        if self.has_changed {
+            return Location::default();
+        }
+        let mut symbol = self.symbols.covering(address);
+        let mut function_start = symbol.map(|symbol| symbol.start);
+        if symbol.is_none() {
+            if let Some(stub) = self.plt_stub(address) {
+                return stub;
+            }
+            if let Some(extent) = self.extent(address) {
+                let start = extent.range.start;
+                function_start = Some(start);
+                // A signal trampoline's entry starts a byte early, for unwinders that subtract 1.
+                symbol = self.symbols.sizeless_at(start.saturating_add(extent.is_signal_trampoline.into()));
+            }
+        }
+        let name = symbol.map(|symbol| self.names.function(self.symbols.name(&symbol)));
+        Location { function_start, symbols: self.source_symbols(address, name) }
+    }
+
+    /// Whether only exported functions have names.
+    pub fn is_stripped(&self) -> bool {
+        self.is_stripped
+    }
+
+    /// What cost names so far, in plain sentences. They may quote file names from the binary.
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    /// A symbol names the outermost function better than DWARF does: it is always qualified,
+    /// and it is the public one among aliases.
+    fn source_symbols(&mut self, address: u64, mut outermost: Option<Arc<str>>) -> Vec<SourceSymbol> {
+        let mut missing = None;
+        let frames = self.dwarf.as_ref().map_or(Ok(Vec::new()), |dwarf| dwarf.frames(address, &mut missing));
+        if frames.is_err() && !self.problems.iter().any(|problem| problem == DAMAGED_DWARF) {
+            self.problems.push(DAMAGED_DWARF.to_owned());
+        }
+        if let Some(name) = missing.filter(|_| !self.has_missed_split_file) {
+            self.has_missed_split_file = true;
+            self.problems.push(format!(
+                "The split debug file {} is missing or from another build, so some inlined functions are not shown.",
+                name.display()
+            ));
+        }
+        let mut symbols = Vec::new();
+        for frame in frames.unwrap_or_default() {
+            let from_dwarf = || frame.name.filter(|name| !name.is_empty()).map(|name| self.names.function(&name));
+            if let Some(function) = outermost.take().or_else(from_dwarf) {
+                symbols.push(SourceSymbol {
+                    function,
+                    file: frame.file.map(|file| self.names.file(file)),
+                    line: frame.line,
+                });
+            }
+        }
+        symbols.extend(outermost.map(|function| SourceSymbol { function, file: None, line: 0 }));
+        symbols
+    }
+
+    fn plt_stub(&mut self, address: u64) -> Option<Location> {
+        let stub = x86_64::plt_stub(&self.binary, address)?;
+        let target = self.plt.get_or_init(|| PltTargets::read(&self.binary, &self.symbols)).name(stub.slot)?;
+        let function = format!("{}@plt", self.names.function(target)).into();
+        Some(Location {
+            function_start: Some(stub.start),
+            symbols: vec![SourceSymbol { function, file: None, line: 0 }],
+        })
+    }
+
+    fn extent(&self, address: u64) -> Option<Extent> {
+        self.binary.eh_frame().and_then(|section| section.extent(address)).or_else(|| {
+            let debug_frame = self.debug_frame.get_or_init(|| {
+                FrameSection::debug_frame(&self.binary)
+                    .or_else(|| FrameSection::debug_frame(&self.debug_file.as_ref()?.binary))
+            });
+            debug_frame.as_ref()?.extent(address)
+        })
+    }
+}
+
+/// Each name is demangled and stored once.
+#[derive(Default)]
+struct Names {
+    functions: FxHashMap<Box<[u8]>, Arc<str>>,
+    files: FxHashSet<Arc<str>>,
+}
+
+impl Names {
+    fn function(&mut self, raw: &[u8]) -> Arc<str> {
+        if let Some(name) = self.functions.get(raw) {
+            return name.clone();
+        }
+        // glibc calls its own functions through aliases with this prefix.
+        let public = raw.strip_prefix(b"__GI_").unwrap_or(raw);
+        let name: Arc<str> = demangle(&String::from_utf8_lossy(public)).into();
+        self.functions.insert(raw.into(), name.clone());
+        name
+    }
+
+    fn file(&mut self, path: &str) -> Arc<str> {
+        self.files.get(path).cloned().unwrap_or_else(|| {
+            let path: Arc<str> = path.into();
+            self.files.insert(path.clone());
+            path
+        })
+    }
+}
