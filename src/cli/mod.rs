@@ -1,3 +1,61 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+//! The command line. Each subcommand is one file with an `Args` and a `run`.
+
+use crate::views::text::escape;
+use clap::{Parser, Subcommand};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Says where a program's wall time and memory went.
+#[derive(Parser)]
+#[command(name = "wallprof", version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {}
+    }
+}
+
+/// These pass on their target's exit status, so their own failures need one that targets rarely use, as in `env`.
+const WRAPPERS: [&str; 3] = ["record", "stat", "trace"];
+const WRAPPER_FAILURE: u8 = 125;
+const FAILURE: u8 = 1;
+const USAGE_FAILURE: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let wraps = std::env::args_os().nth(1).is_some_and(|word| WRAPPERS.iter().any(|name| word == *name));
+    let failure = |status| ExitCode::from(if wraps { WRAPPER_FAILURE } else { status });
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { failure(USAGE_FAILURE) } else { ExitCode::SUCCESS };
+        }
+    };
+    match cli.command.run() {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let message = format!("{error:#}");
+            let lines: Vec<_> = message.lines().map(escape).collect();
+            // Unlike `eprintln!`, this does not panic when stderr is closed.
+            let _ = writeln!(io::stderr(), "wallprof: {}", lines.join("\n"));
+            failure(FAILURE)
+        }
+    }
+}
+
+/// The reader of our output has seen enough, as `head` does.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        let kind = kind.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind());
+        kind == Some(io::ErrorKind::BrokenPipe)
+    })
 }

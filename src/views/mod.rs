@@ -1,1 +1,3 @@
-//! views
+//! What people look at: text reports and the flame graph. Views lay out numbers that `query` computed.
+
+pub mod text;
