@@ -4,14 +4,14 @@ use std::io::{self, BufReader, Read, Write};
 
 use object::elf::{ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD};
 
-use super::source::SIZE_LIMIT;
+use super::source::Buffer;
 
 /// Deflate cannot do better than 1,032 to 1, and real debug data stays far below that.
 const RATIO_LIMIT: u64 = 1100;
 const MINI_DEBUG_INFO_LIMIT: usize = 256 << 20;
 
 /// Expands an `SHF_COMPRESSED` section of `stored` bytes.
-pub fn expand_section(mut input: impl Read, stored: u64, is_64: bool) -> Option<Vec<u8>> {
+pub fn expand_section<B: Buffer>(mut input: impl Read, stored: u64, is_64: bool) -> Option<B> {
     let mut word = || {
         let mut bytes = [0; 4];
         input.read_exact(&mut bytes).ok().map(|()| u32::from_le_bytes(bytes))
@@ -33,7 +33,7 @@ pub fn expand_section(mut input: impl Read, stored: u64, is_64: bool) -> Option<
 }
 
 /// Expands a `.zdebug_*` section of `stored` bytes.
-pub fn expand_gnu_section(mut input: impl Read, stored: u64) -> Option<Vec<u8>> {
+pub fn expand_gnu_section<B: Buffer>(mut input: impl Read, stored: u64) -> Option<B> {
     let mut header = [0; 12];
     input.read_exact(&mut header).ok()?;
     let size = u64::from_be_bytes(header.strip_prefix(b"ZLIB")?.try_into().ok()?);
@@ -47,14 +47,8 @@ pub fn expand_xz(input: &[u8]) -> Option<Vec<u8>> {
     Some(output.0)
 }
 
-fn read_exactly(decoder: impl Read, size: u64, stored: u64) -> Option<Vec<u8>> {
-    if size > SIZE_LIMIT.min(stored.saturating_mul(RATIO_LIMIT)) {
-        return None;
-    }
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize).ok()?;
-    decoder.take(size).read_to_end(&mut bytes).ok()?;
-    (bytes.len() as u64 == size).then_some(bytes)
+fn read_exactly<B: Buffer>(decoder: impl Read, size: u64, stored: u64) -> Option<B> {
+    (size <= stored.saturating_mul(RATIO_LIMIT)).then(|| B::read(decoder, size))?
 }
 
 struct Capped(Vec<u8>);

@@ -67,6 +67,8 @@ fn cpp(name: &str) -> Option<String> {
     let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(RECURSION_LIMIT);
     let mut text = Capped::default();
     symbol.structured_demangle(&mut text, &options).ok()?;
+    // A lambda's qualifier outlives its parameter list.
+    text.0.truncate(text.0.strip_suffix(" const").unwrap_or(&text.0).len());
     Some(text.0)
 }
 

@@ -74,7 +74,7 @@ impl Dwarf {
     fn split_unit(&self, wanted: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
         let package = self.package.get_or_init(|| {
             let file = self.search.package()?;
-            DwarfPackage::load(|id| load(&file, id, id.dwo_name()), reader(Vec::new())).ok()
+            DwarfPackage::load(|id| load(&file, id, id.dwo_name()), reader(Rc::default())).ok()
         });
         if let Some(Ok(Some(unit))) = package.as_ref().map(|package| package.find_cu(wanted.dwo_id, &wanted.parent)) {
             return Some(unit);
@@ -92,8 +92,8 @@ fn as_path(text: Option<&Reader>) -> &Path {
     Path::new(OsStr::from_bytes(text.map_or(&[], Deref::deref)))
 }
 
-fn reader(bytes: Vec<u8>) -> Reader {
-    Reader::new(Rc::from(bytes), LittleEndian)
+fn reader(bytes: Rc<[u8]>) -> Reader {
+    Reader::new(bytes, LittleEndian)
 }
 
 fn load(file: &Binary, id: SectionId, name: Option<&str>) -> Result<Reader, gimli::Error> {
@@ -113,7 +113,7 @@ fn load(file: &Binary, id: SectionId, name: Option<&str>) -> Result<Reader, giml
             | SectionId::DebugStrOffsets
     ) || file.section(".debug_cu_index").is_some();
     match name.filter(|_| is_needed).and_then(|name| file.section(name)) {
-        Some(section) => file.read_section(section).map(reader).ok_or(gimli::Error::Io),
-        None => Ok(reader(Vec::new())),
+        Some(section) => file.read_section_to(section).map(reader).ok_or(gimli::Error::Io),
+        None => Ok(reader(Rc::default())),
     }
 }

@@ -9,7 +9,7 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadCache};
 
 use super::frame_section::FrameSection;
-use super::source::Source;
+use super::source::{Buffer, Source};
 use super::{compression, x86_64};
 
 const NOTES_LIMIT: u64 = 64 << 10;
@@ -168,6 +168,10 @@ impl Binary {
 
     /// A section's bytes, decompressed.
     pub(super) fn read_section(&self, section: &Section) -> Option<Vec<u8>> {
+        self.read_section_to(section)
+    }
+
+    pub(super) fn read_section_to<B: Buffer>(&self, section: &Section) -> Option<B> {
         if section.kind == elf::SHT_NOBITS || section.offset.checked_add(section.size)? > self.source.len() {
             return None;
         }
@@ -177,7 +181,7 @@ impl Binary {
         } else if self.section_name(section).starts_with(b".zdebug_") {
             compression::expand_gnu_section(stored, section.size)
         } else {
-            return self.source.read(section.offset, section.size);
+            B::read(stored, section.size)
         };
         expanded.filter(|_| !self.source.has_changed())
     }

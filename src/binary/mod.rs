@@ -31,3 +31,6 @@ pub use registers::{Memory, Registers, Word};
 pub use symbolizer::{Location, SourceSymbol, Symbolizer};
 pub use unwind::{Code, CodeMap, FrameAddress, Stop, Walk, unwind};
 pub use unwind_table::UnwindTable;
+
+#[cfg(test)]
+mod tests;

@@ -3,10 +3,40 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 use std::time::SystemTime;
 
 /// No single read or decompressed section may be larger than this.
 pub const SIZE_LIMIT: u64 = 4 << 30;
+
+/// Where bytes are read to. Debug sections are too large to copy from one kind to the other.
+pub trait Buffer: Sized {
+    /// Exactly `size` bytes, or `None` if the input or the memory runs out.
+    fn read(input: impl Read, size: u64) -> Option<Self>;
+}
+
+impl Buffer for Vec<u8> {
+    fn read(input: impl Read, size: u64) -> Option<Self> {
+        let mut bytes = reserve(size)?;
+        input.take(size).read_to_end(&mut bytes).ok()?;
+        (bytes.len() as u64 == size).then_some(bytes)
+    }
+}
+
+impl Buffer for Rc<[u8]> {
+    fn read(mut input: impl Read, size: u64) -> Option<Self> {
+        // `Rc` aborts when memory is short, so ask first.
+        drop(reserve(size)?);
+        let mut bytes: Rc<[u8]> = std::iter::repeat_n(0, size as usize).collect();
+        input.read_exact(Rc::get_mut(&mut bytes)?).ok()?;
+        Some(bytes)
+    }
+}
+
+fn reserve(size: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    (size <= SIZE_LIMIT && bytes.try_reserve_exact(size as usize).is_ok()).then_some(bytes)
+}
 
 pub enum Source {
     File { file: File, length: u64, modified: SystemTime },
@@ -29,13 +59,10 @@ impl Source {
 
     /// Exactly these bytes, as they were when the file was opened.
     pub fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
-        if size > SIZE_LIMIT || offset.checked_add(size)? > self.len() {
+        if offset.checked_add(size)? > self.len() {
             return None;
         }
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(size as usize).ok()?;
-        self.cursor(offset).take(size).read_to_end(&mut bytes).ok()?;
-        (bytes.len() as u64 == size && !self.has_changed()).then_some(bytes)
+        Vec::read(self.cursor(offset), size).filter(|_| !self.has_changed())
     }
 
     pub fn cursor(&self, position: u64) -> Cursor<'_> {

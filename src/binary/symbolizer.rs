@@ -93,7 +93,8 @@ impl Symbolizer {
 
     /// `address` is an ELF virtual address, and for a return address lies inside the call.
     pub fn lookup(&mut self, address: u64) -> Location {
-        if self.has_changed {
+        // addr2line adds 1 to the address.
+        if self.has_changed || address == u64::MAX {
             return Location::default();
         }
         let mut symbol = self.symbols.covering(address);

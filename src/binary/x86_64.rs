@@ -25,10 +25,16 @@ const LOOK_BEHIND: usize = 8;
 
 /// A rule for code that no table covers, from the instructions at `next`.
 pub fn rule_from_code(binary: &Binary, next: u64, after_call: bool) -> Option<Rule> {
-    let around = next.checked_sub(LOOK_BEHIND as u64).and_then(|start| binary.read_loaded(start, 24));
-    let around = around.filter(|code| code.len() > LOOK_BEHIND).unwrap_or_default();
+    // Near the start of a segment, fewer bytes precede the instruction.
+    let behind = (1..=LOOK_BEHIND as u64).rev().find_map(|count| {
+        binary.read_loaded(next.checked_sub(count)?, count).filter(|bytes| bytes.len() as u64 == count)
+    });
+    let behind = behind.unwrap_or_default();
+    let mut around = vec![0; LOOK_BEHIND - behind.len()];
+    around.extend(behind);
+    around.extend(binary.read_loaded(next, 16)?);
     // The code from `distance` bytes before `next`.
-    let back = |distance: usize| around.get(LOOK_BEHIND - distance..).unwrap_or_default();
+    let back = |distance: usize| &around[LOOK_BEHIND - distance..];
     if is_sigreturn(back(0)) || !after_call && is_sigreturn(back(7)) {
         return Some(Rule::Step(signal_step()));
     }

@@ -1,0 +1,8 @@
+//! Tests on ELF files that are built in memory or compiled by `cc`.
+
+mod code_without_tables;
+mod damage;
+mod fixture;
+mod names;
+mod symbols;
+mod walks;

@@ -1,0 +1,211 @@
+//! Names and lines of programs compiled by `cc`.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::fixture::*;
+use crate::binary::{Binary, DebugSearch, Stop, Symbolizer};
+
+pub const PROGRAM: &str = "#include <unistd.h>
+static inline __attribute__((always_inline)) void inner(void) {
+    __asm__ volatile(\"marker: nop\");
+}
+__attribute__((noinline)) void __outer_alias(void) {
+    inner();
+    getppid();
+}
+void outer(void) __attribute__((weak, alias(\"__outer_alias\")));
+int main(void) { outer(); return 0; }
+";
+const INLINED: &str = "outer:6 inner:3";
+
+fn build(flags: &str, script: &str) -> (Build, u64) {
+    let build = Build::new("a.c", PROGRAM, &format!("cc -O1 {flags} -c a.c; cc -Wl,--build-id -o full a.o; {script}"));
+    let marker = build.address("full", "marker");
+    (build, marker)
+}
+
+fn describe(symbolizer: &mut Symbolizer, address: u64) -> String {
+    let symbols = symbolizer.lookup(address).symbols;
+    symbols.iter().map(|symbol| format!("{}:{}", symbol.function, symbol.line)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn inlined_functions_and_lines_come_from_any_kind_of_dwarf() {
+    if lacks("objcopy") {
+        return;
+    }
+    let zlib = "objcopy --compress-debug-sections=zlib full";
+    let zdebug = "objcopy --compress-debug-sections=zlib-gnu full";
+    for (flags, script) in
+        [("-gdwarf-4", ""), ("-gdwarf-5", ""), ("-g -gsplit-dwarf", ""), ("-g", zlib), ("-g", zdebug)]
+    {
+        let (build, marker) = build(flags, script);
+        let mut symbolizer = build.symbolizer("full");
+        assert_eq!(describe(&mut symbolizer, marker), INLINED, "{flags} {script}");
+        assert!(symbolizer.lookup(marker).symbols[1].file.as_ref().unwrap().ends_with("/a.c"));
+        assert!(symbolizer.problems().is_empty() && !symbolizer.is_stripped());
+    }
+}
+
+#[test]
+fn a_zstd_section_is_expanded_only_to_its_stated_size() {
+    let text = b"debug information ".repeat(50);
+    let expand = |size: u64| {
+        let section =
+            [&2u64.to_le_bytes()[..], &size.to_le_bytes(), &[0; 8], &zstd::encode_all(&text[..], 1).unwrap()].concat();
+        crate::binary::compression::expand_section::<Vec<u8>>(&section[..], section.len() as u64, true)
+    };
+    assert_eq!(expand(900), Some(text.clone()));
+    assert_eq!(expand(901), None);
+    assert_eq!(expand(1 << 31), None);
+}
+
+#[test]
+fn stripped_code_is_grouped_by_unwind_entry_and_never_named() {
+    if lacks("objcopy") {
+        return;
+    }
+    let (build, marker) = build("", "objcopy -S full stripped");
+    let mut symbolizer = build.symbolizer("stripped");
+    let location = symbolizer.lookup(marker);
+    assert_eq!((location.function_start, location.symbols), (Some(build.address("full", "outer")), vec![]));
+    assert!(symbolizer.is_stripped());
+}
+
+#[test]
+fn a_symbol_names_only_the_code_that_it_covers() {
+    let source = ".text\nsized: nop\n.size sized, 1\nnop\nsizeless: .cfi_startproc\nnop\nnop\n.cfi_endproc\nnop\n";
+    let build = Build::new("a.s", source, "cc -nostdlib -shared -o a a.s");
+    let (start, mut symbolizer) = (build.address("a", "sized"), build.symbolizer("a"));
+    let names: Vec<_> = (start..start + 5).map(|address| describe(&mut symbolizer, address)).collect();
+    assert_eq!(names, ["sized:0", "", "sizeless:0", "sizeless:0", ""]);
+}
+
+#[test]
+fn a_32_bit_file_has_names() {
+    let build = Build::new("a.s", ".text\nsmall: nop\n.size small, 1\n", "cc -m32 -nostdlib -shared -o a a.s");
+    assert_eq!(describe(&mut build.symbolizer("a"), build.address("a", "small")), "small:0");
+}
+
+#[test]
+fn plt_stubs_are_named_for_their_targets() {
+    for flags in ["", "-Wl,-z,now", "-Wl,-z,ibtplt"] {
+        let build = Build::new("a.c", PROGRAM, &format!("cc -s {flags} -o a a.c"));
+        let mut symbolizer = build.symbolizer("a");
+        let names: BTreeSet<_> =
+            code_addresses(&build.open("a")).map(|address| describe(&mut symbolizer, address)).collect();
+        assert!(names.contains("getppid@plt:0"), "{flags}: {names:?}");
+    }
+}
+
+#[test]
+fn a_debug_file_is_found_by_build_id() {
+    if lacks("objcopy") {
+        return;
+    }
+    let (build, marker) = build("-g", "objcopy -S full stripped");
+    let id: String = build.open("full").build_id().unwrap().iter().map(|byte| format!("{byte:02x}")).collect();
+    let folder = format!("root/usr/lib/debug/.build-id/{}", &id[..2]);
+    build.run(&format!("mkdir -p {folder}; objcopy --only-keep-debug full {folder}/{}.debug", &id[2..]));
+    assert_eq!(describe(&mut build.symbolizer("stripped"), marker), INLINED);
+}
+
+#[test]
+fn a_linked_debug_file_is_used_only_if_it_matches() {
+    if lacks("objcopy") {
+        return;
+    }
+    for build_id in ["sha1", "none"] {
+        let link = format!("cc -O1 -g -Wl,--build-id={build_id} a.c");
+        let script = format!(
+            "{link} -o full; objcopy --only-keep-debug full a.debug; objcopy -S --add-gnu-debuglink=a.debug full a"
+        );
+        let (build, marker) = build("", &script);
+        assert_eq!(describe(&mut build.symbolizer("a"), marker), INLINED);
+
+        build.run(&format!("{link} -Dinner=decoy -o a.debug"));
+        let mut symbolizer = build.symbolizer("a");
+        assert_eq!(describe(&mut symbolizer, marker), "");
+        assert_eq!(symbolizer.problems(), ["The debug file a.debug is from another build, so it was not used."]);
+
+        build.run("rm a.debug; mkfifo a.debug");
+        assert!(build.symbolizer("a").is_stripped());
+    }
+}
+
+#[test]
+fn a_missing_split_file_is_reported_once() {
+    if lacks("objcopy") {
+        return;
+    }
+    let (build, marker) = build("-g -gsplit-dwarf", "rm a.dwo");
+    let mut symbolizer = build.symbolizer("full");
+    for _ in 0..2 {
+        assert_eq!(symbolizer.lookup(marker).symbols.len(), 1);
+    }
+    assert!(matches!(symbolizer.problems(), [problem] if problem.contains("a.dwo is missing")));
+}
+
+#[test]
+fn split_dwarf_is_found_in_a_package() {
+    if lacks("objcopy") || lacks("dwp") {
+        return;
+    }
+    let (build, marker) = build("-gdwarf-4 -gsplit-dwarf", "dwp -o full.dwp a.dwo; rm a.dwo");
+    assert_eq!(describe(&mut build.symbolizer("full"), marker), INLINED);
+}
+
+#[test]
+fn the_vdso_has_names_and_unwind_rules() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let range = maps.lines().find(|line| line.ends_with("[vdso]")).unwrap().split([' ', '-']);
+    let bounds: Vec<u64> = range.take(2).map(|bound| u64::from_str_radix(bound, 16).unwrap()).collect();
+    let mut bytes = vec![0; (bounds[1] - bounds[0]) as usize];
+    std::fs::File::open("/proc/self/mem").unwrap().read_exact_at(&mut bytes, bounds[0]).unwrap();
+    let vdso = Arc::new(Binary::from_bytes(bytes).unwrap());
+    let mut symbolizer = Symbolizer::new(vdso.clone(), &DebugSearch::default());
+    let entry = code_addresses(&vdso).find(|&at| describe(&mut symbolizer, at).contains("clock_gettime")).unwrap();
+    let outcome = Process::new(vdso, DebugSearch::default()).walk(&[(RIP, BIAS + entry), (RSP, STACK)], &[(STACK, 0)]);
+    assert_eq!(outcome.summary(), (Stop::Root, vec![BIAS + entry]));
+}
+
+#[test]
+fn mini_debug_info_names_local_functions() {
+    if lacks("objcopy") {
+        return;
+    }
+    let (build, marker) = build("", "objcopy --only-keep-debug full mini");
+    let mut packed = Vec::new();
+    lzma_rs::xz_compress(&mut &std::fs::read(build.path("mini")).unwrap()[..], &mut packed).unwrap();
+    std::fs::write(build.path("mini.xz"), packed).unwrap();
+    build.run("objcopy -S --add-section .gnu_debugdata=mini.xz full a");
+    let mut symbolizer = build.symbolizer("a");
+    assert_eq!(describe(&mut symbolizer, marker), "outer:0");
+    assert!(!symbolizer.is_stripped());
+}
+
+#[test]
+fn a_deleted_file_keeps_its_names_and_an_overwritten_one_has_none() {
+    let (build, marker) = build("-g", "cp full deleted; cc -O1 -Douter=a_decoy_with_a_longer_name -o other a.c");
+    let (deleted, overwritten) = (build.open("deleted"), build.open("full"));
+    build.run("rm deleted; cat other > full");
+    assert_eq!(describe(&mut Symbolizer::new(deleted, &build.search("deleted")), marker), INLINED);
+    let mut symbolizer = Symbolizer::new(overwritten, &build.search("full"));
+    assert_eq!(describe(&mut symbolizer, marker), "");
+    assert!(matches!(symbolizer.problems(), [problem] if problem.contains("changed on disk")));
+}
+
+#[test]
+fn the_bias_follows_the_code_segment_when_segments_share_a_page() {
+    let header =
+        [u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0"), 0, 3 | 62 << 16 | 1 << 32, 0, 64, 0, 64 << 32 | 56 << 48, 2];
+    let data = [1 | 4 << 32, 0, 0, 0, 0x5f0, 0x5f0, 4096];
+    let code = [1 | 5 << 32, 0x5f0, 0x15f0, 0x15f0, 0x100, 0x100, 4096];
+    let binary =
+        Binary::from_bytes([&header[..], &data, &code].concat().iter().flat_map(|word| word.to_le_bytes()).collect())
+            .unwrap();
+    assert_eq!(binary.load_bias(BIAS + 0x1000, 0x1000, 0), Some(BIAS));
+    assert_eq!(binary.load_bias(BIAS, 0x1000, 0x1000), None);
+}
