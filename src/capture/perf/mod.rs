@@ -1,0 +1,3 @@
+//! The perf events source.
+
+pub mod event_names;
