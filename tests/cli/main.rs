@@ -1,0 +1,6 @@
+//! Tests that run the real binary on real programs. They share one test binary, which links once.
+
+#[macro_use]
+mod support;
+
+mod usage;
