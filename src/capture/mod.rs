@@ -1,3 +1,18 @@
-//! capture
+//! Sources of raw events, and the calls into the kernel that they need. All `unsafe` lives here.
+//!
+//! A [`Source`] owns some buffers, each a [`Stream`] of events in time order. A [`Capture`] holds the sources of one
+//! recording, and merges their streams.
+#![allow(unsafe_code)]
 
+mod launch;
+mod merge;
 pub mod perf;
+pub mod procfs;
+mod request;
+mod signals;
+pub mod system;
+
+pub use launch::{Child, LaunchError};
+pub use merge::{Capture, Sink, Source, Stream};
+pub use request::{Description, Request, SampledMetric, Target};
+pub use signals::{Received, Signals};

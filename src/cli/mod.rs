@@ -1,5 +1,8 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
+mod record;
+mod target;
+
 use crate::views::text::escape;
 use clap::{Parser, Subcommand};
 use std::io::{self, Write};
@@ -14,11 +17,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Record a command or running processes, and print a summary
+    Record(record::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Record(args) => record::run(args),
+        }
     }
 }
 

@@ -1,1 +1,157 @@
-//! events
+//! Raw events: what every source hands to `resolve`, before any unwinding or naming.
+//!
+//! An event borrows from its source's buffer, so stack bytes are never copied on the way.
+
+pub mod perf;
+mod x86_64;
+
+pub use x86_64::{PERF_REGISTER_MASK, RawRegisters};
+
+/// The `cpu` of an event whose source does not say.
+pub const UNKNOWN_CPU: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Event<'a> {
+    /// Nanoseconds of `CLOCK_MONOTONIC` in a live capture.
+    pub time: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+    pub kind: EventKind<'a>,
+}
+
+impl<'a> Event<'a> {
+    /// An event that belongs to no thread.
+    pub fn global(time: u64, kind: EventKind<'a>) -> Self {
+        Self { time, pid: 0, tid: 0, cpu: UNKNOWN_CPU, kind }
+    }
+}
+
+/// A `metric` is an index into the list of metrics that the source declared.
+#[derive(Clone, Copy, Debug)]
+pub enum EventKind<'a> {
+    Sample {
+        metric: usize,
+        weight: u64,
+        stack: RawStack<'a>,
+    },
+    /// The thread was there before the recording began.
+    Found {
+        parent_pid: u32,
+        name: &'a [u8],
+    },
+    /// The event's own thread is the new one.
+    Fork {
+        parent_pid: u32,
+        parent_tid: u32,
+    },
+    Exec {
+        name: &'a [u8],
+    },
+    Rename {
+        name: &'a [u8],
+    },
+    Exit,
+    /// Executable memory, which replaces whatever was at its addresses.
+    Map(Mapping<'a>),
+    KernelMap(Mapping<'a>),
+    SwitchOut {
+        preempted: bool,
+    },
+    SwitchIn,
+    Lost {
+        count: u64,
+        reason: &'a str,
+    },
+    /// The metric's counter ran for only part of the time since its last `Scale`.
+    Scale {
+        metric: usize,
+        factor: f64,
+    },
+    /// What the metric's counter read at the end, sampled or not.
+    Total {
+        metric: usize,
+        count: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mapping<'a> {
+    pub start: u64,
+    pub len: u64,
+    pub offset: u64,
+    /// As the process saw it, without the kernel's ` (deleted)`.
+    pub path: &'a [u8],
+    pub identity: FileIdentity<'a>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum FileIdentity<'a> {
+    #[default]
+    Unknown,
+    Inode {
+        major: u32,
+        minor: u32,
+        inode: u64,
+    },
+    BuildId(&'a [u8]),
+}
+
+impl<'a> Mapping<'a> {
+    pub fn without_deleted_suffix(path: &'a [u8]) -> &'a [u8] {
+        path.strip_suffix(b" (deleted)").unwrap_or(path)
+    }
+
+    pub fn is_vdso(&self) -> bool {
+        self.path == b"[vdso]"
+    }
+
+    pub fn has_file(&self) -> bool {
+        let shared_memory = [&b"//anon"[..], b"/dev/zero", b"/anon_hugepage", b"/SYSV"];
+        self.path.starts_with(b"/") && !shared_memory.iter().any(|prefix| self.path.starts_with(prefix))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RawStack<'a> {
+    /// Innermost first.
+    pub kernel: &'a [u64],
+    pub user: UserStack<'a>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum UserStack<'a> {
+    /// The thread has no user half: it is a kernel thread, or far into its exit.
+    #[default]
+    None,
+    /// Already unwound, innermost first.
+    Addresses(&'a [u64]),
+    Copy(StackCopy<'a>),
+}
+
+/// Registers, and as much of the stack as could be read.
+#[derive(Clone, Copy, Debug)]
+pub struct StackCopy<'a> {
+    pub registers: &'a RawRegisters,
+    pub segments: &'a [Segment],
+    pub bytes: &'a [u8],
+}
+
+/// The memory at `address` is `bytes[offset..offset + len]`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Segment {
+    pub address: u64,
+    pub offset: usize,
+    pub len: usize,
+}
+
+impl StackCopy<'_> {
+    #[inline]
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let within = address.checked_sub(segment.address)? as usize;
+            let bytes = self.bytes.get(segment.offset..segment.offset + segment.len)?;
+            bytes.get(within..)?.first_chunk().copied().map(u64::from_le_bytes)
+        })
+    }
+}

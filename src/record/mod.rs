@@ -1,1 +1,16 @@
-//! record
+//! Joins capture to resolve: watches over a target, drains its events, and has them written.
+//!
+//! A [`Subject`] is the target's life: launched or attached, and told when to end. A [`Recorder`] is the flow of
+//! its events into a file. [`Recorder::follow`] runs the one until the other ends.
+
+mod live_host;
+mod output_file;
+mod recorder;
+mod sources;
+mod store_thread;
+mod subject;
+
+pub use output_file::OutputFile;
+pub use recorder::Recorder;
+pub use sources::SourceChoice;
+pub use subject::{Ending, Subject, Whom};

@@ -1,3 +1,15 @@
-//! The perf events source.
+//! Capture through perf events, which needs no privilege where `perf_event_paranoid` is at most 2.
 
+mod attach;
+mod buffers;
+mod counters;
+mod event;
 pub mod event_names;
+mod refusal;
+mod ring;
+mod sampled;
+mod source;
+mod tally;
+
+pub use counters::{Count, Counters};
+pub use source::PerfSource;

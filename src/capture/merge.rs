@@ -1,0 +1,74 @@
+//! Merges the buffers of all sources into one run of events in time order.
+
+use super::system;
+use crate::events::Event;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::os::fd::RawFd;
+
+pub trait Sink {
+    fn event(&mut self, event: &Event);
+}
+
+/// One buffer, whose events are in time order.
+pub trait Stream {
+    /// Looks at how far the writer has come.
+    fn refresh(&mut self);
+
+    /// The time of the first event that `refresh` saw and that is not handed on yet.
+    fn next_time(&mut self) -> Option<u64>;
+
+    /// Hands on the events up to and including `limit`, and gives their room back to the writer.
+    fn emit_until(&mut self, limit: u64, sink: &mut dyn Sink);
+}
+
+pub trait Source {
+    /// Begins to capture. Tasks and mappings that exist already go to `sink`, at time `origin`.
+    fn start(&mut self, origin: u64, sink: &mut dyn Sink) -> anyhow::Result<()>;
+
+    /// They become readable when a stream should be drained.
+    fn descriptors(&self) -> Vec<RawFd>;
+
+    fn streams(&mut self) -> Vec<&mut dyn Stream>;
+
+    /// Reports what is counted and not streamed. It is called before each batch.
+    fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink);
+
+    /// No event is written after this returns.
+    fn stop(&mut self);
+
+    /// Called last, once the streams are empty.
+    fn finish(&mut self, now: u64, sink: &mut dyn Sink);
+}
+
+pub struct Capture {
+    /// Of two events with the same time, the earlier source's comes first.
+    pub sources: Vec<Box<dyn Source>>,
+}
+
+impl Capture {
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        self.sources.iter().flat_map(|source| source.descriptors()).collect()
+    }
+
+    /// Hands on every event up to the time that it returns.
+    ///
+    /// That time is read before any buffer is looked at. So an event is never handed on before one that was written
+    /// before it began, whichever buffers the two are in.
+    pub fn drain(&mut self, sink: &mut dyn Sink) -> u64 {
+        let now = system::now();
+        let mut streams: Vec<_> = self.sources.iter_mut().flat_map(|source| source.streams()).collect();
+        streams.iter_mut().for_each(|stream| stream.refresh());
+        let due = |index: usize, stream: &mut dyn Stream| {
+            stream.next_time().filter(|&time| time <= now).map(|time| Reverse((time, index)))
+        };
+        let mut queue: BinaryHeap<_> =
+            streams.iter_mut().enumerate().filter_map(|(index, stream)| due(index, *stream)).collect();
+        while let Some(Reverse((_, index))) = queue.pop() {
+            let limit = queue.peek().map_or(now, |next| next.0.0);
+            streams[index].emit_until(limit, sink);
+            queue.extend(due(index, streams[index]));
+        }
+        now
+    }
+}

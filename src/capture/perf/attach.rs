@@ -1,0 +1,80 @@
+//! Opens events on every thread of a target.
+
+use super::event::{Attributes, PerfEvent, Scope};
+use super::refusal;
+use crate::capture::Target;
+use crate::capture::procfs::{self, Task};
+use anyhow::{Result, bail};
+
+const ATTEMPTS: usize = 5;
+
+/// Something to open on each thread.
+pub struct Wanted {
+    pub attributes: Attributes,
+    pub cpu: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Attached {
+    /// Each with its index among the wanted ones.
+    pub events: Vec<(usize, PerfEvent)>,
+    /// The threads that were running already.
+    pub tasks: Vec<Task>,
+    pub notes: Vec<String>,
+}
+
+/// On a launched target the events start at `exec`. On others the caller enables them.
+pub fn attach(target: &Target, wanted: &[Wanted]) -> Result<Attached> {
+    match target {
+        Target::Launched(pid) => match open_all(wanted, Scope::Family(*pid), true) {
+            Ok(events) => Ok(Attached { events, ..Attached::default() }),
+            Err(error) => bail!(refusal::on_task(&error, *pid)),
+        },
+        Target::Running(pids) => attach_running(pids, wanted),
+    }
+}
+
+fn open_all(wanted: &[Wanted], scope: Scope, at_exec: bool) -> std::io::Result<Vec<(usize, PerfEvent)>> {
+    let open = |(index, wanted): (usize, &Wanted)| {
+        let mut attributes = wanted.attributes;
+        attributes.set_enable_on_exec(at_exec.into());
+        Ok((index, PerfEvent::open(&attributes, scope, wanted.cpu)?))
+    };
+    wanted.iter().enumerate().map(open).collect()
+}
+
+/// A thread that starts while we attach may or may not have inherited events. Opening its own could count it
+/// twice, so we start over.
+fn attach_running(pids: &[u32], wanted: &[Wanted]) -> Result<Attached> {
+    let list = || procfs::threads_of(&procfs::with_descendants(pids));
+    let mut tasks = list();
+    let mut attempt = 1;
+    loop {
+        let mut attached = Attached::default();
+        for task in &tasks {
+            match open_all(wanted, Scope::Family(task.tid), false) {
+                Ok(events) => {
+                    attached.events.extend(events);
+                    attached.tasks.push(task.clone());
+                }
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                Err(error) if refusal::is_denied(&error) && !pids.contains(&task.pid) => {
+                    attached.notes.push(format!("Left out: {}.", refusal::on_task(&error, task.pid)));
+                    attached.notes.dedup();
+                }
+                Err(error) => bail!(refusal::on_task(&error, task.pid)),
+            }
+        }
+        let before = std::mem::replace(&mut tasks, list());
+        let is_stable = tasks.iter().all(|task| before.iter().any(|old| old.tid == task.tid));
+        if attached.tasks.is_empty() {
+            bail!("the target ended before we could attach; check the id with `ps`");
+        } else if !is_stable && attempt == ATTEMPTS {
+            attached.notes.push("The target kept starting tasks while we attached, so some may be missing.".into());
+        }
+        if is_stable || attempt == ATTEMPTS {
+            return Ok(attached);
+        }
+        attempt += 1;
+    }
+}

@@ -1,0 +1,87 @@
+//! Counts events without sampling them.
+
+use super::attach::{self, Wanted};
+use super::event::{self, PerfEvent, Reading, Scope};
+use super::event_names::EventSpec;
+use super::{refusal, sampled};
+use crate::capture::Target;
+use anyhow::Result;
+use perf_event_open_sys::bindings as sys;
+
+pub struct Count {
+    pub name: String,
+    pub is_time: bool,
+    /// Scaled up if `coverage` is below one. The error says why nothing was counted.
+    pub value: Result<u64, String>,
+    /// The share of the target's CPU time in which the event had a counter.
+    pub coverage: f64,
+    /// What happened in the kernel is missing, against the user's wish.
+    pub user_only: bool,
+}
+
+pub struct Counters {
+    counts: Vec<Count>,
+    /// Each with the index of its count; `None` for a clock that runs whenever a target does.
+    events: Vec<(Option<usize>, PerfEvent)>,
+    shares_hardware: Vec<bool>,
+    pub notes: Vec<String>,
+}
+
+impl Counters {
+    /// Where perf events are forbidden, every count says so.
+    pub fn open(target: &Target, specs: &[EventSpec]) -> Result<Self> {
+        let kernel = event::may_watch_kernel().map_err(|error| refusal::forbidden(&error));
+        let clock = event::attributes(&event::software(sys::PERF_COUNT_SW_TASK_CLOCK));
+        let (mut wanted, mut owners) = (vec![Wanted { attributes: clock, cpu: None }], vec![None]);
+        let mut counts = Vec::new();
+        for (index, spec) in specs.iter().enumerate() {
+            let value = kernel.clone().and_then(|kernel| usable_events(spec, kernel)).map(|events| {
+                owners.extend(events.iter().map(|_| Some(index)));
+                wanted.extend(events);
+                0
+            });
+            let user_only = kernel == Ok(false) && spec.kernel && !spec.is_clock;
+            counts.push(Count { name: spec.name.clone(), is_time: spec.is_clock, value, coverage: 1.0, user_only });
+        }
+        let attached = if kernel.is_ok() { attach::attach(target, &wanted)? } else { Default::default() };
+        let events: Vec<_> = attached.events.into_iter().map(|(index, event)| (owners[index], event)).collect();
+        if !matches!(target, Target::Launched(_)) {
+            events.iter().for_each(|(_, event)| event.set_enabled(true));
+        }
+        let shares_hardware = specs.iter().map(|spec| spec.needs_hardware).collect();
+        Ok(Self { counts, events, shares_hardware, notes: attached.notes })
+    }
+
+    pub fn finish(mut self) -> Vec<Count> {
+        self.events.iter().for_each(|(_, event)| event.set_enabled(false));
+        let sum = |owner: Option<usize>| {
+            let readings = self.events.iter().filter(|event| event.0 == owner).filter_map(|event| event.1.read().ok());
+            readings.fold((0, 0), |sum, Reading { count, running, .. }| (sum.0 + count, sum.1 + running))
+        };
+        let (_, clock) = sum(None);
+        for (index, count) in self.counts.iter_mut().enumerate().filter(|(_, count)| count.value.is_ok()) {
+            let (value, running) = sum(Some(index));
+            if self.shares_hardware[index] && running < clock {
+                count.coverage = running as f64 / clock as f64;
+            }
+            count.value = if count.coverage > 0.0 {
+                Ok((value as f64 / count.coverage) as u64)
+            } else {
+                Err("it never got a hardware counter; ask for fewer events".into())
+            };
+        }
+        self.counts
+    }
+}
+
+fn usable_events(spec: &EventSpec, kernel: bool) -> Result<Vec<Wanted>, String> {
+    if !kernel && sampled::happens_in_kernel(spec) {
+        return Err(refusal::KERNEL_ONLY.into());
+    }
+    let try_out = |counter| {
+        let attributes = sampled::counting_attributes(spec, counter, kernel);
+        PerfEvent::open(&attributes, Scope::Ourselves, None).map_err(|error| refusal::unavailable(spec, &error))?;
+        Ok(Wanted { attributes, cpu: None })
+    };
+    spec.counters.iter().map(try_out).collect()
+}

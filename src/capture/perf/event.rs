@@ -1,0 +1,130 @@
+//! One open perf event.
+
+use super::event_names::{Counter, parse_cpu_list};
+use crate::capture::system::check;
+use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+
+pub type Attributes = sys::perf_event_attr;
+
+/// Whom an event watches.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope {
+    /// A thread, and the tasks that it starts.
+    Family(u32),
+    /// The calling thread alone.
+    Ourselves,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub count: u64,
+    pub enabled: u64,
+    pub running: u64,
+    /// Records that found their buffer full. Zero before Linux 6.0.
+    pub lost: u64,
+}
+
+pub fn online_cpus() -> Vec<u32> {
+    let listed = parse_cpu_list(std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default().trim());
+    if !listed.is_empty() {
+        return listed;
+    }
+    // Sandboxes often lack /sys.
+    let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+    stat.lines().filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()).collect()
+}
+
+pub fn software(config: sys::perf_sw_ids) -> Counter {
+    Counter { kind: sys::PERF_TYPE_SOFTWARE, config: config.into(), config1: 0, config2: 0, cpus: None }
+}
+
+/// A disabled event on the common clock, which counts in user mode only.
+pub fn attributes(counter: &Counter) -> Attributes {
+    let mut attributes = Attributes { size: size_of::<Attributes>() as u32, ..Attributes::default() };
+    (attributes.type_, attributes.config) = (counter.kind, counter.config);
+    attributes.__bindgen_anon_3.config1 = counter.config1;
+    attributes.__bindgen_anon_4.config2 = counter.config2;
+    attributes.read_format =
+        (sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING | sys::PERF_FORMAT_LOST).into();
+    attributes.set_disabled(1);
+    attributes.set_exclude_kernel(1);
+    attributes.set_exclude_hv(1);
+    attributes.set_exclude_callchain_kernel(1);
+    attributes.set_use_clockid(1);
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes
+}
+
+pub struct PerfEvent(File);
+
+impl PerfEvent {
+    pub fn open(attributes: &Attributes, scope: Scope, cpu: Option<u32>) -> io::Result<Self> {
+        let mut attributes = *attributes;
+        let pid = match scope {
+            Scope::Family(tid) => tid as i32,
+            Scope::Ourselves => 0,
+        };
+        attributes.set_inherit(matches!(scope, Scope::Family(_)).into());
+        let open = |attributes: &mut Attributes| {
+            let (cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), sys::PERF_FLAG_FD_CLOEXEC.into());
+            // SAFETY: the attributes are live and state their own size, and the descriptor is new.
+            unsafe { check(perf_event_open(attributes, pid, cpu, -1, flags)).map(|fd| Self(File::from_raw_fd(fd))) }
+        };
+        open(&mut attributes).or_else(|error| {
+            if error.raw_os_error() != Some(libc::EINVAL) {
+                return Err(error);
+            }
+            // Older kernels count no losses, and some PMUs cannot tell a hypervisor's events apart.
+            attributes.read_format &= !u64::from(sys::PERF_FORMAT_LOST);
+            open(&mut attributes).or_else(|_| {
+                attributes.set_exclude_hv(0);
+                open(&mut attributes)
+            })
+        })
+    }
+
+    pub fn set_enabled(&self, enabled: bool) {
+        let request = if enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the descriptor is a perf event, and neither request takes a pointer.
+        unsafe { request(self.as_raw_fd(), 0) };
+    }
+
+    /// Sends this event's records to the buffer of `owner`.
+    pub fn redirect(&self, owner: &Self) -> io::Result<()> {
+        // SAFETY: both descriptors are perf events.
+        check(unsafe { ioctls::SET_OUTPUT(self.as_raw_fd(), owner.as_raw_fd()) }).map(drop)
+    }
+
+    /// The id in its records, and in those of the copies that children inherit.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is a perf event, and the pointer is to a live `u64`.
+        check(unsafe { ioctls::ID(self.as_raw_fd(), &mut id) })?;
+        Ok(id)
+    }
+
+    /// Summed over the copies that children inherited.
+    pub fn read(&self) -> io::Result<Reading> {
+        let mut words = [[0; 8]; 4];
+        let len = (&self.0).read(words.as_flattened_mut())?;
+        let [count, enabled, running, lost] = words.map(u64::from_ne_bytes);
+        if len == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(Reading { count, enabled, running, lost }) }
+    }
+}
+
+impl AsRawFd for PerfEvent {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+/// Whether we may see what the kernel does for our targets. An error means that perf events are forbidden.
+pub fn may_watch_kernel() -> io::Result<bool> {
+    let mut probe = attributes(&software(sys::PERF_COUNT_SW_DUMMY));
+    PerfEvent::open(&probe, Scope::Ourselves, None)?;
+    probe.set_exclude_kernel(0);
+    Ok(PerfEvent::open(&probe, Scope::Ourselves, None).is_ok())
+}

@@ -1,0 +1,125 @@
+//! One perf ring buffer, read as a stream of events.
+
+use super::event::{self, PerfEvent, Scope};
+use crate::capture::system::{PAGE_SIZE, SharedMemory};
+use crate::capture::{Sink, Stream};
+use crate::events::EventKind;
+use crate::events::perf::{Decoder, HEADER_LEN, Header, Layout};
+use perf_event_open_sys::bindings as sys;
+use rustc_hash::FxHashMap;
+use std::io;
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Every event that writes to a ring has these fields, so a record's time and id are at known places.
+pub const COMMON_FIELDS: u64 = (sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME) as u64;
+
+pub struct Ring {
+    /// A dummy on our own thread. A target's event would end with the target, and report a hang-up ever after.
+    pub owner: PerfEvent,
+    pub cpu: u32,
+    /// By event id.
+    pub layouts: FxHashMap<u64, Layout>,
+    /// The losses that records have told of.
+    pub lost: u64,
+    pub loss_reason: &'static str,
+    memory: SharedMemory,
+    size: u64,
+    head: u64,
+    tail: u64,
+    wrapped: Vec<u8>,
+    decoder: Decoder,
+}
+
+impl Ring {
+    /// `size` is a power of two. The ring wakes its reader after each `wake_after` bytes.
+    pub fn new(cpu: u32, size: usize, wake_after: usize, loss_reason: &'static str) -> io::Result<Self> {
+        let mut attributes = event::attributes(&event::software(sys::PERF_COUNT_SW_DUMMY));
+        attributes.set_watermark(1);
+        attributes.__bindgen_anon_2.wakeup_watermark = wake_after as u32;
+        let owner = PerfEvent::open(&attributes, Scope::Ourselves, Some(cpu))?;
+        let memory = SharedMemory::map(&owner, 0, PAGE_SIZE + size, true)?;
+        let (layouts, wrapped, decoder) = Default::default();
+        Ok(Self {
+            owner,
+            cpu,
+            layouts,
+            lost: 0,
+            loss_reason,
+            memory,
+            size: size as u64,
+            head: 0,
+            tail: 0,
+            wrapped,
+            decoder,
+        })
+    }
+
+    fn control_word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the offset is that of an aligned word in the control page, which lives as long as `self`.
+        unsafe { AtomicU64::from_ptr(self.memory.as_ptr().add(offset).cast()) }
+    }
+
+    /// The unread bytes from `position`, up to `len` of them or the end of the buffer.
+    fn bytes(memory: &SharedMemory, size: u64, position: u64, len: usize) -> &[u8] {
+        let start = position & (size - 1);
+        // SAFETY: the range is inside the data pages, and the kernel leaves it alone until the tail has passed it.
+        unsafe {
+            std::slice::from_raw_parts(
+                memory.as_ptr().add(PAGE_SIZE + start as usize),
+                len.min((size - start) as usize),
+            )
+        }
+    }
+
+    /// Records are made of aligned words, so no word wraps.
+    fn word(&self, offset: usize) -> u64 {
+        let bytes = Self::bytes(&self.memory, self.size, self.tail + offset as u64, 8);
+        bytes.first_chunk().copied().map_or(0, u64::from_ne_bytes)
+    }
+
+    fn emit(&mut self, sink: &mut dyn Sink) {
+        let header = Header::from_word(self.word(0));
+        let id = self.word(if header.is_sample() { HEADER_LEN } else { header.len - 8 });
+        let (position, len) = (self.tail + HEADER_LEN as u64, header.len - HEADER_LEN);
+        let mut body = Self::bytes(&self.memory, self.size, position, len);
+        if body.len() < len {
+            self.wrapped.clear();
+            self.wrapped.extend(body);
+            self.wrapped.extend(Self::bytes(&self.memory, self.size, 0, len - body.len()));
+            body = &self.wrapped;
+        }
+        if let Some(layout) = self.layouts.get(&id)
+            && let Ok(Some(mut event)) = self.decoder.decode(layout, header, body)
+        {
+            event.cpu = self.cpu;
+            if let (sys::PERF_RECORD_LOST, EventKind::Lost { count, reason }) = (header.kind, &mut event.kind) {
+                self.lost += *count;
+                *reason = self.loss_reason;
+            }
+            sink.event(&event);
+        }
+        self.tail += header.len as u64;
+        self.control_word(offset_of!(sys::perf_event_mmap_page, data_tail)).store(self.tail, Ordering::Release);
+    }
+}
+
+impl Stream for Ring {
+    fn refresh(&mut self) {
+        self.head = self.control_word(offset_of!(sys::perf_event_mmap_page, data_head)).load(Ordering::Acquire);
+    }
+
+    fn next_time(&mut self) -> Option<u64> {
+        (self.tail < self.head).then(|| {
+            let header = Header::from_word(self.word(0));
+            // A sample starts with its id, address and task. Other records end with their time and id.
+            self.word(if header.is_sample() { HEADER_LEN + 24 } else { header.len - 16 })
+        })
+    }
+
+    fn emit_until(&mut self, limit: u64, sink: &mut dyn Sink) {
+        while self.next_time().is_some_and(|time| time <= limit) {
+            self.emit(sink);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The perf source: samples with stack copies, context switches, and news of tasks and mappings.
+
+use super::attach::{self, Wanted};
+use super::buffers::{Buffers, CpuRings};
+use super::event::{self, Attributes, PerfEvent};
+use super::refusal;
+use super::ring::{COMMON_FIELDS, Ring};
+use super::sampled::{self, Limits, Sampled};
+use super::tally::Tally;
+use crate::capture::procfs::{self, Task};
+use crate::capture::{Description, Request, Sink, Source, Stream, Target};
+use crate::events::perf::Layout;
+use crate::events::{Event, EventKind, PERF_REGISTER_MASK};
+use anyhow::{Context, Result, anyhow};
+use perf_event_open_sys::bindings as sys;
+use std::os::fd::{AsRawFd, RawFd};
+
+/// A prime, so that it cannot keep step with a loop. Every fault would overrun rings of this size.
+const FAULT_PERIOD: u64 = 61;
+
+#[derive(Clone, Copy)]
+enum Role<'a> {
+    Tasks,
+    Switches,
+    Samples(&'a Sampled),
+}
+
+impl Role<'_> {
+    fn ring(self, rings: &mut CpuRings) -> Option<&mut Ring> {
+        match self {
+            Self::Tasks => Some(&mut rings.tasks),
+            Self::Switches => rings.switches.as_mut(),
+            Self::Samples(_) => rings.samples.as_mut(),
+        }
+    }
+
+    fn attributes(self, stack_copy: usize, kernel: bool) -> Attributes {
+        let mut attributes = event::attributes(&event::software(sys::PERF_COUNT_SW_DUMMY));
+        match self {
+            Self::Tasks => {
+                attributes.set_mmap(1);
+                attributes.set_mmap2(1);
+                attributes.set_comm(1);
+                attributes.set_comm_exec(1);
+                attributes.set_task(1);
+            }
+            Self::Switches => attributes.set_context_switch(1),
+            Self::Samples(sampled) => {
+                attributes = sampled.attributes;
+                let mut fields = sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER;
+                fields |= if kernel { sys::PERF_SAMPLE_CALLCHAIN } else { 0 };
+                // With this field, a software event of fixed period gives a sample every time.
+                fields |= if sampled.period == 0 { sys::PERF_SAMPLE_PERIOD } else { 0 };
+                attributes.sample_type = fields.into();
+                attributes.sample_regs_user = PERF_REGISTER_MASK;
+                attributes.sample_stack_user = stack_copy as u32;
+                attributes.set_exclude_callchain_kernel((!kernel).into());
+                attributes.set_exclude_callchain_user(1);
+            }
+        }
+        attributes.sample_type |= COMMON_FIELDS;
+        attributes.set_sample_id_all(1);
+        attributes
+    }
+}
+
+pub struct PerfSource {
+    buffers: Buffers,
+    task_events: Vec<PerfEvent>,
+    switch_events: Vec<PerfEvent>,
+    tally: Tally,
+    /// Empty for a launched target.
+    found: Vec<Task>,
+}
+
+impl PerfSource {
+    pub fn open(target: &Target, request: &Request) -> Result<(Self, Description)> {
+        let kernel = event::may_watch_kernel().map_err(|error| anyhow!(refusal::forbidden(&error)))?;
+        let mut description = Description { source: "perf events".into(), switches: true, ..Description::default() };
+        let buffers = Buffers::map(&event::online_cpus(), request.buffer_size, true)?;
+        let frequency = if buffers.is_short { buffers.bearable_frequency() } else { u64::MAX };
+        if frequency < request.frequency {
+            description.notes.push(format!(
+                "Sampling at {frequency} Hz with {} KiB stack copies, since little memory may be locked; \
+                 raise `ulimit -l` for more.",
+                buffers.stack_copy().div_ceil(1 << 10)
+            ));
+        }
+        let sampled =
+            sampled::choose(request, &Limits { kernel, frequency, fault_period: FAULT_PERIOD }, &mut description);
+        let roles: Vec<_> =
+            [Role::Tasks, Role::Switches].into_iter().chain(sampled.iter().map(Role::Samples)).collect();
+        let source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
+        Ok((source, description))
+    }
+
+    fn connect(
+        target: &Target,
+        buffers: Buffers,
+        roles: &[Role],
+        kernel: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (mut wanted, mut destinations) = (Vec::new(), Vec::new());
+        for (index, rings) in buffers.cpus.iter().enumerate() {
+            let cpu = rings.tasks.cpu;
+            for &role in roles {
+                if !matches!(role, Role::Samples(Sampled { cpus: Some(cpus), .. }) if !cpus.contains(&cpu)) {
+                    wanted.push(Wanted { attributes: role.attributes(buffers.stack_copy(), kernel), cpu: Some(cpu) });
+                    destinations.push((index, role));
+                }
+            }
+        }
+        let attached = attach::attach(target, &wanted)?;
+        notes.extend(attached.notes);
+        let (task_events, switch_events, tally) = Default::default();
+        let mut source = Self { buffers, task_events, switch_events, tally, found: attached.tasks };
+        for (index, event) in attached.events {
+            let (cpu_index, role) = destinations[index];
+            source.route(event, &wanted[index].attributes, cpu_index, role).context("cannot connect a perf buffer")?;
+        }
+        Ok(source)
+    }
+
+    fn route(&mut self, event: PerfEvent, attributes: &Attributes, cpu_index: usize, role: Role) -> Result<()> {
+        let ring = role.ring(&mut self.buffers.cpus[cpu_index]).context("it is not mapped")?;
+        event.redirect(&ring.owner)?;
+        let (sample_type, user_registers) = (attributes.sample_type, attributes.sample_regs_user);
+        let layout = Layout { sample_type, user_registers, sample_id_all: true, ..Layout::default() };
+        let layout = ring.layouts.entry(event.id()?).or_insert(layout);
+        match role {
+            Role::Tasks => self.task_events.push(event),
+            Role::Switches => self.switch_events.push(event),
+            Role::Samples(sampled) => {
+                (layout.metric, layout.period) = (sampled.metric, sampled.period);
+                self.tally.add(sampled.metric, sampled.is_hardware, event);
+            }
+        }
+        Ok(())
+    }
+
+    /// The kernel tells of a loss only in front of the next record that fits, and there may be none.
+    fn report_untold_losses(&mut self, now: u64, sink: &mut dyn Sink) {
+        let lost = |events: &mut dyn Iterator<Item = &PerfEvent>| {
+            events.filter_map(|event| event.read().ok()).map(|reading| reading.lost).sum::<u64>()
+        };
+        let mut counts =
+            [lost(&mut self.task_events.iter()), lost(&mut self.switch_events.iter()), lost(&mut self.tally.events())];
+        let mut reasons = [""; 3];
+        for (index, ring) in self.buffers.cpus.iter_mut().flat_map(|rings| rings.all().enumerate()) {
+            (counts[index], reasons[index]) = (counts[index].saturating_sub(ring.lost), ring.loss_reason);
+        }
+        for (count, reason) in counts.into_iter().zip(reasons).filter(|(count, _)| *count > 0) {
+            sink.event(&Event::global(now, EventKind::Lost { count, reason }));
+        }
+    }
+}
+
+impl Source for PerfSource {
+    fn start(&mut self, origin: u64, sink: &mut dyn Sink) -> Result<()> {
+        if !self.found.is_empty() {
+            // A mapping made meanwhile is then seen twice, which is harmless, and not never.
+            self.task_events.iter().chain(&self.switch_events).for_each(|event| event.set_enabled(true));
+            self.tally.events().for_each(|event| event.set_enabled(true));
+            procfs::announce(&self.found, origin, sink);
+        }
+        Ok(())
+    }
+
+    fn descriptors(&self) -> Vec<RawFd> {
+        let rings =
+            self.buffers.cpus.iter().flat_map(|cpu| [Some(&cpu.tasks), cpu.switches.as_ref(), cpu.samples.as_ref()]);
+        rings.flatten().map(|ring| ring.owner.as_raw_fd()).collect()
+    }
+
+    fn streams(&mut self) -> Vec<&mut dyn Stream> {
+        self.buffers.cpus.iter_mut().flat_map(CpuRings::all).map(|ring| ring as &mut dyn Stream).collect()
+    }
+
+    fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {
+        self.tally.scale(now, sink);
+    }
+
+    fn stop(&mut self) {
+        self.tally
+            .events()
+            .chain(&self.switch_events)
+            .chain(&self.task_events)
+            .for_each(|event| event.set_enabled(false));
+    }
+
+    fn finish(&mut self, now: u64, sink: &mut dyn Sink) {
+        self.tally.scale(now, sink);
+        self.tally.report_totals(now, sink);
+        self.report_untold_losses(now, sink);
+    }
+}

@@ -1,0 +1,125 @@
+//! What /proc says about running tasks.
+
+use super::Sink;
+use crate::events::{Event, EventKind, FileIdentity, Mapping, UNKNOWN_CPU};
+use std::fs;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+    pub parent_pid: u32,
+    pub name: Vec<u8>,
+}
+
+/// A setting under /proc/sys/kernel.
+pub fn kernel_setting(name: &str) -> Option<String> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok().map(|text| text.trim().to_owned())
+}
+
+pub fn kernel_number(name: &str) -> Option<i64> {
+    kernel_setting(name)?.parse().ok()
+}
+
+/// How far our time namespace's monotonic clock is ahead of the kernel's, in nanoseconds.
+pub fn monotonic_offset() -> i64 {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let fields = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let mut numbers = fields.split_whitespace().map(|number| number.parse().unwrap_or(0));
+    numbers.next().unwrap_or(0) * 1_000_000_000 + numbers.next().unwrap_or(0)
+}
+
+fn numbered_entries(folder: &str) -> Vec<u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The task, and whether it has yet to exit.
+fn read_task(pid: u32, tid: u32) -> Option<(Task, bool)> {
+    let stat = fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    // The name may hold anything, brackets included.
+    let (open, close) = (stat.iter().position(|&b| b == b'(')?, stat.iter().rposition(|&b| b == b')')?);
+    let mut fields = std::str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace();
+    let is_alive = !matches!(fields.next()?, "Z" | "X");
+    Some((
+        Task { pid, tid, parent_pid: fields.next()?.parse().ok()?, name: stat.get(open + 1..close)?.into() },
+        is_alive,
+    ))
+}
+
+/// A line of /proc/TID/status, without its name.
+pub fn status_field(tid: u32, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: u32) -> Option<u32> {
+    status_field(tid, "Tgid")?.parse().ok()
+}
+
+/// The processes and their descendants, parents first. We are never our own target.
+pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
+    let mut others: Vec<_> = numbered_entries("/proc").into_iter().filter_map(|pid| read_task(pid, pid)).collect();
+    others.retain(|(task, _)| task.pid != std::process::id());
+    let mut family: Vec<u32> = Vec::new();
+    family.extend(others.extract_if(.., |(task, _)| roots.contains(&task.pid)).map(|(task, _)| task.pid));
+    let mut visited = 0;
+    while let Some(&parent) = family.get(visited) {
+        family.extend(others.extract_if(.., |(task, _)| task.parent_pid == parent).map(|(task, _)| task.pid));
+        visited += 1;
+    }
+    family
+}
+
+/// The live threads of the processes, in their order, with each main thread first.
+pub fn threads_of(pids: &[u32]) -> Vec<Task> {
+    let threads = |&pid: &u32| {
+        let tasks =
+            numbered_entries(&format!("/proc/{pid}/task")).into_iter().filter_map(move |tid| read_task(pid, tid));
+        tasks.filter_map(|(task, is_alive)| is_alive.then_some(task))
+    };
+    pids.iter().flat_map(threads).collect()
+}
+
+/// Each line of a `maps` file, and whether it is executable.
+pub fn mappings(maps: &[u8]) -> impl Iterator<Item = (Mapping<'_>, bool)> {
+    maps.split(|&byte| byte == b'\n').filter_map(|line| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut text = || std::str::from_utf8(fields.next()?).ok();
+        let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+        let ((start, end), rights, offset) = (text()?.split_once('-')?, text()?, hex(text()?)?);
+        let ((major, minor), inode) = (text()?.split_once(':')?, text()?.parse().ok()?);
+        let identity = FileIdentity::Inode { major: hex(major)? as u32, minor: hex(minor)? as u32, inode };
+        let path = Mapping::without_deleted_suffix(fields.next().unwrap_or_default().trim_ascii_start());
+        let start = hex(start)?;
+        Some((Mapping { start, len: hex(end)?.checked_sub(start)?, offset, path, identity }, rights.contains('x')))
+    })
+}
+
+/// Tells `sink` of tasks that began before the recording, and of their code.
+pub fn announce(tasks: &[Task], time: u64, sink: &mut dyn Sink) {
+    let mut last_pid = None;
+    for &Task { pid, tid, parent_pid, ref name } in tasks {
+        let mut emit = |kind: EventKind| sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind });
+        emit(EventKind::Found { parent_pid, name });
+        if last_pid.replace(pid) != Some(pid) {
+            let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+            let code = mappings(&maps).filter(|(_, executable)| *executable);
+            code.for_each(|(mapping, _)| emit(EventKind::Map(mapping)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_keep_spaces_in_paths_and_lose_the_deleted_suffix() {
+        let maps = b"1000-3000 r-xp 00002000 fe:01 77     /tmp/a b (deleted)\n4000-5000 rw-p 00000000 00:00 0 \n";
+        let found: Vec<_> = mappings(maps).map(|(m, code)| (m.start, m.len, m.offset, m.path, code)).collect();
+        assert_eq!(found, [(0x1000, 0x2000, 0x2000, &b"/tmp/a b"[..], true), (0x4000, 0x1000, 0, b"", false)]);
+    }
+}

@@ -1,0 +1,61 @@
+//! `wallprof record`.
+
+use super::target::{self, TargetArgs, tell};
+use crate::capture::{Request, Target};
+use crate::record::{OutputFile, Recorder, SourceChoice};
+use anyhow::{Result, anyhow};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// CPU samples a second
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 999, value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    frequency: u64,
+    /// Also sample an event, such as cycles, page-faults, r01c2 or cpu/event=0x3c/ (repeatable)
+    #[arg(short, long, value_name = "EVENT")]
+    event: Vec<String>,
+    /// Take a sample of each -e event every PERIOD events
+    #[arg(short = 'c', long = "count", value_name = "PERIOD", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    period: Option<u64>,
+    /// Where to save the recording; an earlier one is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "wallprof.data")]
+    output: PathBuf,
+    /// Memory for events on their way from the kernel, such as 64M
+    #[arg(long, value_name = "SIZE", value_parser = target::parse_size)]
+    buffer_size: Option<u64>,
+    /// Where events come from
+    #[arg(long, value_enum, default_value_t)]
+    source: SourceChoice,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    target::with_launch_status(record(args))
+}
+
+fn record(args: Args) -> Result<ExitCode> {
+    let events = target::parse_events(&args.event)?;
+    let request = Request { frequency: args.frequency, events, period: args.period, buffer_size: args.buffer_size };
+    let mut subject = args.target.prepare()?;
+    let (mut output, file) = OutputFile::create(&args.output)?;
+    let recorder = Recorder::start(&subject, args.source, &request, file)?;
+    if args.quiet || matches!(subject.target, Target::Running(_)) {
+        recorder.notes.iter().for_each(|note| tell(note));
+    }
+    subject.release()?;
+    if let Err(error) = output.publish() {
+        tell(&format!("{error:#}"));
+    }
+    if !args.quiet && matches!(subject.target, Target::Running(_)) {
+        tell("recording; Ctrl-C ends it");
+    }
+    let (ending, written) = recorder.follow(&mut subject);
+    // As plain text, so that a closed pipe is not taken for success.
+    written.map_err(|error| anyhow!("{error:#}. What was written before that is in {:?}", args.output))?;
+    Ok(ExitCode::from(ending.shell_status()))
+}

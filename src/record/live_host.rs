@@ -1,0 +1,155 @@
+//! Gives `resolve` the files, memory and command lines of running processes.
+
+use crate::binary::{Binary, DebugSearch};
+use crate::capture::system;
+use crate::events::{FileIdentity, Mapping};
+use crate::resolve::{CodeFile, CommandLine, Host};
+use rustc_hash::FxHashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const LONGEST_COMMAND: usize = 32 << 10;
+const SANDBOXES_REMEMBERED: usize = 8;
+
+struct OpenFile {
+    code: CodeFile,
+    /// While it is open, no other file can get its inode. It can still be written over.
+    handle: File,
+    version: (u64, i64, i64),
+}
+
+fn version(metadata: &Metadata) -> (u64, i64, i64) {
+    (metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+#[derive(Default)]
+pub struct LiveHost {
+    files: FxHashMap<(u32, u32, u64), OpenFile>,
+    vdso: Option<CodeFile>,
+    /// Handles that keep a sandbox's folders within reach, by device and inode.
+    folders: FxHashMap<(u64, u64), File>,
+    /// Threads that see other mounts than we do. A process that is gone may have shared them.
+    sandboxed: Vec<u32>,
+}
+
+/// The target chooses these paths, and opening a device or a FIFO has effects. So look first, and open what was seen.
+fn open_regular(path: &Path) -> io::Result<File> {
+    let handle = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(path)?;
+    if handle.metadata()?.is_file() { File::open(path_of(&handle)) } else { Err(io::ErrorKind::NotFound.into()) }
+}
+
+fn path_of(handle: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", handle.as_raw_fd()).into()
+}
+
+fn is_same_file(file: &File, identity: FileIdentity) -> bool {
+    let by_stat = |stat: Metadata| {
+        identity
+            == FileIdentity::Inode { major: libc::major(stat.dev()), minor: libc::minor(stat.dev()), inode: stat.ino() }
+    };
+    file.metadata().is_ok_and(by_stat) || system::identity_when_mapped(file) == Some(identity)
+}
+
+fn under_root_of(tid: u32, path: &Path) -> PathBuf {
+    Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+impl LiveHost {
+    fn find(&self, tid: u32, mapping: &Mapping, path: &Path) -> Result<File, String> {
+        let mapped = format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len);
+        let direct = [under_root_of(tid, path), path.into(), mapped.into(), format!("/proc/{tid}/exe").into()];
+        let through_others = self.sandboxed.iter().map(|&other| under_root_of(other, path));
+        // A library loaded from a memfd has no path, but its descriptor is usually still open.
+        let descriptors = std::iter::once_with(|| fs::read_dir(format!("/proc/{tid}/fd")));
+        let descriptors = descriptors.flatten().flatten().flatten().map(|entry| entry.path());
+        let by_descriptor = descriptors.filter(|link| {
+            fs::read_link(link)
+                .is_ok_and(|to| Mapping::without_deleted_suffix(to.as_os_str().as_bytes()) == mapping.path)
+        });
+        let mut cause = "it was deleted, replaced or unmounted before it could be opened";
+        for (index, candidate) in direct.into_iter().chain(through_others).chain(by_descriptor).enumerate() {
+            match open_regular(&candidate) {
+                Ok(file) if is_same_file(&file, mapping.identity) => return Ok(file),
+                Err(error) if error.raw_os_error() == Some(libc::EMFILE) => cause = TOO_MANY_FILES,
+                Err(error) if index == 1 && error.kind() == io::ErrorKind::PermissionDenied => {
+                    cause = "we may not read it; run wallprof as root";
+                }
+                _ => {}
+            }
+        }
+        Err(cause.into())
+    }
+
+    fn debug_search(&mut self, tid: u32, path: &Path) -> DebugSearch {
+        let mut search = DebugSearch { path: path.into(), directories: Vec::new(), roots: vec!["/".into()] };
+        let identity = |path: &Path| fs::metadata(path).ok().map(|stat| (stat.dev(), stat.ino()));
+        let mut keep_if_foreign = |folder: &Path| {
+            let theirs = under_root_of(tid, folder);
+            let key = identity(&theirs).filter(|&key| identity(folder) != Some(key))?;
+            let handle =
+                OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(theirs).ok()?;
+            Some(path_of(self.folders.entry(key).or_insert(handle)))
+        };
+        search.roots.extend(keep_if_foreign(Path::new("/")));
+        search.directories.extend(path.parent().and_then(keep_if_foreign));
+        if (search.roots.len() > 1 || !search.directories.is_empty()) && !self.sandboxed.contains(&tid) {
+            self.sandboxed.insert(0, tid);
+            self.sandboxed.truncate(SANDBOXES_REMEMBERED);
+        }
+        search
+    }
+
+    /// All 64-bit processes have the same vDSO as we do.
+    fn vdso(&mut self, mapping: &Mapping) -> Option<CodeFile> {
+        if mapping.start <= u64::from(u32::MAX) {
+            return None;
+        }
+        if self.vdso.is_none() {
+            let binary = Arc::new(Binary::from_bytes(system::own_vdso()?).ok()?);
+            self.vdso =
+                Some(CodeFile { binary, search: DebugSearch { roots: vec!["/".into()], ..DebugSearch::default() } });
+        }
+        self.vdso.clone()
+    }
+}
+
+const TOO_MANY_FILES: &str = "too many files are open; raise `ulimit -n`";
+
+impl Host for LiveHost {
+    fn open(&mut self, tid: u32, mapping: &Mapping) -> Result<CodeFile, String> {
+        if mapping.is_vdso() {
+            return self.vdso(mapping).ok_or_else(|| "only the 64-bit vDSO can be read".into());
+        }
+        let FileIdentity::Inode { major, minor, inode } = mapping.identity else {
+            return Err("the kernel did not say which file it is".into());
+        };
+        if let Some(known) = self.files.get(&(major, minor, inode))
+            && known.handle.metadata().is_ok_and(|metadata| version(&metadata) == known.version)
+        {
+            return Ok(known.code.clone());
+        }
+        let path = Path::new(OsStr::from_bytes(mapping.path));
+        let file = self.find(tid, mapping, path)?;
+        let handle = file.try_clone().map_err(|_| TOO_MANY_FILES)?;
+        let version = version(&handle.metadata().map_err(|error| error.to_string())?);
+        let binary = Arc::new(Binary::open(file).map_err(|error| error.to_string())?);
+        let code = CodeFile { binary, search: self.debug_search(tid, path) };
+        self.files.insert((major, minor, inode), OpenFile { code: code.clone(), handle, version });
+        Ok(code)
+    }
+
+    fn read_memory(&mut self, tid: u32, address: u64, buffer: &mut [u8]) -> usize {
+        system::read_memory(tid, address, buffer)
+    }
+
+    fn command_line(&mut self, pid: u32) -> Option<CommandLine> {
+        let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|bytes| !bytes.is_empty())?;
+        Some(CommandLine::parse(&bytes[..bytes.len().min(LONGEST_COMMAND)], system::now()))
+    }
+}

@@ -1,0 +1,148 @@
+//! The loop that drains the sources into the resolver, and hands its batches to the store.
+
+use super::live_host::LiveHost;
+use super::store_thread::StoreThread;
+use super::{Ending, SourceChoice, Subject, sources};
+use crate::capture::{Capture, Description, Request, Sink, Target, procfs, system};
+use crate::events::Event;
+use crate::profile::{Metric, Recorded, Run, Unit};
+use crate::resolve::{KernelSymbols, Resolver, Settings};
+use anyhow::Result;
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+/// What a killed recorder can lose, in nanoseconds.
+const FLUSH_INTERVAL: u64 = 500_000_000;
+const ROWS_PER_BATCH: usize = 32_768;
+const IDLE_WAIT: Duration = Duration::from_millis(100);
+
+impl Sink for Resolver<LiveHost> {
+    #[inline]
+    fn event(&mut self, event: &Event) {
+        self.handle(event);
+    }
+}
+
+pub struct Recorder {
+    capture: Capture,
+    resolver: Resolver<LiveHost>,
+    store: StoreThread,
+    flushed_at: u64,
+    is_writing: bool,
+    /// What was left out or changed to make the recording. They are in the file too.
+    pub notes: Vec<String>,
+}
+
+fn describe_run(subject: &Subject, description: &Description) -> Run {
+    Run {
+        key: RandomState::new().hash_one(std::process::id()),
+        command: subject.command.clone(),
+        source: description.source.clone(),
+        host: procfs::kernel_setting("hostname").unwrap_or_default(),
+        kernel: procfs::kernel_setting("osrelease").unwrap_or_default(),
+        started_at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
+        recorded: Recorded { kernel: description.kernel_stacks, switches: description.switches, ..Recorded::default() },
+        cpu_period: description.cpu_period,
+        notes: description.notes.clone(),
+        ..Run::default()
+    }
+}
+
+fn read_kernel_symbols(description: &mut Description) -> KernelSymbols {
+    if !description.kernel_stacks {
+        return KernelSymbols::default();
+    }
+    let symbols = KernelSymbols::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default());
+    if symbols.is_empty() {
+        description.notes.push(
+            "Kernel functions have no names, since /proc/kallsyms hides their addresses; \
+             run wallprof as root, with kernel.kptr_restrict below 2."
+                .into(),
+        );
+    }
+    symbols
+}
+
+impl Recorder {
+    /// Attaches to the subject and writes the start of the file. A launched subject is not released yet.
+    pub fn start(
+        subject: &Subject,
+        choice: SourceChoice,
+        request: &Request,
+        out: impl Write + Send + 'static,
+    ) -> Result<Self> {
+        let (mut capture, mut description) = sources::open(choice, &subject.target, request)?;
+        let kernel_symbols = read_kernel_symbols(&mut description);
+        let unit = |is_time| if is_time { Unit::Nanoseconds } else { Unit::Count };
+        let metrics: Vec<_> = description
+            .metrics
+            .iter()
+            .map(|metric| Metric { name: metric.name.clone(), unit: unit(metric.is_time) })
+            .collect();
+        let origin = system::now();
+        let settings = Settings { origin, metrics: metrics.len(), switches: description.switches, kernel_symbols };
+        let mut resolver = Resolver::new(LiveHost::default(), settings);
+        let store = StoreThread::spawn(out, describe_run(subject, &description), metrics, resolver.take_batch(origin))?;
+        if let Target::Launched(pid) = subject.target {
+            resolver.expect_command(pid, subject.command.clone());
+        }
+        system::prefer_this_thread();
+        capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
+        Ok(Self { capture, resolver, store, flushed_at: origin, is_writing: true, notes: description.notes })
+    }
+
+    /// Records until the subject is over, and closes the file. If the file cannot be written, a launched subject
+    /// still runs to its end.
+    pub fn follow(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
+        let descriptors = self.capture.descriptors();
+        let is_attached = matches!(subject.target, Target::Running(_));
+        while self.is_writing && !subject.is_over() && !(is_attached && self.resolver.live_processes() == 0) {
+            subject.wait(&descriptors, IDLE_WAIT);
+            self.drain();
+        }
+        self.finish(subject)
+    }
+
+    fn drain(&mut self) {
+        let now = self.capture.drain(&mut self.resolver);
+        if now - self.flushed_at >= FLUSH_INTERVAL || self.resolver.pending_rows() >= ROWS_PER_BATCH {
+            self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
+            self.is_writing = self.store.send(self.resolver.take_batch(now), |_| ());
+            self.flushed_at = now;
+        }
+    }
+
+    fn finish(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
+        let end = system::now();
+        self.capture.sources.iter_mut().for_each(|source| source.stop());
+        self.capture.drain(&mut self.resolver);
+        self.capture.sources.iter_mut().for_each(|source| source.finish(end, &mut self.resolver));
+        system::stop_preferring_this_thread();
+        if !self.is_writing && matches!(subject.target, Target::Launched(_)) {
+            eprintln!("wallprof: the recording stopped, since its file cannot be written; the command runs on");
+            subject.wait_until_over();
+        }
+        let ended_by_itself = subject.ended_by_itself();
+        let ending = subject.end();
+        // The usage of a target that we ended lacks its descendants, and has its shutdown in it.
+        let usage = ending.usage.filter(|_| ended_by_itself);
+        let mut notes = Vec::new();
+        if let (Target::Launched(pid), Some(exit)) = (&subject.target, ending.exit) {
+            self.resolver.set_exit(*pid, exit);
+            match self.resolver.live_processes() {
+                _ if !ended_by_itself => notes.push("wallprof ended the command when the recording stopped.".into()),
+                0 => {}
+                count => notes.push(format!("{count} of the command's processes outlived it, and the recording.")),
+            }
+        }
+        self.resolver.finish(end, usage.as_ref());
+        self.store.send(self.resolver.take_batch(end), move |run| {
+            (run.closed, run.exit, run.usage) = (true, ending.exit, usage);
+            run.notes.extend(notes);
+        });
+        // Closing perf events is slow, and the store works meanwhile.
+        drop(self.capture);
+        (ending, self.store.finish())
+    }
+}

@@ -1,0 +1,173 @@
+//! The life of a target: starting it or finding it, passing signals on, and knowing when to stop.
+
+use crate::capture::{Child, LaunchError, Received, Signals, Target, procfs, system};
+use crate::profile::{Exit, Usage};
+use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+/// An interactive target may take Ctrl-C as input, so only two in quick succession end it.
+const DOUBLE_INTERRUPT: Duration = Duration::from_secs(2);
+const TIME_TO_TERMINATE: Duration = Duration::from_secs(2);
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(50);
+
+pub enum Whom {
+    Command(Vec<OsString>),
+    Processes(Vec<u32>),
+}
+
+/// Both are known only for a launched command.
+#[derive(Clone, Copy, Default)]
+pub struct Ending {
+    pub exit: Option<Exit>,
+    pub usage: Option<Usage>,
+}
+
+impl Ending {
+    fn of((status, usage): (i32, libc::rusage)) -> Self {
+        let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        let usage = Usage {
+            user_ns: nanoseconds(usage.ru_utime),
+            system_ns: nanoseconds(usage.ru_stime),
+            voluntary_switches: usage.ru_nvcsw as u64,
+            involuntary_switches: usage.ru_nivcsw as u64,
+            minor_faults: usage.ru_minflt as u64,
+            major_faults: usage.ru_majflt as u64,
+            peak_rss_bytes: usage.ru_maxrss as u64 * 1024,
+        };
+        Self { exit: Some(Exit::from_wait_status(status)), usage: Some(usage) }
+    }
+
+    pub fn shell_status(&self) -> u8 {
+        self.exit.map_or(0, Exit::shell_status)
+    }
+}
+
+pub struct Subject {
+    pub target: Target,
+    /// Empty unless it was launched.
+    pub command: Vec<String>,
+    child: Option<Child>,
+    signals: Signals,
+    duration: Option<Duration>,
+    deadline: Option<Instant>,
+    last_signal: Option<Instant>,
+    last_seen_alive: Instant,
+    must_stop: bool,
+    ending: Option<Ending>,
+}
+
+fn find_processes(ids: &[u32]) -> Result<Vec<u32>> {
+    let find = |&id: &u32| match procfs::process_of(id) {
+        Some(pid) if pid == std::process::id() => bail!("process {id} is wallprof itself; name another"),
+        Some(pid) => Ok(pid),
+        None => bail!("there is no process {id}; check the id with `ps`"),
+    };
+    ids.iter().map(find).collect()
+}
+
+impl Subject {
+    /// A command is forked, and waits for `release`. Call this before any thread starts.
+    pub fn prepare(whom: &Whom, duration: Option<Duration>) -> Result<Self> {
+        let signals = Signals::take_over().context("cannot take over signals; raise `ulimit -n`")?;
+        let (target, child, command) = match whom {
+            Whom::Command(words) => {
+                let child = Child::prepare(words, &signals)?;
+                let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+                (Target::Launched(child.pid), Some(child), command)
+            }
+            Whom::Processes(ids) => (Target::Running(find_processes(ids)?), None, Vec::new()),
+        };
+        // After the fork, so that the target keeps its own limits.
+        system::raise_limit(libc::RLIMIT_NOFILE);
+        system::raise_limit(libc::RLIMIT_MEMLOCK);
+        let (deadline, last_signal, ending, last_seen_alive) = (None, None, None, Instant::now());
+        Ok(Self {
+            target,
+            command,
+            child,
+            signals,
+            duration,
+            deadline,
+            last_signal,
+            last_seen_alive,
+            must_stop: false,
+            ending,
+        })
+    }
+
+    pub fn release(&mut self) -> Result<(), LaunchError> {
+        self.child.as_mut().map_or(Ok(()), Child::release)?;
+        self.deadline = self.duration.and_then(|duration| Instant::now().checked_add(duration));
+        Ok(())
+    }
+
+    /// Sleeps until one of `descriptors` is readable, something happens to the target, or `timeout` has passed.
+    pub fn wait(&self, descriptors: &[RawFd], timeout: Duration) {
+        let left = self.deadline.map_or(timeout, |deadline| deadline.saturating_duration_since(Instant::now()));
+        system::wait_readable(descriptors.iter().copied().chain([self.signals.descriptor()]), timeout.min(left));
+    }
+
+    /// Whether a launched target has ended, the time is up, or the user asked to stop.
+    pub fn is_over(&mut self) -> bool {
+        while let Some(signal) = self.signals.next_request_to_stop() {
+            self.handle(signal);
+        }
+        if let (Some(child), None) = (&mut self.child, self.ending) {
+            self.ending = child.reap(false).map(Ending::of);
+        }
+        self.must_stop || self.ending.is_some() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// For a caller that has no events to tell it when attached processes end.
+    pub fn wait_until_over(&mut self) {
+        while !self.is_over() {
+            if let Target::Running(pids) = &self.target
+                && self.last_seen_alive.elapsed() >= LIVENESS_INTERVAL
+            {
+                if procfs::threads_of(pids).is_empty() {
+                    return;
+                }
+                self.last_seen_alive = Instant::now();
+            }
+            self.wait(&[], if self.child.is_some() { Duration::from_secs(3600) } else { LIVENESS_INTERVAL });
+        }
+    }
+
+    fn handle(&mut self, signal: Received) {
+        let previous = self.last_signal.replace(Instant::now());
+        let insists = previous.is_some_and(|time| !signal.from_terminal || time.elapsed() < DOUBLE_INTERRUPT);
+        match &self.child {
+            Some(child) if !insists => {
+                // A hang-up goes to the session's leader alone, which may be us.
+                if self.ending.is_none() && (!signal.from_terminal || signal.number == libc::SIGHUP) {
+                    system::send_signal(child.pid, signal.number);
+                }
+            }
+            _ => self.must_stop = true,
+        }
+    }
+
+    pub fn ended_by_itself(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// Ends a launched command that is still running, with its descendants. Attached processes run on.
+    pub fn end(&mut self) -> Ending {
+        if let (Some(child), None) = (&mut self.child, self.ending) {
+            let family = procfs::with_descendants(&[child.pid]);
+            for signal in [libc::SIGTERM, libc::SIGCONT] {
+                family.iter().for_each(|&pid| system::send_signal(pid, signal));
+            }
+            let (start, mut alive) = (Instant::now(), family);
+            while !alive.is_empty() && start.elapsed() < TIME_TO_TERMINATE {
+                std::thread::sleep(Duration::from_millis(2));
+                alive.retain(|&pid| !procfs::threads_of(&[pid]).is_empty());
+            }
+            procfs::with_descendants(&alive).into_iter().for_each(|pid| system::send_signal(pid, libc::SIGKILL));
+            self.ending = child.reap(true).map(Ending::of);
+        }
+        self.ending.unwrap_or_default()
+    }
+}

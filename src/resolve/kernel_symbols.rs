@@ -1,0 +1,84 @@
+//! The kernel's function names, from text in the form of /proc/kallsyms.
+
+use std::ops::Range;
+
+/// The table gives no sizes, so a function ends at the next symbol. No real one is longer than this.
+const LONGEST_FUNCTION: u64 = 128 << 10;
+
+#[derive(Default)]
+pub struct KernelSymbols {
+    text: String,
+    /// Each symbol's address, and its line in `text` from the type letter on. Sorted by address.
+    symbols: Vec<(u64, Range<u32>)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct KernelFunction<'a> {
+    pub start: u64,
+    pub name: &'a str,
+    /// In brackets; `None` for the kernel itself.
+    pub module: Option<&'a str>,
+}
+
+impl KernelSymbols {
+    /// Under `kptr_restrict` every address is zero, and the table comes out empty.
+    pub fn parse(text: String) -> Self {
+        let mut symbols = Vec::new();
+        let mut offset = 0;
+        for line in text.split_inclusive('\n') {
+            if let Some((address, rest)) = line.split_once(' ')
+                && let Ok(address @ 1..) = u64::from_str_radix(address, 16)
+            {
+                symbols.push((address, (offset + line.len() - rest.len()) as u32..(offset + line.len()) as u32));
+            }
+            offset += line.len();
+        }
+        symbols.sort_by_key(|symbol| symbol.0);
+        Self { text, symbols }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.symbols.is_empty()
+    }
+
+    pub fn find(&self, address: u64) -> Option<KernelFunction<'_>> {
+        let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.0 <= address)];
+        let start = before.last()?.0;
+        let aliases = before.iter().rev().take_while(|symbol| symbol.0 == start);
+        let functions = aliases.filter_map(|(_, line)| {
+            let mut fields = self.text.get(line.start as usize..line.end as usize)?.split_ascii_whitespace();
+            let (kind, name) = (fields.next()?, fields.next()?);
+            let is_function = matches!(kind, "t" | "T" | "w" | "W") && !matches!(name, "_etext" | "_einittext");
+            // Clones such as `name.isra.0`, and the padding before a function, count as the function.
+            let name = name.strip_prefix("__pfx_").unwrap_or(name).split('.').next().filter(|name| !name.is_empty())?;
+            is_function.then(|| KernelFunction { start, name, module: fields.next() })
+        });
+        let is_section_mark = |name: &str| name.ends_with("_text_start") || matches!(name, "_text" | "_stext");
+        functions.min_by_key(|function| is_section_mark(function.name)).filter(|_| address - start < LONGEST_FUNCTION)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TABLE: &str = "ffffffff81000000 T _stext\nffffffff81000000 T startup_64\nffffffff81000100 t copy.isra.0\n\
+        ffffffff81000200 T _etext\nffffffff82000000 D jiffies\nffffffffc0001000 t wp512_update\t[wp512]\n";
+
+    #[test]
+    fn names_only_addresses_inside_functions() {
+        let symbols = KernelSymbols::parse(TABLE.into());
+        let name = |address| symbols.find(address).map(|function| (function.name, function.module));
+        assert_eq!(name(0xffffffff81000010), Some(("startup_64", None)));
+        assert_eq!(name(0xffffffff810001ff), Some(("copy", None)));
+        assert_eq!(name(0xffffffffc0001010), Some(("wp512_update", Some("[wp512]"))));
+        for outside in [0x1000, 0xffffffff81000200, 0xffffffff82000008, 0xffffffffc0801000] {
+            assert_eq!(name(outside), None);
+        }
+    }
+
+    #[test]
+    fn hidden_addresses_give_no_names() {
+        assert!(KernelSymbols::parse("0000000000000000 T startup_64\n".into()).is_empty());
+    }
+}

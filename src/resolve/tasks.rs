@@ -1,0 +1,272 @@
+//! Follows processes and threads through fork, exec and exit.
+
+use super::Host;
+use super::cut_stacks::OuterFrames;
+use super::output::Output;
+use super::schedule::{Schedule, State};
+use super::space::{AddressSpace, Region};
+use super::stacks::LastStack;
+use crate::events::Mapping;
+use crate::profile::{Exit, Process, ProcessId, Thread, ThreadId, WaitReason};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A forked child that does less than this before `exec` was only getting ready for it.
+const PREPARATION_CPU: u64 = 20_000_000;
+const PREPARATION_BLOCKED: u64 = 100_000_000;
+/// A dying thread has events after its exit record.
+const KEEP_AFTER_EXIT: u64 = 2_000_000_000;
+
+pub struct LiveThread {
+    pub id: ThreadId,
+    pub tid: u32,
+    pub pid: u32,
+    pub schedule: Schedule,
+    pub last_stack: LastStack,
+    pub outer_frames: OuterFrames,
+    record: Thread,
+}
+
+pub struct LiveProcess {
+    id: ProcessId,
+    pub space: AddressSpace,
+    /// `exec` has dropped the old program, and the new one has not been seen to run.
+    pub loading: bool,
+    live_threads: FxHashSet<u32>,
+    /// It is a program of its own, and not a copy of its parent.
+    is_program: bool,
+    command_wanted: bool,
+    command_read_at: u64,
+    record: Process,
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    switches: bool,
+    processes: FxHashMap<u32, LiveProcess>,
+    threads: FxHashMap<u32, LiveThread>,
+    expected_commands: FxHashMap<u32, Vec<String>>,
+    process_count: usize,
+    thread_count: usize,
+    /// Every change, in order, so that the last entry for an id is its state.
+    changed_processes: Vec<(ProcessId, Process)>,
+    changed_threads: Vec<(ThreadId, Thread)>,
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn log_change<I: PartialEq, T>(log: &mut Vec<(I, T)>, id: I, state: T) {
+    log.pop_if(|(last, _)| *last == id);
+    log.push((id, state));
+}
+
+impl Tasks {
+    pub fn new(switches: bool) -> Self {
+        Self { switches, ..Self::default() }
+    }
+
+    /// Makes entries for a task that was never announced, so that no event is dropped.
+    #[inline]
+    pub fn get(&mut self, pid: u32, tid: u32, time: u64) -> (&mut LiveThread, &mut LiveProcess) {
+        if self.threads.get(&tid).is_none_or(|thread| thread.pid != pid) || !self.processes.contains_key(&pid) {
+            self.add_thread(pid, tid, None, State::Unknown, time);
+        }
+        self.threads.get_mut(&tid).zip(self.processes.get_mut(&pid)).expect("both were just added")
+    }
+
+    fn add_process(&mut self, record: Process, space: AddressSpace) {
+        let id = ProcessId::from(self.process_count);
+        self.process_count += 1;
+        self.changed_processes.push((id, record.clone()));
+        let process = LiveProcess {
+            id,
+            space,
+            loading: false,
+            live_threads: FxHashSet::default(),
+            is_program: false,
+            command_wanted: false,
+            command_read_at: 0,
+            record,
+        };
+        self.processes.insert(process.record.pid, process);
+    }
+
+    fn add_thread(&mut self, pid: u32, tid: u32, name: Option<String>, state: State, time: u64) {
+        if !self.processes.contains_key(&pid) {
+            let name = name.clone().unwrap_or_else(|| if pid == 0 { "swapper".into() } else { format!("pid {pid}") });
+            self.add_process(Process { pid, name, start: time, ..Process::default() }, AddressSpace::default());
+        }
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        process.live_threads.insert(tid);
+        let id = ThreadId::from(self.thread_count);
+        self.thread_count += 1;
+        let name = name.unwrap_or_else(|| process.record.name.clone());
+        let record = Thread { process: process.id, tid, name, start: time, end: None };
+        self.changed_threads.push((id, record.clone()));
+        let schedule = Schedule::new(id, if self.switches { state } else { State::Untracked }, time);
+        let (last_stack, outer_frames) = Default::default();
+        self.threads.insert(tid, LiveThread { id, tid, pid, schedule, last_stack, outer_frames, record });
+    }
+
+    fn change_process(&mut self, pid: u32, change: impl FnOnce(&mut LiveProcess)) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            change(process);
+            log_change(&mut self.changed_processes, process.id, process.record.clone());
+        }
+    }
+
+    fn change_thread(&mut self, tid: u32, change: impl FnOnce(&mut LiveThread)) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            change(thread);
+            log_change(&mut self.changed_threads, thread.id, thread.record.clone());
+        }
+    }
+
+    /// Parents must be found before their children, and a main thread before the others.
+    pub fn found(&mut self, pid: u32, tid: u32, parent_pid: u32, name: &[u8], time: u64) {
+        let (is_new, parent) = (!self.processes.contains_key(&pid), self.processes.get(&parent_pid).map(|p| p.id));
+        self.add_thread(pid, tid, Some(text(name)), State::Unknown, time);
+        if is_new {
+            self.change_process(pid, |process| {
+                (process.is_program, process.command_wanted, process.record.parent) = (true, true, parent);
+            });
+        }
+    }
+
+    pub fn fork(&mut self, pid: u32, tid: u32, parent_pid: u32, parent_tid: u32, time: u64, output: &mut Output) {
+        // An earlier holder of this id may have ended unseen.
+        self.exit(tid, time, output);
+        let name = self.threads.get(&parent_tid).map(|parent| parent.record.name.clone());
+        if pid != parent_pid {
+            let parent = self.processes.get(&parent_pid);
+            let inherited = parent.map(|parent| parent.record.clone()).unwrap_or_default();
+            let record = Process { pid, parent: parent.map(|p| p.id), start: time, end: None, exit: None, ..inherited };
+            self.add_process(record, parent.map(|parent| parent.space.clone()).unwrap_or_default());
+        }
+        self.add_thread(pid, tid, name, State::Off { reason: WaitReason::Starting, switches: 0 }, time);
+    }
+
+    pub fn exec(&mut self, pid: u32, name: &[u8], time: u64, cpu: u32, output: &mut Output) {
+        let (thread, process) = self.get(pid, pid, time);
+        thread.schedule.seen_running(cpu);
+        thread.schedule.checkpoint(time, output);
+        let worked = thread.schedule.cpu_time > PREPARATION_CPU || thread.schedule.blocked_time > PREPARATION_BLOCKED;
+        if process.is_program || worked || thread.record.end.is_some() || process.live_threads.len() > 1 {
+            let (parent, tids) = (Some(process.id), Vec::from_iter(process.live_threads.iter().copied()));
+            tids.into_iter().for_each(|tid| self.exit(tid, time, output));
+            self.change_process(pid, |old| (old.record.replaced, old.record.end) = (true, Some(time)));
+            self.add_process(Process { pid, parent, start: time, ..Process::default() }, AddressSpace::default());
+            self.add_thread(pid, pid, None, State::Running { cpu }, time);
+        }
+        let expected = self.expected_commands.remove(&pid);
+        self.change_thread(pid, |thread| thread.record.name = text(name));
+        self.change_process(pid, |process| {
+            process.space.clear();
+            (process.is_program, process.loading, process.command_wanted) = (true, true, expected.is_none());
+            process.record.name = text(name);
+            process.record.command = expected.unwrap_or_default();
+            process.record.executable.clear();
+        });
+    }
+
+    pub fn rename(&mut self, pid: u32, tid: u32, name: &[u8], time: u64) {
+        self.get(pid, tid, time);
+        self.change_thread(tid, |thread| thread.record.name = text(name));
+        if pid == tid {
+            self.change_process(pid, |process| process.record.name = text(name));
+        }
+    }
+
+    pub fn exit(&mut self, tid: u32, time: u64, output: &mut Output) {
+        let Some(pid) = self.threads.get(&tid).filter(|thread| thread.record.end.is_none()).map(|t| t.pid) else {
+            return;
+        };
+        self.change_thread(tid, |thread| {
+            thread.schedule.close(time, output);
+            thread.record.end = Some(time);
+        });
+        if self.processes.get_mut(&pid).is_some_and(|p| p.live_threads.remove(&tid) && p.live_threads.is_empty()) {
+            self.change_process(pid, |process| process.record.end = Some(time));
+        }
+    }
+
+    pub fn map(&mut self, pid: u32, tid: u32, mapping: &Mapping, region: Region, time: u64) {
+        let (_, process) = self.get(pid, tid, time);
+        process.space.insert(region);
+        if process.record.executable.is_empty() && mapping.has_file() {
+            self.change_process(pid, |LiveProcess { record, .. }| {
+                record.executable = text(mapping.path);
+                // The name of every program that was started through /proc/self/exe.
+                if record.name == "exe" {
+                    record.name = record.executable.rsplit('/').next().unwrap_or_default().to_owned();
+                }
+            });
+        }
+    }
+
+    pub fn expect_command(&mut self, pid: u32, command: Vec<String>) {
+        self.expected_commands.insert(pid, command);
+    }
+
+    pub fn read_command(&mut self, pid: u32, host: &mut impl Host) {
+        if self.processes.get(&pid).is_some_and(|process| process.command_wanted)
+            && let Some(command) = host.command_line(pid)
+        {
+            self.change_process(pid, |process| {
+                (process.command_wanted, process.command_read_at) = (false, command.read_at);
+                process.record.command = command.words;
+            });
+        }
+    }
+
+    pub fn distrust_command_read_after(&mut self, pid: u32, exec_time: u64) {
+        if self.processes.get(&pid).is_some_and(|process| process.command_read_at > exec_time) {
+            self.change_process(pid, |process| process.record.command.clear());
+        }
+    }
+
+    pub fn set_exit(&mut self, pid: u32, exit: Exit) {
+        self.change_process(pid, |process| process.record.exit = Some(exit));
+    }
+
+    pub fn only_thread(&self) -> Option<ThreadId> {
+        (self.thread_count == 1).then_some(ThreadId(0))
+    }
+
+    /// A thread to own costs that belong to no real one.
+    pub fn placeholder(&mut self, name: &str, time: u64) -> ThreadId {
+        let known = self.changed_threads.iter().find(|(_, thread)| thread.tid == 0 && thread.name == name);
+        if let Some(&(id, _)) = known {
+            return id;
+        }
+        let (process, id) = (ProcessId::from(self.process_count), ThreadId::from(self.thread_count));
+        self.process_count += 1;
+        self.thread_count += 1;
+        let (name, start, end) = (name.to_owned(), time, Some(time));
+        let record = Process { name: name.clone(), start, end, placeholder: true, ..Process::default() };
+        self.changed_processes.push((process, record));
+        self.changed_threads.push((id, Thread { process, tid: 0, name, start, end }));
+        id
+    }
+
+    pub fn live_processes(&self) -> usize {
+        self.processes.values().filter(|process| process.record.end.is_none()).count()
+    }
+
+    pub fn checkpoint(&mut self, time: u64, output: &mut Output) {
+        let is_recent = |end: Option<u64>| end.is_none_or(|end| time.saturating_sub(end) < KEEP_AFTER_EXIT);
+        self.processes.retain(|_, process| is_recent(process.record.end));
+        self.threads.retain(|_, thread| is_recent(thread.record.end));
+        self.threads.values_mut().for_each(|thread| thread.schedule.checkpoint(time, output));
+    }
+
+    pub fn close_all(&mut self, time: u64, output: &mut Output) {
+        self.threads.values_mut().for_each(|thread| thread.schedule.close(time, output));
+    }
+
+    #[allow(clippy::type_complexity)]
+    pub fn take_changed(&mut self) -> (Vec<(ProcessId, Process)>, Vec<(ThreadId, Thread)>) {
+        (std::mem::take(&mut self.changed_processes), std::mem::take(&mut self.changed_threads))
+    }
+}
