@@ -13,13 +13,15 @@ use serde::de::DeserializeOwned;
 use std::hash::Hash;
 use std::sync::Arc;
 
-/// The most ids that damage may have taken from one table, which bounds what a hostile id can allocate.
-const MAX_MISSING_IDS: usize = 1 << 22;
+/// The most ids that damage may have taken from a file, which bounds what hostile ids can allocate.
+const MAX_MISSING_IDS: usize = 1 << 24;
 
 /// What one segment's ids stand for in the catalog.
 #[derive(Default)]
 pub struct CatalogIds {
     run: Option<RunId>,
+    /// The run of the writer's previous segment, which stands in if this one's first chunk is damaged.
+    earlier_run: Option<RunId>,
     threads: FxHashMap<u32, ThreadId>,
     metrics: FxHashMap<u32, MetricId>,
     modules: FxHashMap<u32, ModuleId>,
@@ -32,6 +34,10 @@ pub struct CatalogIds {
 }
 
 impl CatalogIds {
+    pub fn for_next_segment(&self) -> Self {
+        Self { earlier_run: self.run, ..Self::default() }
+    }
+
     #[inline]
     pub fn thread(&self, id: u64) -> Result<ThreadId, Malformed> {
         self.threads.get(&(id as u32)).copied().or(self.damaged.map(|owner| owner.0)).ok_or(Malformed)
@@ -68,10 +74,10 @@ pub struct CatalogBuilder {
     metrics: FxHashMap<Metric, MetricId>,
     modules: FxHashMap<Module, ModuleId>,
     texts: FxHashMap<Arc<str>, TextId>,
-    /// The innermost function tells apart two files that have the same path and no build id.
-    frames: FxHashMap<(ModuleId, u64, Symbol), FrameId>,
+    frames: FxHashMap<Frame, FrameId>,
     stacks: StackInterner,
     table: TableReader,
+    missing_ids: usize,
 }
 
 fn intern<K: Hash + Eq, V, I: Copy + From<usize>>(
@@ -91,17 +97,11 @@ fn entries<T: DeserializeOwned>(payload: &[u8]) -> Result<Vec<Entry<T>>, Malform
 }
 
 /// Makes `first_id` the next id of `table`.
-fn skip_to<T: Copy>(table: &mut Vec<T>, first_id: u64, missing: T) -> Result<(), Malformed> {
-    let len = (first_id as usize).checked_sub(1).ok_or(Malformed)?;
-    if len < table.len() || len - table.len() > MAX_MISSING_IDS {
-        return Err(Malformed);
-    }
-    table.resize(len, missing);
+fn skip_to<T: Copy>(table: &mut Vec<T>, first_id: u64, missing: T, skipped: &mut usize) -> Result<(), Malformed> {
+    let count = (first_id as usize).checked_sub(table.len() + 1).ok_or(Malformed)?;
+    *skipped = skipped.checked_add(count).filter(|&total| total <= MAX_MISSING_IDS).ok_or(Malformed)?;
+    table.resize(table.len() + count, missing);
     Ok(())
-}
-
-fn frame_key(frame: &Frame) -> Result<(ModuleId, u64, Symbol), Malformed> {
-    Ok((frame.module, frame.address, frame.symbols.last().ok_or(Malformed)?.clone()))
 }
 
 impl CatalogBuilder {
@@ -115,9 +115,10 @@ impl CatalogBuilder {
             metrics: FxHashMap::default(),
             modules: catalog.modules.iter().cloned().zip((0..).map(ModuleId)).collect(),
             texts: catalog.texts.iter().cloned().zip((0..).map(TextId)).collect(),
-            frames: catalog.frames.iter().flat_map(frame_key).zip((0..).map(FrameId)).collect(),
+            frames: catalog.frames.iter().cloned().zip((0..).map(FrameId)).collect(),
             stacks: StackInterner::default(),
             table: TableReader::default(),
+            missing_ids: 0,
             catalog,
         }
     }
@@ -146,7 +147,7 @@ impl CatalogBuilder {
     fn add_run(&mut self, ids: &mut CatalogIds, run: Run) {
         // A segment whose first chunk is damaged has a nameless run by now, which this one fills in.
         let id = *self.runs.entry(run.key).or_insert_with(|| {
-            ids.run.unwrap_or_else(|| {
+            ids.run.filter(|&run| Some(run) != ids.earlier_run).unwrap_or_else(|| {
                 self.catalog.runs.push(Run::default());
                 RunId::from(self.catalog.runs.len() - 1)
             })
@@ -156,6 +157,7 @@ impl CatalogBuilder {
     }
 
     fn run_of(&mut self, ids: &mut CatalogIds) -> RunId {
+        ids.run = ids.run.or(ids.earlier_run);
         *ids.run.get_or_insert_with(|| {
             self.catalog.runs.push(Run::default());
             RunId::from(self.catalog.runs.len() - 1)
@@ -186,12 +188,20 @@ impl CatalogBuilder {
     fn add_table(&mut self, ids: &mut CatalogIds, kind: u32, mut payload: &[u8]) -> Result<(), Malformed> {
         let first_id = take_varint(&mut payload)?;
         let tail = self.table.load(payload)?;
+        let skipped = &mut self.missing_ids;
         match kind {
-            kind::STRINGS => skip_to(&mut ids.texts, first_id, DAMAGED_TEXT).and_then(|()| self.add_strings(ids, tail)),
-            kind::FRAMES => {
-                skip_to(&mut ids.frames, first_id, Marker::Damaged.frame()).and_then(|()| self.add_frames(ids, tail))
+            kind::STRINGS => {
+                skip_to(&mut ids.texts, first_id, DAMAGED_TEXT, skipped)?;
+                self.add_strings(ids, tail)
             }
-            _ => skip_to(&mut ids.stacks, first_id, Marker::Damaged.stack()).and_then(|()| self.add_stacks(ids)),
+            kind::FRAMES => {
+                skip_to(&mut ids.frames, first_id, Marker::Damaged.frame(), skipped)?;
+                self.add_frames(ids, tail)
+            }
+            _ => {
+                skip_to(&mut ids.stacks, first_id, Marker::Damaged.stack(), skipped)?;
+                self.add_stacks(ids)
+            }
         }
     }
 
@@ -207,6 +217,9 @@ impl CatalogBuilder {
     fn add_frames(&mut self, ids: &mut CatalogIds, mut tail: &[u8]) -> Result<(), Malformed> {
         for row in 0..self.table.rows() {
             let [module, address, offset, symbol_count] = self.table.cells(row);
+            if symbol_count == 0 {
+                return Err(Malformed);
+            }
             let mut symbols = Vec::new();
             for _ in 0..symbol_count {
                 let function = self.catalog[ids.text(take_varint(&mut tail)?)].clone();
@@ -215,7 +228,7 @@ impl CatalogBuilder {
             }
             let module = ids.modules.get(&(module as u32)).copied().unwrap_or(Marker::Damaged.module());
             let frame = Frame { module, address, function_start: address.wrapping_sub(offset), symbols };
-            ids.frames.push(intern(&mut self.frames, &mut self.catalog.frames, frame_key(&frame)?, |_| frame));
+            ids.frames.push(intern(&mut self.frames, &mut self.catalog.frames, frame, Frame::clone));
         }
         Ok(())
     }

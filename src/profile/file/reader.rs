@@ -125,11 +125,11 @@ impl Profile {
             return Err(FileError::NotARecording);
         }
         let mut builder = CatalogBuilder::new();
-        profile.scan(&mut builder, &mut buffer)?;
+        let may_lack_definitions = profile.scan(&mut builder, &mut buffer)?;
         if !builder.has_run() {
             return Err(FileError::NothingReadable);
         }
-        if profile.damaged_bytes > 0 {
+        if may_lack_definitions {
             let owner = builder.add_damaged_owner();
             profile.segments.iter_mut().for_each(|ids| ids.damaged = Some(owner));
         }
@@ -137,28 +137,30 @@ impl Profile {
         Ok(profile)
     }
 
-    fn scan(&mut self, builder: &mut CatalogBuilder, buffer: &mut Vec<u8>) -> Result<(), FileError> {
+    /// Returns whether any chunk follows damage.
+    fn scan(&mut self, builder: &mut CatalogBuilder, buffer: &mut Vec<u8>) -> Result<bool, FileError> {
         let mut unpacker = Unpacker::new()?;
-        let mut segment_tag = None;
+        let (mut last_tag, mut after_header, mut after_damage) = (None, false, false);
         let mut offset = 0;
         while offset < self.bytes {
-            self.storage.read_at(offset, HEADER_LEN.min((self.bytes - offset) as usize), buffer)?;
-            if let Some(version) = buffer.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk) {
-                match u32::from_le_bytes(*version) {
-                    version if version > FORMAT_VERSION => return Err(FileError::Newer(version)),
-                    _ => (offset, segment_tag) = (offset + SEGMENT_HEADER_LEN as u64, None),
-                }
+            let next_tag = last_tag.map(|tag: u32| tag.wrapping_add(1));
+            if self.has_segment_header(offset, next_tag, buffer)? {
+                (offset, after_header) = (offset + SEGMENT_HEADER_LEN as u64, true);
                 continue;
             }
             let Some(header) = self.read_intact_chunk(offset, buffer)? else {
-                let next = self.find_chunk(offset + 1, buffer)?;
+                let next = self.find_magic(offset + 1, buffer)?;
                 self.damaged_bytes += next - offset;
                 offset = next;
                 continue;
             };
-            if segment_tag.replace(header.segment_tag) != Some(header.segment_tag) {
-                self.segments.push(CatalogIds::default());
+            after_damage = self.damaged_bytes > 0;
+            let tag = Some(header.segment_tag);
+            if std::mem::take(&mut after_header) || tag != last_tag {
+                let previous = self.segments.last().filter(|_| tag == next_tag);
+                self.segments.push(previous.map(CatalogIds::for_next_segment).unwrap_or_default());
             }
+            last_tag = tag;
             let segment = self.segments.len() - 1;
             self.unknown_chunks += u64::from(!kind::is_known(header.kind));
             if header.kind >= kind::FIRST_ROWS {
@@ -170,11 +172,31 @@ impl Profile {
             }
             offset += (HEADER_LEN + header.stored_len) as u64;
         }
-        Ok(())
+        Ok(after_damage)
     }
 
-    /// `buffer` holds the header's bytes on entry, and the stored payload on success.
+    /// A header has no checksum. A later one is believed to be newer only if another writer's chunk follows it.
+    fn has_segment_header(&self, offset: u64, next_tag: Option<u32>, buffer: &mut Vec<u8>) -> Result<bool, FileError> {
+        self.read_up_to(offset, SEGMENT_HEADER_LEN, buffer)?;
+        let Some(&version) = buffer.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk) else { return Ok(false) };
+        match u32::from_le_bytes(version) {
+            0 => Ok(false),
+            1..=FORMAT_VERSION => Ok(true),
+            newer if offset == 0 => Err(FileError::Newer(newer)),
+            newer => match self.read_intact_chunk(offset + SEGMENT_HEADER_LEN as u64, buffer)? {
+                Some(chunk) if Some(chunk.segment_tag) != next_tag => Err(FileError::Newer(newer)),
+                _ => Ok(false),
+            },
+        }
+    }
+
+    fn read_up_to(&self, offset: u64, len: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.storage.read_at(offset, (self.bytes - offset).min(len as u64) as usize, buffer)
+    }
+
+    /// On success, `buffer` holds the stored payload.
     fn read_intact_chunk(&self, offset: u64, buffer: &mut Vec<u8>) -> io::Result<Option<Header>> {
+        self.read_up_to(offset, HEADER_LEN, buffer)?;
         let header = buffer.first_chunk().and_then(Header::parse);
         let start = offset + HEADER_LEN as u64;
         let Some(header) = header.filter(|header| start + header.stored_len as u64 <= self.bytes) else {
@@ -184,14 +206,15 @@ impl Profile {
         Ok(header.matches(buffer).then_some(header))
     }
 
-    /// The next offset that looks like the start of a chunk, or the end of the file.
-    fn find_chunk(&self, mut offset: u64, buffer: &mut Vec<u8>) -> io::Result<u64> {
-        while offset + HEADER_LEN as u64 <= self.bytes {
-            self.storage.read_at(offset, (self.bytes - offset).min(4096) as usize, buffer)?;
-            if let Some(position) = buffer.windows(CHUNK_MAGIC.len()).position(|window| window == CHUNK_MAGIC) {
+    /// The next offset that looks like the start of a segment or a chunk, or the end of the file.
+    fn find_magic(&self, mut offset: u64, buffer: &mut Vec<u8>) -> io::Result<u64> {
+        while offset + SEGMENT_HEADER_LEN as u64 <= self.bytes {
+            self.read_up_to(offset, 4096, buffer)?;
+            let is_start = |window: &[u8]| window == MAGIC || window.starts_with(CHUNK_MAGIC);
+            if let Some(position) = buffer.windows(MAGIC.len()).position(is_start) {
                 return Ok(offset + position as u64);
             }
-            offset += (buffer.len() - CHUNK_MAGIC.len() + 1) as u64;
+            offset += (buffer.len() - MAGIC.len() + 1) as u64;
         }
         Ok(self.bytes)
     }

@@ -15,8 +15,8 @@ pub struct Entry<T> {
     pub value: T,
 }
 
-/// Keeps a JSON chunk small even when every process has a long command line.
-const ENTRIES_PER_CHUNK: usize = 256;
+/// A JSON chunk ends with the entry that takes it past this size.
+const JSON_CHUNK_LEN: usize = 256 << 10;
 
 /// Numbers things from 1, in the order that they are first seen.
 #[derive(Default)]
@@ -114,6 +114,7 @@ impl SegmentIds<'_> {
 
     pub fn redefine_process(&mut self, id: ProcessId) {
         self.process(id);
+        self.catalog[id].parent.into_iter().for_each(|parent| self.process(parent));
         self.state.processes.undefined.push(id.index());
     }
 
@@ -232,11 +233,18 @@ fn table_chunks<T>(
 }
 
 fn json_chunks<T: Serialize>(kind: u32, table: &[T], seen: &mut Seen) -> Vec<(u32, Vec<u8>)> {
-    let chunk = |indexes: &[usize]| {
-        let entries: Vec<_> = indexes.iter().map(|&index| Entry { id: index as u32, value: &table[index] }).collect();
-        (kind, to_json(&entries))
-    };
-    seen.take_undefined().chunks(ENTRIES_PER_CHUNK).map(chunk).collect()
+    let mut chunks = Vec::new();
+    let mut indexes = seen.take_undefined().into_iter().peekable();
+    while indexes.peek().is_some() {
+        let mut payload = Vec::new();
+        while let Some(index) = indexes.next_if(|_| payload.len() < JSON_CHUNK_LEN) {
+            payload.push(if payload.is_empty() { b'[' } else { b',' });
+            payload.extend(to_json(&Entry { id: index as u32, value: &table[index] }));
+        }
+        payload.push(b']');
+        chunks.push((kind, payload));
+    }
+    chunks
 }
 
 pub fn to_json(value: &impl Serialize) -> Vec<u8> {
