@@ -7,6 +7,7 @@
 mod launch;
 mod merge;
 pub mod perf;
+pub mod permissions;
 pub mod procfs;
 mod request;
 mod signals;

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
+mod doctor;
 mod record;
 mod target;
 
@@ -20,12 +21,15 @@ struct Cli {
 enum Command {
     /// Record a command or running processes, and print a summary
     Record(record::Args),
+    /// Say what this machine allows, and how to allow more
+    Doctor(doctor::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Record(args) => record::run(args),
+            Self::Doctor(args) => doctor::run(args),
         }
     }
 }

@@ -3,7 +3,7 @@
 mod attach;
 mod buffers;
 mod counters;
-mod event;
+pub(super) mod event;
 pub mod event_names;
 mod refusal;
 mod ring;
