@@ -16,3 +16,5 @@ mod views;
 
 #[doc(hidden)]
 pub use cli::main;
+#[doc(hidden)]
+pub use profile::synthetic::write_synthetic_recording;

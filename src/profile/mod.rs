@@ -9,6 +9,7 @@ mod file;
 mod ids;
 mod rows;
 mod stacks;
+pub mod synthetic;
 mod tasks;
 
 pub use catalog::*;

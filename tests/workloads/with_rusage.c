@@ -12,11 +12,14 @@ int main(int argc, char **argv) {
     int status;
     struct rusage child, self;
     if (argc < 2) return 2;
+    double start = now();
     if (!fork()) execvp(argv[1], argv + 1), _exit(127);
     if (wait3(&status, 0, &child) < 0 || getrusage(RUSAGE_SELF, &self)) return 2;
+    double wall = now() - start;
     FILE *out = fopen("rusage.json", "w");
     if (!out) return 2;
-    fprintf(out, "{\"cpu\": %ld, \"faults\": %ld, \"switches\": %ld}\n", cpu_ns(&child) + cpu_ns(&self),
+    fprintf(out, "{\"wall\": %.0f, \"peak_rss\": %ld, ", wall * 1e9, child.ru_maxrss * 1024);
+    fprintf(out, "\"cpu\": %ld, \"faults\": %ld, \"switches\": %ld}\n", cpu_ns(&child) + cpu_ns(&self),
             child.ru_minflt + child.ru_majflt + self.ru_minflt + self.ru_majflt,
             child.ru_nvcsw + child.ru_nivcsw + self.ru_nvcsw + self.ru_nivcsw);
     return fclose(out) || status;
