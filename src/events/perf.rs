@@ -8,6 +8,8 @@ use perf_event_open_sys::bindings as sys;
 pub const HEADER_LEN: usize = 8;
 /// Entries of a call chain from here up say whose frames follow.
 const FIRST_CONTEXT_MARK: u64 = sys::PERF_CONTEXT_MAX;
+/// What follows this mark is a cookie for a later record, and no address.
+const USER_FRAMES_DEFERRED: u64 = -640i64 as u64;
 
 /// The parts of a `perf_event_attr` that decide what its records hold.
 #[derive(Clone, Copy, Debug, Default)]
@@ -173,9 +175,12 @@ impl Decoder {
         self.user.clear();
         for entry in chain.iter().copied().map(u64::from_le_bytes) {
             match entry {
+                USER_FRAMES_DEFERRED => break,
                 FIRST_CONTEXT_MARK.. => {
                     in_kernel = matches!(entry, sys::PERF_CONTEXT_KERNEL | sys::PERF_CONTEXT_GUEST_KERNEL)
                 }
+                // A zero return address ends a chain of frame pointers.
+                0 if !self.user.is_empty() => break,
                 _ if in_kernel => self.kernel.push(entry),
                 _ => self.user.push(entry),
             }

@@ -1,0 +1,149 @@
+//! Finds the files that a recording mapped. A file is used only on evidence that it is the same one.
+
+use super::features::{BuildId, Features};
+use crate::binary::{Binary, DebugSearch};
+use crate::events::{FileIdentity, Mapping};
+use crate::resolve::{CodeFile, Host};
+use rustc_hash::FxHashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Evidence {
+    BuildId(BuildId),
+    Inode { device: u64, inode: u64 },
+    SameKernel,
+    None,
+}
+
+pub struct RecordedHost {
+    features: Features,
+    /// `None` if the file does not say, as an unfinished one does not.
+    is_this_host: Option<bool>,
+    is_this_kernel: bool,
+    written_at: Option<SystemTime>,
+    files: FxHashMap<(Box<[u8]>, Evidence), Result<CodeFile, String>>,
+}
+
+impl RecordedHost {
+    pub fn new(features: Features, is_this_kernel: bool, written_at: Option<SystemTime>) -> Self {
+        let name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let is_this_host = (!features.host.is_empty()).then(|| features.host == name.trim_end());
+        Self { features, is_this_host, is_this_kernel, written_at, files: FxHashMap::default() }
+    }
+
+    fn evidence(&self, mapping: &Mapping) -> Evidence {
+        let is_vdso32 = mapping.is_vdso() && mapping.start >> 32 == 0 && self.features.is_x86_64();
+        let build_id = match mapping.identity {
+            FileIdentity::BuildId(id) => BuildId::new(id),
+            _ => self.features.build_id(if is_vdso32 { b"[vdso32]" } else { mapping.path }),
+        };
+        match (build_id, mapping.identity) {
+            (Some(id), _) => Evidence::BuildId(id),
+            _ if mapping.is_vdso() && !is_vdso32 && self.is_this_kernel => Evidence::SameKernel,
+            (_, FileIdentity::Inode { major, minor, inode: inode @ 1.. }) if self.is_this_host != Some(false) => {
+                Evidence::Inode { device: libc::makedev(major, minor), inode }
+            }
+            _ => Evidence::None,
+        }
+    }
+
+    fn find(&self, mapping: &Mapping, evidence: Evidence) -> Result<CodeFile, String> {
+        let path = Path::new(OsStr::from_bytes(mapping.path));
+        let mut directories = Vec::new();
+        let binary = match evidence {
+            Evidence::BuildId(id) => {
+                let has_id = |binary: &Binary| binary.build_id().and_then(BuildId::new) == Some(id);
+                let local = match mapping.is_vdso() {
+                    true if self.is_this_kernel => own_vdso(),
+                    true => Err("it is not from the running kernel".into()),
+                    false => open(path).map(|(binary, _)| binary),
+                };
+                let local = local.and_then(|binary| has_id(&binary).then_some(binary).ok_or(OTHER_BUILD.into()));
+                directories.extend(cache_entries(id));
+                local.or_else(|cause| {
+                    // Old versions of perf kept the file itself where newer ones keep a folder.
+                    let cached =
+                        directories.iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry.clone()]);
+                    let found = cached.filter_map(|path| open(&path).ok()).map(|(binary, _)| binary).find(has_id);
+                    found.ok_or(format!("{cause}, and ~/.debug has no copy; `perf archive` packs the recorded files"))
+                })?
+            }
+            Evidence::Inode { device, inode } => {
+                let (binary, metadata) = open(path)?;
+                // Layered file systems show other devices than the kernel recorded, so the host's name can stand in.
+                let is_same_disk = metadata.dev() == device || self.is_this_host == Some(true);
+                let is_same = is_same_disk && metadata.ino() == inode && !self.changed_since_recording(&metadata);
+                is_same.then_some(binary).ok_or(NOT_THE_SAME)?
+            }
+            Evidence::SameKernel => own_vdso()?,
+            Evidence::None => return Err(NO_EVIDENCE.into()),
+        };
+        let search = DebugSearch { path: path.into(), directories, roots: vec!["/".into()] };
+        Ok(CodeFile { binary: Arc::new(binary), search })
+    }
+
+    /// A file that is built again often gets the same inode number.
+    fn changed_since_recording(&self, metadata: &Metadata) -> bool {
+        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        self.written_at
+            .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok())
+            .is_some_and(|time| changed > time)
+    }
+}
+
+const OTHER_BUILD: &str = "the file here is another build";
+const NOT_THE_SAME: &str = "the recording has no build id for it, and the file here is another one or has changed";
+const NO_EVIDENCE: &str = "the recording has no build id to know it by; add --buildid-mmap to `perf record`";
+
+impl Host for RecordedHost {
+    fn open(&mut self, _tid: u32, mapping: &Mapping) -> Result<CodeFile, String> {
+        let key = (mapping.path.into(), self.evidence(mapping));
+        self.files.get(&key).cloned().unwrap_or_else(|| {
+            let found = self.find(mapping, key.1);
+            self.files.insert(key, found.clone());
+            found
+        })
+    }
+}
+
+/// Where perf may keep its copy of the file with this id.
+pub fn cache_entries(id: BuildId) -> Vec<PathBuf> {
+    let Some(home) = std::env::home_dir() else { return Vec::new() };
+    id.spellings().map(|hex| home.join(".debug/.build-id").join(&hex[..2]).join(&hex[2..])).collect()
+}
+
+/// The recording chooses the path. Opening a device can have effects, and a FIFO would block.
+fn open(path: &Path) -> Result<(Binary, Metadata), String> {
+    let cause = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => "it is not on this machine".to_owned(),
+        _ if error.raw_os_error() == Some(libc::EMFILE) => "too many files are open (raise `ulimit -n`)".to_owned(),
+        _ => format!("it cannot be opened: {error}"),
+    };
+    if !path.metadata().map_err(cause)?.is_file() {
+        return Err("it is not a regular file".into());
+    }
+    let file =
+        OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).map_err(cause)?;
+    let metadata = file.metadata().map_err(cause)?;
+    Ok((Binary::open(file).map_err(|error| error.to_string())?, metadata))
+}
+
+fn own_vdso() -> Result<Binary, String> {
+    let read = || {
+        let maps = fs::read_to_string("/proc/self/maps").ok()?;
+        let mut bounds = maps.lines().find(|line| line.ends_with(" [vdso]"))?.split([' ', '-']);
+        let mut bound = || u64::from_str_radix(bounds.next()?, 16).ok();
+        let (start, end) = (bound()?, bound()?);
+        let mut bytes = vec![0; end.checked_sub(start)? as usize];
+        File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
+        Binary::from_bytes(bytes).ok()
+    };
+    read().ok_or("the running kernel's copy cannot be read".into())
+}
