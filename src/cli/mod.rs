@@ -1,7 +1,12 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
 mod doctor;
+mod export;
+mod info;
+mod input;
 mod record;
+mod report;
+mod script;
 mod target;
 
 use crate::views::text::escape;
@@ -21,6 +26,14 @@ struct Cli {
 enum Command {
     /// Record a command or running processes, and print a summary
     Record(record::Args),
+    /// Show a recording: its summary, a table or a call tree
+    Report(report::Args),
+    /// Write a recording as a flame graph or for another tool
+    Export(export::Args),
+    /// Write every event of a recording as a line of JSON
+    Script(script::Args),
+    /// Say what a recording holds and lacks
+    Info(info::Args),
     /// Say what this machine allows, and how to allow more
     Doctor(doctor::Args),
 }
@@ -29,6 +42,10 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Record(args) => record::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Export(args) => export::run(args),
+            Self::Script(args) => script::run(args),
+            Self::Info(args) => info::run(args),
             Self::Doctor(args) => doctor::run(args),
         }
     }

@@ -1,1 +1,113 @@
-//! query
+//! Every number that a view or an export shows is computed here.
+//!
+//! A [`Query`] is a profile seen through a [`Filter`]. It streams each kind of row at most once, into a tally whose
+//! size follows the number of distinct stacks. [`Query::weights`] projects the tallies onto one [`Measure`], so asking
+//! for several measures costs little more than asking for one. Tables, trees and exports are built from [`Weights`].
+//! Only [`Query::timeline`] hands out single rows.
+
+mod amount;
+mod cpu;
+mod escape;
+mod filter;
+mod functions;
+mod heap;
+mod highlights;
+mod labels;
+mod measure;
+mod process_tree;
+mod quality;
+mod table;
+mod tally;
+mod time;
+mod timeline;
+mod tree;
+mod weights;
+
+pub use amount::{Amount, FEW_SAMPLES, percent};
+pub use escape::escape;
+pub use filter::Filter;
+pub use functions::{FunctionId, Functions, Layer};
+pub use highlights::HotFunction;
+pub use labels::{Label, command_line, process_label};
+pub use measure::Measure;
+pub use process_tree::{ProcessGroup, ThreadTimes, WaitCause, WokenBy};
+pub use quality::Quality;
+pub use table::{GroupBy, Limits, Order, Table, TableRow};
+pub use time::TimeSpan;
+pub use timeline::Event;
+pub use tree::{CallTree, Place, TreeRow};
+pub use weights::{Detail, Entry, Split, Weights};
+
+use crate::profile::{Catalog, FileError, Profile, Row};
+use filter::Selection;
+use tally::Tallies;
+use time::Window;
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("cannot read the recording")]
+    File(#[from] FileError),
+    /// The recording cannot answer the question. The text says why, and what to do.
+    #[error("{0}")]
+    Unanswerable(String),
+}
+
+pub type Result<T> = std::result::Result<T, QueryError>;
+
+pub struct Query<'p> {
+    pub profile: &'p Profile,
+    pub catalog: &'p Catalog,
+    pub functions: Functions,
+    pub filter: Filter,
+    selection: Selection,
+    window: Window,
+    tallies: Tallies,
+    progress: Box<dyn Fn(usize, usize) + 'p>,
+}
+
+impl<'p> Query<'p> {
+    pub fn new(profile: &'p Profile, filter: Filter) -> Result<Self> {
+        let catalog = &profile.catalog;
+        let functions = Functions::new(catalog);
+        let selection = Selection::new(catalog, &functions, &filter)?;
+        let window = filter.time.as_ref().map_or(Ok(Window::ALL), |span| span.resolve(profile))?;
+        let (tallies, progress) = (Tallies::default(), Box::new(|_, _| ()));
+        Ok(Self { profile, catalog, functions, filter, selection, window, tallies, progress })
+    }
+
+    /// Has each pass over the file call `report` with the chunks done and the chunks in all.
+    pub fn with_progress(self, report: impl Fn(usize, usize) + 'p) -> Self {
+        Self { progress: Box::new(report), ..self }
+    }
+
+    /// The wall time that the filter leaves, over all runs.
+    pub fn duration(&self) -> u64 {
+        self.catalog.runs.iter().map(|run| self.window.overlap(0, run.duration)).fold(0, u64::saturating_add)
+    }
+
+    fn scan<R: Row>(&self, mut visit: impl FnMut(&R)) -> Result<()> {
+        let count = self.profile.chunk_count::<R>();
+        for (index, rows) in self.profile.chunks::<R>().enumerate() {
+            rows?.iter().for_each(&mut visit);
+            (self.progress)(index + 1, count);
+        }
+        Ok(())
+    }
+}
+
+/// The closest of `names` to a mistyped one, if any is close.
+fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = names.into_iter().map(|name| (strsim::jaro_winkler(wanted, name), name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// The first few of `names`, for an error message.
+fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 8;
+    let names: std::collections::BTreeSet<&str> = names.into_iter().collect();
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| escape(name)).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

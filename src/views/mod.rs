@@ -1,3 +1,12 @@
-//! What people look at: text reports and the flame graph. Views lay out numbers that `query` computed.
+//! What people and their scripts look at. Views lay out numbers that `query` computed.
 
+pub mod caveats;
+pub mod flamegraph;
+pub mod grid;
+pub mod info;
+pub mod json;
+pub mod script;
+pub mod summary;
+pub mod table;
 pub mod text;
+pub mod tree;

@@ -1,27 +1,163 @@
 //! Names and numbers as text.
 
+use crate::profile::{Exit, Unit};
+pub use crate::query::escape;
+use crate::query::{Amount, percent};
 use std::borrow::Cow;
+use std::io::IsTerminal;
+use std::os::fd::AsFd;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// Makes text from a target or a file safe to print: nothing in it can move the cursor, end a line or reorder one.
-pub fn escape(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
-        return text.into();
-    }
-    let mut escaped = String::with_capacity(text.len() + 8);
-    for character in text.chars() {
-        match character {
-            '\n' => escaped.push_str("\\n"),
-            '\t' => escaped.push_str("\\t"),
-            _ if !is_unprintable(character) => escaped.push(character),
-            '\0'..='\x7f' => escaped.push_str(&format!("\\x{:02x}", character as u32)),
-            _ => escaped.extend(character.escape_unicode()),
-        }
-    }
-    escaped.into()
+/// What the place that text goes to can show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub colour: bool,
+    /// Longer lines are clipped. Files and pipes have no width.
+    pub width: Option<usize>,
 }
 
-/// Controls, line separators, direction overrides, and the two code points that XML forbids.
-fn is_unprintable(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ink {
+    Plain,
+    Bold,
+    Dim,
+    Warning,
+    Kernel,
+}
+
+impl Style {
+    pub fn of(stream: &(impl IsTerminal + AsFd)) -> Self {
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        Self {
+            colour: stream.is_terminal() && !is_set("NO_COLOR") && !is_dumb,
+            width: terminal_size::terminal_size_of(stream).map(|(width, _)| usize::from(width.0)),
+        }
+    }
+
+    pub fn paint(self, ink: Ink, text: &str) -> String {
+        let code = match ink {
+            _ if !self.colour || text.is_empty() => return text.into(),
+            Ink::Plain => return text.into(),
+            Ink::Bold => 1,
+            Ink::Dim => 2,
+            Ink::Warning => 33,
+            Ink::Kernel => 36,
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+}
+
+/// At most `width` columns, the last of them `…` if something was cut.
+pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
+    if text.width() <= width {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Like [`clip`], but keeps both ends, which is where long names differ.
+pub fn clip_middle(text: &str, width: usize) -> Cow<'_, str> {
+    if text.width() <= width {
+        return text.into();
+    }
+    let mut used = 0;
+    let tail = text.char_indices().rev().take_while(|(_, character)| {
+        used += character.width().unwrap_or(0);
+        used <= width * 2 / 5
+    });
+    let tail = &text[tail.last().map_or(text.len(), |(start, _)| start)..];
+    format!("{}{tail}", clip(text, width - tail.width())).into()
+}
+
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// `1 process`, `2 processes`.
+pub fn counted(number: u64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", count(number))
+}
+
+pub fn duration(nanoseconds: u64) -> String {
+    scaled(nanoseconds, &["ns", "µs", "ms", "s"])
+}
+
+pub fn bytes(bytes: u64) -> String {
+    scaled(bytes, &["B", "kB", "MB", "GB", "TB"])
+}
+
+/// Three significant digits.
+fn scaled(number: u64, units: &[&str]) -> String {
+    let (mut value, mut unit) = (number as f64, 0);
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / 1000.0, unit + 1);
+    }
+    let decimals = if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+pub fn quantity(number: u64, unit: Unit) -> String {
+    match unit {
+        Unit::Nanoseconds => duration(number),
+        Unit::Bytes => bytes(number),
+        Unit::Count => count(number),
+    }
+}
+
+/// Rounding never turns a part into all or nothing.
+pub fn percentage(part: u64, whole: u64) -> String {
+    match percent(part, whole) {
+        share if share < 0.05 && part > 0 => "<0.1%".into(),
+        share if part < whole => format!("{:.1}%", share.min(99.9)),
+        share => format!("{share:.1}%"),
+    }
+}
+
+/// A percentage, with `~` if it rests on few samples.
+pub fn share(part: Amount, whole: Amount) -> String {
+    format!("{}{}", if part.is_rough() { "~" } else { "" }, percentage(part.weight, whole.weight))
+}
+
+pub fn exit(exit: Exit) -> String {
+    match exit {
+        Exit::Code(code) => format!("exit {code}"),
+        Exit::Signal(signal) => format!("killed by signal {signal}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_three_digits_across_units() {
+        let shown = [0, 999, 1_000, 999_600, 12_340_000, 4_000_000_000_000].map(duration);
+        assert_eq!(shown, ["0 ns", "999 ns", "1.00 µs", "1.00 ms", "12.3 ms", "4000 s"]);
+        assert_eq!(count(1_234_567), "1,234,567");
+    }
+
+    #[test]
+    fn rounding_hides_no_remainder() {
+        let shown = [0, 1, 99_999, 100_000].map(|part| percentage(part, 100_000));
+        assert_eq!(shown, ["0.0%", "<0.1%", "99.9%", "100.0%"]);
+    }
+
+    #[test]
+    fn clipping_counts_columns() {
+        assert_eq!(clip("漢字漢字", 6), "漢字…");
+        assert_eq!(clip_middle("abcdefghijklmnop", 10), "abcde…mnop");
+    }
 }

@@ -1,0 +1,172 @@
+//! `wallprof export`, and the table of its formats.
+
+use super::input::{Input, choice, print_caveats, to_stdout};
+use crate::formats::folded;
+use crate::profile::{Process, ProcessId};
+use crate::query::{CallTree, Label, Measure, Query, Split, Weights, command_line};
+use crate::views::caveats::caveats;
+use crate::views::flamegraph;
+use anyhow::{Context, Result, bail};
+use std::collections::HashSet;
+use std::fs::{self, File, Permissions};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+struct Format {
+    name: &'static str,
+    /// How the names of its files end. `--per-process` uses the first.
+    endings: &'static [&'static str],
+    write: fn(&Export, &mut dyn Write) -> Result<()>,
+}
+
+const FORMATS: &[Format] = &[
+    Format { name: "folded", endings: &[".folded", ".collapsed"], write: write_folded },
+    Format { name: "flamegraph", endings: &[".svg"], write: write_flamegraph },
+];
+
+/// What goes into one output file.
+#[derive(Clone, Copy)]
+struct Export<'a> {
+    query: &'a Query<'a>,
+    /// Of the chosen metric, and of `process` alone if that is set.
+    weights: &'a Weights,
+    process: Option<ProcessId>,
+    /// One for each process of the catalog.
+    labels: &'a [String],
+    caveats: &'a [String],
+}
+
+impl Export<'_> {
+    fn tree(&self) -> CallTree {
+        self.query.call_tree(self.weights, self.labels)
+    }
+
+    fn title(&self) -> String {
+        match (self.process, &self.query.catalog.runs[..]) {
+            (Some(process), _) => self.labels[process.index()].clone(),
+            (None, [run]) if !run.command.is_empty() => command_line(&run.command),
+            (None, _) => "wallprof".into(),
+        }
+    }
+}
+
+fn write_folded(export: &Export, out: &mut dyn Write) -> Result<()> {
+    Ok(folded::write(&export.tree(), out)?)
+}
+
+fn write_flamegraph(export: &Export, out: &mut dyn Write) -> Result<()> {
+    Ok(flamegraph::write(&export.tree(), &export.title(), export.caveats, out)?)
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The format to write [default: by the ending of OUT]
+    #[arg(short, long, value_parser = choice(FORMATS.iter().map(|format| (format.name, format))))]
+    format: Option<&'static Format>,
+    /// The file to write; `-` is the standard output
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+    /// Make OUT a folder with a file for each process
+    #[arg(long)]
+    per_process: bool,
+    /// How to name processes; those with the same label are summed
+    #[arg(long, default_value = "command", value_parser = choice(Label::NAMES))]
+    label: Label,
+    /// Go on from each wait with the stack that ended it
+    #[arg(long)]
+    wakers: bool,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let format = args.format.map_or_else(|| format_by_ending(&args.output), Ok)?;
+    let is_to_stdout = args.output == Path::new("-");
+    if args.per_process && is_to_stdout {
+        bail!("--per-process writes several files; name a folder with -o");
+    }
+    let identity =
+        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    if !is_to_stdout && identity(&args.output).is_some_and(|output| Some(output) == identity(&args.input.file)) {
+        bail!("{} is the file being read; name another with -o", args.output.display());
+    }
+
+    let profile = args.input.open()?;
+    let query = args.input.filters.query(&profile)?;
+    let measure = args.input.filters.measure(&profile, args.wakers.then_some(Measure::Wait))?;
+    let weights = query.weights_split(&measure, if args.wakers { Split::Waker } else { Split::None })?;
+    let mut caveats = caveats(&query, &query.quality(std::slice::from_ref(&measure))?);
+    if weights.entries.is_empty() {
+        caveats.push("the metric's total is zero, so there are no stacks to export".into());
+    }
+    print_caveats(&caveats);
+
+    let labels = args.label.all(query.catalog);
+    let export = Export { query: &query, weights: &weights, process: None, labels: &labels, caveats: &caveats };
+    if args.per_process {
+        write_per_process(format, export, &args.output)?;
+    } else if is_to_stdout {
+        to_stdout(|out| (format.write)(&export, out))?;
+    } else {
+        write_file(&args.output, |out| (format.write)(&export, out))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn format_by_ending(path: &Path) -> Result<&'static Format> {
+    let name = path.to_string_lossy();
+    FORMATS.iter().find(|format| format.endings.iter().any(|ending| name.ends_with(ending))).with_context(|| {
+        let choices: Vec<_> = FORMATS.iter().map(|format| format!("{} ({})", format.name, format.endings[0])).collect();
+        format!("choose a format with -f, or by the ending of -o: {}", choices.join(", "))
+    })
+}
+
+fn write_per_process(format: &Format, export: Export, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    let mut taken = HashSet::new();
+    for (id, weights) in export.weights.by_process(export.query.catalog) {
+        let mut stem = file_stem(&export.query.catalog[id]);
+        if !taken.insert(stem.clone()) {
+            stem += &format!(".{}", id.index());
+        }
+        let export = Export { weights: &weights, process: Some(id), ..export };
+        write_file(&folder.join(stem + format.endings[0]), |out| (format.write)(&export, out))?;
+    }
+    Ok(())
+}
+
+/// A process chooses its own name, so only harmless characters of it go into a path.
+fn file_stem(process: &Process) -> String {
+    let harmless =
+        |character: char| if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' };
+    format!("{}-{}", process.pid, process.name.chars().take(64).map(harmless).collect::<String>())
+}
+
+/// Leaves the whole new file, or what was there before.
+pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let fill = |file: &File| -> Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, file);
+        write(&mut out)?;
+        Ok(out.flush()?)
+    };
+    let replace = || -> Result<()> {
+        let existing = fs::metadata(path).ok();
+        // Devices and pipes must be written to, never replaced.
+        if existing.as_ref().is_some_and(|file| !file.is_file()) || path.starts_with("/dev/fd") || path == "/dev/stdout"
+        {
+            return fill(&File::options().append(true).open(path)?);
+        }
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let permissions = existing.map_or_else(|| Permissions::from_mode(0o666), |file| file.permissions());
+        let mut draft = tempfile::Builder::new();
+        let draft = draft.prefix(".wallprof-").permissions(permissions).tempfile_in(path.parent().unwrap_or(&path));
+        // The draft's own name would only confuse.
+        let draft = draft.map_err(|error| std::io::Error::from(error.kind()))?;
+        fill(draft.as_file())?;
+        draft.persist(&path).map_err(|failure| failure.error)?;
+        Ok(())
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}

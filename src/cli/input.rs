@@ -1,0 +1,120 @@
+//! What all commands that read a file share: the file, the filter flags, and where text goes.
+
+use crate::profile::Profile;
+use crate::query::{Filter, Measure, Query, TimeSpan};
+use crate::views::caveats;
+use crate::views::text::Style;
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use regex::Regex;
+use std::cell::RefCell;
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub const DEFAULT_FILE: &str = "wallprof.data";
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// The file to read; `-` is the standard input
+    #[arg(default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// What to measure: cpu (the default), wait, runqueue, wall, switches, syscalls, syscall-time, syscall-errors,
+    /// alloc-count, alloc-bytes, leaked-bytes, peak-bytes, calls, or a sampled event
+    #[arg(short, long, value_name = "NAME")]
+    pub metric: Option<String>,
+    /// Keep these processes
+    #[arg(long, value_name = "PID,…", value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Keep these threads
+    #[arg(long, value_name = "TID,…", value_delimiter = ',')]
+    tid: Vec<u32>,
+    /// Keep the processes and threads with these names
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    comm: Vec<String>,
+    /// Keep this span from the start: 1.5..3, 200ms.., ..2s, MARK..MARK, or MARK for that mark up to the next
+    #[arg(long, value_name = "A..B")]
+    time: Option<TimeSpan>,
+    /// Keep only stacks that hold a matching function
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<Regex>,
+    /// Drop stacks that hold a matching function
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<Regex>,
+    /// Hide kernel frames, and give their cost to the user function that entered the kernel
+    #[arg(long)]
+    no_kernel: bool,
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Profile> {
+        crate::formats::open(&self.file)
+    }
+}
+
+impl Filters {
+    pub fn query<'p>(&self, profile: &'p Profile) -> Result<Query<'p>> {
+        let filter = Filter {
+            pids: self.pid.clone(),
+            tids: self.tid.clone(),
+            comms: self.comm.clone(),
+            time: self.time.clone(),
+            focus: self.focus.clone(),
+            ignore: self.ignore.clone(),
+            no_kernel: self.no_kernel,
+        };
+        Ok(Query::new(profile, filter)?.with_progress(progress()))
+    }
+
+    /// The one that `--metric` names, or else `preferred`, or else the file's default.
+    pub fn measure(&self, profile: &Profile, preferred: Option<Measure>) -> Result<Measure> {
+        Ok(Measure::find(&profile.catalog, self.metric.as_deref().or(preferred.as_ref().map(Measure::name)))?)
+    }
+}
+
+/// Draws a bar on a terminal once the work has proved long.
+pub fn progress() -> impl Fn(usize, usize) {
+    let started = Instant::now();
+    let bar: RefCell<Option<ProgressBar>> = RefCell::default();
+    move |done, all| {
+        let mut bar = bar.borrow_mut();
+        if done == all {
+            bar.take().inspect(ProgressBar::finish_and_clear);
+        } else if started.elapsed() > Duration::from_millis(500) {
+            let new_bar = || {
+                let style = ProgressStyle::with_template("reading {bar:40} {percent}%");
+                ProgressBar::new(all as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            };
+            bar.get_or_insert_with(new_bar).set_position(done as u64);
+        }
+    }
+}
+
+/// Flushes at the end, so that a full disk is an error.
+pub fn to_stdout(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+/// For output that has no place for them. A closed stderr is no reason to fail.
+pub fn print_caveats(lines: &[String]) {
+    let _ = io::stderr().write_all(caveats::render(lines, Style::of(&io::stderr())).as_bytes());
+}
+
+/// Parses one of `choices`, and lists them in the help.
+pub fn choice<T: Copy + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (&'static str, T)>,
+) -> impl clap::builder::TypedValueParser<Value = T> {
+    use clap::builder::{PossibleValuesParser, TypedValueParser};
+    let choices: Vec<_> = choices.into_iter().collect();
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0))
+        .try_map(move |name| choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("unknown"))
+}

@@ -1,0 +1,130 @@
+//! `wallprof report`.
+
+use super::input::{DEFAULT_FILE, Input, choice, progress, to_stdout};
+use crate::query::{Filter, GroupBy, Label, Limits, Measure, Order, Query, Split};
+use crate::views::caveats::{self, caveats};
+use crate::views::text::{Style, bytes, escape};
+use crate::views::tree::Direction;
+use crate::views::{json, summary, table, tree};
+use anyhow::Result;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+const TEXT_TABLE_LIMITS: Limits = Limits { rows: 40, min_percent: 0.0 };
+const TEXT_TREE_LIMITS: Limits = Limits { rows: 200, min_percent: 1.0 };
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers"]))]
+pub struct Args {
+    /// Show a table with a row for each of these
+    #[arg(long, value_name = "KEY", value_parser = choice(GroupBy::ALL.map(|by| (by.name(), by))))]
+    by: Option<GroupBy>,
+    /// Show the call tree of each process
+    #[arg(long)]
+    tree: bool,
+    /// Show who called this function, and who called them
+    #[arg(long, value_name = "FUNC")]
+    callers: Option<String>,
+    /// Write JSON, with all rows unless a limit is given
+    #[arg(long)]
+    json: bool,
+    /// Order a table by this column [default: self]
+    #[arg(long, value_name = "COLUMN", conflicts_with_all = ["tree", "callers"])]
+    #[arg(value_parser = choice([("self", Order::Own), ("total", Order::Total)]))]
+    sort: Option<Order>,
+    /// Show at most this many rows, or all for 0 [default: 40 in a table, 200 in a tree]
+    #[arg(short = 'n', long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Hide rows whose total is under this share [default: 0 in a table, 1 in a tree]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    min_percent: Option<f64>,
+    /// In a tree of waits, go on with the stack that ended each wait
+    #[arg(long, requires = "tree", conflicts_with_all = ["by", "callers"])]
+    wakers: bool,
+    /// How a tree names processes; those with the same label are summed [default: command]
+    #[arg(long, requires = "tree", conflicts_with_all = ["by", "callers"], value_parser = choice(Label::NAMES))]
+    label: Option<Label>,
+    #[command(flatten)]
+    input: Input,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a number from 0 to 100")
+}
+
+impl Args {
+    /// The summary covers all metrics in a fixed form, so any flag that shapes a table asks for one.
+    fn wants_summary(&self) -> bool {
+        let has_view = self.by.is_some() || self.tree || self.callers.is_some();
+        let shapes_rows = self.sort.is_some() || self.limit.is_some() || self.min_percent.is_some();
+        !(has_view || shapes_rows || self.json || self.input.filters.metric.is_some())
+    }
+
+    fn limits(&self, for_text: Limits) -> Limits {
+        let default = if self.json { Limits::NONE } else { for_text };
+        Limits {
+            rows: self.limit.map_or(default.rows, |rows| if rows == 0 { usize::MAX } else { rows }),
+            min_percent: self.min_percent.unwrap_or(default.min_percent),
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let profile = args.input.open()?;
+    let query = args.input.filters.query(&profile)?;
+    to_stdout(|out| write_report(&args, &query, Style::of(&io::stdout()), out))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
+    if args.wants_summary() {
+        return Ok(out.write_all(summary::render(query, style)?.as_bytes())?);
+    }
+    let preferred = match args.by {
+        Some(GroupBy::Syscall) => Some(Measure::Syscalls),
+        _ => args.wakers.then_some(Measure::Wait),
+    };
+    let measure = args.input.filters.measure(query.profile, preferred)?;
+    let warnings = || query.quality(std::slice::from_ref(&measure)).map(|quality| caveats(query, &quality));
+    let text = if args.tree || args.callers.is_some() {
+        let weights = query.weights_split(&measure, if args.wakers { Split::Waker } else { Split::None })?;
+        let (tree, direction) = match &args.callers {
+            Some(function) => (query.caller_tree(&weights, function)?, Direction::Callers),
+            None => (query.call_tree(&weights, &args.label.unwrap_or_default().all(query.catalog)), Direction::Callees),
+        };
+        let limits = args.limits(TEXT_TREE_LIMITS);
+        if args.json {
+            return Ok(json::write_tree(&tree, limits, &warnings()?, out)?);
+        }
+        tree::render(&tree, direction, limits, style)
+    } else {
+        let mut table = query.table(&measure, args.by.unwrap_or(GroupBy::Function))?;
+        table.arrange(args.sort.unwrap_or(Order::Own), args.limits(TEXT_TABLE_LIMITS));
+        if args.json {
+            return Ok(json::write_table(&table, &warnings()?, out)?);
+        }
+        table::render(&table, style)
+    };
+    Ok(out.write_all((caveats::render(&warnings()?, style) + &text).as_bytes())?)
+}
+
+/// Writes to stderr, since stdout belongs to the target. A closed stderr is no error, so that the caller can still
+/// pass on the target's exit status.
+pub fn print_summary_after_recording(path: &Path) -> Result<()> {
+    let profile = crate::formats::open(path)?;
+    let query = Query::new(&profile, Filter::default())?.with_progress(progress());
+    let summary = summary::render(&query, Style::of(&io::stderr()))?;
+    let name = path.to_string_lossy();
+    let file = if name == DEFAULT_FILE { String::new() } else { format!(" {}", shell_word(&name)) };
+    let next = format!("wallprof report{file} --tree  or  wallprof export{file} -o flame.svg");
+    let saved = format!("saved {name} ({}). Next: {next}", bytes(profile.bytes));
+    let _ = write!(io::stderr(), "\n{summary}\n{}\n", escape(&saved));
+    Ok(())
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-+,:@".contains(character));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,31 @@
+//! `wallprof script`.
+
+use super::input::{Input, print_caveats, to_stdout};
+use crate::query::Measure;
+use crate::views::caveats::caveats;
+use crate::views::script;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(Args { input }: Args) -> anyhow::Result<ExitCode> {
+    let profile = input.open()?;
+    let query = input.filters.query(&profile)?;
+    let measure = input.filters.metric.as_ref().map(|_| input.filters.measure(&profile, None)).transpose()?;
+    let measures = measure.clone().map_or_else(|| Measure::available(&profile.catalog), |measure| vec![measure]);
+    print_caveats(&caveats(&query, &query.quality(&measures)?));
+    to_stdout(|out| {
+        for event in query.timeline()? {
+            let event = event?;
+            if measure.as_ref().is_none_or(|measure| event.bears_on(measure, query.catalog)) {
+                script::write(&query, &event, out)?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,57 @@
+//! A quantity, and how far it can be trusted.
+
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+/// Below this many samples, the standard error of an estimate is over a fifth of its value.
+pub const FEW_SAMPLES: u64 = 25;
+
+/// Sums saturate, since a file can hold any numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amount {
+    /// In the measure's unit.
+    pub weight: u64,
+    /// The part of `weight` that comes from samples. The rest was counted or timed.
+    pub estimated: u64,
+    pub samples: u64,
+}
+
+impl Amount {
+    pub fn exact(weight: u64) -> Self {
+        Self { weight, estimated: 0, samples: 0 }
+    }
+
+    pub fn sampled(weight: u64, samples: u64) -> Self {
+        Self { weight, estimated: weight, samples }
+    }
+
+    /// Most of it rests on few samples.
+    pub fn is_rough(self) -> bool {
+        self.samples < FEW_SAMPLES && self.estimated > self.weight / 2
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        add(&mut self.weight, other.weight);
+        add(&mut self.estimated, other.estimated);
+        add(&mut self.samples, other.samples);
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        let mut sum = Self::default();
+        amounts.for_each(|amount| sum += amount);
+        sum
+    }
+}
+
+#[inline]
+pub(super) fn add(sum: &mut u64, value: u64) {
+    *sum = sum.saturating_add(value);
+}
+
+pub fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}

@@ -1,0 +1,119 @@
+//! The few functions and waits that a summary names.
+
+use super::amount::add;
+use super::labels::program_name;
+use super::{Amount, FunctionId, Layer, Query, Result, WaitCause, Weights};
+use crate::profile::{ModuleKind, StackId, WaitReason, Waker};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+/// How many callers are named.
+const CALLERS: usize = 3;
+
+#[derive(Clone, Debug)]
+pub struct HotFunction {
+    pub function: FunctionId,
+    pub own: Amount,
+    /// Its heaviest chain of callers in user code, innermost first, with the part of `own` that came through each.
+    pub callers: Vec<(FunctionId, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LongWait<'p> {
+    pub program: &'p str,
+    pub cause: WaitCause<'p>,
+    /// Innermost first; empty if there is no stack.
+    pub site: Vec<FunctionId>,
+    pub waker_site: Vec<FunctionId>,
+}
+
+impl<'p> Query<'p> {
+    /// The functions with the largest own amounts.
+    pub fn hot_functions(&self, weights: &Weights, count: usize) -> Vec<HotFunction> {
+        let leaf = |stack| self.functions_of(stack).next();
+        let by_leaf = largest(weights.by_stack().filter_map(|(stack, amount)| Some((leaf(stack)?, amount))), count);
+        let hot = by_leaf.into_iter().map(|(function, own)| {
+            let callers_of = |stack| {
+                let user = self.user_part(stack);
+                let mut previous = function;
+                let callers = self.functions_of(user).filter(|&id| std::mem::replace(&mut previous, id) != id);
+                callers.take(CALLERS).collect::<Vec<_>>()
+            };
+            let stacks = weights.by_stack().filter(|&(stack, _)| leaf(stack) == Some(function));
+            let mut chains: Vec<_> = stacks.map(|(stack, amount)| (callers_of(stack), amount)).collect();
+            let mut callers = Vec::new();
+            for depth in 0..CALLERS {
+                let next = chains.iter().filter_map(|(chain, amount)| Some((*chain.get(depth)?, *amount)));
+                let Some(&(caller, amount)) = largest(next, 1).first() else { break };
+                chains.retain(|(chain, _)| chain.get(depth) == Some(&caller));
+                callers.push((caller, amount.weight));
+            }
+            HotFunction { function, own, callers }
+        });
+        hot.collect()
+    }
+
+    /// The call sites with the most blocked time, leaving out waits of which nothing is known.
+    pub fn long_waits(&self, count: usize) -> Result<Vec<(LongWait<'p>, Amount)>> {
+        let kept = self
+            .waits()?
+            .iter()
+            .filter(|(key, sums)| sums.blocked > 0 && self.select(key.thread, key.stack, None).is_some());
+        let waits = kept.map(|(key, sums)| {
+            let wait = LongWait {
+                program: program_name(&self.catalog[self.catalog[key.thread].process]),
+                cause: self.cause(key),
+                site: self.call_site(key.stack),
+                waker_site: if let Waker::Thread(_, stack) = key.waker { self.call_site(stack) } else { Vec::new() },
+            };
+            (wait, Amount::exact(sums.blocked))
+        });
+        Ok(largest(waits.filter(|(wait, _)| wait.cause.reason != WaitReason::Unknown || !wait.site.is_empty()), count))
+    }
+
+    /// The call sites with the largest amounts.
+    pub fn top_sites(&self, weights: &Weights, count: usize) -> Vec<(Vec<FunctionId>, Amount)> {
+        let sites = weights.by_stack().map(|(stack, amount)| (self.call_site(stack), amount));
+        largest(sites.filter(|(site, _)| !site.is_empty()), count)
+    }
+
+    /// Amounts by the layer of the innermost frame, the largest first.
+    pub fn own_by_layer(&self, weights: &Weights) -> Vec<(Layer, Amount)> {
+        largest(weights.entries.iter().map(|entry| (self.layer_of(entry), entry.amount)), usize::MAX)
+    }
+
+    /// Context switches that the thread did not ask for.
+    pub fn preemptions(&self) -> Result<u64> {
+        let mut count = 0;
+        for (key, sums) in self.waits()? {
+            if key.reason == WaitReason::Preempted && self.select(key.thread, key.stack, None).is_some() {
+                add(&mut count, sums.switches);
+            }
+        }
+        Ok(count)
+    }
+
+    /// The innermost few user functions. The C library's inner workings are left out, since they are the same at
+    /// every site.
+    fn call_site(&self, stack: StackId) -> Vec<FunctionId> {
+        let user =
+            || self.functions_of(self.user_part(stack)).filter(|&id| self.functions[id].kind != ModuleKind::Marker);
+        let is_in_libc = |id: FunctionId| {
+            let name = self.catalog[self.functions[id].module].name();
+            ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
+        };
+        let entry = user().position(|id| !is_in_libc(id)).unwrap_or(0).saturating_sub(1);
+        user().skip(entry).take(CALLERS).collect()
+    }
+}
+
+/// Sums amounts by key, and returns the largest.
+fn largest<Key: Hash + Ord>(amounts: impl Iterator<Item = (Key, Amount)>, count: usize) -> Vec<(Key, Amount)> {
+    let mut sums: FxHashMap<Key, Amount> = FxHashMap::default();
+    amounts.for_each(|(key, amount)| *sums.entry(key).or_default() += amount);
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable_by(|a, b| (Reverse(a.1.weight), &a.0).cmp(&(Reverse(b.1.weight), &b.0)));
+    sums.truncate(count);
+    sums
+}

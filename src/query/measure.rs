@@ -1,0 +1,125 @@
+//! The metrics that can be asked for, and which of them a recording holds.
+
+use super::{QueryError, Result, escape, nearest};
+use crate::profile::{Catalog, Marker, Metric, Recorded, Unit};
+
+/// What `--metric` names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Measure {
+    Cpu,
+    Wait,
+    Runqueue,
+    Wall,
+    Switches,
+    Syscalls,
+    SyscallTime,
+    SyscallErrors,
+    AllocCount,
+    AllocBytes,
+    LeakedBytes,
+    PeakBytes,
+    Calls,
+    /// A sampled event, or a metric of an imported file.
+    Event(Metric),
+}
+
+use Measure::*;
+
+impl Measure {
+    #[rustfmt::skip]
+    const BUILT_IN: [Self; 13] = [
+        Cpu, Wait, Runqueue, Wall, Switches, Syscalls, SyscallTime, SyscallErrors,
+        AllocCount, AllocBytes, LeakedBytes, PeakBytes, Calls,
+    ];
+
+    pub fn name(&self) -> &str {
+        match self {
+            Cpu => Metric::CPU,
+            Wait => "wait",
+            Runqueue => "runqueue",
+            Wall => "wall",
+            Switches => "switches",
+            Syscalls => "syscalls",
+            SyscallTime => "syscall-time",
+            SyscallErrors => "syscall-errors",
+            AllocCount => "alloc-count",
+            AllocBytes => "alloc-bytes",
+            LeakedBytes => "leaked-bytes",
+            PeakBytes => "peak-bytes",
+            Calls => "calls",
+            Event(metric) => &metric.name,
+        }
+    }
+
+    pub fn unit(&self) -> Unit {
+        match self {
+            Cpu | Wait | Runqueue | Wall | SyscallTime => Unit::Nanoseconds,
+            Switches | Syscalls | SyscallErrors | AllocCount | Calls => Unit::Count,
+            AllocBytes | LeakedBytes | PeakBytes => Unit::Bytes,
+            Event(metric) => metric.unit,
+        }
+    }
+
+    /// Its entries say which system call they belong to.
+    pub fn is_of_syscalls(&self) -> bool {
+        matches!(self, Syscalls | SyscallTime | SyscallErrors)
+    }
+
+    /// All that the recording holds, the default first.
+    pub fn available(catalog: &Catalog) -> Vec<Self> {
+        let is_held = |measure: &Self| {
+            let is_sampled = *measure == Cpu && catalog.metrics.iter().any(|metric| metric.name == Metric::CPU);
+            is_sampled || catalog.runs.iter().any(|run| measure.is_in(&run.recorded))
+        };
+        let mut measures: Vec<Self> = Self::BUILT_IN.into_iter().filter(is_held).collect();
+        let listed = catalog.runs.iter().flat_map(|run| &run.recorded.metrics);
+        for name in listed.chain(catalog.metrics.iter().map(|metric| &metric.name)) {
+            if name != Marker::Damaged.name() && measures.iter().all(|measure| measure.name() != name) {
+                let metric = catalog.metrics.iter().find(|metric| metric.name == *name).cloned();
+                measures.push(Event(metric.unwrap_or_else(|| Metric { name: name.clone(), unit: Unit::Count })));
+            }
+        }
+        measures
+    }
+
+    /// The measure of that name, or the recording's default.
+    pub fn find(catalog: &Catalog, name: Option<&str>) -> Result<Self> {
+        let available = Self::available(catalog);
+        if let Some(found) = available.iter().find(|measure| name.is_none_or(|name| measure.name() == name)) {
+            return Ok(found.clone());
+        }
+        let name = name.unwrap_or(Metric::CPU);
+        let built_in = Self::BUILT_IN;
+        let problem = match built_in.iter().find(|measure| measure.name() == name) {
+            Some(measure) => format!("`{name}` was not recorded; {}", measure.how_to_record()),
+            None => match nearest(name, available.iter().chain(&built_in).map(Self::name)) {
+                Some(near) => format!("there is no metric `{name}`; did you mean `{}`?", escape(near)),
+                None => format!("there is no metric `{name}`; if it is an event, record with `-e {name}`"),
+            },
+        };
+        let held: Vec<_> = available.iter().map(|measure| escape(measure.name())).collect();
+        let held = if held.is_empty() { "no metric".to_owned() } else { held.join(", ") };
+        Err(QueryError::Unanswerable(format!("{problem} (this file holds {held})")))
+    }
+
+    fn is_in(&self, recorded: &Recorded) -> bool {
+        match self {
+            Cpu => recorded.switches || recorded.metrics.iter().any(|name| name == Metric::CPU),
+            Wait | Runqueue | Wall | Switches => recorded.switches,
+            Syscalls | SyscallTime | SyscallErrors => recorded.syscalls,
+            AllocCount | AllocBytes | LeakedBytes | PeakBytes => recorded.heap,
+            Calls => recorded.calls,
+            Event(metric) => recorded.metrics.contains(&metric.name),
+        }
+    }
+
+    fn how_to_record(&self) -> &'static str {
+        match self {
+            Cpu | Wait | Runqueue | Wall | Switches => "`wallprof record` takes it by default",
+            Syscalls | SyscallTime | SyscallErrors => "record with `--syscalls`",
+            AllocCount | AllocBytes | LeakedBytes | PeakBytes => "record with `--heap`",
+            Calls => "record with `--calls`",
+            Event(_) => "record with `-e`",
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What a recording lacks.
+
+use super::amount::add;
+use super::{Measure, Query, Result};
+use crate::profile::{Gap, GapKind, Marker, ModuleKind, StackId, TextId, ThreadId};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default)]
+pub struct Quality {
+    pub samples: u64,
+    /// Events that should have a stack, and so the whole that the next two are parts of.
+    pub stacks: u64,
+    pub truncated_stacks: u64,
+    pub dropped_stacks: u64,
+    /// Counts for the whole file, since a lost event has no known thread or time.
+    pub gaps: BTreeMap<(GapKind, TextId), u64>,
+}
+
+impl Quality {
+    pub fn gap_count(&self, kind: GapKind) -> u64 {
+        self.gaps.iter().filter(|(key, _)| key.0 == kind).map(|(_, &count)| count).fold(0, u64::saturating_add)
+    }
+
+    pub fn complete_stacks(&self) -> u64 {
+        self.stacks.saturating_sub(self.truncated_stacks).saturating_sub(self.dropped_stacks)
+    }
+}
+
+impl Query<'_> {
+    /// Counts stacks over the events that the filter keeps and `measures` rest on.
+    pub fn quality(&self, measures: &[Measure]) -> Result<Quality> {
+        use Measure::*;
+        let mut quality = Quality::default();
+        self.profile.for_each(|gap: &Gap| add(quality.gaps.entry((gap.kind, gap.reason)).or_default(), gap.count))?;
+
+        let roots = self.roots();
+        let mut count = |thread: ThreadId, stack: StackId, syscall: Option<u32>, events: u64| {
+            let is_kept = self.select(thread, stack, syscall).is_some();
+            let root = roots[stack.index()];
+            if is_kept && root != StackId::EMPTY && root != Marker::NoStack.stack() {
+                add(&mut quality.stacks, events);
+                if root == Marker::Truncated.stack() || root == Marker::Damaged.stack() {
+                    add(&mut quality.truncated_stacks, events);
+                } else if root == Marker::Dropped.stack() {
+                    add(&mut quality.dropped_stacks, events);
+                }
+            }
+            is_kept
+        };
+        let uses = |test: fn(&Measure) -> bool| measures.iter().any(test);
+        let mut samples = 0;
+        if uses(|measure| matches!(measure, Cpu | Wall | Event(_))) {
+            let sampled = |measure: &Measure| if *measure == Wall { Cpu.name().into() } else { measure.name().into() };
+            let names: Vec<String> = measures.iter().map(sampled).collect();
+            let is_used: Vec<bool> = self.catalog.metrics.iter().map(|metric| names.contains(&metric.name)).collect();
+            for (key, sums) in self.any_samples()? {
+                if is_used[key.metric.index()] && count(key.thread, key.stack, None, sums.samples) {
+                    samples += sums.samples;
+                }
+            }
+        }
+        if uses(|measure| matches!(measure, Wait | Runqueue | Wall | Switches)) {
+            for (key, sums) in self.waits()? {
+                count(key.thread, key.stack, None, sums.switches);
+            }
+        }
+        if uses(Measure::is_of_syscalls) {
+            for (&((thread, stack), number), sums) in self.syscalls()? {
+                count(thread, stack, Some(number), sums.calls);
+            }
+        }
+        if uses(|measure| matches!(measure, AllocCount | AllocBytes | LeakedBytes | PeakBytes)) {
+            for (&(thread, stack), sums) in self.heap()? {
+                count(thread, stack, None, sums.allocations);
+            }
+        }
+        Ok(Quality { samples, ..quality })
+    }
+
+    /// The programs and libraries without local names in which samples fell, those with the most first.
+    pub fn stripped_modules(&self) -> Result<Vec<&str>> {
+        let mut samples: BTreeMap<&str, u64> = BTreeMap::new();
+        for (key, sums) in self.any_samples()?.iter().filter(|(key, _)| self.keeps_thread(key.thread)) {
+            if let Some(function) = self.functions_of(self.user_part(key.stack)).next() {
+                let function = &self.functions[function];
+                let module = &self.catalog[function.module];
+                if module.stripped && module.kind == ModuleKind::User && function.name.contains("+0x") {
+                    *samples.entry(module.name()).or_default() += sums.samples;
+                }
+            }
+        }
+        let mut names: Vec<&str> = samples.keys().copied().collect();
+        names.sort_by_key(|name| std::cmp::Reverse(samples[name]));
+        Ok(names)
+    }
+
+    /// For each stack, the stack that holds only its outermost frame.
+    fn roots(&self) -> Vec<StackId> {
+        let mut roots: Vec<StackId> = Vec::with_capacity(self.catalog.stacks.len());
+        for (id, node) in self.catalog.stacks.iter().enumerate() {
+            roots.push(if node.caller == StackId::EMPTY { id.into() } else { roots[node.caller.index()] });
+        }
+        roots
+    }
+}

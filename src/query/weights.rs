@@ -1,0 +1,178 @@
+//! One measure, summed by thread and stack. Every table, tree and export starts from this.
+
+use super::heap::HeapSums;
+use super::tally::{SyscallSums, WaitSums};
+use super::{Amount, Measure, Query, QueryError, Result};
+use crate::profile::{Catalog, ProcessId, StackId, ThreadId, Waker};
+use std::collections::BTreeMap;
+
+/// What else keeps entries apart. Entries of system call metrics are always apart by call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    None,
+    /// For `cpu` and sampled events.
+    Cpu,
+    /// For `wait` and `wall`.
+    Waker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    None,
+    Cpu(u32),
+    Syscall(u32),
+    Waker(Waker),
+}
+
+impl Detail {
+    pub(super) fn rank(self) -> (u8, u32, u32) {
+        match self {
+            Self::None => (0, 0, 0),
+            Self::Cpu(cpu) => (1, cpu, 0),
+            Self::Syscall(number) => (2, number, 0),
+            Self::Waker(Waker::Unknown) => (3, 0, 0),
+            Self::Waker(Waker::Interrupt) => (4, 0, 0),
+            Self::Waker(Waker::Timer) => (5, 0, 0),
+            Self::Waker(Waker::Outside) => (6, 0, 0),
+            Self::Waker(Waker::Thread(thread, stack)) => (7, thread.0, stack.0),
+        }
+    }
+
+    pub fn syscall(self) -> Option<u32> {
+        if let Self::Syscall(number) = self { Some(number) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Entry {
+    pub thread: ThreadId,
+    /// Never empty.
+    pub stack: StackId,
+    pub detail: Detail,
+    /// Never zero.
+    pub amount: Amount,
+}
+
+#[derive(Clone, Debug)]
+pub struct Weights {
+    pub measure: Measure,
+    /// Distinct, and sorted by stack.
+    pub entries: Vec<Entry>,
+    pub total: Amount,
+}
+
+impl Weights {
+    fn new(measure: Measure, entries: Vec<Entry>) -> Self {
+        Self { measure, total: entries.iter().map(|entry| entry.amount).sum(), entries }
+    }
+
+    /// Summed over threads and details.
+    pub fn by_stack(&self) -> impl Iterator<Item = (StackId, Amount)> + '_ {
+        let runs = self.entries.chunk_by(|a, b| a.stack == b.stack);
+        runs.map(|entries| (entries[0].stack, entries.iter().map(|entry| entry.amount).sum()))
+    }
+
+    /// The part of each process that has one.
+    pub fn by_process(&self, catalog: &Catalog) -> BTreeMap<ProcessId, Self> {
+        let mut parts: BTreeMap<ProcessId, Vec<Entry>> = BTreeMap::new();
+        for entry in &self.entries {
+            parts.entry(catalog[entry.thread].process).or_default().push(*entry);
+        }
+        parts.into_iter().map(|(process, entries)| (process, Self::new(self.measure.clone(), entries))).collect()
+    }
+}
+
+impl Query<'_> {
+    pub fn weights(&self, measure: &Measure) -> Result<Weights> {
+        self.weights_split(measure, Split::None)
+    }
+
+    pub fn weights_split(&self, measure: &Measure, split: Split) -> Result<Weights> {
+        check_split(measure, split)?;
+        let mut entries = self.entries(measure, split)?;
+        entries.retain_mut(|entry| {
+            if let Detail::Waker(Waker::Thread(_, stack)) = &mut entry.detail {
+                *stack = self.shown(*stack);
+            }
+            let shown = self.select(entry.thread, entry.stack, entry.detail.syscall());
+            shown.map(|stack| entry.stack = stack).is_some() && entry.amount.weight > 0
+        });
+        entries.sort_unstable_by(|a, b| {
+            (a.stack, a.thread).cmp(&(b.stack, b.thread)).then_with(|| a.detail.rank().cmp(&b.detail.rank()))
+        });
+        entries.dedup_by(|next, kept| {
+            let is_same = (next.stack, next.thread, next.detail) == (kept.stack, kept.thread, kept.detail);
+            if is_same {
+                kept.amount += next.amount;
+            }
+            is_same
+        });
+        Ok(Weights::new(measure.clone(), entries))
+    }
+
+    fn entries(&self, measure: &Measure, split: Split) -> Result<Vec<Entry>> {
+        let exact = |(thread, stack), detail, weight| Entry { thread, stack, detail, amount: Amount::exact(weight) };
+        let waits = |pick: fn(&WaitSums) -> u64, split| -> Result<Vec<Entry>> {
+            let detail = |waker| if split == Split::Waker { Detail::Waker(waker) } else { Detail::None };
+            let tally = self.waits()?.iter();
+            Ok(tally.map(|(key, sums)| exact((key.thread, key.stack), detail(key.waker), pick(sums))).collect())
+        };
+        let syscalls = |pick: fn(&SyscallSums) -> u64| -> Result<Vec<Entry>> {
+            let tally = self.syscalls()?.iter();
+            Ok(tally.map(|(&(site, number), sums)| exact(site, Detail::Syscall(number), pick(sums))).collect())
+        };
+        let heap = |pick: fn(&HeapSums) -> u64| -> Result<Vec<Entry>> {
+            Ok(self.heap()?.iter().map(|(&site, sums)| exact(site, Detail::None, pick(sums))).collect())
+        };
+        match measure {
+            Measure::Cpu => self.cpu_entries(split == Split::Cpu),
+            Measure::Event(metric) => self.sample_entries(&metric.name, split == Split::Cpu),
+            Measure::Wait => waits(|sums| sums.blocked, split),
+            Measure::Runqueue => waits(|sums| sums.runqueue, split),
+            Measure::Switches => waits(|sums| sums.switches, split),
+            Measure::Wall => {
+                let mut entries = self.cpu_entries(false)?;
+                entries.extend(waits(|sums| sums.blocked, split)?);
+                entries.extend(waits(|sums| sums.runqueue, Split::None)?);
+                Ok(entries)
+            }
+            Measure::Syscalls => syscalls(|sums| sums.calls),
+            Measure::SyscallTime => syscalls(|sums| sums.time),
+            Measure::SyscallErrors => syscalls(|sums| sums.errors),
+            Measure::AllocCount => heap(|sums| sums.allocations),
+            Measure::AllocBytes => heap(|sums| sums.allocated_bytes),
+            Measure::LeakedBytes => heap(HeapSums::leaked_bytes),
+            Measure::PeakBytes => heap(|sums| sums.peak_bytes),
+            Measure::Calls => {
+                Ok(self.calls()?.iter().map(|(&site, &calls)| exact(site, Detail::None, calls)).collect())
+            }
+        }
+    }
+
+    pub(super) fn sample_entries(&self, metric: &str, by_cpu: bool) -> Result<Vec<Entry>> {
+        let is_wanted: Vec<bool> = self.catalog.metrics.iter().map(|held| held.name == metric).collect();
+        let wanted = self.samples(by_cpu)?.iter().filter(|(key, _)| is_wanted[key.metric.index()]);
+        let entries = wanted.map(|(key, sums)| Entry {
+            thread: key.thread,
+            stack: key.stack,
+            detail: if by_cpu { Detail::Cpu(key.cpu) } else { Detail::None },
+            // A sample that stands for one event is a count.
+            amount: match sums.weight == sums.samples {
+                true => Amount { samples: sums.samples, ..Amount::exact(sums.weight) },
+                false => Amount::sampled(sums.weight, sums.samples),
+            },
+        });
+        Ok(entries.collect())
+    }
+}
+
+fn check_split(measure: &Measure, split: Split) -> Result<()> {
+    let problem = match (split, measure) {
+        (Split::None, _)
+        | (Split::Cpu, Measure::Cpu | Measure::Event(_))
+        | (Split::Waker, Measure::Wait | Measure::Wall) => return Ok(()),
+        (Split::Cpu, _) => "is not kept by CPU; use --metric cpu or a sampled event",
+        (Split::Waker, _) => "has no wakers; use --metric wait or --metric wall",
+    };
+    Err(QueryError::Unanswerable(format!("`{}` {problem}", measure.name())))
+}

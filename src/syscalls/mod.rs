@@ -1,0 +1,30 @@
+//! Tables of system calls.
+
+use std::borrow::Cow;
+
+/// Marks the number of a 32-bit call, as `Syscall::COMPAT` does in a recording.
+const COMPAT: u32 = 1 << 16;
+
+/// A call that this build does not know goes by its number.
+pub fn name(number: u32) -> Cow<'static, str> {
+    let is_compat = number & COMPAT != 0;
+    let number = number & !COMPAT;
+    let known = match is_compat {
+        true => syscalls::x86::Sysno::new(number as usize).map(|call| call.name()),
+        false => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
+    };
+    known.map_or_else(|| format!("syscall_{number}").into(), |name| name.trim_start_matches("r#").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::name;
+    use crate::profile::Syscall;
+
+    #[test]
+    fn numbers_are_named_by_their_own_table() {
+        assert_eq!(name(1), "write");
+        assert_eq!(name(1 + Syscall::COMPAT), "exit");
+        assert_eq!(name(9999), "syscall_9999");
+    }
+}

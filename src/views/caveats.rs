@@ -1,0 +1,66 @@
+//! The sentences that every view shows about what a recording lacks.
+
+use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
+use crate::profile::GapKind;
+use crate::query::{Quality, Query};
+
+/// Escaped, the gravest first.
+pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
+    let profile = query.profile;
+    let mut lines = Vec::new();
+    if profile.damaged_bytes > 0 {
+        let size = bytes(profile.damaged_bytes);
+        lines.push(format!("the file is damaged or cut short: the events in {size} of it are in no total"));
+    }
+    if query.catalog.runs.iter().any(|run| !run.closed) {
+        lines.push("the file is unfinished: its recorder is still running or was killed, so the end is missing".into());
+    }
+    if profile.unknown_chunks > 0 {
+        lines.push("part of the file needs a newer wallprof, and was skipped".into());
+    }
+    lines.extend(gaps(query, quality));
+    if quality.dropped_stacks > quality.gap_count(GapKind::DroppedStacks) {
+        lines.push(format!("{} under [stack dropped]", counted(quality.dropped_stacks, "event")));
+    }
+    if quality.truncated_stacks > 0 {
+        let (truncated, all) = (quality.truncated_stacks, quality.stacks);
+        let share = percentage(truncated, all);
+        lines.push(format!("{} of {} truncated ({share})", count(truncated), counted(all, "stack")));
+    }
+    for note in query.catalog.runs.iter().flat_map(|run| &run.notes) {
+        if !lines.contains(note) {
+            lines.push(note.clone());
+        }
+    }
+    lines.iter().map(|line| escape(line).into_owned()).collect()
+}
+
+/// One line for each kind, however many reasons it has.
+fn gaps(query: &Query, quality: &Quality) -> Vec<String> {
+    const MAX_REASONS: usize = 3;
+    let line = |&kind: &GapKind| {
+        let of_kind = quality.gaps.keys().filter(|key| key.0 == kind);
+        let mut reasons: Vec<String> = of_kind.map(|key| query.catalog[key.1].to_string()).collect();
+        let number = quality.gap_count(kind);
+        let what = match kind {
+            _ if reasons.is_empty() => return None,
+            GapKind::LostEvents => format!("{} lost, and in no total", counted(number, "event")),
+            GapKind::DroppedStacks => {
+                format!("{} dropped, and counted under [stack dropped]", counted(number, "stack"))
+            }
+            GapKind::UnreadableFiles => format!("{} unreadable, and without names", counted(number, "file")),
+            GapKind::Other => counted(number, "gap"),
+        };
+        reasons.retain(|reason| !reason.is_empty());
+        if reasons.len() > MAX_REASONS {
+            let more = reasons.drain(MAX_REASONS..).count();
+            reasons.push(format!("and {more} more, which `wallprof info --json` lists"));
+        }
+        Some(if reasons.is_empty() { what } else { format!("{what}: {}", reasons.join("; ")) })
+    };
+    GapKind::ALL.iter().filter_map(line).collect()
+}
+
+pub fn render(caveats: &[String], style: Style) -> String {
+    caveats.iter().map(|line| style.paint(Ink::Warning, &format!("note: {line}")) + "\n").collect()
+}

@@ -1,0 +1,123 @@
+//! `report --json`. The field names are promises: add, but never change.
+
+use super::table::hidden_name;
+use crate::profile::Unit;
+use crate::query::{Amount, CallTree, Limits, Measure, Place, Table, TableRow, escape};
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    metric: &'a str,
+    unit: Unit,
+    total: u64,
+    samples: u64,
+    warnings: &'a [String],
+    rows: Vec<Row<'a>>,
+}
+
+#[derive(Default, Serialize)]
+struct Row<'a> {
+    name: Cow<'a, str>,
+    #[serde(rename = "self")]
+    own: u64,
+    /// Unknown for a table's hidden rows, whose totals overlap.
+    total: Option<u64>,
+    self_samples: u64,
+    total_samples: Option<u64>,
+    few_samples: bool,
+    #[serde(flatten)]
+    extra: serde_json::Map<String, serde_json::Value>,
+}
+
+impl<'a> Row<'a> {
+    fn new(name: impl Into<Cow<'a, str>>, own: Amount, total: Option<Amount>) -> Self {
+        Self {
+            name: name.into(),
+            own: own.weight,
+            total: total.map(|total| total.weight),
+            self_samples: own.samples,
+            total_samples: total.map(|total| total.samples),
+            few_samples: total.unwrap_or(own).is_rough(),
+            ..Self::default()
+        }
+    }
+
+    fn with(mut self, field: &str, value: Option<impl Into<serde_json::Value>>) -> Self {
+        self.extra.extend(value.map(|value| (field.into(), value.into())));
+        self
+    }
+}
+
+pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
+    let mut rows: Vec<Row> = table.rows.iter().map(table_row).collect();
+    if table.hidden_rows > 0 {
+        rows.push(Row::new(hidden_name(table.hidden_rows), table.hidden, None).with("hidden", Some(table.hidden_rows)));
+    }
+    write_report(&table.measure, table.total, warnings, rows, out)
+}
+
+fn table_row(row: &TableRow) -> Row<'_> {
+    Row::new(&row.name, row.own, Some(row.total))
+        .with("module", row.module.as_deref())
+        .with("function", row.function.as_deref())
+        .with("file", row.source.as_ref().map(|source| &*source.0))
+        .with("line", row.source.as_ref().map(|source| source.1))
+        .with("pid", row.pid)
+        .with("tid", row.tid)
+        .with("calls", row.syscall.map(|figures| figures.calls))
+        .with("errors", row.syscall.map(|figures| figures.errors))
+        .with("time", row.syscall.map(|figures| figures.time))
+}
+
+/// Rows carry their depth instead of nesting, since JSON parsers refuse the depths that stacks reach.
+pub fn write_tree(tree: &CallTree, limits: Limits, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
+    let rows = tree.rows_by_weight(limits).map(|row| {
+        let name: Cow<str> = if row.hidden > 0 { hidden_name(row.hidden).into() } else { row.name.into() };
+        let kind = match row.place {
+            Place::Process => "process",
+            Place::User => "user",
+            Place::Kernel => "kernel",
+            Place::Marker => "marker",
+        };
+        Row::new(name, row.own, Some(row.total))
+            .with("depth", Some(row.depth))
+            .with("kind", Some(kind))
+            .with("hidden", (row.hidden > 0).then_some(row.hidden))
+    });
+    write_report(&tree.measure, tree.total, warnings, rows.collect(), out)
+}
+
+fn write_report(
+    measure: &Measure,
+    total: Amount,
+    warnings: &[String],
+    rows: Vec<Row>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (metric, unit) = (measure.name(), measure.unit());
+    write_line(&Report { metric, unit, total: total.weight, samples: total.samples, warnings, rows }, out)
+}
+
+/// One value on one line, which is safe to show on a terminal.
+pub fn write_line(value: &impl Serialize, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
+    value.serialize(&mut Serializer::with_formatter(&mut *out, Printable))?;
+    out.write_all(b"\n")
+}
+
+/// JSON itself demands an escape only for the first 32 control characters.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|character| match escape(character.encode_utf8(&mut [0; 4])) {
+            Cow::Borrowed(plain) => out.write_all(plain.as_bytes()),
+            Cow::Owned(_) => write!(out, "\\u{:04x}", character as u32),
+        })
+    }
+}

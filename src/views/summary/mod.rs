@@ -1,0 +1,98 @@
+//! The first screen: where the wall time went, then a few lines on each thing that was recorded.
+
+mod processes;
+mod sections;
+
+use super::caveats::{self, caveats};
+use super::grid::{Align, Grid};
+use super::table::rough_legend;
+use super::text::{self, Ink, Style, clip_middle, count, counted, duration, escape, percentage};
+use crate::profile::GapKind;
+use crate::query::{Measure, Quality, Query, Result, command_line, process_label};
+use sections::SECTIONS;
+
+/// For files and pipes, since one long name would otherwise spoil the screen.
+const DEFAULT_WIDTH: usize = 140;
+const SEPARATOR: &str = "    ";
+
+/// What the parts of a summary share.
+struct Summary<'q> {
+    query: &'q Query<'q>,
+    measures: Vec<Measure>,
+}
+
+impl Summary<'_> {
+    fn has(&self, measure: &Measure) -> bool {
+        self.measures.contains(measure)
+    }
+
+    fn total(&self, measure: &Measure) -> Result<u64> {
+        Ok(self.query.weights(measure)?.total.weight)
+    }
+
+    fn header(&self) -> Result<String> {
+        let (query, catalog) = (self.query, self.query.catalog);
+        let processes = query.processes();
+        let title = match (&catalog.runs[..], processes.first()) {
+            ([run], _) if !run.command.is_empty() => command_line(&run.command),
+            ([_], Some(&(first, _))) => process_label(&catalog[first]),
+            (runs, _) => counted(runs.len() as u64, "recording"),
+        };
+        let mut parts = vec![clip_middle(&escape(&title), 60).into_owned()];
+        if let [run] = &catalog.runs[..] {
+            parts.extend(run.exit.map(text::exit));
+        }
+        if query.duration() > 0 {
+            parts.push(format!("wall {}", duration(query.duration())));
+        }
+        if self.has(&Measure::Cpu) {
+            parts.push(format!("cpu {}", duration(self.total(&Measure::Cpu)?)));
+        }
+        let (processes, threads) = query.task_counts();
+        parts.push(format!("{}, {}", counted(processes, "process"), counted(threads, "thread")));
+        Ok(parts.join(SEPARATOR))
+    }
+
+    fn source(&self, quality: &Quality) -> Result<String> {
+        let mut sources: Vec<&str> = self.query.catalog.runs.iter().map(|run| &*run.source).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        let stacks = match quality.stacks {
+            0 => "none".into(),
+            stacks => format!("{} complete", percentage(quality.complete_stacks(), stacks)),
+        };
+        let lost = count(quality.gap_count(GapKind::LostEvents));
+        let mut parts =
+            vec![format!("source: {}", sources.join(", ")), format!("stacks: {stacks}"), format!("lost: {lost}")];
+        parts.extend(match self.query.stripped_modules()?[..] {
+            [] => None,
+            [name] => Some(format!("{name} is stripped (functions shown as {name}+0x…)")),
+            [name, ref more @ ..] => Some(format!("{name} and {} more are stripped (shown as {name}+0x…)", more.len())),
+        });
+        if self.query.filter.is_partial() {
+            parts.push("filtered".into());
+        }
+        Ok(escape(&parts.join(SEPARATOR)).into_owned())
+    }
+}
+
+pub fn render(query: &Query, style: Style) -> Result<String> {
+    let style = Style { width: style.width.or(Some(DEFAULT_WIDTH)), ..style };
+    let summary = Summary { query, measures: Measure::available(query.catalog) };
+    let quality = query.quality(&summary.measures)?;
+    let head = format!("{}\n{}\n", style.paint(Ink::Bold, &summary.header()?), summary.source(&quality)?);
+    // The line above already gives the share of whole stacks.
+    let notes = caveats::render(&caveats(query, &Quality { truncated_stacks: 0, ..quality }), style);
+
+    let mut grid = Grid::new([Align::Left, Align::Right, Align::Left]);
+    let mut is_rough = false;
+    for section in SECTIONS {
+        for line in section(&summary)? {
+            is_rough |= line.figure.starts_with('~');
+            grid.push(Ink::Plain, [line.topic, line.figure, line.text]);
+        }
+    }
+    let blocks =
+        [head + &notes, processes::render(&summary, style)?, grid.render(style) + &rough_legend(is_rough, style)];
+    Ok(blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,192 @@
+//! The summary's lines on each thing that was recorded. A section that has nothing to say gives no lines.
+
+use super::Summary;
+use super::processes::describe;
+use crate::profile::Usage;
+use crate::query::{FunctionId, GroupBy, HotFunction, Measure, Result, Weights, percent};
+use crate::views::text::{bytes, clip_middle, count, counted, duration, percentage, quantity, share};
+
+pub(super) const SECTIONS: &[fn(&Summary) -> Result<Vec<Line>>] =
+    &[cpu, waits, syscalls, heap, calls, switches, counters, usage];
+
+const NAME_WIDTH: usize = 56;
+
+pub(super) struct Line {
+    /// Empty after a section's first line.
+    pub topic: String,
+    pub figure: String,
+    pub text: String,
+}
+
+fn lead(topic: &str, figure: String, text: impl Into<String>) -> Line {
+    Line { topic: topic.into(), figure, text: text.into() }
+}
+
+fn item(figure: String, text: String) -> Line {
+    lead("", figure, text)
+}
+
+fn cpu(summary: &Summary) -> Result<Vec<Line>> {
+    if !summary.has(&Measure::Cpu) {
+        return Ok(Vec::new());
+    }
+    let query = summary.query;
+    let weights = query.weights(&Measure::Cpu)?;
+    let total = weights.total;
+    if total.samples == 0 {
+        let why = if query.filter.is_partial() { "match the filter" } else { "were taken; run longer, or raise -F" };
+        return Ok(vec![lead("cpu", duration(total.weight), format!("no samples {why}"))]);
+    }
+    let mut text = counted(total.samples, "sample");
+    // Without kernel frames, every stack would look like user time.
+    if !query.filter.no_kernel {
+        for (layer, amount) in query.own_by_layer(&weights) {
+            text += &format!("    {} {}", layer.name(query.catalog), share(amount, total));
+        }
+    }
+    Ok([lead("cpu", duration(total.weight), text)].into_iter().chain(hot_functions(summary, &weights, 5)).collect())
+}
+
+fn waits(summary: &Summary) -> Result<Vec<Line>> {
+    let query = summary.query;
+    let waits = query.long_waits(3)?;
+    let Some(longest) = waits.first().map(|(_, time)| time.weight) else { return Ok(Vec::new()) };
+    let mut lines = vec![lead("wait", duration(summary.total(&Measure::Wait)?), "blocked, summed over threads")];
+    for (wait, time) in waits.iter().filter(|(_, time)| percent(time.weight, longest) >= 1.0) {
+        let mut text = format!("{}: {}", wait.program, describe(query.catalog, wait.cause));
+        if !wait.waker_site.is_empty() {
+            text += &format!(" in {}", site(summary, &wait.waker_site));
+        }
+        lines.push(item(duration(time.weight), text));
+        if !wait.site.is_empty() {
+            lines.push(item(String::new(), format!("  at {}", site(summary, &wait.site))));
+        }
+    }
+    Ok(lines)
+}
+
+fn syscalls(summary: &Summary) -> Result<Vec<Line>> {
+    if !summary.has(&Measure::Syscalls) {
+        return Ok(Vec::new());
+    }
+    let table = summary.query.table(&Measure::Syscalls, GroupBy::Syscall)?;
+    let (failed, time) = (count(summary.total(&Measure::SyscallErrors)?), summary.total(&Measure::SyscallTime)?);
+    let mut lines =
+        vec![lead("syscalls", count(table.total.weight), format!("{failed} failed, {} in all", duration(time)))];
+    for row in table.rows.iter().take(3) {
+        let figures = row.syscall.unwrap_or_default();
+        let failed = if figures.errors > 0 { format!(", {} failed", count(figures.errors)) } else { String::new() };
+        lines.push(item(count(figures.calls), format!("{}{failed}, {}", row.name, duration(figures.time))));
+    }
+    Ok(lines)
+}
+
+fn heap(summary: &Summary) -> Result<Vec<Line>> {
+    if !summary.has(&Measure::AllocBytes) {
+        return Ok(Vec::new());
+    }
+    let query = summary.query;
+    let (allocated, leaked) = (query.weights(&Measure::AllocBytes)?, query.weights(&Measure::LeakedBytes)?);
+    let peak = query.weights(&Measure::PeakBytes)?;
+    let peaks = if peak.by_process(query.catalog).len() > 1 { "peaks sum to" } else { "peak" };
+    let text = format!(
+        "in {}, {peaks} {}, leaked {}",
+        counted(summary.total(&Measure::AllocCount)?, "allocation"),
+        bytes(peak.total.weight),
+        bytes(leaked.total.weight),
+    );
+    let mut lines = vec![lead("heap", bytes(allocated.total.weight), text)];
+    for (weights, what) in [(&allocated, "allocated"), (&peak, "held at the peak"), (&leaked, "leaked")] {
+        for (functions, amount) in query.top_sites(weights, 1) {
+            lines.push(item(bytes(amount.weight), format!("{what} by {}", site(summary, &functions))));
+        }
+    }
+    Ok(lines)
+}
+
+fn calls(summary: &Summary) -> Result<Vec<Line>> {
+    if !summary.has(&Measure::Calls) {
+        return Ok(Vec::new());
+    }
+    let table = summary.query.table(&Measure::Calls, GroupBy::Function)?;
+    let first =
+        lead("calls", count(table.total.weight), format!("to {}", counted(table.rows.len() as u64, "function")));
+    let top = table.rows.iter().take(3).map(|row| item(count(row.own.weight), row.name.clone()));
+    Ok([first].into_iter().chain(top).collect())
+}
+
+fn switches(summary: &Summary) -> Result<Vec<Line>> {
+    if !summary.has(&Measure::Switches) {
+        return Ok(Vec::new());
+    }
+    let preempted = format!("of which {} preempted", count(summary.query.preemptions()?));
+    Ok(vec![lead("switches", count(summary.total(&Measure::Switches)?), preempted)])
+}
+
+fn counters(summary: &Summary) -> Result<Vec<Line>> {
+    let events: Vec<_> = summary.measures.iter().filter(|measure| matches!(measure, Measure::Event(_))).collect();
+    let shown = if summary.has(&Measure::Cpu) || events.len() > 2 { 1 } else { 5 };
+    let mut lines = Vec::new();
+    for measure in events {
+        let weights = summary.query.weights(measure)?;
+        let samples = match weights.total.samples {
+            0 => "no samples".into(),
+            samples => counted(samples, "sample"),
+        };
+        lines.push(lead(measure.name(), quantity(weights.total.weight, measure.unit()), samples));
+        lines.extend(hot_functions(summary, &weights, shown));
+    }
+    Ok(lines)
+}
+
+/// The kernel's account covers the whole run, so it cannot follow a filter.
+fn usage(summary: &Summary) -> Result<Vec<Line>> {
+    let line = |usage: Usage| {
+        let text = format!(
+            "user {}, system {}, peak RSS {}, {} ({} major)",
+            duration(usage.user_ns),
+            duration(usage.system_ns),
+            bytes(usage.peak_rss_bytes),
+            counted(usage.minor_faults.saturating_add(usage.major_faults), "page fault"),
+            count(usage.major_faults),
+        );
+        lead("rusage", duration(usage.user_ns.saturating_add(usage.system_ns)), text)
+    };
+    Ok(match &summary.query.catalog.runs[..] {
+        [run] if !summary.query.filter.is_partial() => run.usage.map(line).into_iter().collect(),
+        _ => Vec::new(),
+    })
+}
+
+/// `31.0%  inflate < unpack (60.0% of it) < main`. Functions under 1% are left out, unless none is larger.
+fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line> {
+    let line = |hot: HotFunction| {
+        let mut text = name(summary, hot.function);
+        if summary.query.functions[hot.function].kind.is_kernel() && !hot.callers.is_empty() {
+            text += " < …";
+        }
+        let mut through = hot.own.weight;
+        for (caller, weight) in hot.callers {
+            text += &format!(" < {}", name(summary, caller));
+            if percent(weight, through) < 95.0 {
+                text += &format!(" ({} of it)", percentage(weight, hot.own.weight));
+                through = weight;
+            }
+        }
+        item(share(hot.own, weights.total), text)
+    };
+    let hot = summary.query.hot_functions(weights, limit).into_iter().enumerate();
+    hot.filter(|(rank, hot)| *rank == 0 || percent(hot.own.weight, weights.total.weight) >= 1.0)
+        .map(|(_, hot)| line(hot))
+        .collect()
+}
+
+fn site(summary: &Summary, functions: &[FunctionId]) -> String {
+    functions.iter().map(|&id| name(summary, id)).collect::<Vec<_>>().join(" < ")
+}
+
+fn name(summary: &Summary, id: FunctionId) -> String {
+    let function = &summary.query.functions[id];
+    let suffix = if function.kind.is_kernel() { "_[k]" } else { "" };
+    format!("{}{suffix}", clip_middle(&function.name, NAME_WIDTH))
+}

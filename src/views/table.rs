@@ -1,0 +1,105 @@
+//! `report --by KEY` as text.
+
+use super::grid::{Align, Grid};
+use super::text::{Ink, Style, count, counted, duration, escape, quantity, share};
+use crate::query::{Amount, FEW_SAMPLES, GroupBy, Measure, Table, TableRow};
+
+type Cell = Box<dyn Fn(&TableRow) -> String>;
+
+pub fn render(table: &Table, style: Style) -> String {
+    let heading = heading(&table.measure, table.total, style);
+    if table.total.weight == 0 {
+        return heading;
+    }
+    let columns = columns(table);
+    let mut grid = Grid::with_headings(columns.iter().map(|(heading, align, _)| (*heading, *align)));
+    for row in &table.rows {
+        grid.push(Ink::Plain, columns.iter().map(|(.., cell)| cell(row)));
+    }
+    if table.hidden_rows > 0 {
+        let rest = TableRow { name: hidden_name(table.hidden_rows), own: table.hidden, ..TableRow::default() };
+        let cells = columns.iter().enumerate().map(|(index, (_, align, cell))| {
+            if index < 2 || *align == Align::Name { cell(&rest) } else { String::new() }
+        });
+        grid.push(Ink::Dim, cells);
+    }
+    let is_rough = table.rows.iter().any(|row| row.own.is_rough() || row.total.is_rough()) || table.hidden.is_rough();
+    heading + &grid.render(style) + &rough_legend(is_rough, style)
+}
+
+/// The name comes last, since it can be very long.
+fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
+    let (whole, unit) = (table.total, table.measure.unit());
+    let has_callees = matches!(table.by, GroupBy::Function | GroupBy::Line | GroupBy::Module | GroupBy::Layer);
+    let optional = |id: Option<u32>| id.map_or_else(|| "-".into(), |id| id.to_string());
+    let mut columns: Vec<(&str, Align, Cell)> = vec![
+        (if has_callees { "self" } else { "share" }, Align::Right, Box::new(move |row| share(row.own, whole))),
+        (table.measure.name(), Align::Right, Box::new(move |row| quantity(row.own.weight, unit))),
+    ];
+    let mut add = |heading, align, cell: Cell| columns.push((heading, align, cell));
+    if has_callees && table.measure != Measure::Calls {
+        add("total", Align::Right, Box::new(move |row| share(row.total, whole)));
+    }
+    match table.by {
+        GroupBy::Function => add("module", Align::Left, Box::new(|row| row.module.clone().unwrap_or_default())),
+        GroupBy::Line => add("line", Align::Left, Box::new(short_source)),
+        GroupBy::Process | GroupBy::Thread => {
+            if matches!(table.measure, Measure::Cpu | Measure::Event(_)) {
+                let samples =
+                    |row: &TableRow| if row.own.samples == 0 { "none".into() } else { count(row.own.samples) };
+                add("samples", Align::Right, Box::new(samples));
+            }
+            add("pid", Align::Right, Box::new(move |row| optional(row.pid)));
+            if table.by == GroupBy::Thread {
+                add("tid", Align::Right, Box::new(move |row| optional(row.tid)));
+            }
+        }
+        GroupBy::Syscall => {
+            let figures = |row: &TableRow| row.syscall.unwrap_or_default();
+            let others: [(_, _, Cell); 3] = [
+                (Measure::Syscalls, "calls", Box::new(move |row| count(figures(row).calls))),
+                (Measure::SyscallErrors, "failed", Box::new(move |row| count(figures(row).errors))),
+                (Measure::SyscallTime, "time", Box::new(move |row| duration(figures(row).time))),
+            ];
+            for (_, heading, cell) in others.into_iter().filter(|(measure, ..)| *measure != table.measure) {
+                add(heading, Align::Right, cell);
+            }
+        }
+        GroupBy::Module | GroupBy::Layer | GroupBy::Cpu => {}
+    }
+    let heading = if table.by == GroupBy::Line { "function" } else { table.by.name() };
+    add(heading, Align::Name, Box::new(|row| row.function.as_ref().unwrap_or(&row.name).clone()));
+    columns
+}
+
+/// The last two parts of the path are enough to find a file. JSON has all of it.
+fn short_source(row: &TableRow) -> String {
+    let Some((file, line)) = &row.source else { return "-".into() };
+    let start = file.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1);
+    format!("{}:{line}", &file[start..])
+}
+
+pub(super) fn hidden_name(rows: usize) -> String {
+    format!("[{} more]", count(rows as u64))
+}
+
+/// The whole that percentages are parts of.
+pub(super) fn describe_total(measure: &Measure, total: Amount) -> String {
+    let amount = format!("{}: {}", escape(measure.name()), quantity(total.weight, measure.unit()));
+    match (measure, total.samples) {
+        (Measure::Cpu | Measure::Event(_), 0) => format!("{amount}, no samples"),
+        (Measure::Cpu | Measure::Event(_), samples) => format!("{amount}, {}", counted(samples, "sample")),
+        _ => amount,
+    }
+}
+
+pub(super) fn heading(measure: &Measure, total: Amount, style: Style) -> String {
+    style.paint(Ink::Bold, &describe_total(measure, total)) + if total.weight == 0 { "\n" } else { "\n\n" }
+}
+
+pub(super) fn rough_legend(is_needed: bool, style: Style) -> String {
+    if !is_needed {
+        return String::new();
+    }
+    style.paint(Ink::Dim, &format!("~ rests on fewer than {FEW_SAMPLES} samples")) + "\n"
+}

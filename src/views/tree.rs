@@ -1,0 +1,89 @@
+//! `report --tree` and `report --callers` as text.
+
+use super::grid::{Align, Grid};
+use super::table::{heading, hidden_name, rough_legend};
+use super::text::{Ink, Style, quantity, share};
+use crate::query::{CallTree, Limits, Place, TreeRow};
+
+/// Branches deeper than this are not drawn, so that names stay on the screen.
+const MAX_BRANCHES: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Callees,
+    Callers,
+}
+
+pub fn render(tree: &CallTree, direction: Direction, limits: Limits, style: Style) -> String {
+    let heading = heading(&tree.measure, tree.total, style);
+    if tree.total.weight == 0 {
+        return heading;
+    }
+    let (own, title) = match direction {
+        Direction::Callees => ("self", "callees, each below its caller"),
+        Direction::Callers => ("", "callers, each below its callee"),
+    };
+    let mut grid = Grid::with_headings([
+        ("total", Align::Right),
+        (tree.measure.name(), Align::Right),
+        (own, Align::Right),
+        (title, Align::Left),
+    ]);
+    let mut branches = Branches::default();
+    let (mut is_rough, mut is_empty) = (false, true);
+    for row in tree.rows_by_weight(limits) {
+        let shows_own = direction == Direction::Callees && row.own.weight > 0 && row.hidden == 0;
+        is_rough |= row.total.is_rough() || (shows_own && row.own.is_rough());
+        is_empty = false;
+        let ink = match row.place {
+            _ if row.hidden > 0 => Ink::Dim,
+            Place::Process => Ink::Bold,
+            Place::Kernel => Ink::Kernel,
+            Place::User | Place::Marker => Ink::Plain,
+        };
+        let cells = [
+            share(row.total, tree.total),
+            quantity(row.total.weight, tree.measure.unit()),
+            if shows_own { share(row.own, tree.total) } else { String::new() },
+            branches.prefix(&row) + &name(&row),
+        ];
+        grid.push(ink, cells);
+    }
+    if is_empty {
+        return heading + "none of it is in that function\n";
+    }
+    heading + &grid.render(style) + &rough_legend(is_rough, style)
+}
+
+pub(super) fn name(row: &TreeRow) -> String {
+    match row.place {
+        _ if row.hidden > 0 => hidden_name(row.hidden),
+        Place::Kernel => format!("{}_[k]", row.name),
+        _ => row.name.into(),
+    }
+}
+
+/// An only child stands straight below its parent, so that a long chain of calls takes no width.
+#[derive(Default)]
+struct Branches {
+    /// What each open ancestor adds to the lines below it.
+    indents: Vec<&'static str>,
+}
+
+impl Branches {
+    fn prefix(&mut self, row: &TreeRow) -> String {
+        self.indents.truncate(row.depth);
+        let (branch, indent) = match (row.is_first, row.is_last) {
+            _ if row.depth == 0 => ("", "  "),
+            (true, true) => ("", ""),
+            (_, true) => ("└─ ", "   "),
+            (_, false) => ("├─ ", "│  "),
+        };
+        let drawn: Vec<&str> = self.indents.iter().copied().filter(|indent| !indent.is_empty()).collect();
+        self.indents.push(indent);
+        match drawn.len().saturating_sub(MAX_BRANCHES) {
+            0 => drawn.concat() + branch,
+            skipped => format!("+{skipped:<2} {}{branch}", drawn[skipped..].concat()),
+        }
+    }
+}
