@@ -4,4 +4,5 @@
 mod support;
 
 mod doctor;
+mod perf_data;
 mod usage;
