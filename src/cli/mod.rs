@@ -7,6 +7,7 @@ mod input;
 mod record;
 mod report;
 mod script;
+mod stat;
 mod target;
 
 use crate::views::text::escape;
@@ -34,6 +35,8 @@ enum Command {
     Script(script::Args),
     /// Say what a recording holds and lacks
     Info(info::Args),
+    /// Count events and resource usage, without stacks
+    Stat(stat::Args),
     /// Say what this machine allows, and how to allow more
     Doctor(doctor::Args),
 }
@@ -46,6 +49,7 @@ impl Command {
             Self::Export(args) => export::run(args),
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
+            Self::Stat(args) => stat::run(args),
             Self::Doctor(args) => doctor::run(args),
         }
     }

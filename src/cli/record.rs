@@ -57,5 +57,10 @@ fn record(args: Args) -> Result<ExitCode> {
     let (ending, written) = recorder.follow(&mut subject);
     // As plain text, so that a closed pipe is not taken for success.
     written.map_err(|error| anyhow!("{error:#}. What was written before that is in {:?}", args.output))?;
+    if let Some(path) = output.readable_path().filter(|_| !args.quiet)
+        && let Err(error) = super::report::print_summary_after_recording(path)
+    {
+        tell(&format!("the recording is saved, but has no summary: {error:#}"));
+    }
     Ok(ExitCode::from(ending.shell_status()))
 }

@@ -1,9 +1,16 @@
 //! Tables of system calls.
 
+mod blocking;
+pub mod data;
+mod plan;
+
+pub use blocking::{Blocking, blocking};
+pub use plan::{MAX_READS, Moment, Plan, RESULT, Read, What, plan};
+
 use std::borrow::Cow;
 
 /// Marks the number of a 32-bit call, as `Syscall::COMPAT` does in a recording.
-const COMPAT: u32 = 1 << 16;
+pub const COMPAT: u32 = 1 << 16;
 
 /// A call that this build does not know goes by its number.
 pub fn name(number: u32) -> Cow<'static, str> {
