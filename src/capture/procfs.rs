@@ -41,10 +41,10 @@ fn read_task(pid: u32, tid: u32) -> Option<(Task, bool)> {
     let (open, close) = (stat.iter().position(|&b| b == b'(')?, stat.iter().rposition(|&b| b == b')')?);
     let mut fields = std::str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace();
     let is_alive = !matches!(fields.next()?, "Z" | "X");
-    Some((
-        Task { pid, tid, parent_pid: fields.next()?.parse().ok()?, name: stat.get(open + 1..close)?.into() },
-        is_alive,
-    ))
+    let parent_pid = fields.next()?.parse().ok()?;
+    // The kernel reports an exit well before the task becomes a zombie.
+    let is_exiting = fields.nth(4)?.parse::<u32>().ok()? & libc::PF_EXITING as u32 != 0;
+    Some((Task { pid, tid, parent_pid, name: stat.get(open + 1..close)?.into() }, is_alive && !is_exiting))
 }
 
 /// A line of /proc/TID/status, without its name.
@@ -81,6 +81,18 @@ pub fn threads_of(pids: &[u32]) -> Vec<Task> {
         tasks.filter_map(|(task, is_alive)| is_alive.then_some(task))
     };
     pids.iter().flat_map(threads).collect()
+}
+
+/// What has become of `tasks`: without those that have ended, and with the readable ones that they have started.
+/// A list made before events are enabled misses forks, and keeps tasks whose exit will never be reported.
+pub fn family_now(tasks: &[Task]) -> Vec<Task> {
+    let mut roots: Vec<u32> = tasks.iter().map(|task| task.pid).collect();
+    roots.dedup();
+    let mut family = with_descendants(&roots);
+    family.retain(|pid| roots.contains(pid) || fs::File::open(format!("/proc/{pid}/maps")).is_ok());
+    // `with_descendants` gives its roots by id, and ids wrap around.
+    family.sort_by_key(|pid| roots.iter().position(|root| root == pid).unwrap_or(usize::MAX));
+    threads_of(&family)
 }
 
 /// Each line of a `maps` file, and whether it is executable.

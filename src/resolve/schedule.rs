@@ -31,6 +31,10 @@ impl Schedule {
         Self { thread, state, since, cpu_time: 0, blocked_time: 0 }
     }
 
+    pub fn is_only_found(&self) -> bool {
+        matches!(self.state, State::Unknown)
+    }
+
     pub fn seen_running(&mut self, cpu: u32) {
         if let State::Unknown = self.state {
             self.state = State::Running { cpu };

@@ -135,6 +135,10 @@ impl Tasks {
     }
 
     pub fn fork(&mut self, pid: u32, tid: u32, parent_pid: u32, parent_tid: u32, time: u64, output: &mut Output) {
+        // A task that starts while we attach is announced twice.
+        if self.threads.get(&tid).is_some_and(|thread| thread.pid == pid && thread.schedule.is_only_found()) {
+            return;
+        }
         // An earlier holder of this id may have ended unseen.
         self.exit(tid, time, output);
         let name = self.threads.get(&parent_tid).map(|parent| parent.record.name.clone());

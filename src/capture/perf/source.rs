@@ -162,7 +162,7 @@ impl Source for PerfSource {
             // A mapping made meanwhile is then seen twice, which is harmless, and not never.
             self.task_events.iter().chain(&self.switch_events).for_each(|event| event.set_enabled(true));
             self.tally.events().for_each(|event| event.set_enabled(true));
-            procfs::announce(&self.found, origin, sink);
+            procfs::announce(&procfs::family_now(&self.found), origin, sink);
         }
         Ok(())
     }
