@@ -22,13 +22,16 @@ enum Evidence {
     None,
 }
 
+/// A path, and what tells apart the files that had it.
+type FileKey = (Box<[u8]>, Evidence);
+
 pub struct RecordedHost {
     features: Features,
     /// `None` if the file does not say, as an unfinished one does not.
     is_this_host: Option<bool>,
     is_this_kernel: bool,
     written_at: Option<SystemTime>,
-    files: FxHashMap<(Box<[u8]>, Evidence), Result<CodeFile, String>>,
+    files: FxHashMap<FileKey, Result<CodeFile, String>>,
 }
 
 impl RecordedHost {
