@@ -9,7 +9,10 @@ mod amount;
 mod cpu;
 mod escape;
 mod filter;
+#[cfg(test)]
+pub mod fixture;
 mod functions;
+mod grouping;
 mod heap;
 mod highlights;
 mod labels;
@@ -18,9 +21,12 @@ mod process_tree;
 mod quality;
 mod table;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod time;
 mod timeline;
 mod tree;
+mod tree_builder;
 mod weights;
 
 pub use amount::{Amount, FEW_SAMPLES, percent};

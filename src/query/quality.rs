@@ -5,6 +5,8 @@ use super::{Measure, Query, Result};
 use crate::profile::{Gap, GapKind, Marker, ModuleKind, StackId, TextId, ThreadId};
 use std::collections::BTreeMap;
 
+const SOURCE_WITHOUT_WAKEUPS: &str = "perf events";
+
 #[derive(Clone, Debug, Default)]
 pub struct Quality {
     pub samples: u64,
@@ -12,6 +14,8 @@ pub struct Quality {
     pub stacks: u64,
     pub truncated_stacks: u64,
     pub dropped_stacks: u64,
+    /// Some waits come from a source that sees no wake-ups, so their run-queue time counts as blocked.
+    pub has_unseen_wakeups: bool,
     /// Counts for the whole file, since a lost event has no known thread or time.
     pub gaps: BTreeMap<(GapKind, TextId), u64>,
 }
@@ -48,7 +52,7 @@ impl Query<'_> {
             is_kept
         };
         let uses = |test: fn(&Measure) -> bool| measures.iter().any(test);
-        let mut samples = 0;
+        let (mut samples, mut has_unseen_wakeups) = (0, false);
         if uses(|measure| matches!(measure, Cpu | Wall | Event(_))) {
             let sampled = |measure: &Measure| if *measure == Wall { Cpu.name().into() } else { measure.name().into() };
             let names: Vec<String> = measures.iter().map(sampled).collect();
@@ -61,7 +65,9 @@ impl Query<'_> {
         }
         if uses(|measure| matches!(measure, Wait | Runqueue | Wall | Switches)) {
             for (key, sums) in self.waits()? {
-                count(key.thread, key.stack, None, sums.switches);
+                let run = &self.catalog[self.catalog[self.catalog[key.thread].process].run];
+                let is_kept = count(key.thread, key.stack, None, sums.switches);
+                has_unseen_wakeups |= is_kept && sums.blocked > 0 && run.source == SOURCE_WITHOUT_WAKEUPS;
             }
         }
         if uses(Measure::is_of_syscalls) {
@@ -74,7 +80,7 @@ impl Query<'_> {
                 count(thread, stack, None, sums.allocations);
             }
         }
-        Ok(Quality { samples, ..quality })
+        Ok(Quality { samples, has_unseen_wakeups, ..quality })
     }
 
     /// The programs and libraries without local names in which samples fell, those with the most first.

@@ -4,6 +4,9 @@ use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
 use crate::profile::GapKind;
 use crate::query::{Quality, Query};
 
+pub(super) const UNSEEN_WAKEUPS: &str =
+    "perf events give waits no stack, and count run-queue time after a wake-up as blocked";
+
 /// Escaped, the gravest first.
 pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     let profile = query.profile;
@@ -26,6 +29,9 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
         let (truncated, all) = (quality.truncated_stacks, quality.stacks);
         let share = percentage(truncated, all);
         lines.push(format!("{} of {} truncated ({share})", count(truncated), counted(all, "stack")));
+    }
+    if quality.has_unseen_wakeups {
+        lines.push(UNSEEN_WAKEUPS.into());
     }
     for note in query.catalog.runs.iter().flat_map(|run| &run.notes) {
         if !lines.contains(note) {

@@ -10,3 +10,6 @@ pub mod summary;
 pub mod table;
 pub mod text;
 pub mod tree;
+
+#[cfg(test)]
+mod tests;

@@ -111,6 +111,7 @@ fn scaled(number: u64, units: &[&str]) -> String {
 
 pub fn quantity(number: u64, unit: Unit) -> String {
     match unit {
+        _ if number == 0 => "0".into(),
         Unit::Nanoseconds => duration(number),
         Unit::Bytes => bytes(number),
         Unit::Count => count(number),

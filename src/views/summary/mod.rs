@@ -19,6 +19,7 @@ const SEPARATOR: &str = "    ";
 struct Summary<'q> {
     query: &'q Query<'q>,
     measures: Vec<Measure>,
+    quality: Quality,
 }
 
 impl Summary<'_> {
@@ -53,7 +54,8 @@ impl Summary<'_> {
         Ok(parts.join(SEPARATOR))
     }
 
-    fn source(&self, quality: &Quality) -> Result<String> {
+    fn source(&self) -> Result<String> {
+        let quality = &self.quality;
         let mut sources: Vec<&str> = self.query.catalog.runs.iter().map(|run| &*run.source).collect();
         sources.sort_unstable();
         sources.dedup();
@@ -78,11 +80,12 @@ impl Summary<'_> {
 
 pub fn render(query: &Query, style: Style) -> Result<String> {
     let style = Style { width: style.width.or(Some(DEFAULT_WIDTH)), ..style };
-    let summary = Summary { query, measures: Measure::available(query.catalog) };
-    let quality = query.quality(&summary.measures)?;
-    let head = format!("{}\n{}\n", style.paint(Ink::Bold, &summary.header()?), summary.source(&quality)?);
-    // The line above already gives the share of whole stacks.
-    let notes = caveats::render(&caveats(query, &Quality { truncated_stacks: 0, ..quality }), style);
+    let measures = Measure::available(query.catalog);
+    let summary = Summary { query, quality: query.quality(&measures)?, measures };
+    let head = format!("{}\n{}\n", style.paint(Ink::Bold, &summary.header()?), summary.source()?);
+    // The source line and the wait section already say these two.
+    let unsaid = Quality { truncated_stacks: 0, has_unseen_wakeups: false, ..summary.quality.clone() };
+    let notes = caveats::render(&caveats(query, &unsaid), style);
 
     let mut grid = Grid::new([Align::Left, Align::Right, Align::Left]);
     let mut is_rough = false;

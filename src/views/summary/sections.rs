@@ -2,8 +2,9 @@
 
 use super::Summary;
 use super::processes::describe;
-use crate::profile::Usage;
+use crate::profile::{Marker, Usage};
 use crate::query::{FunctionId, GroupBy, HotFunction, Measure, Result, Weights, percent};
+use crate::views::caveats::UNSEEN_WAKEUPS;
 use crate::views::text::{bytes, clip_middle, count, counted, duration, percentage, quantity, share};
 
 pub(super) const SECTIONS: &[fn(&Summary) -> Result<Vec<Line>>] =
@@ -49,9 +50,14 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
 
 fn waits(summary: &Summary) -> Result<Vec<Line>> {
     let query = summary.query;
+    let blocked = if summary.has(&Measure::Wait) { summary.total(&Measure::Wait)? } else { 0 };
+    if blocked == 0 {
+        return Ok(Vec::new());
+    }
+    let limits = if summary.quality.has_unseen_wakeups { format!("; {UNSEEN_WAKEUPS}") } else { String::new() };
+    let mut lines = vec![lead("wait", duration(blocked), format!("over all threads{limits}"))];
     let waits = query.long_waits(3)?;
-    let Some(longest) = waits.first().map(|(_, time)| time.weight) else { return Ok(Vec::new()) };
-    let mut lines = vec![lead("wait", duration(summary.total(&Measure::Wait)?), "blocked, summed over threads")];
+    let longest = waits.first().map_or(0, |(_, time)| time.weight);
     for (wait, time) in waits.iter().filter(|(_, time)| percent(time.weight, longest) >= 1.0) {
         let mut text = format!("{}: {}", wait.program, describe(query.catalog, wait.cause));
         if !wait.waker_site.is_empty() {
@@ -162,9 +168,13 @@ fn usage(summary: &Summary) -> Result<Vec<Line>> {
 fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line> {
     let line = |hot: HotFunction| {
         let mut text = name(summary, hot.function);
-        if summary.query.functions[hot.function].kind.is_kernel() && !hot.callers.is_empty() {
-            text += " < …";
-        }
+        let function = &summary.query.functions[hot.function];
+        text += match function.module {
+            module if module == Marker::Unsampled.module() => " (no sample fell in it, as in very short processes)",
+            module if module == Marker::KernelUnsampled.module() => " (`wallprof doctor` says how to allow it)",
+            _ if function.kind.is_kernel() && !hot.callers.is_empty() => " < …",
+            _ => "",
+        };
         let mut through = hot.own.weight;
         for (caller, weight) in hot.callers {
             text += &format!(" < {}", name(summary, caller));
