@@ -5,4 +5,5 @@ mod support;
 
 mod doctor;
 mod perf_data;
+mod reports;
 mod usage;
