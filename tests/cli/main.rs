@@ -3,7 +3,13 @@
 #[macro_use]
 mod support;
 
+mod bad_files;
+mod cases;
+mod cpu;
 mod doctor;
+mod faults;
 mod perf_data;
+mod programs;
 mod reports;
+mod targets;
 mod usage;

@@ -136,6 +136,18 @@ impl Lab {
         self.install(&workloads::built().join(name))
     }
 
+    /// Installs a workload, and returns the number of rounds that keeps it busy for about that long.
+    pub fn rounds_for_seconds(&self, name: &str, seconds: f64) -> String {
+        const TRIAL: f64 = 5.0;
+        self.run(&[&self.workload("with_rusage"), &self.workload(name), &TRIAL.to_string()]).succeeds();
+        (TRIAL * seconds * 1e9 / self.rusage("cpu")).ceil().to_string()
+    }
+
+    /// What the last `with_rusage` measured: `cpu` in nanoseconds, `faults` or `switches`.
+    pub fn rusage(&self, field: &str) -> f64 {
+        serde_json::from_str::<Value>(&self.read("rusage.json")).unwrap()[field].as_f64().unwrap()
+    }
+
     /// Builds a C program, optimised and without frame pointers, and returns `./NAME`.
     /// It may include the workloads' `common.h`.
     pub fn compile(&self, name: &str, source: &str, flags: &[&str]) -> String {
