@@ -124,7 +124,8 @@ impl Lab {
     pub fn install(&self, file: &Path) -> String {
         let name = file.file_name().unwrap().to_str().unwrap();
         let is_public = fs::metadata(file).unwrap().mode() & 0o004 != 0;
-        if !self.path(name).exists() && !(is_public && fs::hard_link(file, self.path(name)).is_ok()) {
+        let is_there = self.path(name).exists() || is_public && fs::hard_link(file, self.path(name)).is_ok();
+        if !is_there {
             // A copy made by this process could be inherited, still open, by another test's fork, and then not run.
             Running::start(Command::new("install").arg(file).arg(self.path(name))).finish().succeeds();
         }
