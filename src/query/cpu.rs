@@ -45,16 +45,16 @@ impl Query<'_> {
         }
 
         let mut entries = self.sample_entries(Metric::CPU, by_cpu)?;
-        entries.sort_unstable_by_key(|entry| (entry.thread, entry.detail.rank(), entry.stack));
-        for entries in entries.chunk_by_mut(|a, b| (a.thread, a.detail) == (b.thread, b.detail)) {
-            let Entry { thread, detail, .. } = entries[0];
-            if is_timed[thread.index()] {
-                let account = accounts.entry((thread, detail)).or_default();
-                account.sampled = entries.iter().map(|entry| entry.amount).sum::<Amount>().weight;
-                let mut shrink = shrinker(account.sampled, account.timed);
-                for Entry { amount, .. } in entries {
-                    *amount = Amount::sampled(shrink(amount.weight), amount.samples);
-                }
+        entries.sort_unstable_by_key(|entry| (entry.stack, entry.thread));
+        let is_timed = |entry: &Entry| is_timed[entry.thread.index()];
+        for entry in entries.iter().filter(|entry| is_timed(entry)) {
+            add(&mut accounts.entry((entry.thread, entry.detail)).or_default().sampled, entry.amount.weight);
+        }
+        let mut shrinkers: FxHashMap<_, _> =
+            accounts.iter().map(|(&key, account)| (key, shrinker(account.sampled, account.timed))).collect();
+        for Entry { thread, detail, amount, .. } in &mut entries {
+            if let Some(shrink) = shrinkers.get_mut(&(*thread, *detail)) {
+                *amount = Amount::sampled(shrink(amount.weight), amount.samples);
             }
         }
         self.add_unexplained(accounts.into_iter().collect(), &mut entries);

@@ -46,6 +46,8 @@ pub use weights::{Detail, Entry, Split, Weights};
 
 use crate::profile::{Catalog, FileError, Profile, Row};
 use filter::Selection;
+use std::sync::mpsc;
+use std::thread;
 use tally::Tallies;
 use time::Window;
 
@@ -91,13 +93,26 @@ impl<'p> Query<'p> {
         self.catalog.runs.iter().map(|run| self.window.overlap(0, run.duration)).fold(0, u64::saturating_add)
     }
 
-    fn scan<R: Row>(&self, mut visit: impl FnMut(&R)) -> Result<()> {
-        let count = self.profile.chunk_count::<R>();
-        for (index, rows) in self.profile.chunks::<R>().enumerate() {
-            rows?.iter().for_each(&mut visit);
-            (self.progress)(index + 1, count);
-        }
-        Ok(())
+    /// Summing is bound by cache misses and decoding by the processor, so a long pass decodes on a second thread.
+    fn scan<R: Row + Send>(&self, mut visit: impl FnMut(&R)) -> Result<()> {
+        const LONG_PASS_CHUNKS: usize = 8;
+        let (profile, count) = (self.profile, self.profile.chunk_count::<R>());
+        let mut consume = |chunks: &mut dyn Iterator<Item = std::result::Result<Vec<R>, FileError>>| {
+            for (index, rows) in chunks.enumerate() {
+                rows?.iter().for_each(&mut visit);
+                (self.progress)(index + 1, count);
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let (sender, receiver) = mpsc::sync_channel(1);
+            let decode = move || profile.chunks::<R>().try_for_each(|rows| sender.send(rows).ok());
+            if count >= LONG_PASS_CHUNKS && thread::Builder::new().spawn_scoped(scope, decode).is_ok() {
+                consume(&mut receiver.into_iter())
+            } else {
+                consume(&mut profile.chunks::<R>())
+            }
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use super::amount::add;
 use super::labels::{process_label, program_name};
 use super::tally::WaitKey;
-use super::{Measure, Query, Result};
+use super::{Query, Result, Weights};
 use crate::profile::{ProcessId, TextId, ThreadId, WaitReason, Waker};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -113,7 +113,7 @@ impl<'p> Query<'p> {
     }
 
     /// At most `max_groups` groups, and then one for the rest.
-    pub fn process_tree(&self, max_groups: usize) -> Result<Vec<ProcessGroup<'p>>> {
+    pub fn process_tree(&self, cpu: &Weights, max_groups: usize) -> Result<Vec<ProcessGroup<'p>>> {
         let processes = self.processes();
         let (mut groups, group_of) = self.group_processes(&processes);
         // For each listed thread: its group, and whether it is a main thread.
@@ -132,7 +132,7 @@ impl<'p> Query<'p> {
                 }
             }
         }
-        for entry in &self.weights(&Measure::Cpu)?.entries {
+        for entry in &cpu.entries {
             if let Some(times) = times_at(&mut groups, seats[entry.thread.index()]) {
                 add(&mut times.cpu, entry.amount.weight);
                 add(&mut times.samples, entry.amount.samples);

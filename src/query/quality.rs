@@ -1,7 +1,7 @@
 //! What a recording lacks.
 
 use super::amount::add;
-use super::{Measure, Query, Result};
+use super::{Measure, Query, Result, Weights};
 use crate::profile::{Gap, GapKind, Marker, ModuleKind, StackId, TextId, ThreadId};
 use std::collections::BTreeMap;
 
@@ -83,21 +83,21 @@ impl Query<'_> {
         Ok(Quality { samples, has_unseen_wakeups, ..quality })
     }
 
-    /// The programs and libraries without local names in which samples fell, those with the most first.
-    pub fn stripped_modules(&self) -> Result<Vec<&str>> {
-        let mut samples: BTreeMap<&str, u64> = BTreeMap::new();
-        for (key, sums) in self.any_samples()?.iter().filter(|(key, _)| self.keeps_thread(key.thread)) {
-            if let Some(function) = self.functions_of(self.user_part(key.stack)).next() {
+    /// The programs and libraries in which weight fell on code without a name, those with the most first.
+    pub fn stripped_modules(&self, weights: &Weights) -> Vec<&str> {
+        let mut sums: BTreeMap<&str, u64> = BTreeMap::new();
+        for (stack, amount) in weights.by_stack() {
+            if let Some(function) = self.functions_of(self.user_part(stack)).next() {
                 let function = &self.functions[function];
                 let module = &self.catalog[function.module];
                 if module.stripped && module.kind == ModuleKind::User && function.name.contains("+0x") {
-                    *samples.entry(module.name()).or_default() += sums.samples;
+                    add(sums.entry(module.name()).or_default(), amount.weight);
                 }
             }
         }
-        let mut names: Vec<&str> = samples.keys().copied().collect();
-        names.sort_by_key(|name| std::cmp::Reverse(samples[name]));
-        Ok(names)
+        let mut names: Vec<&str> = sums.keys().copied().collect();
+        names.sort_by_key(|name| std::cmp::Reverse(sums[name]));
+        names
     }
 
     /// For each stack, the stack that holds only its outermost frame.

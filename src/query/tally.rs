@@ -75,9 +75,14 @@ impl Query<'_> {
             self.scan(|&Sample { time, thread, cpu, stack, metric, weight }| {
                 if self.window.contains(time) {
                     let cpu = if by_cpu { cpu } else { UNKNOWN_CPU };
-                    let sums = tally.entry(SampleKey { thread, stack, metric, cpu }).or_default();
-                    add(&mut sums.weight, weight);
-                    sums.samples += 1;
+                    let key = SampleKey { thread, stack, metric, cpu };
+                    // Unlike `entry`, this is inlined, which lets the cache misses of several rows overlap.
+                    if let Some(sums) = tally.get_mut(&key) {
+                        add(&mut sums.weight, weight);
+                        sums.samples += 1;
+                    } else {
+                        tally.insert(key, SampleSums { weight, samples: 1 });
+                    }
                 }
             })
         })

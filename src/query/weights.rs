@@ -97,7 +97,8 @@ impl Query<'_> {
             let shown = self.select(entry.thread, entry.stack, entry.detail.syscall());
             shown.map(|stack| entry.stack = stack).is_some() && entry.amount.weight > 0
         });
-        entries.sort_unstable_by(|a, b| {
+        // CPU entries come nearly sorted, which the stable sort exploits.
+        entries.sort_by(|a, b| {
             (a.stack, a.thread).cmp(&(b.stack, b.thread)).then_with(|| a.detail.rank().cmp(&b.detail.rank()))
         });
         entries.dedup_by(|next, kept| {

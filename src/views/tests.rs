@@ -95,6 +95,23 @@ fn a_file_cut_anywhere_shows_that_it_is() {
 }
 
 #[test]
+fn a_tree_is_indented_only_where_it_branches() {
+    let mut fixture = Fixture::new();
+    let app = fixture.process("app", None);
+    for (path, weight) in [("main run a x", 60), ("main run b", 36), ("main run c", 1), ("main init", 3)] {
+        fixture.sample(0, app, path, weight);
+    }
+    let profile = fixture.profile();
+    let query = Query::new(&profile, Filter::default()).unwrap();
+    let tree = query.call_tree(&query.weights(&Measure::Cpu).unwrap(), &Label::Name.all(query.catalog));
+    let text =
+        tree::render(&tree, tree::Direction::Callees, Limits { min_percent: 5.0, ..Limits::NONE }, Style::default());
+    let column = text.lines().nth(2).unwrap().find("callees").unwrap();
+    let names: Vec<&str> = text.lines().skip(3).take(8).map(|line| &line[column..]).collect();
+    assert_eq!(names, ["app", "  main", "  ├─ [1 more]", "  run", "  ├─ a", "  │  x", "  ├─ b", "  └─ [1 more]"]);
+}
+
+#[test]
 fn the_summary_of_everything() {
     const MS: u64 = 1_000_000;
     let mut fixture = Fixture::new();

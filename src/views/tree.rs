@@ -31,7 +31,7 @@ pub fn render(tree: &CallTree, direction: Direction, limits: Limits, style: Styl
     ]);
     let mut branches = Branches::default();
     let (mut is_rough, mut is_empty) = (false, true);
-    for row in tree.rows_by_weight(limits) {
+    for row in straighten(tree.rows_by_weight(limits)) {
         let shows_own = direction == Direction::Callees && row.own.weight > 0 && row.hidden == 0;
         is_rough |= row.total.is_rough() || (shows_own && row.own.is_rough());
         is_empty = false;
@@ -61,6 +61,26 @@ pub(super) fn name(row: &TreeRow) -> String {
         Place::Kernel => format!("{}_[k]", row.name),
         _ => row.name.into(),
     }
+}
+
+/// Where one child shows, the sum of its hidden siblings goes before it as a twig. The child can then pass for an only
+/// child; otherwise every stray sample would indent the rest of the tree.
+fn straighten<'t>(rows: impl Iterator<Item = TreeRow<'t>>) -> impl Iterator<Item = TreeRow<'t>> {
+    let mut pairs: Vec<(Option<TreeRow>, TreeRow)> = Vec::new();
+    // For each depth, where its latest row is.
+    let mut latest: Vec<usize> = Vec::new();
+    for row in rows {
+        let sibling = latest.get(row.depth).filter(|_| row.depth > 0 && row.hidden > 0);
+        if let Some((twig, child)) = sibling.map(|&index| &mut pairs[index]).filter(|(_, child)| child.is_first) {
+            *twig = Some(TreeRow { is_last: false, ..row });
+            child.is_last = true;
+        } else {
+            latest.truncate(row.depth);
+            latest.push(pairs.len());
+            pairs.push((None, row));
+        }
+    }
+    pairs.into_iter().flat_map(|(twig, row)| twig.into_iter().chain([row]))
 }
 
 /// An only child stands straight below its parent, so that a long chain of calls takes no width.

@@ -55,7 +55,7 @@ proptest! {
     }
 
     #[test]
-    fn the_timeline_has_every_row_once_and_in_order(batches in vec(vec((0..100u64, 0..400u64), 0..8), 1..12)) {
+    fn the_timeline_has_every_row_once_and_in_order(batches in vec(vec((0..100u64, 0..400u64), 0..8), 1..16)) {
         let (fixture, thread) = app();
         let mut expected = Vec::new();
         let batches: Vec<Rows> = (0..).zip(batches).map(|(batch, times)| {
@@ -74,5 +74,7 @@ proptest! {
         let query = Query::new(&profile, Filter::default()).unwrap();
         let times: Vec<u64> = query.timeline().unwrap().map(|event| event.unwrap().time()).collect();
         prop_assert_eq!(times, expected);
+        let blocked: u64 = batches.iter().flat_map(|rows| &rows.waits).map(|wait| wait.blocked).sum();
+        prop_assert_eq!(query.weights(&Measure::Wait).unwrap().total.weight, blocked);
     }
 }

@@ -109,7 +109,8 @@ fn the_process_tree_sums_similar_processes_and_loses_no_time() {
         fixture.slice(0, tool, 0, 1);
     }
     let profile = fixture.profile();
-    let groups = Query::new(&profile, Filter::default()).unwrap().process_tree(4).unwrap();
+    let query = Query::new(&profile, Filter::default()).unwrap();
+    let groups = query.process_tree(&query.weights(&Measure::Cpu).unwrap(), 4).unwrap();
     let shape: Vec<_> =
         groups.iter().map(|group| (group.depth, &*group.label, group.processes, group.main.cpu)).collect();
     assert_eq!(shape, [(0, "app", 1, 0), (1, "cc …", 20, 0), (2, "cc1", 20, 200), (1, "tool0", 1, 1), (0, "", 4, 4)]);

@@ -18,6 +18,9 @@ const frames = Array.from(document.getElementById("frames").children, (element) 
   };
 });
 
+// Search cannot see into the frames that stand for many small ones.
+const hidesFrames = frames.some(({ name }) => /^\[[\d,]+ more\]$/.test(name));
+
 /** @param {Frame} target The frame that is to fill the width. */
 function zoom(target) {
   const end = target.start + target.weight;
@@ -64,7 +67,7 @@ function search() {
     problem = "not a regular expression";
   }
   const percent = (100 * mark(pattern)) / frames[0].weight;
-  result.textContent = pattern === null ? problem : `matched ${percent.toFixed(1)}%`;
+  result.textContent = pattern === null ? problem : `matched ${hidesFrames ? "at least " : ""}${percent.toFixed(1)}%`;
 }
 
 /**

@@ -8,7 +8,7 @@ use super::grid::{Align, Grid};
 use super::table::rough_legend;
 use super::text::{self, Ink, Style, clip_middle, count, counted, duration, escape, percentage};
 use crate::profile::GapKind;
-use crate::query::{Measure, Quality, Query, Result, command_line, process_label};
+use crate::query::{Measure, Quality, Query, Result, Weights, command_line, process_label};
 use sections::SECTIONS;
 
 /// For files and pipes, since one long name would otherwise spoil the screen.
@@ -20,6 +20,8 @@ struct Summary<'q> {
     query: &'q Query<'q>,
     measures: Vec<Measure>,
     quality: Quality,
+    /// Empty if it was not recorded.
+    cpu: Weights,
 }
 
 impl Summary<'_> {
@@ -31,7 +33,7 @@ impl Summary<'_> {
         Ok(self.query.weights(measure)?.total.weight)
     }
 
-    fn header(&self) -> Result<String> {
+    fn header(&self) -> String {
         let (query, catalog) = (self.query, self.query.catalog);
         let processes = query.processes();
         let title = match (&catalog.runs[..], processes.first()) {
@@ -47,14 +49,14 @@ impl Summary<'_> {
             parts.push(format!("wall {}", duration(query.duration())));
         }
         if self.has(&Measure::Cpu) {
-            parts.push(format!("cpu {}", duration(self.total(&Measure::Cpu)?)));
+            parts.push(format!("cpu {}", duration(self.cpu.total.weight)));
         }
         let (processes, threads) = query.task_counts();
         parts.push(format!("{}, {}", counted(processes, "process"), counted(threads, "thread")));
-        Ok(parts.join(SEPARATOR))
+        parts.join(SEPARATOR)
     }
 
-    fn source(&self) -> Result<String> {
+    fn source(&self) -> String {
         let quality = &self.quality;
         let mut sources: Vec<&str> = self.query.catalog.runs.iter().map(|run| &*run.source).collect();
         sources.sort_unstable();
@@ -66,7 +68,7 @@ impl Summary<'_> {
         let lost = count(quality.gap_count(GapKind::LostEvents));
         let mut parts =
             vec![format!("source: {}", sources.join(", ")), format!("stacks: {stacks}"), format!("lost: {lost}")];
-        parts.extend(match self.query.stripped_modules()?[..] {
+        parts.extend(match self.query.stripped_modules(&self.cpu)[..] {
             [] => None,
             [name] => Some(format!("{name} is stripped (functions shown as {name}+0x…)")),
             [name, ref more @ ..] => Some(format!("{name} and {} more are stripped (shown as {name}+0x…)", more.len())),
@@ -74,15 +76,15 @@ impl Summary<'_> {
         if self.query.filter.is_partial() {
             parts.push("filtered".into());
         }
-        Ok(escape(&parts.join(SEPARATOR)).into_owned())
+        escape(&parts.join(SEPARATOR)).into_owned()
     }
 }
 
 pub fn render(query: &Query, style: Style) -> Result<String> {
     let style = Style { width: style.width.or(Some(DEFAULT_WIDTH)), ..style };
     let measures = Measure::available(query.catalog);
-    let summary = Summary { query, quality: query.quality(&measures)?, measures };
-    let head = format!("{}\n{}\n", style.paint(Ink::Bold, &summary.header()?), summary.source()?);
+    let summary = Summary { query, quality: query.quality(&measures)?, cpu: query.weights(&Measure::Cpu)?, measures };
+    let head = format!("{}\n{}\n", style.paint(Ink::Bold, &summary.header()), summary.source());
     // The source line and the wait section already say these two.
     let unsaid = Quality { truncated_stacks: 0, has_unseen_wakeups: false, ..summary.quality.clone() };
     let notes = caveats::render(&caveats(query, &unsaid), style);

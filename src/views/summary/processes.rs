@@ -10,7 +10,7 @@ const MAX_GROUPS: usize = 10;
 const LABEL_WIDTH: usize = 48;
 
 pub(super) fn render(summary: &Summary, style: Style) -> Result<String> {
-    let groups = summary.query.process_tree(MAX_GROUPS)?;
+    let groups = summary.query.process_tree(&summary.cpu, MAX_GROUPS)?;
     if groups.is_empty() || !summary.has(&Measure::Cpu) {
         return Ok(String::new());
     }

@@ -32,7 +32,7 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
         return Ok(Vec::new());
     }
     let query = summary.query;
-    let weights = query.weights(&Measure::Cpu)?;
+    let weights = &summary.cpu;
     let total = weights.total;
     if total.samples == 0 {
         let why = if query.filter.is_partial() { "match the filter" } else { "were taken; run longer, or raise -F" };
@@ -41,11 +41,11 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     let mut text = counted(total.samples, "sample");
     // Without kernel frames, every stack would look like user time.
     if !query.filter.no_kernel {
-        for (layer, amount) in query.own_by_layer(&weights) {
+        for (layer, amount) in query.own_by_layer(weights) {
             text += &format!("    {} {}", layer.name(query.catalog), share(amount, total));
         }
     }
-    Ok([lead("cpu", duration(total.weight), text)].into_iter().chain(hot_functions(summary, &weights, 5)).collect())
+    Ok([lead("cpu", duration(total.weight), text)].into_iter().chain(hot_functions(summary, weights, 5)).collect())
 }
 
 fn waits(summary: &Summary) -> Result<Vec<Line>> {
