@@ -7,8 +7,9 @@ use crate::query::{FunctionId, GroupBy, HotFunction, Measure, Result, Weights, p
 use crate::views::caveats::UNSEEN_WAKEUPS;
 use crate::views::text::{bytes, clip_middle, count, counted, duration, percentage, quantity, share};
 
-pub(super) const SECTIONS: &[fn(&Summary) -> Result<Vec<Line>>] =
-    &[cpu, waits, syscalls, heap, calls, switches, counters, usage];
+type Section = fn(&Summary) -> Result<Vec<Line>>;
+
+pub(super) const SECTIONS: &[Section] = &[cpu, waits, syscalls, heap, calls, switches, counters, usage];
 
 const NAME_WIDTH: usize = 56;
 
