@@ -1,13 +1,19 @@
 //! Merges the buffers of all sources into one run of events in time order.
 
 use super::system;
-use crate::events::Event;
+use crate::events::{Event, StackCopy, Unwound};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::os::fd::RawFd;
 
 pub trait Sink {
     fn event(&mut self, event: &Event);
+
+    /// Unwinds a stack ahead of the events that will refer to it.
+    fn unwind(&mut self, time: u64, pid: u32, tid: u32, copy: &StackCopy) -> Unwound<'_>;
+
+    /// What `unwind` would now give as the generation.
+    fn generation(&self, pid: u32) -> u64;
 }
 
 /// One buffer, whose events are in time order.

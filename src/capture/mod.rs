@@ -4,6 +4,7 @@
 //! recording, and merges their streams.
 #![allow(unsafe_code)]
 
+pub mod bpf;
 mod launch;
 mod merge;
 pub mod perf;
@@ -15,5 +16,5 @@ pub mod system;
 
 pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};
-pub use request::{Description, Request, SampledMetric, Target};
+pub use request::{CallRequest, Description, Request, SampledMetric, Target, Timing};
 pub use signals::{Received, Signals};

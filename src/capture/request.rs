@@ -18,18 +18,31 @@ pub struct Request {
     pub period: Option<u64>,
     /// In bytes, for bulk events.
     pub buffer_size: Option<u64>,
+    pub syscalls: Option<CallRequest>,
+    /// Copy every stack, and recognise none. It is slower, and must give the same stacks.
+    pub copy_stacks: bool,
 }
 
-impl Request {
-    /// In nanoseconds.
-    pub fn cpu_period(&self) -> u64 {
-        1_000_000_000 / self.frequency.max(1)
-    }
+#[derive(Clone, Default)]
+pub struct CallRequest {
+    /// The numbers of the calls to record; all if `None`.
+    pub only: Option<Vec<u32>>,
+    /// How much to keep of each data buffer.
+    pub buffer_bytes: u16,
 }
 
 pub struct SampledMetric {
     pub name: String,
     pub is_time: bool,
+}
+
+/// How a source tells what each thread's time went to.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Timing {
+    #[default]
+    None,
+    Switches,
+    Intervals,
 }
 
 #[derive(Default)]
@@ -39,7 +52,8 @@ pub struct Description {
     pub metrics: Vec<SampledMetric>,
     pub cpu_period: u64,
     pub kernel_stacks: bool,
-    pub switches: bool,
+    pub timing: Timing,
+    pub syscalls: bool,
     /// Sentences about what was left out or changed, and why.
     pub notes: Vec<String>,
 }

@@ -3,7 +3,7 @@
 use crate::events::FileIdentity;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr::NonNull;
 use std::time::Duration;
 
@@ -30,6 +30,35 @@ pub fn wait_readable(descriptors: impl IntoIterator<Item = RawFd>, timeout: Dura
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: the pointers are to live values, and the length is that of `entries`.
     unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, &timeout, std::ptr::null()) };
+}
+
+/// A descriptor that is readable from when one of some others is woken until `clear`, whatever those hold.
+pub struct EdgeWaiter(OwnedFd);
+
+impl EdgeWaiter {
+    pub fn new(descriptors: &[BorrowedFd]) -> io::Result<Self> {
+        // SAFETY: the descriptor is new, and the pointer is to a live `epoll_event`.
+        unsafe {
+            let epoll = OwnedFd::from_raw_fd(check(libc::epoll_create1(libc::EPOLL_CLOEXEC))?);
+            for descriptor in descriptors {
+                let mut event = libc::epoll_event { events: (libc::EPOLLIN | libc::EPOLLET) as u32, u64: 0 };
+                check(libc::epoll_ctl(epoll.as_raw_fd(), libc::EPOLL_CTL_ADD, descriptor.as_raw_fd(), &mut event))?;
+            }
+            Ok(Self(epoll))
+        }
+    }
+
+    pub fn clear(&self) {
+        let mut events = [libc::epoll_event { events: 0, u64: 0 }; 8];
+        // SAFETY: the pointer and the length are those of `events`.
+        unsafe { libc::epoll_wait(self.0.as_raw_fd(), events.as_mut_ptr(), events.len() as i32, 0) };
+    }
+}
+
+impl AsRawFd for EdgeWaiter {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
 }
 
 /// Returns how many bytes came before the first that could not be read.

@@ -1,7 +1,7 @@
 //! `wallprof record`.
 
 use super::target::{self, TargetArgs, tell};
-use crate::capture::{Request, Target};
+use crate::capture::{CallRequest, Request, Target};
 use crate::record::{OutputFile, Recorder, SourceChoice};
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
@@ -18,6 +18,12 @@ pub struct Args {
     /// Take a sample of each -e event every PERIOD events
     #[arg(short = 'c', long = "count", value_name = "PERIOD", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     period: Option<u64>,
+    /// Record every system call, with its stack, duration and result
+    #[arg(long)]
+    syscalls: bool,
+    /// Copy every stack, even one that was seen before
+    #[arg(long, hide = true)]
+    copy_stacks: bool,
     /// Where to save the recording; an earlier one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "wallprof.data")]
     output: PathBuf,
@@ -40,7 +46,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn record(args: Args) -> Result<ExitCode> {
     let events = target::parse_events(&args.event)?;
-    let request = Request { frequency: args.frequency, events, period: args.period, buffer_size: args.buffer_size };
+    let request = Request {
+        frequency: args.frequency,
+        events,
+        period: args.period,
+        buffer_size: args.buffer_size,
+        syscalls: args.syscalls.then(CallRequest::default),
+        copy_stacks: args.copy_stacks,
+    };
     let mut subject = args.target.prepare()?;
     let (mut output, file) = OutputFile::create(&args.output)?;
     let recorder = Recorder::start(&subject, args.source, &request, file)?;

@@ -2,9 +2,11 @@
 //!
 //! An event borrows from its source's buffer, so stack bytes are never copied on the way.
 
+mod intervals;
 pub mod perf;
 mod x86_64;
 
+pub use intervals::*;
 pub use x86_64::{PERF_REGISTER_MASK, RawRegisters};
 
 /// The `cpu` of an event whose source does not say.
@@ -59,6 +61,26 @@ pub enum EventKind<'a> {
         preempted: bool,
     },
     SwitchIn,
+    /// The thread was on its CPU from `since` until now. A source reports such intervals or switches, never both.
+    Ran {
+        since: u64,
+    },
+    /// The thread leaves its CPU. This describes the wait that a later `Waited` measures.
+    Leave(&'a Leave<'a>),
+    /// The event's own thread is the waker.
+    Wake(&'a Wake<'a>),
+    Waited(Waited),
+    /// A system call ends.
+    Call(&'a Call<'a>),
+    Folded(Folded),
+    Signal {
+        number: u32,
+        code: i32,
+    },
+    /// The words of the program's command line, each ending in NUL.
+    Command(&'a [u8]),
+    /// The wait status of a thread that is about to `Exit`.
+    Status(i32),
     Lost {
         count: u64,
         reason: &'a str,
@@ -127,6 +149,30 @@ pub enum UserStack<'a> {
     /// Already unwound, innermost first.
     Addresses(&'a [u64]),
     Copy(StackCopy<'a>),
+    Known(KnownStack),
+    /// A full buffer left no room for it.
+    Dropped,
+}
+
+/// A user stack that was unwound before.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct KnownStack {
+    pub id: u32,
+    pub is_whole: bool,
+}
+
+/// The result of unwinding a copy, and all that it depended on.
+#[derive(Clone, Copy, Debug)]
+pub struct Unwound<'a> {
+    pub stack: KnownStack,
+    /// Of the process's mappings. It changes whenever an address may have changed its meaning.
+    pub generation: u64,
+    /// A mask by DWARF number.
+    pub used_registers: u32,
+    /// The address and value of each word that was read from the copy.
+    pub words: &'a [(u64, u64)],
+    /// The walk needed memory that is not in the copy.
+    pub lacked_memory: bool,
 }
 
 /// Registers, and as much of the stack as could be read.

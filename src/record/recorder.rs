@@ -3,8 +3,8 @@
 use super::live_host::LiveHost;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, sources};
-use crate::capture::{Capture, Description, Request, Sink, Target, procfs, system};
-use crate::events::Event;
+use crate::capture::{Capture, Description, Request, Sink, Target, Timing, procfs, system};
+use crate::events::{Event, StackCopy, Unwound};
 use crate::profile::{Metric, Recorded, Run, Unit};
 use crate::resolve::{KernelSymbols, Resolver, Settings};
 use anyhow::Result;
@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 
 /// What a killed recorder can lose, in nanoseconds.
 const FLUSH_INTERVAL: u64 = 500_000_000;
+const LAST_SWITCH_DELAY: u64 = 100_000_000;
 const ROWS_PER_BATCH: usize = 32_768;
 const IDLE_WAIT: Duration = Duration::from_millis(100);
 
@@ -21,6 +22,14 @@ impl Sink for Resolver<LiveHost> {
     #[inline]
     fn event(&mut self, event: &Event) {
         self.handle(event);
+    }
+
+    fn unwind(&mut self, time: u64, pid: u32, tid: u32, copy: &StackCopy) -> Unwound<'_> {
+        Resolver::unwind(self, time, pid, tid, copy)
+    }
+
+    fn generation(&self, pid: u32) -> u64 {
+        Resolver::generation(self, pid)
     }
 }
 
@@ -42,7 +51,12 @@ fn describe_run(subject: &Subject, description: &Description) -> Run {
         host: procfs::kernel_setting("hostname").unwrap_or_default(),
         kernel: procfs::kernel_setting("osrelease").unwrap_or_default(),
         started_at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
-        recorded: Recorded { kernel: description.kernel_stacks, switches: description.switches, ..Recorded::default() },
+        recorded: Recorded {
+            kernel: description.kernel_stacks,
+            switches: description.timing != Timing::None,
+            syscalls: description.syscalls,
+            ..Recorded::default()
+        },
         cpu_period: description.cpu_period,
         notes: description.notes.clone(),
         ..Run::default()
@@ -81,7 +95,12 @@ impl Recorder {
             .map(|metric| Metric { name: metric.name.clone(), unit: unit(metric.is_time) })
             .collect();
         let origin = system::now();
-        let settings = Settings { origin, metrics: metrics.len(), switches: description.switches, kernel_symbols };
+        let settings = Settings {
+            origin,
+            metrics: metrics.len(),
+            switches: description.timing == Timing::Switches,
+            kernel_symbols,
+        };
         let mut resolver = Resolver::new(LiveHost::default(), settings);
         let store = StoreThread::spawn(out, describe_run(subject, &description), metrics, resolver.take_batch(origin))?;
         if let Target::Launched(pid) = subject.target {
@@ -113,7 +132,19 @@ impl Recorder {
         }
     }
 
+    /// A parent hears of its child's death just before the child leaves its CPU for good.
+    fn await_last_switch(&mut self, subject: &Subject) {
+        let deadline = system::now() + LAST_SWITCH_DELAY;
+        while let (Target::Launched(pid), true) = (&subject.target, subject.ended_by_itself())
+            && self.capture.drain(&mut self.resolver) < deadline
+            && self.resolver.is_live(*pid)
+        {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
     fn finish(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
+        self.await_last_switch(subject);
         let end = system::now();
         self.capture.sources.iter_mut().for_each(|source| source.stop());
         self.capture.drain(&mut self.resolver);

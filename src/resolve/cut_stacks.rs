@@ -21,12 +21,14 @@ pub struct Cut([Option<Slot>; 2]);
 pub struct CopyMemory<'a> {
     pub copy: &'a StackCopy<'a>,
     pub cut: Cut,
+    pub words: &'a mut Vec<Slot>,
 }
 
 impl Memory for CopyMemory<'_> {
     #[inline]
     fn read(&mut self, address: u64, purpose: Word) -> Option<u64> {
         let value = self.copy.word(address)?;
+        self.words.push((address, value));
         if purpose == Word::ReturnAddress {
             self.cut.0 = [self.cut.0[1], Some((address, value))];
         }

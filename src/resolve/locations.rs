@@ -1,5 +1,6 @@
 //! Gives each mapped file a module, and each address in one a frame.
 
+use super::kernel_roles::KernelRole;
 use super::output::NewFrame;
 use super::space::{AddressSpace, Region};
 use super::{CodeFile, Host, KernelSymbols};
@@ -28,8 +29,7 @@ struct LoadedModule {
 #[derive(Clone, Copy)]
 pub struct KernelFrame {
     pub id: FrameId,
-    /// The function replaces or ends the program, so the user stack may be gone.
-    pub drops_user_stack: bool,
+    pub role: Option<KernelRole>,
 }
 
 pub struct Locations {
@@ -159,9 +159,8 @@ impl Locations {
         let function = found.map(|function| (function.start, Arc::<str>::from(function.name)));
         let mapped = self.kernel_space.find(address).map(|region| region.module);
         let module = mapped.unwrap_or_else(|| self.kernel_module(&owner));
-        let name = function.as_ref().map_or("", |(_, name)| name);
-        let drops_user_stack = matches!(name, "load_elf_binary" | "begin_new_exec" | "bprm_execve" | "do_exit");
-        let frame = KernelFrame { id: self.add_frame(NewFrame { module, address, function }), drops_user_stack };
+        let role = function.as_ref().and_then(|(_, name)| KernelRole::of(name));
+        let frame = KernelFrame { id: self.add_frame(NewFrame { module, address, function }), role };
         self.kernel_frames.insert(address, frame);
         frame
     }

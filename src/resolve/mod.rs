@@ -6,6 +6,8 @@
 
 mod cut_stacks;
 mod host;
+mod intervals;
+mod kernel_roles;
 mod kernel_symbols;
 mod locations;
 mod output;
@@ -14,18 +16,20 @@ mod space;
 mod stacks;
 mod store;
 mod tasks;
+mod wait_reasons;
 
 pub use host::{CodeFile, CommandLine, Host};
 pub use kernel_symbols::KernelSymbols;
 pub use output::Batch;
 pub use store::Store;
 
-use crate::events::{Event, EventKind, Mapping};
-use crate::profile::{Exit, GapKind, Marker, MetricId, Sample, Slice, UNKNOWN_CPU, Usage};
+use crate::events::{Event, EventKind, Mapping, StackCopy, Unwound};
+use crate::profile::{Exit, GapKind, Marker, MetricId, Sample, Signal, Slice, UNKNOWN_CPU, Usage};
 use locations::Locations;
 use output::Output;
 use stacks::Stacks;
 use tasks::Tasks;
+use wait_reasons::WaitReasons;
 
 pub struct Settings {
     /// The event time that becomes time zero.
@@ -51,6 +55,7 @@ pub struct Resolver<H> {
     tasks: Tasks,
     locations: Locations,
     stacks: Stacks,
+    wait_reasons: WaitReasons,
     output: Output,
     metrics: Vec<MetricTally>,
 }
@@ -63,6 +68,7 @@ impl<H: Host> Resolver<H> {
             tasks: Tasks::new(settings.switches),
             locations: Locations::new(settings.kernel_symbols),
             stacks: Stacks::default(),
+            wait_reasons: WaitReasons::default(),
             output: Output::default(),
             metrics: vec![MetricTally::default(); settings.metrics],
         }
@@ -78,6 +84,7 @@ impl<H: Host> Resolver<H> {
                 let (thread, process) = tasks.get(pid, tid, time);
                 thread.schedule.seen_running(cpu);
                 let stack = self.stacks.resolve(stack, thread, process, &mut self.locations, &mut self.host);
+                output.count_if_dropped(time, stack, 1);
                 output.rows.samples.push(Sample { time, thread: thread.id, cpu, stack, metric: metric.into(), weight });
             }
             EventKind::Found { parent_pid, name } => {
@@ -99,10 +106,35 @@ impl<H: Host> Resolver<H> {
                 thread.schedule.switch_out(time, cpu, preempted, output);
             }
             EventKind::SwitchIn => tasks.get(pid, tid, time).0.schedule.switch_in(time, cpu, output),
+            EventKind::Ran { since } => self.ran(event, since),
+            EventKind::Leave(leave) => self.leave(event, leave),
+            EventKind::Wake(wake) => self.wake(event, wake),
+            EventKind::Waited(ref waited) => self.waited(event, waited),
+            EventKind::Call(call) => self.call(event, call),
+            EventKind::Folded(ref total) => self.folded(event, total),
+            EventKind::Signal { number, code } => {
+                output.rows.signals.push(Signal { time, thread: tasks.get(pid, tid, time).0.id, number, code });
+            }
+            EventKind::Command(bytes) => tasks.set_command(pid, CommandLine::parse(bytes, event.time)),
+            EventKind::Status(status) => tasks.note_status(pid, status),
             EventKind::Lost { count, reason } => output.gap(time, GapKind::LostEvents, count, reason),
             EventKind::Scale { metric, factor } => self.scale(metric, factor),
             EventKind::Total { metric, count } => self.add_unsampled(metric, count, time),
         }
+    }
+
+    /// Unwinds a stack ahead of the events that will refer to it.
+    pub fn unwind(&mut self, time: u64, pid: u32, tid: u32, copy: &StackCopy) -> Unwound<'_> {
+        let (thread, process) = self.tasks.get(pid, tid, time.saturating_sub(self.origin));
+        self.stacks.unwind(copy, thread, process, &mut self.locations, &mut self.host)
+    }
+
+    pub fn generation(&self, pid: u32) -> u64 {
+        self.tasks.process(pid).map_or(0, |process| process.space.generation())
+    }
+
+    pub fn is_live(&self, pid: u32) -> bool {
+        self.tasks.process(pid).is_some_and(|process| process.is_live())
     }
 
     fn since_origin(&self, time: u64) -> u64 {

@@ -2,7 +2,8 @@
 
 use super::CodeFile;
 use crate::profile::{
-    Gap, GapKind, Module, ModuleId, Process, ProcessId, Rows, Slice, StackNode, TextId, Thread, ThreadId,
+    Gap, GapKind, Marker, Module, ModuleId, Process, ProcessId, Rows, Slice, StackId, StackNode, TextId, Thread,
+    ThreadId,
 };
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -63,6 +64,12 @@ impl Output {
         match self.rows.gaps.iter_mut().rev().take(8).find(|gap| (gap.kind, gap.reason) == (kind, reason)) {
             Some(gap) => gap.count = gap.count.saturating_add(count),
             None => self.rows.gaps.push(Gap { time, kind, count, reason }),
+        }
+    }
+
+    pub fn count_if_dropped(&mut self, time: u64, stack: StackId, events: u64) {
+        if stack == Marker::Dropped.stack() && events > 0 {
+            self.gap(time, GapKind::DroppedStacks, events, "the buffer was full; raise --buffer-size");
         }
     }
 

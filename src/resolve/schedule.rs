@@ -22,7 +22,7 @@ pub struct Schedule {
     thread: ThreadId,
     state: State,
     since: u64,
-    pub cpu_time: u64,
+    cpu_time: u64,
     pub blocked_time: u64,
 }
 
@@ -33,6 +33,17 @@ impl Schedule {
 
     pub fn is_only_found(&self) -> bool {
         matches!(self.state, State::Unknown)
+    }
+
+    pub fn cpu_time_if_running_until(&self, time: u64) -> u64 {
+        self.cpu_time + time.saturating_sub(self.since)
+    }
+
+    /// For sources that measure intervals themselves.
+    pub fn add_interval(&mut self, end: u64, cpu_time: u64, blocked_time: u64) {
+        self.since = self.since.max(end);
+        self.cpu_time += cpu_time;
+        self.blocked_time += blocked_time;
     }
 
     pub fn seen_running(&mut self, cpu: u32) {

@@ -2,11 +2,12 @@
 
 use super::Host;
 use super::cut_stacks::{CopyMemory, Cut, CutStack, Finisher};
-use super::locations::Locations;
+use super::kernel_roles::KernelRole;
+use super::locations::{KernelFrame, Locations};
 use super::space::AddressSpace;
 use super::tasks::{LiveProcess, LiveThread};
 use crate::binary::{FrameAddress, Registers, Stop, Walk, unwind};
-use crate::events::{RawStack, StackCopy, UserStack};
+use crate::events::{KnownStack, RawStack, StackCopy, Unwound, UserStack};
 use crate::profile::{Marker, StackId, StackInterner, StackNode};
 
 /// A thread's last whole stack, root first. The next one usually shares most of it, which saves hashing those frames.
@@ -21,6 +22,9 @@ pub struct Stacks {
     interner: StackInterner,
     walk: Walk,
     finisher: Finisher,
+    words: Vec<(u64, u64)>,
+    /// Outermost first.
+    kernel: Vec<KernelFrame>,
 }
 
 /// Addresses to look up, root first. Every entry but the innermost is a return address, which may lie just past
@@ -38,57 +42,89 @@ impl Stacks {
         locations: &mut Locations,
         host: &mut impl Host,
     ) -> StackId {
+        self.look_up_kernel_frames(raw.kernel, locations);
         let user = match &raw.user {
             UserStack::None => StackId::EMPTY,
+            UserStack::Dropped => return Marker::Dropped.stack(),
             UserStack::Addresses(chain) => self.intern(StackId::EMPTY, callers_first(chain), &process.space, locations),
+            UserStack::Known(known) => self.unless_stale(*known, process),
             UserStack::Copy(copy) => {
-                let reached_root = self.unwind(copy, thread, &process.space, locations, host);
-                process.loading &= !reached_root && !raw.kernel.is_empty();
-                let mut kernel = callers_first(raw.kernel);
-                if reached_root {
-                    self.intern_whole(&mut thread.last_stack, &process.space, locations)
-                } else if process.loading || kernel.any(|address| locations.kernel_frame(address).drops_user_stack) {
-                    // The registers are those of a program that is gone.
-                    StackId::EMPTY
-                } else {
-                    let frames = std::mem::take(&mut self.walk.frames);
-                    let addresses = frames.iter().rev().map(|frame| frame.lookup());
-                    let stack = self.intern(Marker::Truncated.stack(), addresses, &process.space, locations);
-                    self.walk.frames = frames;
-                    stack
-                }
+                let known = self.unwind(copy, thread, process, locations, host).stack;
+                self.unless_stale(known, process)
             }
         };
-        let push = |caller, address| self.interner.push(caller, locations.kernel_frame(address).id);
-        match callers_first(raw.kernel).fold(user, push) {
+        match self.kernel.iter().fold(user, |caller, frame| self.interner.push(caller, frame.id)) {
             StackId::EMPTY => Marker::NoStack.stack(),
             stack => stack,
         }
     }
 
-    /// Leaves the frames in `self.walk`, and returns whether they reach the root.
-    fn unwind(
+    /// Of the last stack that was resolved, innermost first.
+    pub fn kernel_roles(&self) -> impl Iterator<Item = KernelRole> + Clone {
+        self.kernel.iter().rev().filter_map(|frame| frame.role)
+    }
+
+    /// Leaves out our own probes, and the code that calls them.
+    fn look_up_kernel_frames(&mut self, chain: &[u64], locations: &mut Locations) {
+        self.kernel.clear();
+        self.kernel.extend(callers_first(chain).map(|address| locations.kernel_frame(address)));
+        let is_ours = |frame: &KernelFrame| matches!(frame.role, Some(KernelRole::ProbeCaller | KernelRole::OurProbe));
+        if let Some(first) = self.kernel.iter().position(is_ours) {
+            let mut roles = self.kernel[first..].iter().filter_map(|frame| frame.role);
+            if roles.find(|&role| role != KernelRole::ProbeCaller) != Some(KernelRole::OtherProbe) {
+                self.kernel.truncate(first);
+            }
+        }
+    }
+
+    /// During `exec` and `exit` the registers are those of a program that is gone.
+    fn unless_stale(&self, stack: KnownStack, process: &mut LiveProcess) -> StackId {
+        process.loading &= !self.kernel.is_empty();
+        let is_stale = || process.loading || self.kernel_roles().any(|role| role == KernelRole::DropsUserStack);
+        if !stack.is_whole && is_stale() { StackId::EMPTY } else { StackId(stack.id) }
+    }
+
+    pub fn unwind(
         &mut self,
         copy: &StackCopy,
         thread: &mut LiveThread,
-        space: &AddressSpace,
+        process: &mut LiveProcess,
         locations: &mut Locations,
         host: &mut impl Host,
-    ) -> bool {
-        let registers = Registers::from_array(copy.registers.values, copy.registers.known);
+    ) -> Unwound<'_> {
+        let (space, registers) = (&process.space, Registers::from_array(copy.registers.values, copy.registers.known));
         let mut code = locations.code_map(space);
-        let mut memory = CopyMemory { copy, cut: Cut::default() };
-        match unwind(&registers, &mut code, &mut memory, &mut self.walk) {
-            Stop::Root => true,
-            Stop::MemoryMissing => {
-                let stack = CutStack { tid: thread.tid, registers: &registers, copy, cut: memory.cut };
-                let finished = self.finisher.finish(&stack, &mut thread.outer_frames, &mut code, host);
-                if finished {
-                    std::mem::swap(&mut self.walk, &mut self.finisher.walk);
-                }
-                finished
-            }
-            _ => false,
+        self.words.clear();
+        let mut memory = CopyMemory { copy, cut: Cut::default(), words: &mut self.words };
+        let stop = unwind(&registers, &mut code, &mut memory, &mut self.walk);
+        let cut = CutStack { tid: thread.tid, registers: &registers, copy, cut: memory.cut };
+        let is_finished =
+            stop == Stop::MemoryMissing && self.finisher.finish(&cut, &mut thread.outer_frames, &mut code, host);
+        drop(code);
+        if is_finished {
+            std::mem::swap(&mut self.walk, &mut self.finisher.walk);
+        }
+        let is_whole = is_finished || stop == Stop::Root;
+        let id = if is_whole {
+            process.loading = false;
+            self.intern_whole(&mut thread.last_stack, space, locations)
+        } else {
+            let frames = std::mem::take(&mut self.walk.frames);
+            let id = self.intern(
+                Marker::Truncated.stack(),
+                frames.iter().rev().map(|frame| frame.lookup()),
+                space,
+                locations,
+            );
+            self.walk.frames = frames;
+            id
+        };
+        Unwound {
+            stack: KnownStack { id: id.0, is_whole },
+            generation: space.generation(),
+            used_registers: self.walk.used_registers,
+            words: &self.words,
+            lacked_memory: stop == Stop::MemoryMissing,
         }
     }
 

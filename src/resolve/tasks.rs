@@ -1,11 +1,12 @@
 //! Follows processes and threads through fork, exec and exit.
 
-use super::Host;
 use super::cut_stacks::OuterFrames;
+use super::intervals::OpenWait;
 use super::output::Output;
 use super::schedule::{Schedule, State};
 use super::space::{AddressSpace, Region};
 use super::stacks::LastStack;
+use super::{CommandLine, Host};
 use crate::events::Mapping;
 use crate::profile::{Exit, Process, ProcessId, Thread, ThreadId, WaitReason};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,6 +22,9 @@ pub struct LiveThread {
     pub tid: u32,
     pub pid: u32,
     pub schedule: Schedule,
+    pub open_wait: OpenWait,
+    /// The entry that this thread had before `exec`.
+    pub predecessor: Option<ThreadId>,
     pub last_stack: LastStack,
     pub outer_frames: OuterFrames,
     record: Thread,
@@ -35,8 +39,23 @@ pub struct LiveProcess {
     /// It is a program of its own, and not a copy of its parent.
     is_program: bool,
     command_wanted: bool,
+    /// The user typed it, which beats what the kernel made of it for a script.
+    command_is_given: bool,
     command_read_at: u64,
+    wait_status: Option<i32>,
     record: Process,
+}
+
+impl LiveThread {
+    pub fn start(&self) -> u64 {
+        self.record.start
+    }
+}
+
+impl LiveProcess {
+    pub fn is_live(&self) -> bool {
+        self.record.end.is_none()
+    }
 }
 
 #[derive(Default)]
@@ -75,6 +94,16 @@ impl Tasks {
         self.threads.get_mut(&tid).zip(self.processes.get_mut(&pid)).expect("both were just added")
     }
 
+    pub fn process(&self, pid: u32) -> Option<&LiveProcess> {
+        self.processes.get(&pid)
+    }
+
+    /// For a thread that turns out to have run before its first event.
+    pub fn backdate(&mut self, pid: u32, tid: u32, start: u64) {
+        self.change_thread(tid, |thread| thread.record.start = start);
+        self.change_process(pid, |process| process.record.start = process.record.start.min(start));
+    }
+
     fn add_process(&mut self, record: Process, space: AddressSpace) {
         let id = ProcessId::from(self.process_count);
         self.process_count += 1;
@@ -86,7 +115,9 @@ impl Tasks {
             live_threads: FxHashSet::default(),
             is_program: false,
             command_wanted: false,
+            command_is_given: false,
             command_read_at: 0,
+            wait_status: None,
             record,
         };
         self.processes.insert(process.record.pid, process);
@@ -105,8 +136,9 @@ impl Tasks {
         let record = Thread { process: process.id, tid, name, start: time, end: None };
         self.changed_threads.push((id, record.clone()));
         let schedule = Schedule::new(id, if self.switches { state } else { State::Untracked }, time);
-        let (last_stack, outer_frames) = Default::default();
-        self.threads.insert(tid, LiveThread { id, tid, pid, schedule, last_stack, outer_frames, record });
+        let (last_stack, outer_frames, open_wait, predecessor) = Default::default();
+        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, last_stack, outer_frames, record };
+        self.threads.insert(tid, thread);
     }
 
     fn change_process(&mut self, pid: u32, change: impl FnOnce(&mut LiveProcess)) {
@@ -155,19 +187,25 @@ impl Tasks {
         let (thread, process) = self.get(pid, pid, time);
         thread.schedule.seen_running(cpu);
         thread.schedule.checkpoint(time, output);
-        let worked = thread.schedule.cpu_time > PREPARATION_CPU || thread.schedule.blocked_time > PREPARATION_BLOCKED;
+        let predecessor = Some(thread.id);
+        let worked = thread.schedule.cpu_time_if_running_until(time) > PREPARATION_CPU
+            || thread.schedule.blocked_time > PREPARATION_BLOCKED;
         if process.is_program || worked || thread.record.end.is_some() || process.live_threads.len() > 1 {
             let (parent, tids) = (Some(process.id), Vec::from_iter(process.live_threads.iter().copied()));
             tids.into_iter().for_each(|tid| self.exit(tid, time, output));
-            self.change_process(pid, |old| (old.record.replaced, old.record.end) = (true, Some(time)));
+            self.change_process(pid, |LiveProcess { record, .. }| {
+                (record.replaced, record.end, record.exit) = (true, Some(time), None);
+            });
             self.add_process(Process { pid, parent, start: time, ..Process::default() }, AddressSpace::default());
             self.add_thread(pid, pid, None, State::Running { cpu }, time);
+            self.change_thread(pid, |thread| thread.predecessor = predecessor);
         }
         let expected = self.expected_commands.remove(&pid);
         self.change_thread(pid, |thread| thread.record.name = text(name));
         self.change_process(pid, |process| {
             process.space.clear();
             (process.is_program, process.loading, process.command_wanted) = (true, true, expected.is_none());
+            process.command_is_given = expected.is_some();
             process.record.name = text(name);
             process.record.command = expected.unwrap_or_default();
             process.record.executable.clear();
@@ -191,7 +229,10 @@ impl Tasks {
             thread.record.end = Some(time);
         });
         if self.processes.get_mut(&pid).is_some_and(|p| p.live_threads.remove(&tid) && p.live_threads.is_empty()) {
-            self.change_process(pid, |process| process.record.end = Some(time));
+            self.change_process(pid, |process| {
+                (process.record.end, process.record.exit) =
+                    (Some(time), process.wait_status.map(Exit::from_wait_status));
+            });
         }
     }
 
@@ -217,10 +258,23 @@ impl Tasks {
         if self.processes.get(&pid).is_some_and(|process| process.command_wanted)
             && let Some(command) = host.command_line(pid)
         {
-            self.change_process(pid, |process| {
+            self.set_command(pid, command);
+        }
+    }
+
+    pub fn set_command(&mut self, pid: u32, command: CommandLine) {
+        self.change_process(pid, |process| {
+            if !std::mem::take(&mut process.command_is_given) {
                 (process.command_wanted, process.command_read_at) = (false, command.read_at);
                 process.record.command = command.words;
-            });
+            }
+        });
+    }
+
+    /// A thread that ends by itself has status zero, whatever becomes of its process.
+    pub fn note_status(&mut self, pid: u32, status: i32) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.wait_status = process.wait_status.filter(|&earlier| earlier != 0).or(Some(status));
         }
     }
 
@@ -255,7 +309,7 @@ impl Tasks {
     }
 
     pub fn live_processes(&self) -> usize {
-        self.processes.values().filter(|process| process.record.end.is_none()).count()
+        self.processes.values().filter(|process| process.is_live()).count()
     }
 
     pub fn checkpoint(&mut self, time: u64, output: &mut Output) {

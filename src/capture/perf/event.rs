@@ -16,6 +16,8 @@ pub enum Scope {
     Family(u32),
     /// The calling thread alone.
     Ourselves,
+    /// Whichever task is on the event's CPU.
+    Anyone,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,6 +68,7 @@ impl PerfEvent {
         let pid = match scope {
             Scope::Family(tid) => tid as i32,
             Scope::Ourselves => 0,
+            Scope::Anyone => -1,
         };
         attributes.set_inherit(matches!(scope, Scope::Family(_)).into());
         let open = |attributes: &mut Attributes| {
@@ -96,6 +99,12 @@ impl PerfEvent {
     pub fn redirect(&self, owner: &Self) -> io::Result<()> {
         // SAFETY: both descriptors are perf events.
         check(unsafe { ioctls::SET_OUTPUT(self.as_raw_fd(), owner.as_raw_fd()) }).map(drop)
+    }
+
+    /// Has an eBPF program take each sample, in place of a buffer.
+    pub fn run_on_sample(&self, program: RawFd) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the kernel checks the other.
+        check(unsafe { ioctls::SET_BPF(self.as_raw_fd(), program as u32) }).map(drop)
     }
 
     /// The id in its records, and in those of the copies that children inherit.

@@ -5,6 +5,7 @@ mod buffers;
 mod counters;
 pub(super) mod event;
 pub mod event_names;
+mod probed;
 mod refusal;
 mod ring;
 mod sampled;
@@ -12,4 +13,5 @@ mod source;
 mod tally;
 
 pub use counters::{Count, Counters};
+pub use probed::ProbedEvents;
 pub use source::PerfSource;

@@ -23,6 +23,7 @@ pub struct Ring {
     /// The losses that records have told of.
     pub lost: u64,
     pub loss_reason: &'static str,
+    pub reports_exits: bool,
     memory: SharedMemory,
     size: u64,
     head: u64,
@@ -46,6 +47,7 @@ impl Ring {
             layouts,
             lost: 0,
             loss_reason,
+            reports_exits: true,
             memory,
             size: size as u64,
             head: 0,
@@ -89,7 +91,8 @@ impl Ring {
             self.wrapped.extend(Self::bytes(&self.memory, self.size, 0, len - body.len()));
             body = &self.wrapped;
         }
-        if let Some(layout) = self.layouts.get(&id)
+        if (self.reports_exits || header.kind != sys::PERF_RECORD_EXIT)
+            && let Some(layout) = self.layouts.get(&id)
             && let Ok(Some(mut event)) = self.decoder.decode(layout, header, body)
         {
             event.cpu = self.cpu;

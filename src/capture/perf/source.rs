@@ -8,7 +8,7 @@ use super::ring::{COMMON_FIELDS, Ring};
 use super::sampled::{self, Limits, Sampled};
 use super::tally::Tally;
 use crate::capture::procfs::{self, Task};
-use crate::capture::{Description, Request, Sink, Source, Stream, Target};
+use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing};
 use crate::events::perf::Layout;
 use crate::events::{Event, EventKind, PERF_REGISTER_MASK};
 use anyhow::{Context, Result, anyhow};
@@ -76,7 +76,8 @@ pub struct PerfSource {
 impl PerfSource {
     pub fn open(target: &Target, request: &Request) -> Result<(Self, Description)> {
         let kernel = event::may_watch_kernel().map_err(|error| anyhow!(refusal::forbidden(&error)))?;
-        let mut description = Description { source: "perf events".into(), switches: true, ..Description::default() };
+        let mut description =
+            Description { source: "perf events".into(), timing: Timing::Switches, ..Description::default() };
         let buffers = Buffers::map(&event::online_cpus(), request.buffer_size, true)?;
         let frequency = if buffers.is_short { buffers.bearable_frequency() } else { u64::MAX };
         if frequency < request.frequency {
@@ -92,6 +93,13 @@ impl PerfSource {
             [Role::Tasks, Role::Switches].into_iter().chain(sampled.iter().map(Role::Samples)).collect();
         let source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
         Ok((source, description))
+    }
+
+    /// Only forks, names and mappings, beside a source that gives the rest. That one also says when threads end.
+    pub fn for_tasks(target: &Target, notes: &mut Vec<String>) -> Result<Self> {
+        let mut buffers = Buffers::map(&event::online_cpus(), None, false)?;
+        buffers.cpus.iter_mut().for_each(|rings| rings.tasks.reports_exits = false);
+        Self::connect(target, buffers, &[Role::Tasks], false, notes)
     }
 
     fn connect(

@@ -1,0 +1,204 @@
+//! Loads the probes into the kernel and attaches them. Nothing is pinned, so all of it ends with our process.
+
+use super::maps::SharedArray;
+use super::ring::Ring;
+use crate::capture::system::check;
+use anyhow::{Context, Result, anyhow, bail};
+use aya::maps::{Array, HashMap, Map, MapData};
+use aya::programs::{Iter, Program, ProgramError};
+use aya::{Btf, Ebpf, EbpfLoader, Pod};
+use std::io::Read;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::path::Path;
+
+pub const NEWS_SIZE: usize = 4 << 20;
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+const SAMPLER: &str = "wallprof_sample";
+const ADOPTER: &str = "wallprof_adopt";
+
+/// Each program and its tracepoint. The end of an interrupt is attached before its start, so that none stays open.
+const ALWAYS: [(&str, &str); 9] = [
+    ("wallprof_timer_exit", "hrtimer_expire_exit"),
+    ("wallprof_timer_entry", "hrtimer_expire_entry"),
+    ("wallprof_softirq_exit", "softirq_exit"),
+    ("wallprof_softirq_entry", "softirq_entry"),
+    ("wallprof_softirq_raise", "softirq_raise"),
+    ("wallprof_switch", "sched_switch"),
+    ("wallprof_waking", "sched_waking"),
+    ("wallprof_fork", "sched_process_fork"),
+    ("wallprof_exec", "sched_process_exec"),
+];
+const FOR_CALLS: [(&str, &str); 3] =
+    [("wallprof_return", "sys_exit"), ("wallprof_enter", "sys_enter"), ("wallprof_signal", "signal_deliver")];
+
+pub struct Settings {
+    pub ring_size: usize,
+    pub records_calls: bool,
+    pub attaches: bool,
+    pub copies_every_stack: bool,
+    pub wanted_processes: usize,
+}
+
+/// A quick test for the usual refusals. The error gives the cause and the fix.
+pub fn check_allowed() -> Result<()> {
+    const MAP_CREATE: i32 = 0;
+    const RING_BUFFER: u32 = 27;
+    let attributes = [RING_BUFFER, 0, 0, 4096];
+    // SAFETY: the attributes are live and of the stated size, and the descriptor is new.
+    let created = unsafe {
+        let fd = check(libc::syscall(libc::SYS_bpf, MAP_CREATE, &attributes, size_of_val(&attributes)));
+        fd.map(|fd| OwnedFd::from_raw_fd(fd as RawFd))
+    };
+    match created.map_err(|error| error.raw_os_error()) {
+        Err(Some(libc::EMFILE)) => bail!("too many files are open; raise `ulimit -n`"),
+        Err(Some(libc::ENOSYS | libc::EINVAL)) => {
+            bail!("this kernel or sandbox lacks it; it needs Linux 5.17 or later")
+        }
+        _ if lacks_capabilities() => bail!("it needs root, or CAP_BPF and CAP_PERFMON; run wallprof with sudo"),
+        Err(_) => {
+            bail!("a container or security policy forbids it; run wallprof outside, or in a privileged container")
+        }
+        Ok(_) if !Path::new(BTF_PATH).exists() => {
+            bail!("there is no {BTF_PATH}; use a kernel with CONFIG_DEBUG_INFO_BTF")
+        }
+        Ok(_) => Ok(()),
+    }
+}
+
+fn lacks_capabilities() -> bool {
+    const SYS_ADMIN: u64 = 1 << 21;
+    const PERFMON_AND_BPF: u64 = 3 << 38;
+    let field = crate::capture::procfs::status_field(std::process::id(), "CapEff");
+    let capabilities = field.and_then(|hex| u64::from_str_radix(&hex, 16).ok());
+    capabilities.is_some_and(|held| held & SYS_ADMIN == 0 && held & PERFMON_AND_BPF != PERFMON_AND_BPF)
+}
+
+/// The verifier's log can run to megabytes, and its last lines have the reason.
+fn refused(program: &str, error: ProgramError) -> anyhow::Error {
+    if std::env::var_os("WALLPROF_VERIFIER_LOG").is_some() {
+        eprintln!("{error}");
+    }
+    let reason = match &error {
+        ProgramError::LoadError { io_error, verifier_log } => {
+            let log = verifier_log.to_string();
+            let is_statistics =
+                |line: &&str| ["processed ", "stack depth", "verification time"].iter().any(|s| line.starts_with(s));
+            log.lines()
+                .rfind(|line| !line.is_empty() && !is_statistics(line))
+                .map_or(io_error.to_string(), str::to_owned)
+        }
+        other => format!("{:#}", anyhow!("{other}")),
+    };
+    anyhow!("the kernel refused the probe {program} ({reason}); it needs Linux 5.17 or later, without lockdown")
+}
+
+pub struct Probes {
+    object: Ebpf,
+    tracepoints: Vec<(&'static str, &'static str)>,
+}
+
+impl Probes {
+    pub fn load(settings: &Settings) -> Result<Self> {
+        check_allowed()?;
+        let size = settings.ring_size as u64;
+        let (wake_after_bytes, room_for_stacks) = ((size / 8).min(256 << 10), size / 4 * 3);
+        let [records_calls, attaches, copies] =
+            [settings.records_calls, settings.attaches, settings.copies_every_stack].map(u32::from);
+        let object = EbpfLoader::new()
+            .override_global("wake_after_bytes", &wake_after_bytes, true)
+            .override_global("room_for_stacks", &room_for_stacks, true)
+            .override_global("records_calls", &records_calls, true)
+            .override_global("attaches", &attaches, true)
+            .override_global("copies_every_stack", &copies, true)
+            .map_max_entries("bulk", settings.ring_size as u32)
+            .map_max_entries("wanted", settings.wanted_processes.max(1) as u32)
+            .verifier_log_level(aya::VerifierLogLevel::DEBUG)
+            .load(aya::include_bytes_aligned!("probes/probes.o"))
+            .context("the probes do not load here; try a smaller --buffer-size")?;
+        let tracepoints = ALWAYS.into_iter().chain(FOR_CALLS.into_iter().filter(|_| settings.records_calls)).collect();
+        let mut probes = Self { object, tracepoints };
+        let types = Btf::from_sys_fs().with_context(|| format!("cannot read {BTF_PATH}"))?;
+        for (name, hook) in probes.tracepoints.clone().into_iter().chain([(SAMPLER, ""), (ADOPTER, "task")]) {
+            let loaded = match probes.program(name)? {
+                Program::RawTracePoint(program) => program.load(),
+                Program::BtfTracePoint(program) => program.load(hook, &types),
+                Program::PerfEvent(program) => program.load(),
+                Program::Iter(program) => program.load(hook, &types),
+                _ => Err(ProgramError::UnexpectedProgramType),
+            };
+            loaded.map_err(|error| refused(name, error))?;
+        }
+        Ok(probes)
+    }
+
+    fn program(&mut self, name: &str) -> Result<&mut Program> {
+        self.object.program_mut(name).with_context(|| format!("there is no probe {name}"))
+    }
+
+    pub fn attach(&mut self) -> Result<()> {
+        for (name, tracepoint) in self.tracepoints.clone() {
+            let attached = match self.program(name)? {
+                Program::RawTracePoint(program) => program.attach(tracepoint).map(drop),
+                Program::BtfTracePoint(program) => program.attach().map(drop),
+                _ => Err(ProgramError::UnexpectedProgramType),
+            };
+            attached.with_context(|| format!("this kernel lacks the tracepoint {tracepoint}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn sampler(&mut self) -> Result<RawFd> {
+        Ok(self.program(SAMPLER)?.fd()?.as_fd().as_raw_fd())
+    }
+
+    /// Makes targets of all threads of these processes.
+    pub fn adopt(&mut self, pids: &[u32]) -> Result<()> {
+        let mut wanted: HashMap<_, u32, u32> = self.object.map_mut("wanted").context("a map is missing")?.try_into()?;
+        pids.iter().try_for_each(|pid| wanted.insert(pid, 1, 0))?;
+        let adopter: &mut Iter = self.program(ADOPTER)?.try_into()?;
+        let link = adopter.attach()?;
+        let mut tasks = adopter.take_link(link)?.into_file()?;
+        // The kernel gives up after a million tasks without output, and asks to be called again.
+        while tasks.read(&mut [0]).err().is_some_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {}
+        Ok(())
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        let mut stopped: Array<_, u32> = self.object.map_mut(".bss").context("a map is missing")?.try_into()?;
+        Ok(stopped.set(0, 1, 0)?)
+    }
+
+    pub fn descriptor(&self, map: &str) -> Result<BorrowedFd<'_>> {
+        match self.object.map(map) {
+            Some(Map::Array(data) | Map::RingBuf(data)) => Ok(data.fd().as_fd()),
+            _ => bail!("there is no map {map}"),
+        }
+    }
+
+    pub fn array<T: Pod>(&self, map: &str, len: usize) -> Result<SharedArray<T>> {
+        Ok(SharedArray::map(self.descriptor(map)?, len)?)
+    }
+
+    pub fn ring(&self, map: &str, size: usize) -> Result<Ring> {
+        Ok(Ring::map(self.descriptor(map)?, size)?)
+    }
+
+    pub fn take_hash<K: Pod, V: Pod>(&mut self, map: &str) -> Result<HashMap<MapData, K, V>> {
+        Ok(self.object.take_map(map).with_context(|| format!("there is no map {map}"))?.try_into()?)
+    }
+
+    /// How often the kernel did not run a probe because it was running already on that CPU.
+    pub fn skipped_runs(&self) -> u64 {
+        const GET_INFO: i32 = 15;
+        const RECURSION_MISSES: usize = 26;
+        let misses = |program: &Program| {
+            let mut info = [0u64; RECURSION_MISSES + 1];
+            let fd = program.fd().ok()?.as_fd().as_raw_fd() as u64;
+            let mut attributes = [fd | (size_of_val(&info) as u64) << 32, info.as_mut_ptr() as u64];
+            // SAFETY: both buffers are live and of the stated sizes, and the zeroes ask for no further output.
+            unsafe { libc::syscall(libc::SYS_bpf, GET_INFO, &raw mut attributes, size_of_val(&attributes)) };
+            Some(info[RECURSION_MISSES])
+        };
+        self.object.programs().filter_map(|(_, program)| misses(program)).sum()
+    }
+}

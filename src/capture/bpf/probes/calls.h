@@ -1,0 +1,182 @@
+/* System calls: the stack and arguments on the way in, the result on the way out. */
+#pragma once
+#include "files.h"
+#include "stacks.h"
+
+#define LONGEST_ITEM 4096
+#define LONGEST_LISTED_TEXT 512
+#define MOST_LISTED_TEXTS 256
+#define ITEMS_END (FILE_RECORD_OFFSET - LONGEST_ITEM - LONGEST_LISTED_TEXT - sizeof(struct item))
+
+MAP(plans, MAP_ARRAY, u32, struct plan, 2 * PLANS_PER_ABI, MAP_MMAPABLE);
+
+/* The last plan of each table serves for all higher numbers. */
+INLINE struct plan *plan_for(u32 call) {
+    u32 number = call % CALL_COMPAT < PLANS_PER_ABI ? call % CALL_COMPAT : PLANS_PER_ABI - 1;
+    return entry_at(&plans, call & CALL_COMPAT ? number + PLANS_PER_ABI : number);
+}
+
+struct items {
+    u64 values[8];
+    /* Where the next one goes in the slot's area. */
+    u32 end;
+    u32 slot, pointer_size;
+};
+
+struct text_list { u64 pointers; u32 slot, pointer_size, start, length; };
+
+static long add_listed_text(u32 index, struct text_list *list) {
+    struct area *area = entry_at(&areas, list->slot);
+    u64 pointer = 0, position = list->start + list->length;
+    read_user(&pointer, list->pointer_size == 4 ? 4 : 8, list->pointers + (u64)index * list->pointer_size);
+    opaque(position);
+    if (!area || !pointer || list->length >= LONGEST_ITEM || position > FILE_RECORD_OFFSET) return 1;
+    long added = read_user_text(area->bytes + position, LONGEST_LISTED_TEXT, pointer);
+    list->length += added > 0 ? added : 0;
+    return added <= 0;
+}
+
+/* Returns false if the memory is not there yet. Probes cannot fault it in, but the call itself will. */
+VERIFIED_ONCE int add_item(struct items *items, struct read *read, u32 index, struct task *target) {
+    struct area *area = items && read ? entry_at(&areas, items->slot) : NULL;
+    if (!area) return true;
+    u64 position = items->end, value = items->values[read->argument & 7];
+    if (position > ITEMS_END) return true;
+    struct item *item = (void *)area->bytes + position;
+    long length;
+    if (read->kind == READ_DESCRIPTOR) {
+        u64 key = file_key(target, current_task(), value, items->slot);
+        if (!key) return true;
+        __builtin_memcpy(item + 1, &key, sizeof(key));
+        length = sizeof(key);
+    } else if (!value) {
+        return true;
+    } else if (read->kind == READ_TEXT) {
+        length = read_user_text(item + 1, LONGEST_ITEM, value) - 1;
+    } else if (read->kind == READ_TEXT_LIST) {
+        struct text_list list = {value, items->slot, items->pointer_size, position + sizeof(*item), 0};
+        repeat(MOST_LISTED_TEXTS, add_listed_text, &list, 0);
+        length = list.length;
+    } else {
+        u64 size = read->size, counted = (u64)(u32)items->values[read->count_argument & 7] * read->unit;
+        if (read->kind == READ_COUNTED && counted < size) size = counted;
+        opaque(size);
+        length = size > LONGEST_ITEM || read_user(item + 1, size, value) ? -1 : size;
+    }
+    if (length < 0) return false;
+    *item = (struct item){.read = index, .kind = read->kind, .length = length};
+    items->end += (sizeof(*item) + length + 3) & ~3;
+    return true;
+}
+
+/* Does the reads in the mask, and returns the mask of those that failed. */
+VERIFIED_ONCE int add_items(struct items *items, struct plan *plan, u32 mask, struct task *target) {
+    if (!plan) return 0;
+    u32 failed = 0;
+    for (u32 index = 0; index < MAX_READS; index++)
+        if (mask >> index & 1) failed |= (~add_item(items, &plan->reads[index], index, target) & 1) << index;
+    return failed;
+}
+
+VERIFIED_ONCE int send_arguments(struct task *target, struct plan *plan, u32 slot, u64 time) {
+    struct enter *enter = entry_at(&areas, slot);
+    if (!target || !plan || !enter) return 0;
+    struct items items = {.end = sizeof(*enter), .slot = slot, .pointer_size = target->call & CALL_COMPAT ? 4 : 8};
+    copy_arguments(items.values, user_registers(current_task()), target->call);
+    __builtin_memcpy(enter->arguments, items.values, sizeof(enter->arguments));
+    target->unread_items = plan->entry_reads ? add_items(&items, plan, plan->entry_reads, target) : 0;
+    fill_head(&enter->head, target, ENTER, time, target->call);
+    u64 size = items.end;
+    return size <= AREA_SIZE && has_room_for_stack(size) && send(enter, size);
+}
+
+VERIFIED_ONCE int begin_call(struct task *target, u32 call, u32 slot) {
+    struct plan *plan = plan_for(call);
+    if (!target || !plan || plan->flags & PLAN_SKIP) return false;
+    target->call = call, target->call_switches = 0, target->unread_items = 0, target->in_call = false;
+    /* Our own child's `exec` has our stack. And a known stack is looked up when the call returns, by which time any
+     * `exec` has changed what it means. */
+    bool is_ours = target->phase == DORMANT;
+    target->call_stack = is_ours ? STACK_NONE : take_stack(target, slot, !(plan->flags & PLAN_REPLACES_PROGRAM));
+    u64 time = now();
+    if (is_ours) {
+        target->since = time;
+        barrier();
+        target->phase = RUNNING;
+    }
+    if (plan->arguments) send_arguments(target, plan, slot, time);
+    /* The call's duration leaves out as much of our own work as it can. */
+    target->call_entered = time, target->call_start = plan->entry_reads ? now() : time;
+    barrier();
+    target->in_call = true;
+    return true;
+}
+
+VERIFIED_ONCE int end_call(struct task *target, s64 result, u32 never_returned, u32 slot) {
+    u64 time = now();
+    struct returned *record = entry_at(&areas, slot);
+    struct plan *plan = target ? plan_for(target->call) : NULL;
+    if (!plan || !record) return 0;
+    bool failed = result < 0 && result >= -4095;
+    u32 reads = never_returned ? 0 : target->unread_items | (failed ? 0 : plan->return_reads);
+    u64 size = sizeof(*record);
+    if (reads) {
+        struct items items = {.end = size, .slot = slot, .pointer_size = target->call & CALL_COMPAT ? 4 : 8};
+        copy_arguments(items.values, user_registers(current_task()), target->call);
+        items.values[ARGUMENT_RESULT] = result;
+        add_items(&items, plan, reads, target);
+        size = items.end;
+    }
+    target->in_call = false;
+    barrier();
+    fill_head(&record->head, target, RETURN, time, target->call_stack);
+    record->entered = target->call_entered, record->start = target->call_start;
+    record->result = result, record->call = target->call;
+    record->switches = target->call_switches, record->never_returned = never_returned;
+    if (size > AREA_SIZE || !send(record, size)) {
+        struct total total = {1, failed, time - target->call_start, target->call_switches, time};
+        fold(target, target->call, &total);
+    }
+    return 0;
+}
+
+SECTION("raw_tp/sys_enter") int wallprof_enter(u64 *arguments) {
+    struct task_struct *task = current_task();
+    struct task *target = find_target(task);
+    if (!target) return 0;
+    u32 call = call_number(task, arguments[1]);
+    target->skip_return = false;
+    if (target->phase == DORMANT) {
+        struct plan *plan = plan_for(call);
+        if (!plan || !(plan->flags & PLAN_REPLACES_PROGRAM)) return 0;
+    }
+    target->skip_return = !begin_call(target, call, SLOT_CALL);
+    return 0;
+}
+
+SECTION("raw_tp/sys_exit") int wallprof_return(u64 *arguments) {
+    struct task_struct *task = current_task();
+    struct task *target = find_target(task);
+    if (!target || target->phase == DORMANT) return 0;
+    if (!target->in_call) {
+        bool skip = target->skip_return;
+        target->skip_return = false;
+        /* Otherwise seccomp answered the call before it began, or the entry's probe was kept from running. */
+        u32 call = current_call(task);
+        if (skip || call == NO_CALL || !begin_call(target, call, SLOT_RETURN)) return 0;
+    }
+    end_call(target, arguments[1], false, SLOT_RETURN);
+    return 0;
+}
+
+SECTION("raw_tp/signal_deliver") int wallprof_signal(u64 *arguments) {
+    struct task *target = find_target(current_task());
+    if (!target || target->phase == DORMANT) return 0;
+    struct { s32 number, error, code; } info = {};
+    if (arguments[1]) read_kernel(&info, sizeof(info), arguments[1]);
+    struct signal signal = {.number = arguments[0], .code = info.code};
+    fill_head(&signal.head, target, SIGNAL, now(), STACK_NONE);
+    struct shared *shared = entry_at(&shared_state, 0);
+    if (!send(&signal, sizeof(signal)) && shared) __sync_fetch_and_add(&shared->lost_totals, 1);
+    return 0;
+}

@@ -1,0 +1,132 @@
+/* What the probes use of the kernel. Offsets are fixed at load time from its BTF, so only names matter here. */
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef int s32;
+typedef long long s64;
+typedef _Bool bool;
+#define true 1
+#define false 0
+#define NULL ((void *)0)
+
+#define SECTION(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+/* The verifier checks such a function once, and not at each call. Its pointers must be checked for NULL. */
+#define VERIFIED_ONCE __attribute__((noinline))
+#define offsetof(type, member) __builtin_offsetof(type, member)
+#define barrier() asm volatile("" ::: "memory")
+/* Keeps the compiler from moving or dropping a bounds check that the verifier needs to see. */
+#define opaque(value) asm volatile("" : "+r"(value))
+
+#define PAGE_SIZE 4096
+#define PF_EXITING 0x4
+#define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_DEAD 0x80
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define AF_UNIX 1
+#define AF_INET6 10
+#define TIMER_SOFTIRQ 1
+#define NET_RX_SOFTIRQ 3
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct upid { int nr; };
+struct pid { unsigned int level; struct upid numbers[1]; };
+struct mm_struct { unsigned long start_stack, arg_start, arg_end; };
+struct qstr { u64 hash_len; const unsigned char *name; };
+struct dentry { struct dentry *d_parent; struct qstr d_name; };
+struct vfsmount { struct dentry *mnt_root; };
+struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
+struct path { struct vfsmount *mnt; struct dentry *dentry; };
+struct inode { unsigned short i_mode; unsigned long i_ino; };
+struct file { struct path f_path; struct inode *f_inode; void *private_data; };
+struct fdtable { unsigned int max_fds; struct file **fd; };
+struct files_struct { struct fdtable *fdt; };
+struct fs_struct { struct path root; };
+struct in6_addr { int unused; };
+struct sock_common {
+    u64 skc_addrpair;
+    u32 skc_portpair;
+    unsigned short skc_family;
+    struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+struct sock { struct sock_common __sk_common; struct socket *sk_socket; };
+struct socket { short type; struct file *file; struct sock *sk; };
+struct sockaddr_un { int unused; };
+struct unix_address { int len; struct sockaddr_un name[0]; };
+struct unix_sock { struct unix_address *addr; struct sock *peer; };
+struct perf_event_attr { u64 sig_data; };
+struct perf_event { struct perf_event_attr attr; };
+struct thread_info { u32 status; };
+struct thread_struct { unsigned long fsbase; };
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state, flags;
+    void *stack;
+    int pid, tgid, exit_code;
+    struct mm_struct *mm;
+    struct task_struct *real_parent, *group_leader;
+    struct pid *thread_pid;
+    struct files_struct *files;
+    struct fs_struct *fs;
+    unsigned long sas_ss_sp, sas_ss_size;
+    struct thread_struct thread;
+};
+#pragma clang attribute pop
+
+#define field_offset(type, member) __builtin_preserve_field_info(((type *)0)->member, 0)
+#define field_exists(type, member) __builtin_preserve_field_info(((type *)0)->member, 2)
+
+static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
+static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static long (*const map_delete)(void *map, const void *key) = (void *)3;
+static u64 (*const now)(void) = (void *)5;
+static u32 (*const this_cpu)(void) = (void *)8;
+static long (*const kernel_chain)(void *context, void *to, u32 size, u64 flags) = (void *)67;
+static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
+static long (*const read_kernel)(void *to, u32 size, u64 from) = (void *)113;
+static long (*const read_user_text)(void *to, u32 size, u64 from) = (void *)114;
+static long (*const read_kernel_text)(void *to, u32 size, u64 from) = (void *)115;
+static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
+static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
+static long (*const kernel_chain_of)(struct task_struct *task, void *to, u32 size, u64 flags) = (void *)141;
+static struct task_struct *(*const current_task)(void) = (void *)158;
+static struct pt_regs *(*const user_registers)(struct task_struct *task) = (void *)175;
+static long (*const repeat)(u32 times, void *step, void *state, u64 flags) = (void *)181;
+
+#define ONLY_IF_NEW 1
+#define RING_UNREAD_BYTES 0
+#define RING_NO_WAKEUP 1
+#define RING_WAKEUP 2
+
+/* A field behind a pointer that the verifier knows only as a number. Zero if it cannot be read. */
+#define fetch(field)                                                    \
+    ({                                                                  \
+        __typeof__(field) value;                                        \
+        read_kernel((void *)&value, sizeof(value), (u64)&(field));      \
+        value;                                                          \
+    })
+
+#define MAP_HASH 1
+#define MAP_ARRAY 2
+#define MAP_PER_CPU_ARRAY 6
+#define MAP_RING 27
+#define MAP_MMAPABLE 1024
+#define MAP(name, kind, key_type, value_type, entries, flags) \
+    struct {                                                  \
+        int (*type)[kind];                                    \
+        int (*key_size)[sizeof(key_type)];                    \
+        int (*value_size)[sizeof(value_type)];                \
+        int (*max_entries)[entries];                          \
+        int (*map_flags)[flags];                              \
+    } name SECTION(".maps")
+#define RING(name, bytes)          \
+    struct {                       \
+        int (*type)[MAP_RING];     \
+        int (*max_entries)[bytes]; \
+    } name SECTION(".maps")
+
+INLINE void *entry_at(void *array, u32 index) { return map_lookup(array, &index); }

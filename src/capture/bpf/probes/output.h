@@ -1,0 +1,62 @@
+/* The maps, and the ways in which a record reaches the recorder. */
+#pragma once
+#include "layout.h"
+
+/* Set before loading, so the verifier drops what they rule out. */
+const volatile u64 wake_after_bytes = 0, room_for_stacks = 0;
+const volatile u32 records_calls = 0, attaches = 0, copies_every_stack = 0;
+
+#define AREA_SIZE (32 << 10)
+struct area { u8 bytes[AREA_SIZE]; };
+
+RING(bulk, PAGE_SIZE);
+/* Command lines and deaths, which bulk events must not crowd out. */
+RING(news, 4 << 20);
+MAP(shared_state, MAP_ARRAY, u32, struct shared, 1, MAP_MMAPABLE);
+MAP(areas, MAP_PER_CPU_ARRAY, u32, struct area, SLOT_COUNT, 0);
+MAP(totals, MAP_HASH, struct total_key, struct total, 8192, 0);
+/* The targets, by the address of their `task_struct`. Every probe looks here before it reads anything else. */
+MAP(tasks, MAP_HASH, u64, struct task, 32768, 0);
+
+/* Stops all probes at one moment, which detaching them one by one cannot. */
+volatile u32 stopped;
+
+INLINE struct task *find_target(struct task_struct *task) {
+    u64 key = (u64)task;
+    return stopped ? NULL : map_lookup(&tasks, &key);
+}
+
+INLINE void fill_head(struct head *head, struct task *task, enum kind kind, u64 time, u32 stack) {
+    *head = (struct head){.time = time, .pid = task->pid, .tid = task->tid, .kind = kind, .cpu = this_cpu(), .stack = stack};
+}
+
+/* Waking the recorder costs far more than a record, so it is done once for many. */
+INLINE bool send(void *record, u64 size) {
+    struct shared *shared = entry_at(&shared_state, 0);
+    u64 flags = RING_NO_WAKEUP;
+    if (shared && shared->reader_sleeps && ring_query(&bulk, RING_UNREAD_BYTES) >= wake_after_bytes) {
+        shared->reader_sleeps = false;
+        flags = RING_WAKEUP;
+    }
+    return ring_output(&bulk, record, size, flags) == 0;
+}
+
+/* Stacks are large and events are small, so stacks give way first. */
+INLINE bool has_room_for_stack(u64 size) { return ring_query(&bulk, RING_UNREAD_BYTES) + size <= room_for_stacks; }
+
+/* Keeps the count and duration of an event that found the ring full. */
+VERIFIED_ONCE int fold(struct task *task, u32 what, struct total *more) {
+    struct shared *shared = entry_at(&shared_state, 0);
+    if (!task || !more || !shared) return 0;
+    struct total_key key = {task->pid, task->tid, what};
+    struct total *total = map_lookup(&totals, &key);
+    if (total) {
+        total->count += more->count, total->errors += more->errors;
+        total->amount += more->amount, total->extra += more->extra;
+        total->last = more->last;
+    } else if (map_update(&totals, &key, more, ONLY_IF_NEW)) {
+        __sync_fetch_and_add(&shared->lost_totals, 1);
+    }
+    __sync_fetch_and_add(&shared->folds, 1);
+    return 0;
+}

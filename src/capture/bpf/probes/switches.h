@@ -1,0 +1,110 @@
+/* Context switches. Each record is a whole interval, so a lost one can be added to a total and spoils no other. */
+#pragma once
+#include "calls.h"
+
+#define CHAIN_BYTES (127 * 8)
+#define KERNEL_COPY_BYTES 4096
+
+INLINE void fold_slice(struct task *target, u64 time) {
+    struct total total = {.amount = time - target->since, .last = time};
+    fold(target, TOTAL_CPU, &total);
+}
+
+INLINE void send_slice(struct task *target, u64 time) {
+    struct ran ran = {.since = target->since};
+    fill_head(&ran.head, target, RAN, time, STACK_NONE);
+    if (!send(&ran, sizeof(ran))) fold_slice(target, time);
+    target->since = time;
+}
+
+INLINE u64 awaited_file(struct task *target, struct task_struct *task, u32 call, u32 slot) {
+    struct plan *plan = call == NO_CALL ? NULL : plan_for(call);
+    return plan && plan->flags & PLAN_WAITS_ON_DESCRIPTOR ? file_key(target, task, first_argument(task, call), slot) : 0;
+}
+
+/* The kernel's unwinder costs more than all the rest of a switch, so its results are remembered too. */
+VERIFIED_ONCE int recognise_kernel_stack(u64 base, u32 call, u32 flags) {
+    struct stack_key key = {.ip = (u64)flags << 32 | call, .base = base};
+    return recognise(&key, entry_at(&areas, SLOT_WAIT));
+}
+
+INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u64 time, bool preempted) {
+    u32 call = current_call(task);
+    u32 flags = preempted ? LEAVE_PREEMPTED : task->__state & TASK_STOPPED_OR_TRACED ? LEAVE_STOPPED : 0;
+    u32 stack = take_stack(target, SLOT_WAIT, !preempted || call != NO_CALL);
+    /* The context lies on the kernel stack. Through memory, the verifier forgets that it is a pointer. */
+    volatile u64 *laundered = entry_at(&areas, SLOT_WAIT);
+    if (!laundered) return;
+    *laundered = (u64)context;
+    u64 base = *laundered;
+    u32 known_chain = recognise_kernel_stack(base, call, flags);
+    u64 file = preempted ? 0 : awaited_file(target, task, call, SLOT_WAIT);
+
+    struct leave *record = (void *)laundered;
+    *record = (struct leave){.since = target->since, .file = file, .call = call, .flags = flags, .known_chain = known_chain};
+    record->call_start = records_calls && target->in_call ? target->call_start : 0;
+    fill_head(&record->head, target, LEAVE, time, stack);
+    u64 size = sizeof(*record);
+    if (!known_chain && !has_room_for_stack(CHAIN_BYTES)) {
+        record->flags |= LEAVE_NO_ROOM;
+    } else if (!known_chain) {
+        u64 chain_bytes = kernel_chain(context, record + 1, CHAIN_BYTES, 0), copy_bytes = (u64)user_registers(task);
+        opaque(chain_bytes);
+        if (chain_bytes <= CHAIN_BYTES) {
+            record->chain_bytes = chain_bytes, size += chain_bytes;
+            volatile u64 *copy = (void *)record + size;
+            *copy = copy_bytes;
+            copy_bytes = *copy - base;
+            if (copy_bytes <= KERNEL_COPY_BYTES && !read_kernel((void *)copy, copy_bytes, base)) size += copy_bytes;
+        }
+    }
+    if (!send(record, size)) fold_slice(target, time);
+    /* A waker on another CPU can come before the switch, but not before the slice. */
+    if (target->woken < target->since) target->waker = BY_NOBODY;
+    target->since = time, target->phase = preempted ? PREEMPTED : BLOCKED;
+    target->switched = true, target->call_switches++;
+}
+
+INLINE void arrive(struct task *target, u64 time) {
+    bool was_blocked = target->phase == BLOCKED, was_woken = was_blocked && target->waker != BY_NOBODY;
+    u64 since = target->since < time ? target->since : time, woken = target->woken;
+    woken = !was_blocked || (was_woken && woken < since) ? since : was_woken && woken < time ? woken : time;
+    struct arrive record = {.since = since, .woken = woken, .waker = was_woken ? target->waker : BY_NOBODY};
+    record.flags = target->switched | (target->phase == STARTING ? ARRIVE_NEW : was_blocked ? 0 : ARRIVE_PREEMPTED);
+    fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
+    if (!send(&record, sizeof(record))) {
+        struct total total = {target->switched, 0, woken - since, time - woken, time};
+        fold(target, record.flags & ARRIVE_PREEMPTED ? TOTAL_PREEMPTED : TOTAL_BLOCKED, &total);
+    }
+    target->since = time, target->phase = RUNNING, target->waker = BY_NOBODY, target->switched = false;
+}
+
+/* A thread's last switch comes after it has freed its memory, which can be much of its CPU time. */
+INLINE void die(struct task_struct *task, struct task *target, u64 time) {
+    if (target->phase != DORMANT) {
+        if (records_calls && target->in_call) end_call(target, 0, true, SLOT_WAIT);
+        send_slice(target, time);
+        struct death death = {.status = task->exit_code};
+        fill_head(&death.head, target, DEATH, now(), STACK_NONE);
+        struct shared *shared = entry_at(&shared_state, 0);
+        /* A main thread whose id went to another thread's `exec` has been succeeded already. */
+        if (task->pid == target->kernel_tid && ring_output(&news, &death, sizeof(death), RING_WAKEUP) && shared)
+            __sync_fetch_and_add(&shared->lost_tasks, 1);
+    }
+    u64 key = (u64)task;
+    map_delete(&tasks, &key);
+}
+
+SECTION("raw_tp/sched_switch") int wallprof_switch(u64 *arguments) {
+    struct task_struct *task = current_task();
+    struct task *arriving = find_target((void *)arguments[2]);
+    u64 time = arriving ? now() : 0;
+    if (arriving && arriving->phase != DORMANT) arrive(arriving, time);
+    struct task *leaving = find_target(task);
+    if (!leaving) return 0;
+    if (!time) time = now();
+    u32 state = task->__state;
+    if (state & TASK_DEAD) die(task, leaving, time);
+    else if (leaving->phase != DORMANT) leave(arguments, task, leaving, time, (u8)arguments[0] || !state);
+    return 0;
+}

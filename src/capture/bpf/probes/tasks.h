@@ -1,0 +1,117 @@
+/* Keeps the set of targets: adopts the first ones, and follows them through fork and exec. */
+#pragma once
+#include "switches.h"
+
+#define LONGEST_COMMAND (AREA_SIZE - sizeof(struct head))
+
+/* The processes to adopt, by their ids in the recorder's namespace. */
+MAP(wanted, MAP_HASH, u32, u32, 1, 0);
+
+INLINE u32 id_in_our_namespace(struct task_struct *task) {
+    struct shared *shared = entry_at(&shared_state, 0);
+    struct pid *pid = task->thread_pid;
+    if (!shared || pid->level < shared->pid_level) return 0;
+    u64 numbers = (u64)pid + field_offset(struct pid, numbers);
+    struct upid *upid = (void *)numbers + shared->pid_level * __builtin_preserve_type_info(*(struct upid *)0, 1);
+    return fetch(upid->nr);
+}
+
+INLINE void identify(struct task *target, struct task_struct *task, u64 time) {
+    target->pid = id_in_our_namespace(task->group_leader), target->tid = id_in_our_namespace(task);
+    target->kernel_tid = task->pid;
+    target->owner = time << 22 | task->pid;
+}
+
+INLINE struct task *add_target(struct task_struct *task, struct task *state) {
+    u64 key = (u64)task;
+    struct shared *shared = entry_at(&shared_state, 0);
+    if (map_update(&tasks, &key, state, 0) && shared) __sync_fetch_and_add(&shared->lost_tasks, 1);
+    return map_lookup(&tasks, &key);
+}
+
+SECTION("tp_btf/sched_process_fork") int wallprof_fork(u64 *arguments) {
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    struct task *forker = find_target(parent);
+    if (!forker) return 0;
+    u64 time = now(), sp = user_registers(child)->sp;
+    /* The child returns from a call that it never entered. */
+    struct task state = {.since = time, .phase = STARTING, .skip_return = true};
+    state.stack_top = sp == user_registers(parent)->sp ? forker->stack_top : sp;
+    identify(&state, child, time);
+    add_target(child, &state);
+    return 0;
+}
+
+SECTION("raw_tp/sched_process_exec") int wallprof_exec(u64 *arguments) {
+    struct task_struct *task = current_task();
+    struct task *target = find_target(task);
+    struct head *record = target ? entry_at(&areas, SLOT_TASK) : NULL;
+    if (!record) return 0;
+    u64 time = now();
+    identify(target, task, time);
+    target->stack_top = 0;
+    if (target->phase == DORMANT) {
+        target->since = time, target->skip_return = true;
+        barrier();
+        target->phase = RUNNING;
+    }
+    u64 start = task->mm->arg_start, length = task->mm->arg_end - start;
+    opaque(length);
+    if (length > LONGEST_COMMAND) length = LONGEST_COMMAND;
+    fill_head(record, target, COMMAND, time, STACK_NONE);
+    /* Deaths matter more, and the recorder can still ask /proc. */
+    if (ring_query(&news, RING_UNREAD_BYTES) < (2 << 20) && !read_user(record + 1, length, start))
+        ring_output(&news, record, sizeof(*record) + length, RING_NO_WAKEUP);
+    return 0;
+}
+
+/* Reports the wait that a thread was in when we came. */
+INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 time) {
+    struct piece *piece = entry_at(&areas, SLOT_ADOPT);
+    if (!piece) return;
+    fill_head(&piece->head, target, PIECE, time, STACK_FIRST_SLOT + SLOT_ADOPT);
+    piece->flags = PIECE_FIRST | PIECE_LAST | PIECE_READ_LIVE, piece->owner = target->owner;
+    copy_in_dwarf_order(piece->registers, user_registers(task));
+    u32 stack = send(piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED, call = current_call(task);
+    u64 file = awaited_file(target, task, call, SLOT_ADOPT);
+    struct leave *record = (void *)piece;
+    *record = (struct leave){.since = time, .file = file, .call = call};
+    record->flags = task->__state & TASK_STOPPED_OR_TRACED ? LEAVE_STOPPED : 0;
+    fill_head(&record->head, target, LEAVE, time, stack);
+    u64 chain_bytes = kernel_chain_of(task, record + 1, CHAIN_BYTES, 0);
+    opaque(chain_bytes);
+    if (chain_bytes > CHAIN_BYTES) chain_bytes = 0;
+    record->chain_bytes = chain_bytes;
+    send(record, sizeof(*record) + chain_bytes);
+    /* The call's arguments are read when it returns, as if they had not been in memory before. */
+    struct plan *plan = records_calls && call != NO_CALL ? plan_for(call) : NULL;
+    if (!plan || plan->flags & PLAN_SKIP) return;
+    struct enter *enter = (void *)piece;
+    copy_arguments(enter->arguments, user_registers(task), call);
+    fill_head(&enter->head, target, ENTER, time, call);
+    send(enter, sizeof(*enter));
+    target->call = call, target->call_entered = target->call_start = time, target->call_stack = stack, target->call_switches = 0;
+    target->unread_items = plan->entry_reads, target->in_call = true;
+}
+
+struct task_iteration { void *meta; struct task_struct *task; };
+
+/* Runs in the recorder, once for each task that it can see. */
+SECTION("iter/task") int wallprof_adopt(struct task_iteration *iteration) {
+    struct task_struct *task = iteration->task, *recorder = current_task();
+    struct shared *shared = entry_at(&shared_state, 0);
+    if (!task || !shared || task->tgid == recorder->tgid) return 0;
+    shared->pid_level = recorder->thread_pid->level;
+    u32 pid = id_in_our_namespace(task->group_leader);
+    if (!map_lookup(&wanted, &pid) && !(attaches && find_target(task->real_parent))) return 0;
+    /* One that is exiting may have had its last switch, and nothing would remove it. */
+    if (task->flags & PF_EXITING || find_target(task)) return 0;
+    u64 time = now();
+    struct task state = {.since = time, .phase = !attaches ? DORMANT : task->__state ? BLOCKED : RUNNING};
+    /* glibc and musl put a thread's own data just above its stack. */
+    state.stack_top = task->pid != task->tgid ? thread_pointer(task) : 0;
+    identify(&state, task, time);
+    if (attaches && state.phase == BLOCKED) describe_sleeper(task, &state, time);
+    add_target(task, &state);
+    return 0;
+}

@@ -1,0 +1,87 @@
+/* Who woke a target. An interrupt borrows whichever task is running, and must not be taken for that task. */
+#pragma once
+#include "stacks.h"
+
+struct cpu_state {
+    u32 in_timer;
+    /* One more than the running softirq's number. */
+    u32 softirq;
+    /* The task that sent the loopback packets that are waiting for this CPU's softirq. */
+    u64 sender;
+    volatile u64 laundered;
+};
+
+MAP(cpu_states, MAP_PER_CPU_ARRAY, u32, struct cpu_state, 1, 0);
+
+/* A probe's context lies on the kernel stack that it runs on, and interrupts of the kernel have their own. */
+INLINE bool on_task_stack(struct cpu_state *cpu, void *context, struct task_struct *task) {
+    cpu->laundered = (u64)task->stack;
+    u64 bottom = cpu->laundered;
+    cpu->laundered = (u64)user_registers(task);
+    u64 top = cpu->laundered;
+    cpu->laundered = (u64)context;
+    return cpu->laundered - bottom < top - bottom;
+}
+
+SECTION("raw_tp/sched_waking") int wallprof_waking(u64 *arguments) {
+    struct task *woken = find_target((void *)arguments[0]);
+    struct cpu_state *cpu = woken ? entry_at(&cpu_states, 0) : NULL;
+    if (!cpu || woken->phase == DORMANT) return 0;
+    struct task_struct *task = current_task();
+    u64 time = now();
+    woken->woken = time;
+    bool delivers_own_packet = cpu->softirq == NET_RX_SOFTIRQ + 1 && cpu->sender == (u64)task;
+    if (cpu->in_timer || cpu->softirq == TIMER_SOFTIRQ + 1) {
+        woken->waker = BY_TIMER;
+        return 0;
+    }
+    if (!delivers_own_packet && (cpu->softirq || !task->pid || !on_task_stack(cpu, arguments, task))) {
+        woken->waker = BY_INTERRUPT;
+        return 0;
+    }
+    struct task *waker = find_target(task);
+    bool in_call = current_call(task) != NO_CALL || task->flags & PF_EXITING;
+    if (!waker || waker->phase == DORMANT) {
+        woken->waker = in_call || !task->mm ? BY_OUTSIDER : BY_INTERRUPT;
+        return 0;
+    }
+    woken->waker = BY_TARGET;
+    struct wake wake = {.woken_pid = woken->pid, .woken_tid = woken->tid};
+    /* Interrupts and faults of user code both run on the task's stack. The first return address tells them apart. */
+    if (!in_call) read_kernel(&wake.entry, sizeof(wake.entry), (u64)user_registers(task) - sizeof(u64));
+    fill_head(&wake.head, waker, WAKE, time, take_stack(waker, SLOT_WAKE, in_call));
+    send(&wake, sizeof(wake));
+    return 0;
+}
+
+SECTION("raw_tp/hrtimer_expire_entry") int wallprof_timer_entry(u64 *arguments) {
+    struct cpu_state *cpu = entry_at(&cpu_states, 0);
+    if (cpu) cpu->in_timer = true;
+    return 0;
+}
+
+SECTION("raw_tp/hrtimer_expire_exit") int wallprof_timer_exit(u64 *arguments) {
+    struct cpu_state *cpu = entry_at(&cpu_states, 0);
+    if (cpu) cpu->in_timer = false;
+    return 0;
+}
+
+SECTION("raw_tp/softirq_raise") int wallprof_softirq_raise(u64 *arguments) {
+    struct cpu_state *cpu = arguments[0] == NET_RX_SOFTIRQ ? entry_at(&cpu_states, 0) : NULL;
+    struct task_struct *task = current_task();
+    if (cpu && !cpu->softirq)
+        cpu->sender = task->mm && on_task_stack(cpu, arguments, task) && current_call(task) != NO_CALL ? (u64)task : 0;
+    return 0;
+}
+
+SECTION("raw_tp/softirq_entry") int wallprof_softirq_entry(u64 *arguments) {
+    struct cpu_state *cpu = entry_at(&cpu_states, 0);
+    if (cpu) cpu->softirq = arguments[0] + 1;
+    return 0;
+}
+
+SECTION("raw_tp/softirq_exit") int wallprof_softirq_exit(u64 *arguments) {
+    struct cpu_state *cpu = entry_at(&cpu_states, 0);
+    if (cpu) cpu->softirq = 0;
+    return 0;
+}

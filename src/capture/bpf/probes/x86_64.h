@@ -1,0 +1,62 @@
+/* Registers, system calls and signal frames on x86-64. */
+#pragma once
+#include "kernel.h"
+
+struct pt_regs {
+    u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+
+#define REGISTER_COUNT 17
+#define REGISTER_SP 7
+#define REGISTER_IP 16
+#define TS_COMPAT 0x2
+
+/* Offsets in the `ucontext_t` of a signal frame. */
+#define CONTEXT_STACK_BASE 16
+#define CONTEXT_STACK_SIZE 32
+#define CONTEXT_SP 160
+
+#define CALL_COMPAT (1 << 16)
+#define NO_CALL 0xffffffffu
+
+INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
+    to[0] = from->ax, to[1] = from->dx, to[2] = from->cx, to[3] = from->bx;
+    to[4] = from->si, to[5] = from->di, to[6] = from->bp, to[7] = from->sp;
+    to[8] = from->r8, to[9] = from->r9, to[10] = from->r10, to[11] = from->r11;
+    to[12] = from->r12, to[13] = from->r13, to[14] = from->r14, to[15] = from->r15;
+    to[16] = from->ip;
+}
+
+INLINE u32 call_number(struct task_struct *task, u64 raw) {
+    u32 number = (u32)raw < CALL_COMPAT ? raw : CALL_COMPAT - 1;
+    return task->thread_info.status & TS_COMPAT ? number | CALL_COMPAT : number;
+}
+
+/* The call that the task is in, or NO_CALL if an interrupt or a fault brought it into the kernel. */
+INLINE u32 current_call(struct task_struct *task) {
+    u64 raw = user_registers(task)->orig_ax;
+    return (s64)raw < 0 ? NO_CALL : call_number(task, raw);
+}
+
+INLINE void copy_arguments(u64 *to, struct pt_regs *from, u32 call) {
+    if (call & CALL_COMPAT) {
+        to[0] = (u32)from->bx, to[1] = (u32)from->cx, to[2] = (u32)from->dx;
+        to[3] = (u32)from->si, to[4] = (u32)from->di, to[5] = (u32)from->bp;
+        barrier();
+    } else {
+        to[0] = from->di, to[1] = from->si, to[2] = from->dx;
+        to[3] = from->r10, to[4] = from->r8, to[5] = from->r9;
+    }
+}
+
+INLINE u64 first_argument(struct task_struct *task, u32 call) {
+    struct pt_regs *registers = user_registers(task);
+    u64 native = registers->di, compat = registers->bx;
+    opaque(native);
+    opaque(compat);
+    return call & CALL_COMPAT ? compat : native;
+}
+
+INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
+
+INLINE bool is_kernel_address(u64 address) { return (s64)address < 0; }

@@ -1,0 +1,80 @@
+//! One eBPF ring buffer.
+
+use crate::capture::system::{PAGE_SIZE, SharedMemory};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+const HEADER_LEN: u64 = 8;
+const BUSY: u32 = 1 << 31;
+/// The probes read our position for every record, so each write to it costs them a cache miss.
+const RELEASE_EVERY: u64 = 16 << 10;
+
+pub struct Ring {
+    consumer: SharedMemory,
+    /// The producer's page, then the data twice over, so that no record wraps.
+    producer: SharedMemory,
+    size: u64,
+    pub head: u64,
+    pub tail: u64,
+    released: u64,
+}
+
+impl Ring {
+    pub fn map(map: BorrowedFd, size: usize) -> io::Result<Self> {
+        let consumer = SharedMemory::map(&map, 0, PAGE_SIZE, true)?;
+        let producer = SharedMemory::map(&map, PAGE_SIZE, PAGE_SIZE + 2 * size, false)?;
+        Ok(Self { consumer, producer, size: size as u64, head: 0, tail: 0, released: 0 })
+    }
+
+    fn position(page: &SharedMemory) -> &AtomicU64 {
+        // SAFETY: each side's page starts with its position. A relaxed load is allowed on read-only memory.
+        unsafe { AtomicU64::from_ptr(page.as_ptr().cast()) }
+    }
+
+    /// How far the probes have come by now.
+    pub fn written(&self) -> u64 {
+        let position = Self::position(&self.producer).load(Ordering::Relaxed);
+        std::sync::atomic::fence(Ordering::Acquire);
+        position
+    }
+
+    /// The first unread record before `head`.
+    #[inline]
+    pub fn peek(&self) -> Option<&[u8]> {
+        if self.tail >= self.head {
+            return None;
+        }
+        let start = self.producer.as_ptr().wrapping_add(PAGE_SIZE + (self.tail & (self.size - 1)) as usize);
+        // SAFETY: a record starts here, with an aligned length.
+        let header = unsafe { AtomicU32::from_ptr(start.cast()) };
+        let len =
+            Some(header.load(Ordering::Relaxed)).filter(|len| len & BUSY == 0).or_else(|| await_commit(header))?;
+        std::sync::atomic::fence(Ordering::Acquire);
+        // SAFETY: the record is committed, lies inside the double mapping, and stays until we release it.
+        Some(unsafe { std::slice::from_raw_parts(start.add(HEADER_LEN as usize), len as usize) })
+    }
+
+    #[inline]
+    pub fn consume(&mut self, len: usize) {
+        self.tail += (HEADER_LEN + len as u64).next_multiple_of(8);
+        if self.tail - self.released >= RELEASE_EVERY || self.tail == self.head {
+            self.released = self.tail;
+            Self::position(&self.consumer).store(self.tail, Ordering::Release);
+        }
+    }
+}
+
+/// Records behind an unfinished one may be older than events in other buffers, so it is worth waiting for.
+#[cold]
+fn await_commit(header: &AtomicU32) -> Option<u32> {
+    (0..2000).find_map(|attempt| {
+        if attempt < 1000 {
+            std::hint::spin_loop()
+        } else {
+            std::thread::sleep(Duration::from_micros(20))
+        }
+        Some(header.load(Ordering::Relaxed)).filter(|len| len & BUSY == 0)
+    })
+}

@@ -1,0 +1,104 @@
+//! Events that cover a stretch of time: waits and system calls.
+
+use super::RawStack;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum FileKind {
+    Pipe,
+    Socket,
+    /// A file, folder or block device.
+    Stored,
+    Device,
+    /// Such as an eventfd.
+    #[default]
+    Other,
+}
+
+impl FileKind {
+    pub fn from_mode(mode: u32) -> Self {
+        match mode & libc::S_IFMT {
+            libc::S_IFIFO => Self::Pipe,
+            libc::S_IFSOCK => Self::Socket,
+            libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK | libc::S_IFLNK => Self::Stored,
+            libc::S_IFCHR => Self::Device,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenFile {
+    pub kind: FileKind,
+    /// Its path or endpoints.
+    pub name: Box<[u8]>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Leave<'a> {
+    pub stack: RawStack<'a>,
+    /// By a signal or a debugger.
+    pub stopped: bool,
+    /// The system call that the thread is in.
+    pub call: Option<u32>,
+    /// What that call is waiting on.
+    pub file: Option<&'a OpenFile>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wake<'a> {
+    pub woken_pid: u32,
+    pub woken_tid: u32,
+    pub stack: RawStack<'a>,
+    /// If the waker is in no system call, an address in the code through which it entered the kernel.
+    pub entry: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WaitKind {
+    Blocked,
+    Preempted,
+    NewThread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WokenBy {
+    Unknown,
+    Timer,
+    Interrupt,
+    Outsider,
+    /// A `Wake` event has said which.
+    Target,
+}
+
+/// The thread was blocked from `since` to `woken`, and ready to run from then until now.
+#[derive(Clone, Copy, Debug)]
+pub struct Waited {
+    pub since: u64,
+    pub woken: u64,
+    pub kind: WaitKind,
+    pub by: WokenBy,
+    /// A context switch began it, and not a fork or our attaching.
+    pub switched: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Call<'a> {
+    pub start: u64,
+    pub number: u32,
+    /// `None` if it did not return.
+    pub result: Option<i64>,
+    pub switches: u32,
+    pub stack: RawStack<'a>,
+    pub arguments: [u64; 6],
+    /// In the form of `syscalls::data`.
+    pub data: &'a [u8],
+}
+
+/// What is left of events that found their buffer full. The last of them ended at the event's time.
+#[derive(Clone, Copy, Debug)]
+pub enum Folded {
+    Cpu { duration: u64 },
+    Waits { preempted: bool, switches: u64, blocked: u64, runqueue: u64 },
+    Calls { number: u32, calls: u64, errors: u64, duration: u64, switches: u64 },
+    Samples { metric: usize, samples: u64, weight: u64 },
+}

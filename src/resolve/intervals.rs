@@ -1,0 +1,149 @@
+//! Turns measured intervals into rows: slices, waits with their stacks and wakers, and system calls.
+
+use super::kernel_roles::KernelRole;
+use super::{Host, Resolver};
+use crate::events::{Call, Event, Folded, Leave, WaitKind, Waited, Wake, WokenBy};
+use crate::profile::{Marker, Sample, Slice, StackId, Syscall, TextId, UNKNOWN_CPU, Wait, WaitReason, Waker};
+
+/// What is known of the wait that a thread is in. Either part may be left over from an earlier wait whose end was
+/// lost, so each has its time.
+#[derive(Default)]
+pub struct OpenWait {
+    began: Option<(u64, StackId, WaitReason, TextId)>,
+    woken: Option<(u64, Waker)>,
+}
+
+fn narrow(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+impl<H: Host> Resolver<H> {
+    pub(super) fn ran(&mut self, event: &Event, since: u64) {
+        let (mut start, end) = (self.since_origin(since), self.since_origin(event.time));
+        let (thread, _) = self.tasks.get(event.pid, event.tid, start);
+        thread.schedule.add_interval(end, end.saturating_sub(start), 0);
+        let (id, born, cpu) = (thread.id, thread.start(), event.cpu);
+        match thread.predecessor {
+            Some(thread) if start < born => {
+                self.output.slice(Slice { start, thread, cpu, duration: born.min(end).saturating_sub(start) });
+                start = born;
+            }
+            None if start < born => self.tasks.backdate(event.pid, event.tid, start),
+            _ => {}
+        }
+        self.output.slice(Slice { start, thread: id, cpu, duration: end.saturating_sub(start) });
+    }
+
+    pub(super) fn leave(&mut self, event: &Event, leave: &Leave) {
+        let (thread, process) = self.tasks.get(event.pid, event.tid, event.time.saturating_sub(self.origin));
+        let stack = self.stacks.resolve(&leave.stack, thread, process, &mut self.locations, &mut self.host);
+        let reason = self.wait_reasons.of(leave, self.stacks.kernel_roles());
+        let file = leave.file.filter(|_| reason != WaitReason::PageFault);
+        let object = file.map_or(TextId::default(), |file| self.output.text(&String::from_utf8_lossy(&file.name)));
+        thread.open_wait.began = Some((event.time, stack, reason, object));
+    }
+
+    pub(super) fn wake(&mut self, event: &Event, wake: &Wake) {
+        let time = self.since_origin(event.time);
+        let entry = wake.entry.map(|address| self.locations.kernel_frame(address).role);
+        let waker = if entry.is_some_and(|role| role != Some(KernelRole::Exception)) {
+            Waker::Interrupt
+        } else {
+            let (thread, process) = self.tasks.get(event.pid, event.tid, time);
+            let stack = self.stacks.resolve(&wake.stack, thread, process, &mut self.locations, &mut self.host);
+            Waker::Thread(thread.id, stack)
+        };
+        self.tasks.get(wake.woken_pid, wake.woken_tid, time).0.open_wait.woken = Some((event.time, waker));
+    }
+
+    pub(super) fn waited(&mut self, event: &Event, waited: &Waited) {
+        let [start, woken, end] = [waited.since, waited.woken, event.time].map(|time| self.since_origin(time));
+        let (thread, _) = self.tasks.get(event.pid, event.tid, start);
+        let open = std::mem::take(&mut thread.open_wait);
+        let missing = if waited.switched { Marker::Dropped } else { Marker::NoStack };
+        let (stack, reason, object) = match open.began {
+            Some((time, stack, reason, object)) if time == waited.since => (stack, reason, object),
+            _ => (missing.stack(), WaitReason::Unknown, TextId::default()),
+        };
+        let reason = match waited.kind {
+            WaitKind::Blocked => reason,
+            WaitKind::Preempted => WaitReason::Preempted,
+            WaitKind::NewThread => WaitReason::Starting,
+        };
+        let waker = match waited.by {
+            WokenBy::Unknown => Waker::Unknown,
+            WokenBy::Timer => Waker::Timer,
+            WokenBy::Interrupt => Waker::Interrupt,
+            WokenBy::Outsider => Waker::Outside,
+            // A waker that came just before the switch has an earlier time than the wait.
+            WokenBy::Target => match open.woken {
+                Some((time, waker)) if time == waited.woken || waited.woken == waited.since => waker,
+                _ => Waker::Unknown,
+            },
+        };
+        let (blocked, runqueue) = (woken.saturating_sub(start), end.saturating_sub(woken));
+        thread.schedule.add_interval(end, 0, blocked);
+        let (thread, switches) = (thread.id, waited.switched.into());
+        self.output.count_if_dropped(end, stack, 1);
+        self.output.rows.waits.push(Wait { start, thread, stack, blocked, runqueue, switches, reason, object, waker });
+    }
+
+    #[inline]
+    pub(super) fn call(&mut self, event: &Event, call: &Call) {
+        let (start, end) = (self.since_origin(call.start), self.since_origin(event.time));
+        let (thread, process) = self.tasks.get(event.pid, event.tid, start);
+        let stack = self.stacks.resolve(&call.stack, thread, process, &mut self.locations, &mut self.host);
+        self.output.count_if_dropped(end, stack, 1);
+        self.output.rows.syscalls.push(Syscall {
+            start,
+            thread: thread.id,
+            stack,
+            number: call.number,
+            duration: end.saturating_sub(start),
+            result: call.result,
+            calls: 1,
+            errors: call.result.is_some_and(|result| (-4095..0).contains(&result)).into(),
+            switches: call.switches,
+            arguments: call.arguments,
+            data: call.data.into(),
+        });
+    }
+
+    pub(super) fn folded(&mut self, event: &Event, total: &Folded) {
+        let time = self.since_origin(event.time);
+        let (thread, stack) = (self.tasks.get(event.pid, event.tid, time).0.id, Marker::Dropped.stack());
+        let (output, cpu) = (&mut self.output, UNKNOWN_CPU);
+        match *total {
+            Folded::Cpu { duration } => {
+                output.slice(Slice { start: time.saturating_sub(duration), thread, cpu, duration })
+            }
+            Folded::Waits { preempted, switches, blocked, runqueue } => {
+                output.count_if_dropped(time, stack, switches);
+                let reason = if preempted { WaitReason::Preempted } else { WaitReason::Unknown };
+                let (start, switches) = (time.saturating_sub(blocked + runqueue), narrow(switches));
+                output.rows.waits.push(Wait {
+                    start,
+                    thread,
+                    stack,
+                    blocked,
+                    runqueue,
+                    switches,
+                    reason,
+                    ..Wait::default()
+                });
+            }
+            Folded::Calls { number, calls, errors, duration, switches } => {
+                output.count_if_dropped(time, stack, calls);
+                let [calls, errors, switches] = [calls, errors, switches].map(narrow);
+                let start = time.saturating_sub(duration);
+                let total =
+                    Syscall { start, thread, stack, number, duration, calls, errors, switches, ..Syscall::default() };
+                output.rows.syscalls.push(total);
+            }
+            Folded::Samples { metric, samples, weight } => {
+                output.count_if_dropped(time, stack, samples);
+                output.rows.samples.push(Sample { time, thread, cpu, stack, metric: metric.into(), weight });
+            }
+        }
+    }
+}

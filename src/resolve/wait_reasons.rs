@@ -1,0 +1,53 @@
+//! Gives a wait a plain reason, from its system call, its file and its kernel stack.
+
+use super::kernel_roles::KernelRole;
+use crate::events::{FileKind, Leave};
+use crate::profile::WaitReason;
+use crate::syscalls::{self, Blocking};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct WaitReasons {
+    /// By call number. `None` for a call that starts a task, and waits for it if it is a `vfork`.
+    calls: FxHashMap<u32, Option<Blocking>>,
+}
+
+impl WaitReasons {
+    /// `roles` are those of the wait's kernel frames, innermost first.
+    pub fn of(&mut self, leave: &Leave, mut roles: impl Iterator<Item = KernelRole> + Clone) -> WaitReason {
+        let classify = |&call: &u32| (!syscalls::name(call).starts_with("clone")).then(|| syscalls::blocking(call));
+        let blocking = leave.call.map(|call| *self.calls.entry(call).or_insert_with_key(classify));
+        match blocking {
+            _ if leave.stopped => WaitReason::Stopped,
+            _ if roles.clone().any(|role| role == KernelRole::PageFault) => WaitReason::PageFault,
+            _ if roles.clone().any(|role| role == KernelRole::DiskWait) => WaitReason::Disk,
+            Some(None) if roles.clone().any(|role| role == KernelRole::CompletionWait) => WaitReason::Child,
+            Some(Some(Blocking::Descriptor { writes })) => match leave.file.map(|file| file.kind) {
+                Some(FileKind::Pipe) if writes => WaitReason::PipeWrite,
+                Some(FileKind::Pipe) => WaitReason::PipeRead,
+                Some(FileKind::Socket) => WaitReason::Socket,
+                Some(FileKind::Stored) => WaitReason::Disk,
+                Some(FileKind::Device) => WaitReason::Device,
+                Some(FileKind::Other) => WaitReason::Poll,
+                None => WaitReason::Unknown,
+            },
+            Some(Some(Blocking::Lock | Blocking::FileLock)) => WaitReason::Lock,
+            Some(Some(Blocking::Timer)) => WaitReason::Timer,
+            Some(Some(Blocking::Child)) => WaitReason::Child,
+            Some(Some(Blocking::Poll)) => WaitReason::Poll,
+            Some(Some(Blocking::Signal)) => WaitReason::Signal,
+            Some(Some(Blocking::Disk)) => WaitReason::Disk,
+            // `restart_syscall` does not say what it goes on with.
+            _ => roles.find_map(restarted_wait).unwrap_or(WaitReason::Kernel),
+        }
+    }
+}
+
+fn restarted_wait(role: KernelRole) -> Option<WaitReason> {
+    match role {
+        KernelRole::TimerWait => Some(WaitReason::Timer),
+        KernelRole::FutexWait => Some(WaitReason::Lock),
+        KernelRole::PollWait => Some(WaitReason::Poll),
+        _ => None,
+    }
+}
