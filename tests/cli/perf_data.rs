@@ -12,7 +12,9 @@ fn shell(lab: &Lab, script: &str) -> String {
 }
 
 fn lab_with_perf() -> Option<Lab> {
-    Lab::recording(Recorder::PERF).filter(|lab| Need::Works("perf --version").is_met_or_skip(lab))
+    // Some kernels refuse an ordinary user the call chains that perf asks for.
+    let perf_records = Need::Works("HOME=$PWD perf record -g -e cpu-clock:u --no-bpf-event -B -N -o probe.data true");
+    Lab::recording(Recorder::PERF).filter(|lab| perf_records.is_met_or_skip(lab))
 }
 
 /// Each function's own cost, by `perf report`, largest first.
