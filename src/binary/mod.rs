@@ -25,10 +25,9 @@ mod unwind_table;
 mod x86_64;
 
 pub use debug_files::DebugSearch;
-pub use demangle::demangle;
-pub use elf::{Binary, BinaryError};
+pub use elf::Binary;
 pub use registers::{Memory, Registers, Word};
-pub use symbolizer::{Location, SourceSymbol, Symbolizer};
+pub use symbolizer::Symbolizer;
 pub use unwind::{Code, CodeMap, FrameAddress, Stop, Walk, unwind};
 pub use unwind_table::UnwindTable;
 

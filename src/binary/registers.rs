@@ -41,6 +41,7 @@ impl Registers {
         self.values.get(number).copied().filter(|_| self.known & 1 << number != 0)
     }
 
+    #[cfg(test)]
     pub fn set(&mut self, number: usize, value: u64) {
         if let Some(slot) = self.values.get_mut(number) {
             *slot = value;

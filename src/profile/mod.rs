@@ -13,7 +13,7 @@ pub mod synthetic;
 mod tasks;
 
 pub use catalog::*;
-pub use file::{FORMAT_VERSION, FileError, MAGIC, Profile, Row, Writer};
+pub use file::{FileError, MAGIC, Profile, Row, Writer};
 pub use ids::*;
 pub use rows::*;
 pub use stacks::*;

@@ -3,7 +3,7 @@
 use super::live_host::LiveHost;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, sources};
-use crate::capture::{Capture, Description, Request, Sink, Target, Timing, procfs, system};
+use crate::capture::{Capture, Description, Request, Sink, Target, Timing, perf, procfs, system};
 use crate::events::{Event, StackCopy, Unwound};
 use crate::profile::{Metric, Recorded, Run, Unit};
 use crate::resolve::{KernelSymbols, Resolver, Settings};
@@ -63,19 +63,28 @@ fn describe_run(subject: &Subject, description: &Description) -> Run {
     }
 }
 
-fn read_kernel_symbols(description: &mut Description) -> KernelSymbols {
-    if !description.kernel_stacks {
-        return KernelSymbols::default();
-    }
-    let symbols = KernelSymbols::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default());
-    if symbols.is_empty() {
+fn read_kernel_symbols() -> KernelSymbols {
+    KernelSymbols::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+}
+
+/// Listing the kernel's names takes about as long as opening the sources, so the two are done at once.
+fn open_with_symbols(
+    choice: SourceChoice,
+    target: &Target,
+    request: &Request,
+) -> Result<(Capture, Description, KernelSymbols)> {
+    let reader =
+        perf::may_watch_kernel().unwrap_or(false).then(|| std::thread::Builder::new().spawn(read_kernel_symbols));
+    let (capture, mut description) = sources::open(choice, target, request)?;
+    let symbols = reader.and_then(|reader| reader.ok()?.join().ok()).unwrap_or_default();
+    if description.kernel_stacks && symbols.is_empty() {
         description.notes.push(
             "Kernel functions have no names, since /proc/kallsyms hides their addresses; \
              run wallprof as root, with kernel.kptr_restrict below 2."
                 .into(),
         );
     }
-    symbols
+    Ok((capture, description, symbols))
 }
 
 impl Recorder {
@@ -86,8 +95,7 @@ impl Recorder {
         request: &Request,
         out: impl Write + Send + 'static,
     ) -> Result<Self> {
-        let (mut capture, mut description) = sources::open(choice, &subject.target, request)?;
-        let kernel_symbols = read_kernel_symbols(&mut description);
+        let (mut capture, description, kernel_symbols) = open_with_symbols(choice, &subject.target, request)?;
         let unit = |is_time| if is_time { Unit::Nanoseconds } else { Unit::Count };
         let metrics: Vec<_> = description
             .metrics

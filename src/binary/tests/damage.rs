@@ -9,7 +9,8 @@ use proptest::sample::{Index, select};
 
 use super::fixture::*;
 use super::symbols::PROGRAM;
-use crate::binary::{Binary, BinaryError, DebugSearch, Symbolizer};
+use crate::binary::elf::BinaryError;
+use crate::binary::{Binary, DebugSearch, Symbolizer};
 
 #[test]
 fn what_is_not_a_usable_elf_file_is_refused_with_its_reason() {

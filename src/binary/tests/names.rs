@@ -1,6 +1,6 @@
 //! Demangling.
 
-use crate::binary::demangle;
+use crate::binary::demangle::demangle;
 
 #[test]
 fn names_read_as_in_the_source() {

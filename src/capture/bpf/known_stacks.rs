@@ -33,6 +33,7 @@ struct Entry {
     key: Key,
     meaning: Meaning,
     words: Vec<(u64, u64)>,
+    shape: u32,
     index: usize,
 }
 
@@ -85,12 +86,17 @@ impl KnownStacks {
         if let Meaning::User(user) = &meaning {
             described.registers = user.registers.values;
         }
+        let addresses = |words: &[(u64, u64)]| Vec::from_iter(words.iter().map(|word| word.0));
+        let mut neighbours = set.iter().filter_map(|id| self.entries.get(id));
+        let twin = neighbours.find(|entry| entry.key == key && addresses(&entry.words) == addresses(&words));
+        let shape = twin.map_or(self.last_id, |twin| twin.shape);
+        described.shape = shape;
         let oldest = first + (0..KNOWN_WAYS).min_by_key(|&way| set[way]).unwrap_or(0);
         self.remove(oldest);
         // The probes return an id as a positive `int`.
         self.last_id = if self.last_id == i32::MAX as u32 { FIRST_KNOWN_ID } else { self.last_id + 1 };
         self.ids[oldest] = self.last_id;
-        self.entries.insert(self.last_id, Entry { key, meaning, words, index: oldest });
+        self.entries.insert(self.last_id, Entry { key, meaning, words, shape, index: oldest });
         self.table.publish(oldest, self.last_id, &described);
     }
 

@@ -33,7 +33,7 @@ shared_structs! {
     Plan { flags: u8, arguments: u8, entry_reads: u8, return_reads: u8, unused: u32, reads: [Read; 6] }
     Range { from: i64, to: u32, length: u32 }
     KnownStack {
-        id: u32, register_mask: u32, owner: u64, ip: u64, sp: u64, range_count: u32, word_count: u32,
+        id: u32, register_mask: u32, owner: u64, ip: u64, sp: u64, range_count: u16, word_count: u16, shape: u32,
         ranges: [Range; MAX_RANGES], registers: [u64; 17], offsets: [u16; MAX_WORDS], words: [u64; MAX_WORDS],
     }
     Gap { start: u64, end: u64, guard_address: u64, guard: u64 }

@@ -32,7 +32,7 @@ pub fn describe(base: u64, words: &[(u64, u64)]) -> Option<KnownStack> {
     for index in words.len()..padded {
         (known.offsets[index], known.words[index]) = (known.offsets[index - 1], known.words[index - 1]);
     }
-    known.word_count = padded as u32;
+    known.word_count = padded as u16;
     Some(known)
 }
 

@@ -75,6 +75,14 @@ impl BpfSource {
         Ok((source, description))
     }
 
+    /// The next probe that finds much unread then wakes us, even if we have not gone to sleep yet.
+    fn ask_to_be_woken(&self) {
+        let sleeps = self.decoder.shared.word(shared::READER_SLEEPS);
+        if sleeps.load(Ordering::Relaxed) == 0 {
+            sleeps.store(1, Ordering::Relaxed);
+        }
+    }
+
     fn counter(&self, index: usize) -> u64 {
         self.decoder.shared.word(index).load(Ordering::Acquire)
     }
@@ -87,8 +95,6 @@ fn time_of(record: &[u8]) -> Option<u64> {
 impl Stream for BpfSource {
     fn refresh(&mut self) {
         self.waiter.clear();
-        // From here on, a probe that finds much unread wakes us, even if we have not gone to sleep yet.
-        self.decoder.shared.word(shared::READER_SLEEPS).store(1, Ordering::SeqCst);
         (self.bulk.head, self.news.head) = (self.bulk.written(), self.news.written());
         self.decoder.stacks.known.forget_replaced(self.bulk.tail, self.bulk.head);
     }
@@ -104,15 +110,17 @@ impl Stream for BpfSource {
                 self.decoder.decode(record, sink);
                 self.bulk.consume(record.len());
             }
-            let Some(record) = self.news.peek().filter(|_| news.is_some()) else { return };
+            let Some(record) = self.news.peek().filter(|_| news.is_some()) else { break };
             self.decoder.decode(record, sink);
             self.news.consume(record.len());
         }
+        self.ask_to_be_woken();
     }
 }
 
 impl Source for BpfSource {
     fn start(&mut self, _origin: u64, _sink: &mut dyn Sink) -> Result<()> {
+        self.ask_to_be_woken();
         self.events.start();
         match &self.target {
             Target::Launched(pid) => self.probes.adopt(&[*pid]),

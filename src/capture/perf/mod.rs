@@ -13,5 +13,6 @@ mod source;
 mod tally;
 
 pub use counters::{Count, Counters};
+pub use event::may_watch_kernel;
 pub use probed::ProbedEvents;
 pub use source::PerfSource;

@@ -87,12 +87,12 @@ VERIFIED_ONCE int send_arguments(struct task *target, struct plan *plan, u32 slo
     target->unread_items = plan->entry_reads ? add_items(&items, plan, plan->entry_reads, target) : 0;
     fill_head(&enter->head, target, ENTER, time, target->call);
     u64 size = items.end;
-    return size <= AREA_SIZE && has_room_for_stack(size) && send(enter, size);
+    return size <= AREA_SIZE && has_room_for_stack(size) && send(target, enter, size);
 }
 
-VERIFIED_ONCE int begin_call(struct task *target, u32 call, u32 slot) {
+INLINE bool begin_call(struct task *target, u32 call, u32 slot) {
     struct plan *plan = plan_for(call);
-    if (!target || !plan || plan->flags & PLAN_SKIP) return false;
+    if (!plan || plan->flags & PLAN_SKIP) return false;
     target->call = call, target->call_switches = 0, target->unread_items = 0, target->in_call = false;
     /* Our own child's `exec` has our stack. And a known stack is looked up when the call returns, by which time any
      * `exec` has changed what it means. */
@@ -112,32 +112,35 @@ VERIFIED_ONCE int begin_call(struct task *target, u32 call, u32 slot) {
     return true;
 }
 
-VERIFIED_ONCE int end_call(struct task *target, s64 result, u32 never_returned, u32 slot) {
+/* Returns the size of the record in the slot's area, with its items. */
+VERIFIED_ONCE int read_at_return(struct task *target, struct plan *plan, u32 reads, s64 result, u32 slot) {
+    if (!target) return 0;
+    struct items items = {.end = sizeof(struct returned), .slot = slot, .pointer_size = target->call & CALL_COMPAT ? 4 : 8};
+    copy_arguments(items.values, user_registers(current_task()), target->call);
+    items.values[ARGUMENT_RESULT] = result;
+    add_items(&items, plan, reads, target);
+    return items.end;
+}
+
+INLINE void end_call(struct task *target, s64 result, bool never_returned, u32 slot) {
     u64 time = now();
     struct returned *record = entry_at(&areas, slot);
-    struct plan *plan = target ? plan_for(target->call) : NULL;
-    if (!plan || !record) return 0;
+    struct plan *plan = plan_for(target->call);
+    if (!plan || !record) return;
     bool failed = result < 0 && result >= -4095;
     u32 reads = never_returned ? 0 : target->unread_items | (failed ? 0 : plan->return_reads);
-    u64 size = sizeof(*record);
-    if (reads) {
-        struct items items = {.end = size, .slot = slot, .pointer_size = target->call & CALL_COMPAT ? 4 : 8};
-        copy_arguments(items.values, user_registers(current_task()), target->call);
-        items.values[ARGUMENT_RESULT] = result;
-        add_items(&items, plan, reads, target);
-        size = items.end;
-    }
+    u64 size = reads ? (u32)read_at_return(target, plan, reads, result, slot) : sizeof(*record);
     target->in_call = false;
     barrier();
     fill_head(&record->head, target, RETURN, time, target->call_stack);
     record->entered = target->call_entered, record->start = target->call_start;
     record->result = result, record->call = target->call;
-    record->switches = target->call_switches, record->never_returned = never_returned;
-    if (size > AREA_SIZE || !send(record, size)) {
+    record->switches = target->call_switches | (never_returned ? NEVER_RETURNED : 0);
+    opaque(size);
+    if (size > AREA_SIZE || !send(target, record, size)) {
         struct total total = {1, failed, time - target->call_start, target->call_switches, time};
         fold(target, target->call, &total);
     }
-    return 0;
 }
 
 SECTION("raw_tp/sys_enter") int wallprof_enter(u64 *arguments) {
@@ -177,6 +180,6 @@ SECTION("raw_tp/signal_deliver") int wallprof_signal(u64 *arguments) {
     struct signal signal = {.number = arguments[0], .code = info.code};
     fill_head(&signal.head, target, SIGNAL, now(), STACK_NONE);
     struct shared *shared = entry_at(&shared_state, 0);
-    if (!send(&signal, sizeof(signal)) && shared) __sync_fetch_and_add(&shared->lost_totals, 1);
+    if (!send(target, &signal, sizeof(signal)) && shared) __sync_fetch_and_add(&shared->lost_totals, 1);
     return 0;
 }

@@ -96,7 +96,7 @@ VERIFIED_ONCE int announce_file(struct task *target, struct file_query *query, u
         length = walk.length;
     }
     opaque(length);
-    return length <= sizeof(record->names) && send(record, sizeof(record->file) + length);
+    return length <= sizeof(record->names) && send(target, record, sizeof(record->file) + length);
 }
 
 INLINE u64 mix(u64 key, u64 more) {

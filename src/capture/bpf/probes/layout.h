@@ -87,8 +87,10 @@ struct returned {
     /* The first is the time of its `enter` record. */
     u64 entered, start;
     s64 result;
-    u32 call, switches : 31, never_returned : 1;
+    u32 call, switches;
 };
+/* A flag in `switches`. */
+#define NEVER_RETURNED (1u << 31)
 
 enum read_kind { READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED };
 #define ARGUMENT_RESULT 6
@@ -150,7 +152,9 @@ struct known_stack {
     u32 id;
     u32 register_mask;
     u64 owner, ip, sp;
-    u32 range_count, word_count;
+    u16 range_count, word_count;
+    /* The same for entries of one key that read the same ranges. */
+    u32 shape;
     /* Each is read to `to` in the scratch area. `from` is relative to the stack pointer. */
     struct range { s64 from; u32 to, length; } ranges[MAX_RANGES];
     u64 registers[REGISTER_COUNT];
@@ -197,5 +201,6 @@ struct task {
     u64 call_entered, call_start;
     u32 call, call_stack, call_switches;
     u32 kernel_tid;
-    u8 phase, waker, switched, in_call, unread_items, skip_return, unused[2];
+    u8 phase, waker, switched, in_call, unread_items, skip_return;
+    u16 unchecked_bytes;
 };

@@ -30,10 +30,13 @@ INLINE void fill_head(struct head *head, struct task *task, enum kind kind, u64 
     *head = (struct head){.time = time, .pid = task->pid, .tid = task->tid, .kind = kind, .cpu = this_cpu(), .stack = stack};
 }
 
-/* Waking the recorder costs far more than a record, so it is done once for many. */
-INLINE bool send(void *record, u64 size) {
-    struct shared *shared = entry_at(&shared_state, 0);
-    u64 flags = RING_NO_WAKEUP;
+#define LOOK_AT_RING_EVERY 1024
+
+/* Waking the recorder costs far more than a record, so it is done once for many. Even looking costs something. */
+INLINE bool send(struct task *target, void *record, u64 size) {
+    u64 flags = RING_NO_WAKEUP, unchecked = target->unchecked_bytes + size;
+    target->unchecked_bytes = unchecked < LOOK_AT_RING_EVERY ? unchecked : 0;
+    struct shared *shared = unchecked < LOOK_AT_RING_EVERY ? NULL : entry_at(&shared_state, 0);
     if (shared && shared->reader_sleeps && ring_query(&bulk, RING_UNREAD_BYTES) >= wake_after_bytes) {
         shared->reader_sleeps = false;
         flags = RING_WAKEUP;

@@ -31,7 +31,7 @@ SECTION("perf_event") int wallprof_sample(struct sample_context *context) {
     sample->weight = weight, sample->metric = metric;
     u64 chain_bytes = in_kernel ? kernel_chain(context, sample + 1, CHAIN_BYTES, 0) : 0;
     opaque(chain_bytes);
-    if (!send(sample, sizeof(*sample) + (chain_bytes <= CHAIN_BYTES ? chain_bytes : 0))) {
+    if (!send(target, sample, sizeof(*sample) + (chain_bytes <= CHAIN_BYTES ? chain_bytes : 0))) {
         struct total total = {.count = 1, .amount = weight, .last = time};
         fold(target, TOTAL_FIRST_METRIC + metric, &total);
     }

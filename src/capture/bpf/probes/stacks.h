@@ -77,7 +77,8 @@ VERIFIED_ONCE int length_before_gap(struct span *span, u64 owner) {
 /* Returns whether the copy is over. One untouched page fails a whole read, so after that we go page by page. */
 VERIFIED_ONCE int send_piece(struct copy *copy) {
     struct piece *piece = copy ? entry_at(&areas, copy->slot) : NULL;
-    if (!piece) return true;
+    struct task *target = find_target(current_task());
+    if (!piece || !target) return true;
     u64 length = (u32)length_before_gap(&copy->left, piece->owner);
     u64 start = copy->left.start, in_page = PAGE_SIZE - start % PAGE_SIZE;
     if (length > copy->left.end - start) length = copy->left.end - start;
@@ -101,7 +102,7 @@ VERIFIED_ONCE int send_piece(struct copy *copy) {
     copy->flags &= ~PIECE_FIRST;
     length = is_read ? length : 0;
     opaque(length);
-    bool is_sent = length <= PIECE_BYTES && has_room_for_stack(length) && send(piece, sizeof(*piece) + length);
+    bool is_sent = length <= PIECE_BYTES && has_room_for_stack(length) && send(target, piece, sizeof(*piece) + length);
     copy->failed = !is_sent || !is_last;
     return !is_sent || is_last;
 }
@@ -120,21 +121,14 @@ VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
     return copy.failed ? STACK_DROPPED : STACK_FIRST_SLOT + slot;
 }
 
-VERIFIED_ONCE int recognise_user_stack(struct task *target, u32 slot) {
-    if (!target) return 0;
-    struct stack_key key;
-    copy_in_dwarf_order(key.registers, user_registers(current_task()));
-    key.owner = target->owner, key.ip = key.registers[REGISTER_IP], key.base = key.sp = key.registers[REGISTER_SP];
-    return recognise(&key, entry_at(&areas, slot));
-}
-
 /* The `stack` for a record of the current thread. It overwrites the slot's area. */
-VERIFIED_ONCE int take_stack(struct task *target, u32 slot, u32 repeats) {
-    if (!target) return STACK_NONE;
+INLINE u32 take_stack(struct task *target, u32 slot, bool repeats) {
     if (records_calls && target->in_call) return target->call_stack;
     struct task_struct *task = current_task();
+    struct pt_regs *registers = user_registers(task);
+    struct stack_key key = {target->owner, registers->ip, registers->sp, registers->sp};
     /* A thread that the kernel made for a process, as for io_uring, has a zero instruction pointer. */
-    if (!task->mm || !user_registers(task)->ip) return STACK_NONE;
-    int known = repeats ? recognise_user_stack(target, slot) : 0;
+    if (!task->mm || !key.ip) return STACK_NONE;
+    int known = repeats ? recognise(&key, entry_at(&areas, slot)) : 0;
     return known ? known : send_copy(target, slot, repeats ? PIECE_REPEATS : 0);
 }

@@ -13,7 +13,7 @@ INLINE void fold_slice(struct task *target, u64 time) {
 INLINE void send_slice(struct task *target, u64 time) {
     struct ran ran = {.since = target->since};
     fill_head(&ran.head, target, RAN, time, STACK_NONE);
-    if (!send(&ran, sizeof(ran))) fold_slice(target, time);
+    if (!send(target, &ran, sizeof(ran))) fold_slice(target, time);
     target->since = time;
 }
 
@@ -23,7 +23,7 @@ INLINE u64 awaited_file(struct task *target, struct task_struct *task, u32 call,
 }
 
 /* The kernel's unwinder costs more than all the rest of a switch, so its results are remembered too. */
-VERIFIED_ONCE int recognise_kernel_stack(u64 base, u32 call, u32 flags) {
+INLINE u32 recognise_kernel_stack(u64 base, u32 call, u32 flags) {
     struct stack_key key = {.ip = (u64)flags << 32 | call, .base = base};
     return recognise(&key, entry_at(&areas, SLOT_WAIT));
 }
@@ -58,7 +58,7 @@ INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u
             if (copy_bytes <= KERNEL_COPY_BYTES && !read_kernel((void *)copy, copy_bytes, base)) size += copy_bytes;
         }
     }
-    if (!send(record, size)) fold_slice(target, time);
+    if (!send(target, record, size)) fold_slice(target, time);
     /* A waker on another CPU can come before the switch, but not before the slice. */
     if (target->woken < target->since) target->waker = BY_NOBODY;
     target->since = time, target->phase = preempted ? PREEMPTED : BLOCKED;
@@ -72,7 +72,7 @@ INLINE void arrive(struct task *target, u64 time) {
     struct arrive record = {.since = since, .woken = woken, .waker = was_woken ? target->waker : BY_NOBODY};
     record.flags = target->switched | (target->phase == STARTING ? ARRIVE_NEW : was_blocked ? 0 : ARRIVE_PREEMPTED);
     fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
-    if (!send(&record, sizeof(record))) {
+    if (!send(target, &record, sizeof(record))) {
         struct total total = {target->switched, 0, woken - since, time - woken, time};
         fold(target, record.flags & ARRIVE_PREEMPTED ? TOTAL_PREEMPTED : TOTAL_BLOCKED, &total);
     }

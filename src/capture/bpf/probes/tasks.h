@@ -72,7 +72,7 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     fill_head(&piece->head, target, PIECE, time, STACK_FIRST_SLOT + SLOT_ADOPT);
     piece->flags = PIECE_FIRST | PIECE_LAST | PIECE_READ_LIVE, piece->owner = target->owner;
     copy_in_dwarf_order(piece->registers, user_registers(task));
-    u32 stack = send(piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED, call = current_call(task);
+    u32 stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED, call = current_call(task);
     u64 file = awaited_file(target, task, call, SLOT_ADOPT);
     struct leave *record = (void *)piece;
     *record = (struct leave){.since = time, .file = file, .call = call};
@@ -82,14 +82,14 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     opaque(chain_bytes);
     if (chain_bytes > CHAIN_BYTES) chain_bytes = 0;
     record->chain_bytes = chain_bytes;
-    send(record, sizeof(*record) + chain_bytes);
+    send(target, record, sizeof(*record) + chain_bytes);
     /* The call's arguments are read when it returns, as if they had not been in memory before. */
     struct plan *plan = records_calls && call != NO_CALL ? plan_for(call) : NULL;
     if (!plan || plan->flags & PLAN_SKIP) return;
     struct enter *enter = (void *)piece;
     copy_arguments(enter->arguments, user_registers(task), call);
     fill_head(&enter->head, target, ENTER, time, call);
-    send(enter, sizeof(*enter));
+    send(target, enter, sizeof(*enter));
     target->call = call, target->call_entered = target->call_start = time, target->call_stack = stack, target->call_switches = 0;
     target->unread_items = plan->entry_reads, target->in_call = true;
 }

@@ -50,7 +50,7 @@ SECTION("raw_tp/sched_waking") int wallprof_waking(u64 *arguments) {
     /* Interrupts and faults of user code both run on the task's stack. The first return address tells them apart. */
     if (!in_call) read_kernel(&wake.entry, sizeof(wake.entry), (u64)user_registers(task) - sizeof(u64));
     fill_head(&wake.head, waker, WAKE, time, take_stack(waker, SLOT_WAKE, in_call));
-    send(&wake, sizeof(wake));
+    send(waker, &wake, sizeof(wake));
     return 0;
 }
 
