@@ -2,6 +2,7 @@
 
 mod recordings;
 
+use super::FORMAT_VERSION;
 use super::chunk::{HEADER_LEN, Packer, SEGMENT_HEADER_LEN, Unpacker, kind};
 use super::columns::{MAX_ROWS, put_varint};
 use crate::profile::*;
