@@ -1,11 +1,21 @@
 //! Tables of system calls.
 
 mod blocking;
+mod constants;
 pub mod data;
+mod invocation;
+mod names;
 mod plan;
+mod select;
+mod signature;
+mod structs;
+mod values;
 
 pub use blocking::{Blocking, blocking};
+pub use invocation::Invocation;
+pub use names::{errno_name, errno_of, signal_code_name, signal_name};
 pub use plan::{MAX_READS, Moment, Plan, RESULT, Read, What, plan};
+pub use select::select;
 
 use std::borrow::Cow;
 
@@ -21,6 +31,12 @@ pub fn name(number: u32) -> Cow<'static, str> {
         false => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
     };
     known.map_or_else(|| format!("syscall_{number}").into(), |name| name.trim_start_matches("r#").into())
+}
+
+/// Of all the calls that have names: the 64-bit ones in rising order, then the 32-bit ones.
+fn numbers() -> impl Iterator<Item = u32> {
+    let compat = syscalls::x86::Sysno::iter().map(|call| call.id() as u32 | COMPAT);
+    syscalls::x86_64::Sysno::iter().map(|call| call.id() as u32).chain(compat)
 }
 
 #[cfg(test)]

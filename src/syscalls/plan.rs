@@ -1,5 +1,7 @@
 //! What a source must copy from the target so that a call can be shown later.
 
+use super::signature::{Returns, Shape, Type, Widths, signature};
+
 /// The probes have room for this many reads in a plan.
 pub const MAX_READS: usize = 6;
 /// As an argument's index, this means the call's result.
@@ -45,14 +47,73 @@ pub enum What {
     },
 }
 
-/// `buffer_bytes` is how much of a data buffer to keep; zero keeps none.
-pub fn plan(number: u32, _buffer_bytes: u16) -> Plan {
-    let entry = |argument, what| Read { argument, at: Moment::Entry, what };
-    match &*super::name(number) {
-        "getppid" | "getpid" | "gettid" | "sched_yield" => Plan::default(),
-        "openat" => Plan { arguments: 4, reads: vec![entry(1, What::Text)] },
-        "execve" => Plan { arguments: 3, reads: vec![entry(0, What::Text), entry(1, What::TextList)] },
-        "read" | "write" => Plan { arguments: 3, reads: vec![entry(0, What::Descriptor)] },
-        _ => Plan { arguments: 6, reads: Vec::new() },
+/// Longer arrays are shown cut short.
+const MOST_ELEMENTS: u16 = 16;
+const LONGEST_TEXT: u16 = 4096;
+const LONGEST_ADDRESS: u16 = 128;
+
+impl Shape {
+    /// The bytes of one element, or of as much of a struct as is shown.
+    pub(super) fn size(self, Widths { word, time }: Widths) -> usize {
+        match self {
+            Self::Data | Self::Text => 1,
+            Self::Int | Self::WaitStatus => 4,
+            Self::DescriptorPair | Self::Poll | Self::SignalSet => 8,
+            // The first 64 descriptors. A set may be as short as one word.
+            Self::DescriptorSet => 8,
+            Self::EpollEvent | Self::EpollEvents => 12,
+            Self::Timespec64 | Self::Limit64 => 16,
+            Self::OpenHow | Self::Stat32 => 24,
+            // An IPv6 address. Reading more could copy what lies beyond a shorter one.
+            Self::Address => 28,
+            Self::ChildInfo => 20 + word,
+            Self::CloneArguments => 40,
+            Self::Statx => 48,
+            Self::LargeStat32 => 52,
+            Self::Stat => 56,
+            Self::Vector | Self::Timeval | Self::Limit => 2 * word,
+            Self::TimevalPair => 4 * word,
+            Self::Timespec => 2 * time,
+            Self::TimespecPair => 4 * time,
+            Self::SignalAction => 3 * word + 8,
+            Self::Message => 7 * word,
+        }
     }
+}
+
+/// `buffer_bytes` is how much of a data buffer to keep; zero keeps none.
+pub fn plan(number: u32, buffer_bytes: u16) -> Plan {
+    let Some(signature) = signature(number) else { return Plan { arguments: 6, reads: Vec::new() } };
+    let size = |shape: Shape| shape.size(signature.widths) as u16;
+    let counted = |shape, by| match shape {
+        Shape::Data => What::Counted { by, unit: 1, most: buffer_bytes },
+        Shape::Text => What::Counted { by, unit: 1, most: LONGEST_TEXT },
+        Shape::Address => What::Counted { by, unit: 1, most: LONGEST_ADDRESS },
+        _ => What::Counted { by, unit: size(shape), most: size(shape) * MOST_ELEMENTS },
+    };
+    let mut reads = Vec::new();
+    for (argument, &(_, kind)) in (0..).zip(&signature.arguments) {
+        let (at, what) = match kind {
+            Type::Descriptor | Type::Folder => (Moment::Entry, What::Descriptor),
+            Type::Path | Type::Text => (Moment::Entry, What::Text),
+            Type::TextList => (Moment::Entry, What::TextList),
+            Type::Counted(Shape::Data, _) | Type::Out(Shape::Data) if buffer_bytes == 0 => continue,
+            Type::Counted(shape, by) => (Moment::Entry, counted(shape, by)),
+            Type::Out(shape @ (Shape::Data | Shape::Text | Shape::EpollEvents)) => {
+                (Moment::Return, counted(shape, RESULT))
+            }
+            Type::In(shape) => (Moment::Entry, What::Bytes(size(shape))),
+            Type::Out(shape) => (Moment::Return, What::Bytes(size(shape))),
+            _ => continue,
+        };
+        reads.push(Read { argument, at, what });
+        // The kernel writes its answer into the same array.
+        if matches!(kind, Type::Counted(Shape::Poll, _)) {
+            reads.push(Read { argument, at: Moment::Return, what });
+        }
+    }
+    if signature.result == Returns::Descriptor {
+        reads.push(Read { argument: RESULT, at: Moment::Return, what: What::Descriptor });
+    }
+    Plan { arguments: signature.arguments.len() as u8, reads }
 }

@@ -1,0 +1,163 @@
+//! What pointers lead to, as text. Offsets are those of the kernel's ABI.
+
+use super::constants::{self, Constants};
+use super::signal_name;
+use super::signature::{Shape, Widths};
+use super::values::{self, list, put, quoted};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
+
+/// Little-endian, and zero beyond the end.
+pub fn field(bytes: &[u8], offset: usize, width: usize) -> u64 {
+    bytes.iter().skip(offset).take(width).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+fn signed(bytes: &[u8], offset: usize, width: usize) -> i64 {
+    let unused = 64 - 8 * width;
+    (field(bytes, offset, width) as i64) << unused >> unused
+}
+
+fn named(label: &str, constants: &Constants, value: u64, out: &mut String) {
+    out.push_str(label);
+    constants.write(value, out);
+}
+
+/// One struct. `bytes` holds at least `shape.size()`.
+pub fn write(shape: Shape, bytes: &[u8], widths: Widths, out: &mut String) {
+    let Widths { word, time } = widths;
+    let (at, int) = (|offset, width| field(bytes, offset, width), |offset| signed(bytes, offset, 4));
+    match shape {
+        Shape::Data | Shape::Text => quoted(bytes, false, out),
+        Shape::Int => put!(out, "[{}]", int(0)),
+        Shape::DescriptorPair => put!(out, "[{}, {}]", int(0), int(4)),
+        Shape::Vector => put!(out, "{{iov_base={:#x}, iov_len={}}}", at(0, word), at(word, word)),
+        Shape::OpenHow => {
+            named("{flags=", &constants::O, at(0, 8), out);
+            put!(out, ", mode=0{:02o}, resolve={:#x}}}", at(8, 8), at(16, 8));
+        }
+        Shape::Stat => stat("st", at(24, 4), at(48, 8), out),
+        Shape::Statx => stat("stx", at(28, 2), at(40, 8), out),
+        Shape::Stat32 => stat("st", at(8, 2), at(20, 4), out),
+        Shape::LargeStat32 => stat("st", at(16, 4), at(44, 8), out),
+        Shape::Timespec => instant(bytes, time, "nsec", out),
+        Shape::Timespec64 => instant(bytes, 8, "nsec", out),
+        Shape::Timeval => instant(bytes, word, "usec", out),
+        Shape::TimespecPair => list(bytes.chunks(2 * time), false, out, |half, out| instant(half, time, "nsec", out)),
+        Shape::TimevalPair => list(bytes.chunks(2 * word), false, out, |half, out| instant(half, word, "usec", out)),
+        Shape::Poll => {
+            named(&format!("{{fd={}, events=", int(0)), &constants::POLL, at(4, 2), out);
+            out.push('}');
+        }
+        Shape::DescriptorSet => descriptor_set(at(0, 8), 64, out),
+        Shape::EpollEvent | Shape::EpollEvents => {
+            named("{events=", &constants::EPOLL, at(0, 4), out);
+            put!(out, ", data={:#x}}}", at(4, 8));
+        }
+        Shape::Address => address(bytes, false, out),
+        Shape::Message => {
+            let (name, vectors, control) = (int(word), at(3 * word, word), at(5 * word, word));
+            put!(out, "{{msg_namelen={name}, msg_iovlen={vectors}, msg_controllen={control}}}");
+        }
+        Shape::SignalSet => values::signal_set(at(0, 8), out),
+        Shape::SignalAction => {
+            match at(0, word) {
+                0 => out.push_str("{sa_handler=SIG_DFL, sa_mask="),
+                1 => out.push_str("{sa_handler=SIG_IGN, sa_mask="),
+                handler => put!(out, "{{sa_handler={handler:#x}, sa_mask="),
+            }
+            values::signal_set(at(3 * word, 8), out);
+            named(", sa_flags=", &constants::SA, at(word, word), out);
+            out.push('}');
+        }
+        Shape::WaitStatus => wait_status(at(0, 4) as u32, out),
+        Shape::ChildInfo if int(0) == 0 => out.push_str("{}"),
+        Shape::ChildInfo => {
+            named("{si_code=", &constants::CLD, at(8, 4), out);
+            put!(out, ", si_pid={}, si_status={}}}", int(8 + word), int(16 + word));
+        }
+        Shape::CloneArguments => {
+            named("{flags=", &constants::CLONE, at(0, 4), out);
+            if at(4, 4) != 0 {
+                put!(out, "|{:#x}", at(4, 4) << 32);
+            }
+            put!(out, ", exit_signal={}}}", signal_name(at(32, 4) as u32));
+        }
+        Shape::Limit => limit(bytes, word, out),
+        Shape::Limit64 => limit(bytes, 8, out),
+    }
+}
+
+fn stat(prefix: &str, mode: u64, size: u64, out: &mut String) {
+    put!(out, "{{{prefix}_mode=");
+    values::mode(mode, out);
+    put!(out, ", {prefix}_size={size}, ...}}");
+}
+
+fn instant(bytes: &[u8], width: usize, fraction: &str, out: &mut String) {
+    // A 32-bit program leaves the upper half of a wide fraction undefined.
+    put!(out, "{{tv_sec={}, tv_{fraction}={}}}", signed(bytes, 0, width), signed(bytes, width, 4));
+}
+
+fn limit(bytes: &[u8], width: usize, out: &mut String) {
+    let [soft, hard] = [0, width].map(|offset| match signed(bytes, offset, width) {
+        -1 => "RLIM_INFINITY".into(),
+        _ => field(bytes, offset, width).to_string(),
+    });
+    put!(out, "{{rlim_cur={soft}, rlim_max={hard}}}");
+}
+
+fn wait_status(status: u32, out: &mut String) {
+    match (status & 0x7f, status >> 8 & 0xff) {
+        _ if status == 0xffff => out.push_str("[continued by SIGCONT]"),
+        (0, code) => put!(out, "[exited with {code}]"),
+        (0x7f, signal) => put!(out, "[stopped by {}]", signal_name(signal & 0x7f)),
+        (signal, _) if status & 0x80 != 0 => put!(out, "[killed by {}, core dumped]", signal_name(signal)),
+        (signal, _) => put!(out, "[killed by {}]", signal_name(signal)),
+    }
+}
+
+/// `bits` holds the first 64 of the `count` that the call looks at.
+pub fn descriptor_set(bits: u64, count: u64, out: &mut String) {
+    let members = (0..count.min(64)).filter(|bit| bits >> bit & 1 != 0).map(|bit| bit.to_string());
+    put!(out, "[{}]", Vec::from_iter(members.chain((count > 64).then(|| "...".into()))).join(" "));
+}
+
+/// The entries of a `pollfd` array in which the kernel reported something.
+pub fn poll_answers(bytes: &[u8], is_cut: bool, out: &mut String) {
+    list(bytes.chunks_exact(8).filter(|entry| field(entry, 6, 2) != 0), is_cut, out, |entry, out| {
+        named(&format!("{{fd={}, revents=", signed(entry, 0, 4)), &constants::POLL, field(entry, 6, 2), out);
+        out.push('}');
+    });
+}
+
+pub fn address(bytes: &[u8], is_cut: bool, out: &mut String) {
+    let family = field(bytes, 0, 2);
+    named("{", &constants::AF, family, out);
+    out.push_str(", ");
+    if write_endpoint(bytes, is_cut, true, out).is_none() {
+        out.truncate(out.len() - 2);
+    }
+    out.push('}');
+}
+
+/// An address without its family. Writes nothing if it gives `None`.
+pub fn write_endpoint(bytes: &[u8], is_cut: bool, quotes: bool, out: &mut String) -> Option<()> {
+    let port = (field(bytes, 2, 2) as u16).swap_bytes();
+    let mut name = |prefix, name: &[u8], is_cut| {
+        out.push_str(prefix);
+        if quotes { quoted(name, is_cut, out) } else { values::escaped(name, out) }
+    };
+    match (field(bytes, 0, 2) as i32, bytes.get(2..)?) {
+        (libc::AF_INET, _) => put!(out, "{}", SocketAddrV4::new(Ipv4Addr::from(*bytes.get(4..)?.first_chunk()?), port)),
+        (libc::AF_INET6, _) => {
+            let host = Ipv6Addr::from(*bytes.get(8..)?.first_chunk::<16>()?);
+            put!(out, "{}", SocketAddrV6::new(host, port, 0, field(bytes, 24, 4) as u32));
+        }
+        (libc::AF_UNIX, [0, rest @ ..]) => name("@", rest, is_cut),
+        (libc::AF_UNIX, path @ [_, ..]) => {
+            name("", path.split(|&byte| byte == 0).next()?, is_cut && !path.contains(&0))
+        }
+        (libc::AF_NETLINK, _) => put!(out, "pid={}, groups={:#x}", field(bytes, 4, 4), field(bytes, 8, 4)),
+        _ => return None,
+    }
+    Some(())
+}
