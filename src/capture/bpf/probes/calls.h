@@ -87,7 +87,7 @@ VERIFIED_ONCE int send_arguments(struct task *target, struct plan *plan, u32 slo
     target->unread_items = plan->entry_reads ? add_items(&items, plan, plan->entry_reads, target) : 0;
     fill_head(&enter->head, target, ENTER, time, target->call);
     u64 size = items.end;
-    return size <= AREA_SIZE && has_room_for_stack(size) && send(target, enter, size);
+    return has_room_for_stack(size) && send(target, enter, size);
 }
 
 INLINE bool begin_call(struct task *target, u32 call, u32 slot) {
@@ -136,8 +136,7 @@ INLINE void end_call(struct task *target, s64 result, bool never_returned, u32 s
     record->entered = target->call_entered, record->start = target->call_start;
     record->result = result, record->call = target->call;
     record->switches = target->call_switches | (never_returned ? NEVER_RETURNED : 0);
-    opaque(size);
-    if (size > AREA_SIZE || !send(target, record, size)) {
+    if (!send(target, record, size)) {
         struct total total = {1, failed, time - target->call_start, target->call_switches, time};
         fold(target, target->call, &total);
     }

@@ -74,7 +74,7 @@ INLINE u32 describe_socket(struct file_record *record, struct socket *socket) {
     u64 length = address ? fetch(address->len) : 0;
     opaque(length);
     if (length > UNIX_ADDRESS_SIZE) return 0;
-    return length && !read_kernel(record->names, length, (u64)address + field_offset(struct unix_address, name)) ? length : 0;
+    return read_kernel(record->names, length, (u64)address + field_offset(struct unix_address, name)) ? 0 : length;
 }
 
 VERIFIED_ONCE int announce_file(struct task *target, struct file_query *query, u64 file_address) {
@@ -95,8 +95,7 @@ VERIFIED_ONCE int announce_file(struct task *target, struct file_query *query, u
         repeat(LONGEST_PATH / 2, add_name, &walk, 0);
         length = walk.length;
     }
-    opaque(length);
-    return length <= sizeof(record->names) && send(target, record, sizeof(record->file) + length);
+    return send_at_most(target, record, sizeof(record->file) + length, sizeof(*record));
 }
 
 INLINE u64 mix(u64 key, u64 more) {

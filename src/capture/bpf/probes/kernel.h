@@ -25,6 +25,7 @@ typedef _Bool bool;
 #define PF_EXITING 0x4
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
+#define TASK_NEW 0x800
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define AF_UNIX 1

@@ -33,7 +33,7 @@ INLINE void fill_head(struct head *head, struct task *task, enum kind kind, u64 
 #define LOOK_AT_RING_EVERY 1024
 
 /* Waking the recorder costs far more than a record, so it is done once for many. Even looking costs something. */
-INLINE bool send(struct task *target, void *record, u64 size) {
+INLINE bool send_at_most(struct task *target, void *record, u64 size, u64 most) {
     u64 flags = RING_NO_WAKEUP, unchecked = target->unchecked_bytes + size;
     target->unchecked_bytes = unchecked < LOOK_AT_RING_EVERY ? unchecked : 0;
     struct shared *shared = unchecked < LOOK_AT_RING_EVERY ? NULL : entry_at(&shared_state, 0);
@@ -41,8 +41,12 @@ INLINE bool send(struct task *target, void *record, u64 size) {
         shared->reader_sleeps = false;
         flags = RING_WAKEUP;
     }
-    return ring_output(&bulk, record, size, flags) == 0;
+    /* Older verifiers forget a bound when the value goes to the stack and back, so it is checked last. */
+    if (!__builtin_constant_p(size)) opaque(size);
+    return size <= most && ring_output(&bulk, record, size, flags) == 0;
 }
+
+INLINE bool send(struct task *target, void *record, u64 size) { return send_at_most(target, record, size, AREA_SIZE); }
 
 /* Stacks are large and events are small, so stacks give way first. */
 INLINE bool has_room_for_stack(u64 size) { return ring_query(&bulk, RING_UNREAD_BYTES) + size <= room_for_stacks; }
@@ -52,12 +56,13 @@ VERIFIED_ONCE int fold(struct task *task, u32 what, struct total *more) {
     struct shared *shared = entry_at(&shared_state, 0);
     if (!task || !more || !shared) return 0;
     struct total_key key = {task->pid, task->tid, what};
-    struct total *total = map_lookup(&totals, &key);
+    /* Linux 6.1 takes a map's value only from the stack or from another map. */
+    struct total *total = map_lookup(&totals, &key), first = *more;
     if (total) {
         total->count += more->count, total->errors += more->errors;
         total->amount += more->amount, total->extra += more->extra;
         total->last = more->last;
-    } else if (map_update(&totals, &key, more, ONLY_IF_NEW)) {
+    } else if (map_update(&totals, &key, &first, ONLY_IF_NEW)) {
         __sync_fetch_and_add(&shared->lost_totals, 1);
     }
     __sync_fetch_and_add(&shared->folds, 1);

@@ -59,13 +59,14 @@ VERIFIED_ONCE int find_spans(struct copy *copy, struct task *target) {
     return 0;
 }
 
-/* Steps over a gap that the span starts in, and returns how much may be copied before the next one. */
+/* Steps over a gap that the span starts with, and returns how much may be copied before the next one. */
 VERIFIED_ONCE int length_before_gap(struct span *span, u64 owner) {
     struct gaps *known = entry_at(&stack_gaps, (owner * 0x9e3779b97f4a7c15 >> 40) % GAP_OWNERS);
     if (!span || !known || known->owner != owner) return PIECE_BYTES;
     for (u32 index = 0; index < MAX_GAPS; index++) {
         struct gap *gap = &known->gaps[index];
-        if (gap->end <= span->start || gap->end > span->end || gap->start >= span->start + PIECE_BYTES) continue;
+        /* A stack pointer inside a gap shows that its frame is gone, whatever the guard says. */
+        if (gap->start < span->start || gap->end > span->end || gap->start >= span->start + PIECE_BYTES) continue;
         u64 guard = 0;
         if (read_user(&guard, sizeof(guard), gap->guard_address) || guard != gap->guard) continue;
         if (gap->start > span->start) return gap->start - span->start;

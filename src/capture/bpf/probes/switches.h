@@ -66,7 +66,9 @@ INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u
 }
 
 INLINE void arrive(struct task *target, u64 time) {
-    bool was_blocked = target->phase == BLOCKED, was_woken = was_blocked && target->waker != BY_NOBODY;
+    /* A thread can fall asleep while it is being adopted as a running one. */
+    bool was_blocked = target->phase == BLOCKED || (target->phase == RUNNING && target->waker != BY_NOBODY);
+    bool was_woken = was_blocked && target->waker != BY_NOBODY;
     u64 since = target->since < time ? target->since : time, woken = target->woken;
     woken = !was_blocked || (was_woken && woken < since) ? since : was_woken && woken < time ? woken : time;
     struct arrive record = {.since = since, .woken = woken, .waker = was_woken ? target->waker : BY_NOBODY};

@@ -9,8 +9,8 @@ MAP(wanted, MAP_HASH, u32, u32, 1, 0);
 
 INLINE u32 id_in_our_namespace(struct task_struct *task) {
     struct shared *shared = entry_at(&shared_state, 0);
-    struct pid *pid = task->thread_pid;
-    if (!shared || pid->level < shared->pid_level) return 0;
+    struct pid *pid = fetch(task->thread_pid);
+    if (!shared || fetch(pid->level) < shared->pid_level) return 0;
     u64 numbers = (u64)pid + field_offset(struct pid, numbers);
     struct upid *upid = (void *)numbers + shared->pid_level * __builtin_preserve_type_info(*(struct upid *)0, 1);
     return fetch(upid->nr);
@@ -22,11 +22,11 @@ INLINE void identify(struct task *target, struct task_struct *task, u64 time) {
     target->owner = time << 22 | task->pid;
 }
 
-INLINE struct task *add_target(struct task_struct *task, struct task *state) {
+/* A fork and an adoption can race for one thread, which may be running by the time that the loser comes. */
+INLINE void add_target(struct task_struct *task, struct task *state, u64 flags) {
     u64 key = (u64)task;
     struct shared *shared = entry_at(&shared_state, 0);
-    if (map_update(&tasks, &key, state, 0) && shared) __sync_fetch_and_add(&shared->lost_tasks, 1);
-    return map_lookup(&tasks, &key);
+    if (map_update(&tasks, &key, state, flags) && !find_target(task) && shared) __sync_fetch_and_add(&shared->lost_tasks, 1);
 }
 
 SECTION("tp_btf/sched_process_fork") int wallprof_fork(u64 *arguments) {
@@ -38,7 +38,7 @@ SECTION("tp_btf/sched_process_fork") int wallprof_fork(u64 *arguments) {
     struct task state = {.since = time, .phase = STARTING, .skip_return = true};
     state.stack_top = sp == user_registers(parent)->sp ? forker->stack_top : sp;
     identify(&state, child, time);
-    add_target(child, &state);
+    add_target(child, &state, 0);
     return 0;
 }
 
@@ -108,10 +108,12 @@ SECTION("iter/task") int wallprof_adopt(struct task_iteration *iteration) {
     if (task->flags & PF_EXITING || find_target(task)) return 0;
     u64 time = now();
     struct task state = {.since = time, .phase = !attaches ? DORMANT : task->__state ? BLOCKED : RUNNING};
+    /* Its parent is still in the middle of starting it. */
+    if (attaches && task->__state & TASK_NEW) state.phase = STARTING, state.skip_return = true;
     /* glibc and musl put a thread's own data just above its stack. */
     state.stack_top = task->pid != task->tgid ? thread_pointer(task) : 0;
     identify(&state, task, time);
     if (attaches && state.phase == BLOCKED) describe_sleeper(task, &state, time);
-    add_target(task, &state);
+    add_target(task, &state, ONLY_IF_NEW);
     return 0;
 }
