@@ -150,3 +150,11 @@ pub fn identity_when_mapped(file: &File) -> Option<FileIdentity<'static>> {
         _ => None,
     }
 }
+
+/// The CPU time of all our threads so far, in nanoseconds.
+pub fn own_cpu_time() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place for the result.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -77,6 +77,9 @@ pub struct Args {
     /// Go on from each wait with the stack that ended it
     #[arg(long)]
     wakers: bool,
+    /// Measure wall time along the chain of wakers that ends the run; --pid, --tid and --comm choose its last thread
+    #[arg(long, conflicts_with_all = ["metric", "wakers"])]
+    critical_path: bool,
     #[command(flatten)]
     input: Input,
 }
@@ -95,7 +98,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let profile = args.input.open()?;
     let query = args.input.filters.query(&profile)?;
-    let measure = args.input.filters.measure(&profile, args.wakers.then_some(Measure::Wait))?;
+    let measure = args.input.filters.measure(
+        &profile,
+        args.critical_path.then_some(Measure::CriticalPath).or(args.wakers.then_some(Measure::Wait)),
+    )?;
     let weights = query.weights_split(&measure, if args.wakers { Split::Waker } else { Split::None })?;
     let mut caveats = caveats(&query, &query.quality(std::slice::from_ref(&measure))?);
     if weights.entries.is_empty() {

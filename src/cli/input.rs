@@ -26,7 +26,7 @@ pub struct Input {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    /// What to measure: cpu (the default), wait, runqueue, wall, switches, syscalls, syscall-time, syscall-errors,
+    /// What to measure: cpu (the default), wait, runqueue, wall, switches, preemptions, syscalls, syscall-time, syscall-errors,
     /// alloc-count, alloc-bytes, leaked-bytes, peak-bytes, calls, or a sampled event
     #[arg(short, long, value_name = "NAME")]
     pub metric: Option<String>,

@@ -5,13 +5,14 @@ use crate::query::{Filter, GroupBy, Label, Limits, Measure, Order, Query, Split}
 use crate::views::caveats::{self, caveats};
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
-use crate::views::{json, summary, table, tree};
+use crate::views::{critical_path, json, summary, table, tree};
 use anyhow::Result;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 const TEXT_TABLE_LIMITS: Limits = Limits { rows: 40, min_percent: 0.0 };
+const TEXT_PATH_LIMITS: Limits = Limits { rows: 15, min_percent: 0.5 };
 const TEXT_TREE_LIMITS: Limits = Limits { rows: 200, min_percent: 1.0 };
 
 #[derive(clap::Args)]
@@ -45,6 +46,12 @@ pub struct Args {
     /// How a tree names processes; those with the same label are summed [default: command]
     #[arg(long, requires = "tree", conflicts_with_all = ["by", "callers"], value_parser = choice(Label::NAMES))]
     label: Option<Label>,
+    /// Show these metrics too, each with what its callees add
+    #[arg(long, value_name = "METRIC,…", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// Measure wall time along the chain of wakers that ends the run; --pid, --tid and --comm choose its last thread
+    #[arg(long, conflicts_with_all = ["metric", "wakers"])]
+    critical_path: bool,
     #[command(flatten)]
     input: Input,
 }
@@ -55,9 +62,13 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Args {
+    fn has_view(&self) -> bool {
+        self.by.is_some() || self.tree || self.callers.is_some() || !self.columns.is_empty()
+    }
+
     /// The summary covers all metrics in a fixed form, so any flag that shapes a table asks for one.
     fn wants_summary(&self) -> bool {
-        let has_view = self.by.is_some() || self.tree || self.callers.is_some();
+        let has_view = self.has_view() || self.critical_path;
         let shapes_rows = self.sort.is_some() || self.limit.is_some() || self.min_percent.is_some();
         !(has_view || shapes_rows || self.json || self.input.filters.metric.is_some())
     }
@@ -83,17 +94,31 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         return Ok(out.write_all(summary::render(query, style)?.as_bytes())?);
     }
     let preferred = match args.by {
+        _ if args.critical_path => Some(Measure::CriticalPath),
         Some(GroupBy::Syscall) => Some(Measure::Syscalls),
+        Some(GroupBy::Reason) => Some(Measure::Wait),
         _ => args.wakers.then_some(Measure::Wait),
     };
     let measure = args.input.filters.measure(query.profile, preferred)?;
     let warnings = || query.quality(std::slice::from_ref(&measure)).map(|quality| caveats(query, &quality));
-    let text = if args.tree || args.callers.is_some() {
-        let weights = query.weights_split(&measure, if args.wakers { Split::Waker } else { Split::None })?;
-        let (tree, direction) = match &args.callers {
-            Some(function) => (query.caller_tree(&weights, function)?, Direction::Callers),
-            None => (query.call_tree(&weights, &args.label.unwrap_or_default().all(query.catalog)), Direction::Callees),
+    let columns = args.columns.iter().map(|name| Measure::find(query.catalog, Some(name)));
+    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    let text = if args.critical_path && !args.has_view() && !args.json {
+        critical_path::render(query, args.limits(TEXT_PATH_LIMITS), style)?
+    } else if args.tree || args.callers.is_some() {
+        let labels = args.label.unwrap_or_default().all(query.catalog);
+        let tree_of = |measure, split| {
+            let weights = query.weights_split(measure, split)?;
+            match &args.callers {
+                Some(function) => query.caller_tree(&weights, function),
+                None => Ok(query.call_tree(&weights, &labels)),
+            }
         };
+        let mut tree = tree_of(&measure, if args.wakers { Split::Waker } else { Split::None })?;
+        for column in &columns {
+            tree.add_column(tree_of(column, Split::None)?);
+        }
+        let direction = if args.callers.is_some() { Direction::Callers } else { Direction::Callees };
         let limits = args.limits(TEXT_TREE_LIMITS);
         if args.json {
             return Ok(json::write_tree(&tree, limits, &warnings()?, out)?);
@@ -101,6 +126,9 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         tree::render(&tree, direction, limits, style)
     } else {
         let mut table = query.table(&measure, args.by.unwrap_or(GroupBy::Function))?;
+        for column in &columns {
+            table.add_column(query.table(column, table.by)?);
+        }
         table.arrange(args.sort.unwrap_or(Order::Own), args.limits(TEXT_TABLE_LIMITS));
         if args.json {
             return Ok(json::write_table(&table, &warnings()?, out)?);

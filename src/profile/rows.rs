@@ -41,6 +41,8 @@ pub struct Wait {
     /// The file or endpoints waited on.
     pub object: TextId,
     pub waker: Waker,
+    /// The system call that it was in, numbered as in [`Syscall`].
+    pub call: Option<u32>,
 }
 
 macro_rules! wait_reasons {

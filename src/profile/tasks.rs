@@ -25,6 +25,7 @@ pub struct Run {
     pub exit: Option<Exit>,
     /// The kernel's own account of the target, its waited-for descendants included.
     pub usage: Option<Usage>,
+    pub interference: Interference,
     /// What the recorder was looking for, so that "none happened" differs from "not measured".
     pub recorded: Recorded,
     /// Nanoseconds of CPU time between two samples of `cpu`; zero if unknown.
@@ -84,6 +85,20 @@ pub struct Usage {
     pub peak_rss_bytes: u64,
 }
 
+/// What slowed the target from outside during a run. `None` is not measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interference {
+    /// CPU time that the hypervisor withheld from the whole machine.
+    pub steal_ns: Option<u64>,
+    /// CPU time that the whole machine used.
+    pub machine_busy_ns: Option<u64>,
+    /// For which a CPU limit held the target's cgroup back, summed over CPUs.
+    pub throttled_ns: Option<u64>,
+    /// Of the recorder's process. Probes run on the target's time, and are not in it.
+    pub recorder_cpu_ns: Option<u64>,
+}
+
 /// One program in one process. A child that soon calls `exec` is one entry, under its new name. A program that
 /// replaces itself, as `env` does, gives two entries with the same pid.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,6 +130,8 @@ pub struct Process {
 pub struct Thread {
     pub process: ProcessId,
     pub tid: u32,
+    /// The thread that started it, or its own tid if `exec` did.
+    pub creator_tid: Option<u32>,
     pub name: String,
     pub start: u64,
     pub end: Option<u64>,

@@ -81,7 +81,7 @@ impl Query<'_> {
 }
 
 /// Scales parts that sum to `sum` so that they sum to exactly `limit`, if that is less.
-fn shrinker(sum: u64, limit: u64) -> impl FnMut(u64) -> u64 {
+pub(super) fn shrinker(sum: u64, limit: u64) -> impl FnMut(u64) -> u64 {
     let (mut taken, mut given) = (0, 0);
     move |part| {
         if sum <= limit {

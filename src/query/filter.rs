@@ -93,6 +93,11 @@ impl Query<'_> {
         if !self.keeps_thread(thread) {
             return None;
         }
+        self.select_stack(stack, syscall)
+    }
+
+    /// As [`Self::select`], whatever the thread.
+    pub(super) fn select_stack(&self, stack: StackId, syscall: Option<u32>) -> Option<StackId> {
         let stack = or_no_stack(stack);
         if let Some(&matched) = self.selection.stacks.get(stack.index()) {
             let matched = matched | syscall.map_or(0, |number| self.filter.matches(&syscall_frame(number)));

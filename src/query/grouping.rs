@@ -38,6 +38,17 @@ impl<Key: Hash + Eq> Grouping<Key> {
     }
 }
 
+fn reason_rows(weights: &Weights) -> Vec<TableRow> {
+    let mut grouping = Grouping::new();
+    for entry in &weights.entries {
+        if let Detail::State(state) = entry.detail {
+            // The time in a state is measured, however few samples it has.
+            grouping.add(state, Amount { estimated: 0, ..entry.amount }, || named(state.name()));
+        }
+    }
+    grouping.rows
+}
+
 impl Query<'_> {
     /// All rows, the largest own amount first.
     pub fn table(&self, measure: &Measure, by: GroupBy) -> Result<Table> {
@@ -47,13 +58,21 @@ impl Query<'_> {
                 measure.name()
             )));
         }
-        let weights = self.weights_split(measure, if by == GroupBy::Cpu { Split::Cpu } else { Split::None })?;
+        let weights = self.weights_split(
+            measure,
+            match by {
+                GroupBy::Cpu => Split::Cpu,
+                GroupBy::Reason => Split::Reason,
+                _ => Split::None,
+            },
+        )?;
         let mut rows = match by {
             GroupBy::Function => self.function_rows(&weights),
             GroupBy::Line => self.line_rows(&weights),
             GroupBy::Module => self.module_rows(&weights),
             GroupBy::Layer => self.layer_rows(&weights),
             GroupBy::Process | GroupBy::Thread | GroupBy::Cpu => self.task_rows(&weights, by),
+            GroupBy::Reason => reason_rows(&weights),
             GroupBy::Syscall => self.syscall_rows(&weights)?,
         };
         if *measure == Measure::Calls {
@@ -62,7 +81,8 @@ impl Query<'_> {
         }
         rows.retain(|row| row.total.weight > 0);
         let (measure, total) = (weights.measure, weights.total);
-        let mut table = Table { by, measure, total, rows, hidden_rows: 0, hidden: Amount::default() };
+        let mut table =
+            Table { by, measure, total, columns: Vec::new(), rows, hidden_rows: 0, hidden: Amount::default() };
         table.arrange(Order::Own, Limits::NONE);
         Ok(table)
     }

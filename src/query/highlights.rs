@@ -1,8 +1,8 @@
 //! The few functions and waits that a summary names.
 
 use super::amount::add;
-use super::labels::program_name;
-use super::{Amount, FunctionId, Layer, Query, Result, WaitCause, Weights};
+use super::labels::{program_name, subcommand};
+use super::{Amount, FunctionId, Layer, Query, Result, State, WaitCause, Weights};
 use crate::profile::{ModuleKind, StackId, WaitReason, Waker};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -22,6 +22,8 @@ pub struct HotFunction {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LongWait<'p> {
     pub program: &'p str,
+    /// May be empty.
+    pub subcommand: &'p str,
     pub cause: WaitCause<'p>,
     /// Innermost first; empty if there is no stack.
     pub site: Vec<FunctionId>,
@@ -54,15 +56,25 @@ impl<'p> Query<'p> {
         hot.collect()
     }
 
-    /// The call sites with the most blocked time, leaving out waits of which nothing is known.
+    /// The call sites with the most blocked time, leaving out waits of which nothing is known. Where there is a
+    /// critical path, threads that have next to no part in it are idle, and only their waits for the disk count.
     pub fn long_waits(&self, count: usize) -> Result<Vec<(LongWait<'p>, Amount)>> {
+        let mut on_path = vec![0; self.catalog.threads.len()];
+        if self.has_wakers()? && !self.filter.picks_tasks() {
+            for step in self.critical_path()? {
+                add(&mut on_path[step.entry.thread.index()], step.entry.amount.weight);
+            }
+        }
+        let least = on_path.iter().copied().fold(0, u64::saturating_add) / 100;
         let kept = self
             .waits()?
             .iter()
             .filter(|(key, sums)| sums.blocked > 0 && self.select(key.thread, key.stack, None).is_some());
+        let kept = kept.filter(|(key, _)| on_path[key.thread.index()] >= least || key.reason == WaitReason::Disk);
         let waits = kept.map(|(key, sums)| {
             let wait = LongWait {
                 program: program_name(&self.catalog[self.catalog[key.thread].process]),
+                subcommand: subcommand(&self.catalog[self.catalog[key.thread].process]),
                 cause: self.cause(key),
                 site: self.call_site(key.stack),
                 waker_site: if let Waker::Thread(_, stack) = key.waker { self.call_site(stack) } else { Vec::new() },
@@ -70,6 +82,31 @@ impl<'p> Query<'p> {
             (wait, Amount::exact(sums.blocked))
         });
         Ok(largest(waits.filter(|(wait, _)| wait.cause.reason != WaitReason::Unknown || !wait.site.is_empty()), count))
+    }
+
+    /// The largest parts of the critical path. Waits go by call site, and the other states by program.
+    pub fn path_parts(&self, count: usize) -> Result<Vec<((State, LongWait<'p>), Amount)>> {
+        let parts = self.path_sites()?.into_iter().map(|((state, part), time)| match state {
+            State::Blocked(_) => ((state, part), time),
+            _ => ((state, LongWait { site: Vec::new(), ..part }), Amount::exact(time.weight)),
+        });
+        Ok(largest(parts, count))
+    }
+
+    /// The critical path by state and call site, the largest first.
+    pub fn path_sites(&self) -> Result<Vec<((State, LongWait<'p>), Amount)>> {
+        let parts = self.critical_path()?.iter().filter_map(|step| {
+            let super::Detail::State(state) = step.entry.detail else { return None };
+            let part = LongWait {
+                program: program_name(&self.catalog[self.catalog[step.entry.thread].process]),
+                subcommand: subcommand(&self.catalog[self.catalog[step.entry.thread].process]),
+                cause: step.wait.map(|key| self.cause(&key)).unwrap_or_default(),
+                site: self.call_site(self.select_stack(step.entry.stack, None)?),
+                waker_site: Vec::new(),
+            };
+            Some(((state, part), step.entry.amount))
+        });
+        Ok(largest(parts, usize::MAX))
     }
 
     /// The call sites with the largest amounts.

@@ -75,3 +75,11 @@ fn base_name(program: &str) -> &str {
     let is_title = program.split('/').next().is_some_and(|first| first.contains(' '));
     if is_title { program } else { program.rsplit('/').next().unwrap_or(program) }
 }
+
+/// The first argument if it is a plain word, which tells `git clone` from `git index-pack`; otherwise empty.
+pub(super) fn subcommand(process: &Process) -> &str {
+    let is_word = |word: &&String| {
+        word.len() <= 16 && !word.starts_with('-') && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+    };
+    process.command.get(1).filter(is_word).map_or("", String::as_str)
+}

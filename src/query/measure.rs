@@ -11,6 +11,10 @@ pub enum Measure {
     Runqueue,
     Wall,
     Switches,
+    /// The involuntary switches.
+    Preemptions,
+    /// Wall time along the critical path.
+    CriticalPath,
     Syscalls,
     SyscallTime,
     SyscallErrors,
@@ -32,6 +36,9 @@ impl Measure {
         AllocCount, AllocBytes, LeakedBytes, PeakBytes, Calls,
     ];
 
+    /// Parts of other measures, which lists of what a file holds leave out.
+    const DERIVED: [Self; 2] = [Preemptions, CriticalPath];
+
     pub fn name(&self) -> &str {
         match self {
             Cpu => Metric::CPU,
@@ -39,6 +46,8 @@ impl Measure {
             Runqueue => "runqueue",
             Wall => "wall",
             Switches => "switches",
+            Preemptions => "preemptions",
+            CriticalPath => "critical-path",
             Syscalls => "syscalls",
             SyscallTime => "syscall-time",
             SyscallErrors => "syscall-errors",
@@ -53,8 +62,8 @@ impl Measure {
 
     pub fn unit(&self) -> Unit {
         match self {
-            Cpu | Wait | Runqueue | Wall | SyscallTime => Unit::Nanoseconds,
-            Switches | Syscalls | SyscallErrors | AllocCount | Calls => Unit::Count,
+            Cpu | Wait | Runqueue | Wall | CriticalPath | SyscallTime => Unit::Nanoseconds,
+            Switches | Preemptions | Syscalls | SyscallErrors | AllocCount | Calls => Unit::Count,
             AllocBytes | LeakedBytes | PeakBytes => Unit::Bytes,
             Event(metric) => metric.unit,
         }
@@ -89,7 +98,11 @@ impl Measure {
             return Ok(found.clone());
         }
         let name = name.unwrap_or(Metric::CPU);
-        let built_in = Self::BUILT_IN;
+        let derived = Self::DERIVED.into_iter().find(|measure| measure.name() == name);
+        if let Some(found) = derived.filter(|_| available.contains(&Switches)) {
+            return Ok(found);
+        }
+        let built_in = [&Self::BUILT_IN[..], &Self::DERIVED].concat();
         let problem = match built_in.iter().find(|measure| measure.name() == name) {
             Some(measure) => format!("`{name}` was not recorded; {}", measure.how_to_record()),
             None => match nearest(name, available.iter().chain(&built_in).map(Self::name)) {
@@ -105,7 +118,7 @@ impl Measure {
     fn is_in(&self, recorded: &Recorded) -> bool {
         match self {
             Cpu => recorded.switches || recorded.metrics.iter().any(|name| name == Metric::CPU),
-            Wait | Runqueue | Wall | Switches => recorded.switches,
+            Wait | Runqueue | Wall | Switches | Preemptions | CriticalPath => recorded.switches,
             Syscalls | SyscallTime | SyscallErrors => recorded.syscalls,
             AllocCount | AllocBytes | LeakedBytes | PeakBytes => recorded.heap,
             Calls => recorded.calls,
@@ -115,7 +128,9 @@ impl Measure {
 
     fn how_to_record(&self) -> &'static str {
         match self {
-            Cpu | Wait | Runqueue | Wall | Switches => "`wallprof record` takes it by default",
+            Cpu | Wait | Runqueue | Wall | Switches | Preemptions | CriticalPath => {
+                "`wallprof record` takes it by default"
+            }
             Syscalls | SyscallTime | SyscallErrors => "record with `--syscalls`",
             AllocCount | AllocBytes | LeakedBytes | PeakBytes => "record with `--heap`",
             Calls => "record with `--calls`",

@@ -6,8 +6,11 @@
 //! Only [`Query::timeline`] hands out single rows.
 
 mod amount;
+mod columns;
 mod cpu;
+mod critical_path;
 mod escape;
+mod failures;
 mod filter;
 #[cfg(test)]
 pub mod fixture;
@@ -30,10 +33,11 @@ mod tree_builder;
 mod weights;
 
 pub use amount::{Amount, FEW_SAMPLES, percent};
+pub use columns::Cell;
 pub use escape::escape;
 pub use filter::Filter;
 pub use functions::{FunctionId, Functions, Layer};
-pub use highlights::HotFunction;
+pub use highlights::{HotFunction, LongWait};
 pub use labels::{Label, command_line, process_label};
 pub use measure::Measure;
 pub use process_tree::{ProcessGroup, ThreadTimes, WaitCause, WokenBy};
@@ -42,7 +46,7 @@ pub use table::{GroupBy, Limits, Order, Table, TableRow};
 pub use time::TimeSpan;
 pub use timeline::Event;
 pub use tree::{CallTree, Place, TreeRow};
-pub use weights::{Detail, Entry, Split, Weights};
+pub use weights::{Detail, Entry, Split, State, Weights};
 
 use crate::profile::{Catalog, FileError, Profile, Row};
 use filter::Selection;

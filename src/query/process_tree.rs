@@ -1,7 +1,7 @@
 //! Where each process's wall time went, with similar processes summed so that the tree fits a screen.
 
 use super::amount::add;
-use super::labels::{process_label, program_name};
+use super::labels::{process_label, program_name, subcommand};
 use super::tally::WaitKey;
 use super::{Query, Result, Weights};
 use crate::profile::{ProcessId, TextId, ThreadId, WaitReason, Waker};
@@ -11,19 +11,22 @@ use std::cmp::Reverse;
 /// More siblings than this that run one program are summed.
 const MAX_SIMILAR: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum WokenBy<'p> {
+    #[default]
     Unknown,
     Interrupt,
     Timer,
     Outside,
     /// A thread of the waiter's own process, by name.
     Thread(&'p str),
-    Process(&'p str),
+    /// A program and its subcommand, which may be empty.
+    Process(&'p str, &'p str),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WaitCause<'p> {
+    pub call: Option<u32>,
     pub reason: WaitReason,
     pub object: TextId,
     pub waker: WokenBy<'p>,
@@ -159,10 +162,12 @@ impl<'p> Query<'p> {
             Waker::Outside => WokenBy::Outside,
             Waker::Thread(waker, _) => match &catalog[waker] {
                 waker if waker.process == catalog[key.thread].process => WokenBy::Thread(&waker.name),
-                waker => WokenBy::Process(program_name(&catalog[waker.process])),
+                waker => WokenBy::Process(program_name(&catalog[waker.process]), subcommand(&catalog[waker.process])),
             },
         };
-        WaitCause { reason: key.reason, object: key.object, waker }
+        // An inode number tells people nothing, and would keep like waits apart.
+        let object = if catalog[key.object].starts_with("pipe:[") { TextId::default() } else { key.object };
+        WaitCause { call: key.call, reason: key.reason, object, waker }
     }
 
     /// Groups come after their parents. A process that is not listed maps to the group of its nearest ancestor.

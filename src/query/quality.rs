@@ -63,7 +63,7 @@ impl Query<'_> {
                 }
             }
         }
-        if uses(|measure| matches!(measure, Wait | Runqueue | Wall | Switches)) {
+        if uses(|measure| matches!(measure, Wait | Runqueue | Wall | Switches | Preemptions | CriticalPath)) {
             for (key, sums) in self.waits()? {
                 let run = &self.catalog[self.catalog[self.catalog[key.thread].process].run];
                 let is_kept = count(key.thread, key.stack, None, sums.switches);

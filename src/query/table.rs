@@ -1,6 +1,6 @@
 //! Tables: a row for each function, process or other key.
 
-use super::{Amount, Measure, percent};
+use super::{Amount, Cell, Measure, percent};
 use std::cmp::Reverse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,11 +13,21 @@ pub enum GroupBy {
     Thread,
     Cpu,
     Syscall,
+    Reason,
 }
 
 impl GroupBy {
-    pub const ALL: [Self; 8] =
-        [Self::Function, Self::Line, Self::Module, Self::Layer, Self::Process, Self::Thread, Self::Cpu, Self::Syscall];
+    pub const ALL: [Self; 9] = [
+        Self::Function,
+        Self::Line,
+        Self::Module,
+        Self::Layer,
+        Self::Process,
+        Self::Thread,
+        Self::Cpu,
+        Self::Syscall,
+        Self::Reason,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -29,6 +39,7 @@ impl GroupBy {
             Self::Thread => "thread",
             Self::Cpu => "cpu",
             Self::Syscall => "syscall",
+            Self::Reason => "reason",
         }
     }
 }
@@ -65,6 +76,8 @@ pub struct TableRow {
     pub pid: Option<u32>,
     pub tid: Option<u32>,
     pub syscall: Option<SyscallFigures>,
+    /// One for each of the table's further columns.
+    pub cells: Vec<Cell>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -79,6 +92,7 @@ pub struct Table {
     pub by: GroupBy,
     pub measure: Measure,
     pub total: Amount,
+    pub columns: Vec<Measure>,
     pub rows: Vec<TableRow>,
     pub hidden_rows: usize,
     /// The sum of the hidden rows' own amounts.

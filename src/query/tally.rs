@@ -1,6 +1,7 @@
 //! The passes over the file. Each sums one kind of row within the time window; the other filters apply afterwards.
 
 use super::amount::add;
+use super::critical_path::Step;
 use super::heap::HeapSums;
 use super::{Query, Result};
 use crate::profile::{
@@ -20,6 +21,7 @@ pub(super) struct Tallies {
     waits: OnceCell<Tally<WaitKey, WaitSums>>,
     syscalls: OnceCell<Tally<(Site, u32), SyscallSums>>,
     calls: OnceCell<Tally<Site, u64>>,
+    pub critical_path: OnceCell<Vec<Step>>,
     pub heap: OnceCell<Tally<Site, HeapSums>>,
 }
 
@@ -44,6 +46,13 @@ pub(super) struct WaitKey {
     pub reason: WaitReason,
     pub object: TextId,
     pub waker: Waker,
+    pub call: Option<u32>,
+}
+
+impl WaitKey {
+    pub fn of(&Wait { thread, stack, reason, object, waker, call, .. }: &Wait) -> Self {
+        Self { thread, stack, reason, object, waker, call }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -105,7 +114,8 @@ impl Query<'_> {
 
     pub(super) fn waits(&self) -> Result<&Tally<WaitKey, WaitSums>> {
         cached(&self.tallies.waits, |tally| {
-            self.scan(|&Wait { start, thread, stack, blocked, runqueue, switches, reason, object, waker }| {
+            self.scan(|wait: &Wait| {
+                let Wait { start, blocked, runqueue, switches, .. } = *wait;
                 let starts_inside = u64::from(self.window.contains(start));
                 let (blocked, runqueue) = match switches {
                     // A total is no interval, so it cannot be clipped.
@@ -116,7 +126,7 @@ impl Query<'_> {
                     }
                 };
                 if blocked | runqueue | starts_inside != 0 {
-                    let sums = tally.entry(WaitKey { thread, stack, reason, object, waker }).or_default();
+                    let sums = tally.entry(WaitKey::of(wait)).or_default();
                     add(&mut sums.blocked, blocked);
                     add(&mut sums.runqueue, runqueue);
                     add(&mut sums.switches, u64::from(switches) * starts_inside);

@@ -28,11 +28,11 @@ impl Event {
         use Measure::*;
         match (self, measure) {
             (Self::Mark(_) | Self::Gap(_), _) => true,
-            (Self::Sample(row), Cpu | Wall) => catalog[row.metric].name == Metric::CPU,
+            (Self::Sample(row), Cpu | Wall | CriticalPath) => catalog[row.metric].name == Metric::CPU,
             (Self::Sample(row), Event(metric)) => catalog[row.metric].name == metric.name,
             (Self::Syscall(row), SyscallErrors) => row.errors > 0,
-            (Self::Slice(_), Cpu | Wall)
-            | (Self::Wait(_), Wait | Runqueue | Wall | Switches)
+            (Self::Slice(_), Cpu | Wall | CriticalPath)
+            | (Self::Wait(_), Wait | Runqueue | Wall | Switches | Preemptions | CriticalPath)
             | (Self::Syscall(_), Syscalls | SyscallTime)
             | (Self::Heap(_), AllocCount | AllocBytes | LeakedBytes | PeakBytes)
             | (Self::Calls(_), Calls) => true,

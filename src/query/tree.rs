@@ -1,6 +1,6 @@
 //! Call trees. Nothing here recurses, since a stack can be thousands of frames deep.
 
-use super::{Amount, Limits, Measure, percent};
+use super::{Amount, Cell, Limits, Measure, percent};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -28,6 +28,8 @@ pub struct CallTree {
     pub measure: Measure,
     /// Of all weights, which for a tree of callers is more than the tree holds.
     pub total: Amount,
+    /// Further measures, each with a cell for every node.
+    pub columns: Vec<(Measure, Vec<Cell>)>,
     pub(super) names: Vec<(Arc<str>, Place)>,
     pub(super) nodes: Vec<Node>,
 }
@@ -45,6 +47,8 @@ pub struct TreeRow<'t> {
     pub is_last: bool,
     /// How many hidden siblings this row sums, or zero for a real node.
     pub hidden: usize,
+    /// Its index in the further columns. A row of hidden nodes has none.
+    pub node: Option<usize>,
 }
 
 impl CallTree {
@@ -60,11 +64,16 @@ impl CallTree {
 
     fn rows<Rank: Ord>(&self, limits: Limits, rank: impl Fn(&Node) -> Rank) -> impl Iterator<Item = TreeRow<'_>> {
         let node = |id: u32| &self.nodes[id as usize];
-        let is_large = |&id: &u32| percent(node(id).total.weight, node(0).total.weight) >= limits.min_percent;
+        // A node shows if it is large in any column.
+        let share = |id: u32| {
+            let shares = self.columns.iter().map(|(_, cells)| percent(cells[id as usize].total, cells[0].total));
+            shares.fold(percent(node(id).total.weight, node(0).total.weight), f64::max)
+        };
+        let is_large = |&id: &u32| share(id) >= limits.min_percent;
         let mut shown: Vec<u32> = (1..self.nodes.len() as u32).filter(is_large).collect();
         if shown.len() > limits.rows {
             // A parent is as large as its child and has a lower id, so it is never the one to go.
-            shown.select_nth_unstable_by_key(limits.rows, |&id| (Reverse(node(id).total.weight), id));
+            shown.select_nth_unstable_by(limits.rows, |&a, &b| share(b).total_cmp(&share(a)).then(a.cmp(&b)));
             shown.truncate(limits.rows);
         }
         let hidden = self.hidden_children(&shown);
@@ -90,7 +99,17 @@ impl CallTree {
                     let is_last = child_at(position + 1).is_none() && !hidden.contains_key(&parent);
                     let Node { name, own, total, .. } = *node(id);
                     let (name, place) = &self.names[name as usize];
-                    return Some(TreeRow { name, place: *place, depth, own, total, is_first, is_last, hidden: 0 });
+                    return Some(TreeRow {
+                        name,
+                        place: *place,
+                        depth,
+                        own,
+                        total,
+                        is_first,
+                        is_last,
+                        hidden: 0,
+                        node: Some(id as usize),
+                    });
                 }
                 open.pop();
                 if let Some(&(hidden, total)) = hidden.get(&parent) {
@@ -104,6 +123,7 @@ impl CallTree {
                         is_first,
                         is_last: true,
                         hidden,
+                        node: None,
                     });
                 }
             }

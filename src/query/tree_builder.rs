@@ -2,7 +2,7 @@
 
 use super::filter::syscall_frame;
 use super::tree::Node;
-use super::{CallTree, Detail, FunctionId, Place, Query, QueryError, Result, Weights, nearest, some_of};
+use super::{CallTree, Detail, FunctionId, Place, Query, QueryError, Result, State, Weights, nearest, some_of};
 use crate::profile::{Marker, ModuleKind, StackId, ThreadId, Waker};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ impl<'q> Builder<'q> {
         let (measure, total) = (weights.measure.clone(), weights.total);
         Self {
             query,
-            tree: CallTree { measure, total, names: Vec::new(), nodes: vec![Node::default()] },
+            tree: CallTree { measure, total, columns: Vec::new(), names: Vec::new(), nodes: vec![Node::default()] },
             name_ids: FxHashMap::default(),
             function_names: vec![None; query.functions.iter().len()],
             children: FxHashMap::default(),
@@ -115,6 +115,11 @@ impl Query<'_> {
             let mut node = task(&mut builder, 0, entry.thread, entry.stack);
             match entry.detail {
                 Detail::None | Detail::Cpu(_) | Detail::Waker(Waker::Unknown) => {}
+                Detail::State(State::Cpu) => {}
+                Detail::State(State::Blocked(reason)) => {
+                    node = builder.marker(node, &format!("[wait {}]", reason.name()))
+                }
+                Detail::State(state) => node = builder.marker(node, &format!("[{}]", state.name())),
                 Detail::Syscall(number) => node = builder.marker(node, &syscall_frame(number)),
                 Detail::Waker(waker) => {
                     node = builder.marker(node, "[woken by]");

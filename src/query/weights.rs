@@ -1,9 +1,9 @@
 //! One measure, summed by thread and stack. Every table, tree and export starts from this.
 
 use super::heap::HeapSums;
-use super::tally::{SyscallSums, WaitSums};
+use super::tally::{SyscallSums, WaitKey, WaitSums};
 use super::{Amount, Measure, Query, QueryError, Result};
-use crate::profile::{Catalog, ProcessId, StackId, ThreadId, Waker};
+use crate::profile::{Catalog, ProcessId, StackId, ThreadId, WaitReason, Waker};
 use std::collections::BTreeMap;
 
 /// What else keeps entries apart. Entries of system call metrics are always apart by call.
@@ -14,6 +14,29 @@ pub enum Split {
     Cpu,
     /// For `wait` and `wall`.
     Waker,
+    /// For wall time, its parts and switches.
+    Reason,
+}
+
+/// What a thread was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum State {
+    Cpu,
+    Runqueue,
+    Blocked(WaitReason),
+    /// Before the first thread, after the last, or where events were lost.
+    Unrecorded,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Runqueue => "run queue",
+            Self::Blocked(reason) => reason.name(),
+            Self::Unrecorded => "not recorded",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +45,7 @@ pub enum Detail {
     Cpu(u32),
     Syscall(u32),
     Waker(Waker),
+    State(State),
 }
 
 impl Detail {
@@ -35,6 +59,10 @@ impl Detail {
             Self::Waker(Waker::Timer) => (5, 0, 0),
             Self::Waker(Waker::Outside) => (6, 0, 0),
             Self::Waker(Waker::Thread(thread, stack)) => (7, thread.0, stack.0),
+            Self::State(State::Cpu) => (8, 0, 0),
+            Self::State(State::Runqueue) => (9, 0, 0),
+            Self::State(State::Blocked(reason)) => (10, reason as u32, 0),
+            Self::State(State::Unrecorded) => (11, 0, 0),
         }
     }
 
@@ -94,7 +122,11 @@ impl Query<'_> {
             if let Detail::Waker(Waker::Thread(_, stack)) = &mut entry.detail {
                 *stack = self.shown(*stack);
             }
-            let shown = self.select(entry.thread, entry.stack, entry.detail.syscall());
+            let shown = match measure {
+                // Filters on tasks have chosen where the path ends.
+                Measure::CriticalPath => self.select_stack(entry.stack, None),
+                _ => self.select(entry.thread, entry.stack, entry.detail.syscall()),
+            };
             shown.map(|stack| entry.stack = stack).is_some() && entry.amount.weight > 0
         });
         // CPU entries come nearly sorted, which the stable sort exploits.
@@ -114,9 +146,13 @@ impl Query<'_> {
     fn entries(&self, measure: &Measure, split: Split) -> Result<Vec<Entry>> {
         let exact = |(thread, stack), detail, weight| Entry { thread, stack, detail, amount: Amount::exact(weight) };
         let waits = |pick: fn(&WaitSums) -> u64, split| -> Result<Vec<Entry>> {
-            let detail = |waker| if split == Split::Waker { Detail::Waker(waker) } else { Detail::None };
+            let detail = |key: &WaitKey| match split {
+                Split::Waker => Detail::Waker(key.waker),
+                Split::Reason => Detail::State(State::Blocked(key.reason)),
+                Split::None | Split::Cpu => Detail::None,
+            };
             let tally = self.waits()?.iter();
-            Ok(tally.map(|(key, sums)| exact((key.thread, key.stack), detail(key.waker), pick(sums))).collect())
+            Ok(tally.map(|(key, sums)| exact((key.thread, key.stack), detail(key), pick(sums))).collect())
         };
         let syscalls = |pick: fn(&SyscallSums) -> u64| -> Result<Vec<Entry>> {
             let tally = self.syscalls()?.iter();
@@ -132,11 +168,30 @@ impl Query<'_> {
             Measure::Runqueue => waits(|sums| sums.runqueue, split),
             Measure::Switches => waits(|sums| sums.switches, split),
             Measure::Wall => {
-                let mut entries = self.cpu_entries(false)?;
+                let in_state = |state, mut entries: Vec<Entry>| {
+                    if split == Split::Reason {
+                        entries.iter_mut().for_each(|entry| entry.detail = Detail::State(state));
+                    }
+                    entries
+                };
+                let mut entries = in_state(State::Cpu, self.cpu_entries(false)?);
                 entries.extend(waits(|sums| sums.blocked, split)?);
-                entries.extend(waits(|sums| sums.runqueue, Split::None)?);
+                entries.extend(in_state(State::Runqueue, waits(|sums| sums.runqueue, Split::None)?));
                 Ok(entries)
             }
+            Measure::Preemptions => {
+                let mut entries = waits(|sums| sums.switches, Split::Reason)?;
+                entries.retain(|entry| entry.detail == Detail::State(State::Blocked(WaitReason::Preempted)));
+                if split != Split::Reason {
+                    entries.iter_mut().for_each(|entry| entry.detail = Detail::None);
+                }
+                Ok(entries)
+            }
+            Measure::CriticalPath if self.lacks_wakers()? => Err(QueryError::Unanswerable(
+                "the critical path needs wakers, and this file has none; record with eBPF (see `wallprof doctor`)"
+                    .into(),
+            )),
+            Measure::CriticalPath => Ok(self.critical_path()?.iter().map(|step| step.entry).collect()),
             Measure::Syscalls => syscalls(|sums| sums.calls),
             Measure::SyscallTime => syscalls(|sums| sums.time),
             Measure::SyscallErrors => syscalls(|sums| sums.errors),
@@ -172,6 +227,9 @@ fn check_split(measure: &Measure, split: Split) -> Result<()> {
         (Split::None, _)
         | (Split::Cpu, Measure::Cpu | Measure::Event(_))
         | (Split::Waker, Measure::Wait | Measure::Wall) => return Ok(()),
+        (Split::Reason, Measure::Wait | Measure::Runqueue | Measure::Wall | Measure::CriticalPath)
+        | (Split::Reason, Measure::Switches | Measure::Preemptions) => return Ok(()),
+        (Split::Reason, _) => "has no reasons; use --metric wait, runqueue, wall or switches",
         (Split::Cpu, _) => "is not kept by CPU; use --metric cpu or a sampled event",
         (Split::Waker, _) => "has no wakers; use --metric wait or --metric wall",
     };

@@ -1,5 +1,6 @@
 //! The loop that drains the sources into the resolver, and hands its batches to the store.
 
+use super::interference::Baseline;
 use super::live_host::LiveHost;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, sources};
@@ -37,6 +38,7 @@ pub struct Recorder {
     capture: Capture,
     resolver: Resolver<LiveHost>,
     store: StoreThread,
+    baseline: Baseline,
     flushed_at: u64,
     is_writing: bool,
     /// What was left out or changed to make the recording. They are in the file too.
@@ -102,6 +104,10 @@ impl Recorder {
             .iter()
             .map(|metric| Metric { name: metric.name.clone(), unit: unit(metric.is_time) })
             .collect();
+        let baseline = Baseline::take(match &subject.target {
+            Target::Launched(pid) => std::slice::from_ref(pid),
+            Target::Running(pids) => pids,
+        });
         let origin = system::now();
         let settings = Settings {
             origin,
@@ -116,7 +122,7 @@ impl Recorder {
         }
         system::prefer_this_thread();
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
-        Ok(Self { capture, resolver, store, flushed_at: origin, is_writing: true, notes: description.notes })
+        Ok(Self { capture, resolver, store, baseline, flushed_at: origin, is_writing: true, notes: description.notes })
     }
 
     /// Records until the subject is over, and closes the file. If the file cannot be written, a launched subject
@@ -154,6 +160,7 @@ impl Recorder {
     fn finish(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
         self.await_last_switch(subject);
         let end = system::now();
+        let interference = self.baseline.since();
         self.capture.sources.iter_mut().for_each(|source| source.stop());
         self.capture.drain(&mut self.resolver);
         self.capture.sources.iter_mut().for_each(|source| source.finish(end, &mut self.resolver));
@@ -178,6 +185,7 @@ impl Recorder {
         self.resolver.finish(end, usage.as_ref());
         self.store.send(self.resolver.take_batch(end), move |run| {
             (run.closed, run.exit, run.usage) = (true, ending.exit, usage);
+            run.interference = interference;
             run.notes.extend(notes);
         });
         // Closing perf events is slow, and the store works meanwhile.

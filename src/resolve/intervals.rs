@@ -9,7 +9,7 @@ use crate::profile::{Marker, Sample, Slice, StackId, Syscall, TextId, UNKNOWN_CP
 /// lost, so each has its time.
 #[derive(Default)]
 pub struct OpenWait {
-    began: Option<(u64, StackId, WaitReason, TextId)>,
+    began: Option<(u64, StackId, WaitReason, TextId, Option<u32>)>,
     woken: Option<(u64, Waker)>,
 }
 
@@ -40,7 +40,7 @@ impl<H: Host> Resolver<H> {
         let reason = self.wait_reasons.of(leave, self.stacks.kernel_roles());
         let file = leave.file.filter(|_| reason != WaitReason::PageFault);
         let object = file.map_or(TextId::default(), |file| self.output.text(&String::from_utf8_lossy(&file.name)));
-        thread.open_wait.began = Some((event.time, stack, reason, object));
+        thread.open_wait.began = Some((event.time, stack, reason, object, leave.call));
     }
 
     pub(super) fn wake(&mut self, event: &Event, wake: &Wake) {
@@ -61,9 +61,9 @@ impl<H: Host> Resolver<H> {
         let (thread, _) = self.tasks.get(event.pid, event.tid, start);
         let open = std::mem::take(&mut thread.open_wait);
         let missing = if waited.switched { Marker::Dropped } else { Marker::NoStack };
-        let (stack, reason, object) = match open.began {
-            Some((time, stack, reason, object)) if time == waited.since => (stack, reason, object),
-            _ => (missing.stack(), WaitReason::Unknown, TextId::default()),
+        let (stack, reason, object, call) = match open.began {
+            Some((time, stack, reason, object, call)) if time == waited.since => (stack, reason, object, call),
+            _ => (missing.stack(), WaitReason::Unknown, TextId::default(), None),
         };
         let reason = match waited.kind {
             WaitKind::Blocked => reason,
@@ -85,7 +85,18 @@ impl<H: Host> Resolver<H> {
         thread.schedule.add_interval(end, 0, blocked);
         let (thread, switches) = (thread.id, waited.switched.into());
         self.output.count_if_dropped(end, stack, 1);
-        self.output.rows.waits.push(Wait { start, thread, stack, blocked, runqueue, switches, reason, object, waker });
+        self.output.rows.waits.push(Wait {
+            start,
+            thread,
+            stack,
+            blocked,
+            runqueue,
+            switches,
+            reason,
+            object,
+            waker,
+            call,
+        });
     }
 
     #[inline]

@@ -133,7 +133,7 @@ impl Tasks {
         let id = ThreadId::from(self.thread_count);
         self.thread_count += 1;
         let name = name.unwrap_or_else(|| process.record.name.clone());
-        let record = Thread { process: process.id, tid, name, start: time, end: None };
+        let record = Thread { process: process.id, tid, creator_tid: None, name, start: time, end: None };
         self.changed_threads.push((id, record.clone()));
         let schedule = Schedule::new(id, if self.switches { state } else { State::Untracked }, time);
         let (last_stack, outer_frames, open_wait, predecessor) = Default::default();
@@ -181,6 +181,7 @@ impl Tasks {
             self.add_process(record, parent.map(|parent| parent.space.clone()).unwrap_or_default());
         }
         self.add_thread(pid, tid, name, State::Off { reason: WaitReason::Starting, switches: 0 }, time);
+        self.change_thread(tid, |thread| thread.record.creator_tid = Some(parent_tid));
     }
 
     pub fn exec(&mut self, pid: u32, name: &[u8], time: u64, cpu: u32, output: &mut Output) {
@@ -198,7 +199,9 @@ impl Tasks {
             });
             self.add_process(Process { pid, parent, start: time, ..Process::default() }, AddressSpace::default());
             self.add_thread(pid, pid, None, State::Running { cpu }, time);
-            self.change_thread(pid, |thread| thread.predecessor = predecessor);
+            self.change_thread(pid, |thread| {
+                (thread.predecessor, thread.record.creator_tid) = (predecessor, Some(pid))
+            });
         }
         let expected = self.expected_commands.remove(&pid);
         self.change_thread(pid, |thread| thread.record.name = text(name));
@@ -304,7 +307,7 @@ impl Tasks {
         let (name, start, end) = (name.to_owned(), time, Some(time));
         let record = Process { name: name.clone(), start, end, placeholder: true, ..Process::default() };
         self.changed_processes.push((process, record));
-        self.changed_threads.push((id, Thread { process, tid: 0, name, start, end }));
+        self.changed_threads.push((id, Thread { process, tid: 0, creator_tid: None, name, start, end }));
         id
     }
 

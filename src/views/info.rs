@@ -3,7 +3,7 @@
 use super::grid::{Align, Grid};
 use super::text::{self, Ink, Style, bytes, count, counted, duration, quantity};
 use super::{caveats, json};
-use crate::profile::{GapKind, Mark, ModuleKind, ProcessId, Run, ThreadId};
+use crate::profile::{GapKind, Interference, Mark, ModuleKind, ProcessId, Run, ThreadId};
 use crate::query::{Amount, Measure, Quality, Query, Result, command_line, process_label};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
@@ -105,6 +105,10 @@ impl<'q> Info<'q> {
         add("file", &[bytes(query.profile.bytes), state.into()]);
         for run in &query.catalog.runs {
             add("command", &[command_line(&run.command), run.exit.map(text::exit).unwrap_or_default()]);
+            let measured = |name, time: Option<u64>| format!("{name} {}", time.map_or_else(|| "-".into(), duration));
+            let Interference { steal_ns, throttled_ns, recorder_cpu_ns, .. } = run.interference;
+            let costs = [("steal", steal_ns), ("throttled", throttled_ns), ("recorder's cpu", recorder_cpu_ns)];
+            add("slowed by", &costs.map(|(name, time)| measured(name, time)));
             add("source", &[run.source.clone(), run.host.clone(), run.kernel.clone()]);
         }
         add("duration", &[duration(query.duration())]);
@@ -153,6 +157,7 @@ fn run_json(run: &Run) -> Value {
         "duration": run.duration,
         "exit": run.exit,
         "usage": run.usage,
+        "interference": run.interference,
         "kernel_sampled": run.recorded.kernel,
         "cpu_period": run.cpu_period,
         "notes": run.notes,

@@ -2,7 +2,7 @@
 
 use super::table::hidden_name;
 use crate::profile::Unit;
-use crate::query::{Amount, CallTree, Limits, Measure, Place, Table, TableRow, escape};
+use crate::query::{Amount, CallTree, Cell, Limits, Measure, Place, Table, TableRow, escape};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 use std::borrow::Cow;
@@ -45,6 +45,13 @@ impl<'a> Row<'a> {
         }
     }
 
+    fn with_columns<'m>(self, cells: impl Iterator<Item = (&'m Measure, Cell)>) -> Self {
+        let figures = |cell: Cell| serde_json::json!({"self": cell.own, "total": cell.total});
+        let columns: serde_json::Map<_, _> =
+            cells.map(|(measure, cell)| (measure.name().into(), figures(cell))).collect();
+        self.with("columns", (!columns.is_empty()).then_some(columns))
+    }
+
     fn with(mut self, field: &str, value: Option<impl Into<serde_json::Value>>) -> Self {
         self.extra.extend(value.map(|value| (field.into(), value.into())));
         self
@@ -52,7 +59,11 @@ impl<'a> Row<'a> {
 }
 
 pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
-    let mut rows: Vec<Row> = table.rows.iter().map(table_row).collect();
+    let mut rows: Vec<Row> = table
+        .rows
+        .iter()
+        .map(|row| table_row(row).with_columns(table.columns.iter().zip(row.cells.iter().copied())))
+        .collect();
     if table.hidden_rows > 0 {
         rows.push(Row::new(hidden_name(table.hidden_rows), table.hidden, None).with("hidden", Some(table.hidden_rows)));
     }
@@ -83,6 +94,7 @@ pub fn write_tree(tree: &CallTree, limits: Limits, warnings: &[String], out: &mu
             Place::Marker => "marker",
         };
         Row::new(name, row.own, Some(row.total))
+            .with_columns(tree.columns.iter().filter_map(|(measure, cells)| Some((measure, cells[row.node?]))))
             .with("depth", Some(row.depth))
             .with("kind", Some(kind))
             .with("hidden", (row.hidden > 0).then_some(row.hidden))

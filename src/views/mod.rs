@@ -1,6 +1,7 @@
 //! What people and their scripts look at. Views lay out numbers that `query` computed.
 
 pub mod caveats;
+pub mod critical_path;
 pub mod flamegraph;
 pub mod grid;
 pub mod info;

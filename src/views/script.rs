@@ -58,6 +58,7 @@ impl Serialize for Shown<'_, &Event> {
                 let object = Some(&catalog[row.object]).filter(|object| !object.is_empty());
                 let waker = (row.waker != Waker::Unknown).then_some(Shown(query, row.waker));
                 fields!(map, "reason": row.reason.name(), "object": object, "waker": waker);
+                fields!(map, "syscall": row.call.map(crate::syscalls::name));
                 task(&mut map, query, row.thread, Some(row.stack))?;
             }
             Event::Heap(row) => {

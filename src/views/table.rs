@@ -8,7 +8,7 @@ type Cell = Box<dyn Fn(&TableRow) -> String>;
 
 pub fn render(table: &Table, style: Style) -> String {
     let heading = heading(&table.measure, table.total, style);
-    if table.total.weight == 0 {
+    if table.total.weight == 0 && table.columns.is_empty() {
         return heading;
     }
     let columns = columns(table);
@@ -40,6 +40,10 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
     if has_callees && table.measure != Measure::Calls {
         add("total", Align::Right, Box::new(move |row| share(row.total, whole)));
     }
+    for (index, measure) in table.columns.iter().enumerate() {
+        let unit = measure.unit();
+        add(measure.name(), Align::Right, Box::new(move |row| quantity(row.cells[index].total, unit)));
+    }
     match table.by {
         GroupBy::Function => add("module", Align::Left, Box::new(|row| row.module.clone().unwrap_or_default())),
         GroupBy::Line => add("line", Align::Left, Box::new(short_source)),
@@ -65,7 +69,7 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
                 add(heading, Align::Right, cell);
             }
         }
-        GroupBy::Module | GroupBy::Layer | GroupBy::Cpu => {}
+        GroupBy::Module | GroupBy::Layer | GroupBy::Cpu | GroupBy::Reason => {}
     }
     let heading = if table.by == GroupBy::Line { "function" } else { table.by.name() };
     add(heading, Align::Name, Box::new(|row| row.function.as_ref().unwrap_or(&row.name).clone()));

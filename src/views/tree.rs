@@ -16,19 +16,16 @@ pub enum Direction {
 
 pub fn render(tree: &CallTree, direction: Direction, limits: Limits, style: Style) -> String {
     let heading = heading(&tree.measure, tree.total, style);
-    if tree.total.weight == 0 {
+    if tree.total.weight == 0 && tree.columns.is_empty() {
         return heading;
     }
     let (own, title) = match direction {
         Direction::Callees => ("self", "callees, each below its caller"),
         Direction::Callers => ("", "callers, each below its callee"),
     };
-    let mut grid = Grid::with_headings([
-        ("total", Align::Right),
-        (tree.measure.name(), Align::Right),
-        (own, Align::Right),
-        (title, Align::Left),
-    ]);
+    let further = tree.columns.iter().map(|(measure, _)| measure.name());
+    let figures = ["total", tree.measure.name(), own].into_iter().chain(further);
+    let mut grid = Grid::with_headings(figures.map(|heading| (heading, Align::Right)).chain([(title, Align::Left)]));
     let mut branches = Branches::default();
     let (mut is_rough, mut is_empty) = (false, true);
     for row in straighten(tree.rows_by_weight(limits)) {
@@ -45,9 +42,11 @@ pub fn render(tree: &CallTree, direction: Direction, limits: Limits, style: Styl
             share(row.total, tree.total),
             quantity(row.total.weight, tree.measure.unit()),
             if shows_own { share(row.own, tree.total) } else { String::new() },
-            branches.prefix(&row) + &name(&row),
         ];
-        grid.push(ink, cells);
+        let further = tree.columns.iter().map(|(measure, cells)| {
+            row.node.map_or_else(String::new, |node| quantity(cells[node].total, measure.unit()))
+        });
+        grid.push(ink, cells.into_iter().chain(further).chain([branches.prefix(&row) + &name(&row)]));
     }
     if is_empty {
         return heading + "none of it is in that function\n";

@@ -6,6 +6,7 @@ mod support;
 mod bad_files;
 mod cases;
 mod cpu;
+mod critical_path;
 mod doctor;
 mod faults;
 mod perf_data;

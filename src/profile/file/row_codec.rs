@@ -66,7 +66,7 @@ impl Row for Slice {
 
 impl Row for Wait {
     const KIND: u32 = FIRST_ROWS + 2;
-    const CODINGS: &[Coding] = &[Delta, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain];
+    const CODINGS: &[Coding] = &[Delta, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain];
 
     fn encode(&self, ids: &mut SegmentIds, table: &mut TableWriter) {
         let [waker, waker_thread, waker_stack] = match self.waker {
@@ -88,12 +88,14 @@ impl Row for Wait {
             waker,
             waker_thread,
             waker_stack,
+            self.call.map_or(0, |number| u64::from(number) + 1),
         ]);
     }
 
     #[inline]
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
-        let ([start, thread, stack, blocked, runqueue, switches, reason, object, waker, by, at], ids) = source.cells();
+        let ([start, thread, stack, blocked, runqueue, switches, reason, object, waker, by, at, call], ids) =
+            source.cells();
         Ok(Self {
             start,
             thread: ids.thread(thread)?,
@@ -103,6 +105,7 @@ impl Row for Wait {
             switches: switches as u32,
             reason: WaitReason::ALL.get(reason as usize).copied().unwrap_or_default(),
             object: ids.text(object),
+            call: call.checked_sub(1).map(|number| number as u32),
             waker: match waker {
                 1 => Waker::Interrupt,
                 2 => Waker::Timer,

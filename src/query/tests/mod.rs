@@ -1,3 +1,4 @@
+mod critical_path;
 mod metrics;
 mod properties;
 mod shapes;

@@ -33,7 +33,8 @@ pub fn write(tree: &CallTree, title: &str, caveats: &[String], out: &mut dyn Wri
     if tree.total.weight > 0 {
         let (own, total) = (Default::default(), tree.total);
         let place = Place::Process;
-        let all = TreeRow { name: "all", place, depth: 0, own, total, is_first: true, is_last: true, hidden: 0 };
+        let all =
+            TreeRow { name: "all", place, depth: 0, own, total, is_first: true, is_last: true, hidden: 0, node: None };
         write_frame(tree, &all, 0, y(0), out)?;
     }
     // Where the next frame of each level starts.

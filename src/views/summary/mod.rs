@@ -2,6 +2,9 @@
 
 mod processes;
 mod sections;
+mod waits;
+
+pub(super) use waits::path_row;
 
 use super::caveats::{self, caveats};
 use super::grid::{Align, Grid};
@@ -10,9 +13,11 @@ use super::text::{self, Ink, Style, clip_middle, count, counted, duration, escap
 use crate::profile::GapKind;
 use crate::query::{Measure, Quality, Query, Result, Weights, command_line, process_label};
 use sections::SECTIONS;
+use unicode_width::UnicodeWidthStr;
 
 /// For files and pipes, since one long name would otherwise spoil the screen.
 const DEFAULT_WIDTH: usize = 140;
+const TOPIC_AND_FIGURE_WIDTH: usize = 22;
 const SEPARATOR: &str = "    ";
 
 /// What the parts of a summary share.
@@ -22,6 +27,8 @@ struct Summary<'q> {
     quality: Quality,
     /// Empty if it was not recorded.
     cpu: Weights,
+    /// The room for a line's text, after its topic and figure.
+    text_width: usize,
 }
 
 impl Summary<'_> {
@@ -80,11 +87,27 @@ impl Summary<'_> {
     }
 }
 
+/// Breaks a line between its parts.
+fn wrap(line: &str, width: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for part in line.split(SEPARATOR) {
+        match lines.last_mut() {
+            Some(last) if last.width() + SEPARATOR.len() + part.width() <= width => last.extend([SEPARATOR, part]),
+            _ => lines.push(text::clip(part, width).into_owned()),
+        }
+    }
+    lines.join("\n")
+}
+
 pub fn render(query: &Query, style: Style) -> Result<String> {
     let style = Style { width: style.width.or(Some(DEFAULT_WIDTH)), ..style };
     let measures = Measure::available(query.catalog);
-    let summary = Summary { query, quality: query.quality(&measures)?, cpu: query.weights(&Measure::Cpu)?, measures };
-    let head = format!("{}\n{}\n", style.paint(Ink::Bold, &summary.header()), summary.source());
+    let width = style.width.unwrap_or(DEFAULT_WIDTH);
+    let text_width = width.saturating_sub(TOPIC_AND_FIGURE_WIDTH);
+    let summary =
+        Summary { query, text_width, quality: query.quality(&measures)?, cpu: query.weights(&Measure::Cpu)?, measures };
+    let head =
+        format!("{}\n{}\n", style.paint(Ink::Bold, &wrap(&summary.header(), width)), wrap(&summary.source(), width));
     // The source line and the wait section already say these two.
     let unsaid = Quality { truncated_stacks: 0, has_unseen_wakeups: false, ..summary.quality.clone() };
     let notes = caveats::render(&caveats(query, &unsaid), style);

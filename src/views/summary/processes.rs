@@ -1,7 +1,8 @@
 //! The summary's tree of processes.
 
 use super::Summary;
-use crate::profile::{Catalog, WaitReason};
+use super::waits::describe;
+use crate::profile::WaitReason;
 use crate::query::{Measure, ProcessGroup, Result, ThreadTimes, WaitCause, WokenBy};
 use crate::views::grid::{Align, Grid};
 use crate::views::text::{Ink, Style, clip_middle, count, counted, duration, escape};
@@ -14,7 +15,7 @@ pub(super) fn render(summary: &Summary, style: Style) -> Result<String> {
     if groups.is_empty() || !summary.has(&Measure::Cpu) {
         return Ok(String::new());
     }
-    let rows = rows(&groups);
+    let rows = rows(&groups, style.width.map_or(LABEL_WIDTH, |width| (width / 3).min(LABEL_WIDTH)));
     let remarks: Vec<String> = rows.iter().map(|(_, times)| remark(summary, times)).collect();
     let last_heading = if rows.iter().any(|(_, times)| known_cause(times).is_some()) { "mostly on" } else { "" };
     let figures = ["life", "cpu", "runq", "wait"].map(|heading| (heading, Align::Right));
@@ -35,7 +36,7 @@ pub(super) fn render(summary: &Summary, style: Style) -> Result<String> {
     Ok(grid.render(style))
 }
 
-fn rows<'g, 'p>(groups: &'g [ProcessGroup<'p>]) -> Vec<(String, &'g ThreadTimes<'p>)> {
+fn rows<'g, 'p>(groups: &'g [ProcessGroup<'p>], label_width: usize) -> Vec<(String, &'g ThreadTimes<'p>)> {
     let mut rows = Vec::new();
     let mut indents: Vec<&str> = Vec::new();
     for (index, group) in groups.iter().enumerate() {
@@ -50,7 +51,7 @@ fn rows<'g, 'p>(groups: &'g [ProcessGroup<'p>]) -> Vec<(String, &'g ThreadTimes<
             1 => group.label.clone(),
             processes => format!("{} × {}", count(processes), group.label),
         };
-        let width = LABEL_WIDTH.saturating_sub(3 * group.depth).max(LABEL_WIDTH / 2);
+        let width = label_width.saturating_sub(3 * group.depth).max(label_width / 2).max(8);
         rows.push((indents.concat() + branch + &clip_middle(&escape(&label), width), &group.main));
         indents.push(indent);
         if group.others.threads > 0 {
@@ -71,23 +72,6 @@ fn known_cause<'p>(times: &ThreadTimes<'p>) -> Option<WaitCause<'p>> {
 
 fn remark(summary: &Summary, times: &ThreadTimes) -> String {
     let cause = known_cause(times).map(|cause| describe(summary.query.catalog, cause));
-    let no_samples = (times.samples == 0).then(|| "(no samples)".into());
+    let no_samples = (times.samples == 0 && cause.is_none()).then(|| "(no samples)".into());
     cause.into_iter().chain(no_samples).collect::<Vec<String>>().join(" ")
-}
-
-/// `pipe read, woken by git`.
-pub(super) fn describe(catalog: &Catalog, cause: WaitCause) -> String {
-    let what = match &*catalog[cause.object] {
-        "" => cause.reason.name().into(),
-        object => format!("{} ({})", cause.reason.name(), clip_middle(object, 48)),
-    };
-    match cause.waker {
-        WokenBy::Unknown => what,
-        WokenBy::Timer if cause.reason == WaitReason::Timer => what,
-        WokenBy::Timer => format!("{what}, woken by a timer"),
-        WokenBy::Interrupt => format!("{what}, woken by an interrupt"),
-        WokenBy::Outside => format!("{what}, woken from outside"),
-        WokenBy::Thread(name) => format!("{what}, woken by its thread {name}"),
-        WokenBy::Process(name) => format!("{what}, woken by {name}"),
-    }
 }

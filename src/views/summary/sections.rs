@@ -1,15 +1,15 @@
 //! The summary's lines on each thing that was recorded. A section that has nothing to say gives no lines.
 
 use super::Summary;
-use super::processes::describe;
+use super::waits::{critical_path, interference, short_path, waits};
 use crate::profile::{Marker, Usage};
 use crate::query::{FunctionId, GroupBy, HotFunction, Measure, Result, Weights, percent};
-use crate::views::caveats::UNSEEN_WAKEUPS;
 use crate::views::text::{bytes, clip_middle, count, counted, duration, percentage, quantity, share};
 
 type Section = fn(&Summary) -> Result<Vec<Line>>;
 
-pub(super) const SECTIONS: &[Section] = &[cpu, waits, syscalls, heap, calls, switches, counters, usage];
+pub(super) const SECTIONS: &[Section] =
+    &[critical_path, interference, cpu, waits, syscalls, heap, calls, switches, counters, usage];
 
 const NAME_WIDTH: usize = 56;
 
@@ -20,11 +20,11 @@ pub(super) struct Line {
     pub text: String,
 }
 
-fn lead(topic: &str, figure: String, text: impl Into<String>) -> Line {
+pub(super) fn lead(topic: &str, figure: String, text: impl Into<String>) -> Line {
     Line { topic: topic.into(), figure, text: text.into() }
 }
 
-fn item(figure: String, text: String) -> Line {
+pub(super) fn item(figure: String, text: String) -> Line {
     lead("", figure, text)
 }
 
@@ -46,30 +46,7 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
             text += &format!("    {} {}", layer.name(query.catalog), share(amount, total));
         }
     }
-    Ok([lead("cpu", duration(total.weight), text)].into_iter().chain(hot_functions(summary, weights, 5)).collect())
-}
-
-fn waits(summary: &Summary) -> Result<Vec<Line>> {
-    let query = summary.query;
-    let blocked = if summary.has(&Measure::Wait) { summary.total(&Measure::Wait)? } else { 0 };
-    if blocked == 0 {
-        return Ok(Vec::new());
-    }
-    let limits = if summary.quality.has_unseen_wakeups { format!("; {UNSEEN_WAKEUPS}") } else { String::new() };
-    let mut lines = vec![lead("wait", duration(blocked), format!("over all threads{limits}"))];
-    let waits = query.long_waits(3)?;
-    let longest = waits.first().map_or(0, |(_, time)| time.weight);
-    for (wait, time) in waits.iter().filter(|(_, time)| percent(time.weight, longest) >= 1.0) {
-        let mut text = format!("{}: {}", wait.program, describe(query.catalog, wait.cause));
-        if !wait.waker_site.is_empty() {
-            text += &format!(" in {}", site(summary, &wait.waker_site));
-        }
-        lines.push(item(duration(time.weight), text));
-        if !wait.site.is_empty() {
-            lines.push(item(String::new(), format!("  at {}", site(summary, &wait.site))));
-        }
-    }
-    Ok(lines)
+    Ok([lead("cpu", duration(total.weight), text)].into_iter().chain(hot_functions(summary, weights, 4)).collect())
 }
 
 fn syscalls(summary: &Summary) -> Result<Vec<Line>> {
@@ -84,6 +61,12 @@ fn syscalls(summary: &Summary) -> Result<Vec<Line>> {
         let figures = row.syscall.unwrap_or_default();
         let failed = if figures.errors > 0 { format!(", {} failed", count(figures.errors)) } else { String::new() };
         lines.push(item(count(figures.calls), format!("{}{failed}, {}", row.name, duration(figures.time))));
+    }
+    let has_failures = table.rows.iter().any(|row| row.syscall.is_some_and(|figures| figures.errors > 0));
+    if has_failures && let Some(failure) = summary.query.commonest_failure()? {
+        let example = failure.example.map_or_else(String::new, |path| format!(", e.g. {}", short_path(&path)));
+        let (call, errno) = (crate::syscalls::name(failure.number), crate::syscalls::errno_name(failure.errno));
+        lines.insert(1, item(count(failure.calls), format!("{call} {errno}{example}")));
     }
     Ok(lines)
 }
@@ -192,7 +175,7 @@ fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line
         .collect()
 }
 
-fn site(summary: &Summary, functions: &[FunctionId]) -> String {
+pub(super) fn site(summary: &Summary, functions: &[FunctionId]) -> String {
     functions.iter().map(|&id| name(summary, id)).collect::<Vec<_>>().join(" < ")
 }
 

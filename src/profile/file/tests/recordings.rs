@@ -76,6 +76,7 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
         duration: h,
         closed: true,
         exit: exit(i),
+        interference: Interference { steal_ns: Some(a), throttled_ns: (b % 2 == 0).then_some(c), ..Default::default() },
         usage: (j % 2 == 0).then_some(usage),
         recorded: Recorded { metrics: vec![text(k)], kernel, switches, syscalls, heap, calls },
         cpu_period: k,
@@ -102,7 +103,14 @@ fn catalog(things: &[Dice]) -> Catalog {
             replaced: j % 2 == 0,
             placeholder: k % 2 == 0,
         });
-        catalog.threads.push(Thread { process: id(&catalog.processes, l), tid: number, name: text(a), start: b, end });
+        catalog.threads.push(Thread {
+            process: id(&catalog.processes, l),
+            tid: number,
+            creator_tid: (a % 2 == 0).then_some(b as u32),
+            name: text(a),
+            start: b,
+            end,
+        });
         catalog.metrics.push(Metric { name: text(c), unit: pick(&[Unit::Nanoseconds, Unit::Bytes, Unit::Count], d) });
         let kind = pick(&[User, Kernel, KernelModule, Bpf, Anonymous], e);
         catalog.modules.push(Module { kind, path: text(f), build_id: format!("{g:x}"), stripped: h % 2 == 0 });
@@ -140,6 +148,7 @@ fn rows(catalog: &Catalog, dice: &[Dice]) -> Rows {
                     reason,
                     object,
                     waker,
+                    call: (a % 2 == 0).then_some(b as u32),
                 });
             }
             3 => rows.syscalls.push(Syscall {
