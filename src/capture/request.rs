@@ -11,7 +11,7 @@ pub enum Target {
 }
 
 pub struct Request {
-    /// CPU samples a second.
+    /// CPU samples a second. Zero samples nothing, `events` included.
     pub frequency: u64,
     pub events: Vec<EventSpec>,
     /// Events between two samples of each of `events`.
@@ -29,6 +29,10 @@ pub struct CallRequest {
     pub only: Option<Vec<u32>>,
     /// How much to keep of each data buffer.
     pub buffer_bytes: u16,
+    /// Send a `Pending` event for a call that blocks.
+    pub pending: bool,
+    /// Nobody will look at stacks, so a source need take none.
+    pub without_stacks: bool,
 }
 
 pub struct SampledMetric {

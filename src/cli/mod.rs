@@ -9,6 +9,7 @@ mod report;
 mod script;
 mod stat;
 mod target;
+mod trace;
 
 use crate::views::text::escape;
 use clap::{Parser, Subcommand};
@@ -31,6 +32,8 @@ enum Command {
     Report(report::Args),
     /// Write a recording as a flame graph or for another tool
     Export(export::Args),
+    /// Print system calls as they happen, with their arguments, durations and stacks
+    Trace(Box<trace::Args>),
     /// Write every event of a recording as a line of JSON
     Script(script::Args),
     /// Say what a recording holds and lacks
@@ -47,6 +50,7 @@ impl Command {
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
             Self::Export(args) => export::run(args),
+            Self::Trace(args) => trace::run(*args),
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
             Self::Stat(args) => stat::run(args),

@@ -21,6 +21,9 @@ pub struct Args {
     /// Record every system call, with its stack, duration and result
     #[arg(long)]
     syscalls: bool,
+    /// Keep the first BYTES of each buffer that a system call reads or writes
+    #[arg(short = 's', long = "string-limit", value_name = "BYTES", requires = "syscalls", value_parser = clap::value_parser!(u16).range(..=4096))]
+    buffer_bytes: Option<u16>,
     /// Copy every stack, even one that was seen before
     #[arg(long, hide = true)]
     copy_stacks: bool,
@@ -51,7 +54,9 @@ fn record(args: Args) -> Result<ExitCode> {
         events,
         period: args.period,
         buffer_size: args.buffer_size,
-        syscalls: args.syscalls.then(CallRequest::default),
+        syscalls: args
+            .syscalls
+            .then(|| CallRequest { buffer_bytes: args.buffer_bytes.unwrap_or(0), ..CallRequest::default() }),
         copy_stacks: args.copy_stacks,
     };
     let mut subject = args.target.prepare()?;

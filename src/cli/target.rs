@@ -15,10 +15,10 @@ use std::time::Duration;
 pub struct TargetArgs {
     /// Attach to running processes and their descendants, until they end or Ctrl-C
     #[arg(short, long, value_name = "PID,…", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
-    pid: Vec<u32>,
+    pub pid: Vec<u32>,
     /// Stop after this long; a command that is still running is then ended
-    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
-    duration: Option<Duration>,
+    #[arg(short = 'd', value_name = "SECONDS", value_parser = parse_seconds)]
+    seconds: Option<Duration>,
     /// The command to run
     #[arg(value_name = "CMD", trailing_var_arg = true, conflicts_with = "pid")]
     command: Vec<OsString>,
@@ -31,7 +31,7 @@ impl TargetArgs {
             ([], pids) => Whom::Processes(pids.into()),
             (command, _) => Whom::Command(command.into()),
         };
-        Subject::prepare(&whom, self.duration)
+        Subject::prepare(&whom, self.seconds)
     }
 }
 

@@ -72,6 +72,8 @@ pub enum EventKind<'a> {
     Waited(Waited),
     /// A system call ends.
     Call(&'a Call<'a>),
+    /// The thread blocks in a call, which a later `Call` with the same start ends. Sent only if it was asked for.
+    Pending(&'a Call<'a>),
     Folded(Folded),
     Signal {
         number: u32,

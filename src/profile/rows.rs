@@ -123,6 +123,15 @@ pub struct Syscall {
 
 impl Syscall {
     pub const COMPAT: u32 = 1 << 16;
+
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+
+    /// Such a row counts no call. It tells a live reader of one that is still blocked, and no saved file has it.
+    pub fn is_pending(&self) -> bool {
+        self.calls == 0
+    }
 }
 
 /// What one stack did to the heap at one moment. Frees are booked to the thread and stack that allocated.

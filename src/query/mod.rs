@@ -6,6 +6,7 @@
 //! Only [`Query::timeline`] hands out single rows.
 
 mod amount;
+mod call_stats;
 mod columns;
 mod cpu;
 mod critical_path;
@@ -28,11 +29,13 @@ mod tally;
 mod tests;
 mod time;
 mod timeline;
+mod trace;
 mod tree;
 mod tree_builder;
 mod weights;
 
 pub use amount::{Amount, FEW_SAMPLES, percent};
+pub use call_stats::{CallStats, CallSummary};
 pub use columns::Cell;
 pub use escape::escape;
 pub use filter::Filter;
@@ -45,6 +48,7 @@ pub use quality::Quality;
 pub use table::{GroupBy, Limits, Order, Table, TableRow};
 pub use time::TimeSpan;
 pub use timeline::Event;
+pub use trace::{CallFilter, Step, Tracer};
 pub use tree::{CallTree, Place, TreeRow};
 pub use weights::{Detail, Entry, Split, State, Weights};
 

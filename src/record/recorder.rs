@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 /// What a killed recorder can lose, in nanoseconds.
 const FLUSH_INTERVAL: u64 = 500_000_000;
+const LIVE_FLUSH_INTERVAL: u64 = 40_000_000;
 const LAST_SWITCH_DELAY: u64 = 100_000_000;
 const ROWS_PER_BATCH: usize = 32_768;
 const IDLE_WAIT: Duration = Duration::from_millis(100);
@@ -40,6 +41,7 @@ pub struct Recorder {
     store: StoreThread,
     baseline: Baseline,
     flushed_at: u64,
+    flush_interval: u64,
     is_writing: bool,
     /// What was left out or changed to make the recording. They are in the file too.
     pub notes: Vec<String>,
@@ -122,7 +124,21 @@ impl Recorder {
         }
         system::prefer_this_thread();
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
-        Ok(Self { capture, resolver, store, baseline, flushed_at: origin, is_writing: true, notes: description.notes })
+        Ok(Self {
+            capture,
+            resolver,
+            store,
+            baseline,
+            flushed_at: origin,
+            flush_interval: FLUSH_INTERVAL,
+            is_writing: true,
+            notes: description.notes,
+        })
+    }
+
+    /// Writes often, for someone who watches.
+    pub fn write_promptly(&mut self) {
+        self.flush_interval = LIVE_FLUSH_INTERVAL;
     }
 
     /// Records until the subject is over, and closes the file. If the file cannot be written, a launched subject
@@ -131,7 +147,7 @@ impl Recorder {
         let descriptors = self.capture.descriptors();
         let is_attached = matches!(subject.target, Target::Running(_));
         while self.is_writing && !subject.is_over() && !(is_attached && self.resolver.live_processes() == 0) {
-            subject.wait(&descriptors, IDLE_WAIT);
+            subject.wait(&descriptors, IDLE_WAIT.min(Duration::from_nanos(self.flush_interval)));
             self.drain();
         }
         self.finish(subject)
@@ -139,7 +155,7 @@ impl Recorder {
 
     fn drain(&mut self) {
         let now = self.capture.drain(&mut self.resolver);
-        if now - self.flushed_at >= FLUSH_INTERVAL || self.resolver.pending_rows() >= ROWS_PER_BATCH {
+        if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {
             self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
             self.is_writing = self.store.send(self.resolver.take_batch(now), |_| ());
             self.flushed_at = now;
@@ -166,7 +182,8 @@ impl Recorder {
         self.capture.sources.iter_mut().for_each(|source| source.finish(end, &mut self.resolver));
         system::stop_preferring_this_thread();
         if !self.is_writing && matches!(subject.target, Target::Launched(_)) {
-            eprintln!("wallprof: the recording stopped, since its file cannot be written; the command runs on");
+            let notice = "wallprof: the recording stopped, since its file cannot be written; the command runs on";
+            let _ = writeln!(std::io::stderr(), "{notice}");
             subject.wait_until_over();
         }
         let ended_by_itself = subject.ended_by_itself();

@@ -149,6 +149,12 @@ impl Subject {
         }
     }
 
+    /// For what is left to do after the target's end: sleeps a moment, and says whether the user wants no more of it.
+    pub fn is_interrupted_within(&mut self, timeout: Duration) -> bool {
+        system::wait_readable([self.signals.descriptor()].into_iter(), timeout);
+        self.signals.next_request_to_stop().is_some()
+    }
+
     pub fn ended_by_itself(&self) -> bool {
         self.ending.is_some()
     }

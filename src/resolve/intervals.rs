@@ -105,6 +105,7 @@ impl<H: Host> Resolver<H> {
         let (thread, process) = self.tasks.get(event.pid, event.tid, start);
         let stack = self.stacks.resolve(&call.stack, thread, process, &mut self.locations, &mut self.host);
         self.output.count_if_dropped(end, stack, 1);
+        self.pending.end(event.tid);
         self.output.rows.syscalls.push(Syscall {
             start,
             thread: thread.id,
@@ -145,6 +146,7 @@ impl<H: Host> Resolver<H> {
             }
             Folded::Calls { number, calls, errors, duration, switches } => {
                 output.count_if_dropped(time, stack, calls);
+                self.pending.end(event.tid);
                 let [calls, errors, switches] = [calls, errors, switches].map(narrow);
                 let start = time.saturating_sub(duration);
                 let total =

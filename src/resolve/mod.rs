@@ -11,6 +11,7 @@ mod kernel_roles;
 mod kernel_symbols;
 mod locations;
 mod output;
+mod pending;
 mod schedule;
 mod space;
 mod stacks;
@@ -27,6 +28,7 @@ use crate::events::{Event, EventKind, Mapping, StackCopy, Unwound};
 use crate::profile::{Exit, GapKind, Marker, MetricId, Sample, Signal, Slice, UNKNOWN_CPU, Usage};
 use locations::Locations;
 use output::Output;
+use pending::PendingCalls;
 use stacks::Stacks;
 use tasks::Tasks;
 use wait_reasons::WaitReasons;
@@ -57,6 +59,7 @@ pub struct Resolver<H> {
     stacks: Stacks,
     wait_reasons: WaitReasons,
     output: Output,
+    pending: PendingCalls,
     metrics: Vec<MetricTally>,
 }
 
@@ -70,6 +73,7 @@ impl<H: Host> Resolver<H> {
             stacks: Stacks::default(),
             wait_reasons: WaitReasons::default(),
             output: Output::default(),
+            pending: PendingCalls::default(),
             metrics: vec![MetricTally::default(); settings.metrics],
         }
     }
@@ -93,6 +97,7 @@ impl<H: Host> Resolver<H> {
             }
             EventKind::Fork { parent_pid, parent_tid } => tasks.fork(pid, tid, parent_pid, parent_tid, time, output),
             EventKind::Exec { name } => {
+                self.pending.end_process(pid);
                 tasks.distrust_command_read_after(pid, event.time);
                 tasks.exec(pid, name, time, cpu, output);
                 tasks.read_command(pid, &mut self.host);
@@ -111,6 +116,7 @@ impl<H: Host> Resolver<H> {
             EventKind::Wake(wake) => self.wake(event, wake),
             EventKind::Waited(ref waited) => self.waited(event, waited),
             EventKind::Call(call) => self.call(event, call),
+            EventKind::Pending(call) => self.blocks_in(event, call),
             EventKind::Folded(ref total) => self.folded(event, total),
             EventKind::Signal { number, code } => {
                 output.rows.signals.push(Signal { time, thread: tasks.get(pid, tid, time).0.id, number, code });
@@ -190,6 +196,7 @@ impl<H: Host> Resolver<H> {
     pub fn take_batch(&mut self, now: u64) -> Batch {
         let time = self.since_origin(now);
         self.tasks.checkpoint(time, &mut self.output);
+        self.pending.announce(time, &mut self.output.rows.syscalls);
         for reason in self.locations.take_problems() {
             self.output.gap(time, GapKind::UnreadableFiles, 1, &reason);
         }

@@ -22,21 +22,31 @@ use std::borrow::Cow;
 /// Marks the number of a 32-bit call, as `Syscall::COMPAT` does in a recording.
 pub const COMPAT: u32 = 1 << 16;
 
+/// Above every number that a kernel gives out.
+const NUMBERS_PER_ABI: u32 = 1024;
+
 /// A call that this build does not know goes by its number.
 pub fn name(number: u32) -> Cow<'static, str> {
+    known_name(number).map_or_else(|| format!("syscall_{}", number & !COMPAT).into(), Cow::Borrowed)
+}
+
+fn all_numbers() -> impl Iterator<Item = u32> {
+    (0..NUMBERS_PER_ABI).chain(COMPAT..COMPAT + NUMBERS_PER_ABI)
+}
+
+fn known_name(number: u32) -> Option<&'static str> {
     let is_compat = number & COMPAT != 0;
     let number = number & !COMPAT;
     let known = match is_compat {
         true => syscalls::x86::Sysno::new(number as usize).map(|call| call.name()),
         false => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
     };
-    known.map_or_else(|| format!("syscall_{number}").into(), |name| name.trim_start_matches("r#").into())
+    known.map(|name| name.trim_start_matches("r#"))
 }
 
 /// Of all the calls that have names: the 64-bit ones in rising order, then the 32-bit ones.
 fn numbers() -> impl Iterator<Item = u32> {
-    let compat = syscalls::x86::Sysno::iter().map(|call| call.id() as u32 | COMPAT);
-    syscalls::x86_64::Sysno::iter().map(|call| call.id() as u32).chain(compat)
+    all_numbers().filter(|&number| known_name(number).is_some())
 }
 
 #[cfg(test)]

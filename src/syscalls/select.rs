@@ -1,14 +1,12 @@
 //! Picks calls by name, class or negation, as `-e` does.
 
 use super::signature::signature;
-use super::{COMPAT, name, numbers};
+use super::{NUMBERS_PER_ABI, all_numbers, name, numbers};
 use std::collections::BTreeSet;
 
-/// Above every number that a kernel gives out, so that a negation keeps the calls that have no name here.
-const NUMBERS_PER_ABI: u32 = 1024;
-
+/// With the numbers that have no name here, so that a negation keeps them.
 fn everything() -> BTreeSet<u32> {
-    (0..NUMBERS_PER_ABI).chain(COMPAT..COMPAT + NUMBERS_PER_ABI).collect()
+    all_numbers().collect()
 }
 
 fn classes_of(number: u32) -> &'static [&'static str] {

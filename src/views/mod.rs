@@ -10,6 +10,7 @@ pub mod script;
 pub mod summary;
 pub mod table;
 pub mod text;
+pub mod trace;
 pub mod tree;
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::info::gap_name;
 use super::json;
-use crate::profile::{StackId, ThreadId, UNKNOWN_CPU, Waker};
+use crate::profile::{Catalog, StackId, ThreadId, UNKNOWN_CPU, Waker};
 use crate::query::{Event, Query};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::io::{self, Write};
@@ -97,37 +97,40 @@ impl Serialize for Shown<'_, Waker> {
 }
 
 #[derive(serde::Serialize)]
-struct Frame<'a> {
-    function: &'a str,
-    module: &'a str,
+pub(super) struct Frame<'a> {
+    pub function: &'a str,
+    pub module: &'a str,
     /// A string, since kernel addresses lose digits as JSON numbers.
     address: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<&'a str>,
+    pub file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<u32>,
+    pub line: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    inlined: bool,
+    pub inlined: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    kernel: bool,
+    pub kernel: bool,
+}
+
+impl Serialize for Shown<'_, StackId> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(frames(self.0.catalog, self.1))
+    }
 }
 
 /// Innermost first.
-impl Serialize for Shown<'_, StackId> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let catalog = self.0.catalog;
-        serializer.collect_seq(catalog.frames_of(self.1).flat_map(|frame| {
-            let frame = &catalog[frame];
-            let module = &catalog[frame.module];
-            frame.symbols.iter().enumerate().rev().map(move |(depth, symbol)| Frame {
-                function: &symbol.function,
-                module: module.name(),
-                address: format!("{:#x}", frame.address),
-                file: Some(&*symbol.file).filter(|file| !file.is_empty()),
-                line: (symbol.line != 0).then_some(symbol.line),
-                inlined: depth > 0,
-                kernel: module.kind.is_kernel(),
-            })
-        }))
-    }
+pub(super) fn frames(catalog: &Catalog, stack: StackId) -> impl Iterator<Item = Frame<'_>> {
+    catalog.frames_of(stack).flat_map(move |frame| {
+        let frame = &catalog[frame];
+        let module = &catalog[frame.module];
+        frame.symbols.iter().enumerate().rev().map(move |(depth, symbol)| Frame {
+            function: &symbol.function,
+            module: module.name(),
+            address: format!("{:#x}", frame.address),
+            file: Some(&*symbol.file).filter(|file| !file.is_empty()),
+            line: (symbol.line != 0).then_some(symbol.line),
+            inlined: depth > 0,
+            kernel: module.kind.is_kernel(),
+        })
+    })
 }

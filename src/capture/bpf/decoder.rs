@@ -31,6 +31,7 @@ pub struct Decoder {
     chain: Vec<u64>,
     /// Threads that have ended since the caller last looked.
     pub dead: Vec<u32>,
+    pub reports_pending: bool,
 }
 
 fn emit(head: &Head, kind: EventKind, sink: &mut dyn Sink) {
@@ -71,7 +72,7 @@ fn read_items(mut bytes: &[u8], plan: &syscalls::Plan, files: &Files, data: &mut
 impl Decoder {
     pub fn new(shared: SharedArray<u64>, stacks: Stacks, plans: Plans) -> Self {
         let (files, entered, chain, dead) = Default::default();
-        Self { shared, stacks, plans, files, entered, chain, dead }
+        Self { shared, stacks, plans, files, entered, chain, dead, reports_pending: false }
     }
 
     /// `None` if the record is shorter than its kind, which our probes never send.
@@ -157,6 +158,9 @@ impl Decoder {
         let user = self.stacks.user_stack(head, sink);
         if leave.call_start != 0 {
             self.stacks.keep_for_return(head, user);
+            if self.reports_pending && leave.flags & layout::LEAVE_PREEMPTED == 0 {
+                self.pending(head, leave, user, sink);
+            }
         }
         let (chain, kernel_stack) = body.split_at(body.len().min(leave.chain_bytes as usize));
         read_chain(&mut self.chain, chain);
@@ -176,6 +180,17 @@ impl Decoder {
             file: self.files.get(leave.file),
         };
         emit(head, EventKind::Leave(&leave), sink);
+    }
+
+    fn pending(&self, head: &Head, leave: &layout::Leave, user: UserStack, sink: &mut dyn Sink) {
+        let stack = RawStack { kernel: &[], user };
+        let mut call = Call { start: leave.call_start, number: leave.call, stack, ..Call::default() };
+        match self.entered.get(&head.tid).filter(|entered| entered.call == Some(leave.call)) {
+            Some(entered) => (call.arguments, call.data) = (entered.arguments, &entered.data),
+            None if leave.call == NO_CALL || self.plans.of(leave.call).arguments > 0 => return,
+            None => {}
+        }
+        emit(head, EventKind::Pending(&call), sink);
     }
 
     /// A thread that calls `exec` takes the main thread's id, and is the only one left.

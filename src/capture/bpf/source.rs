@@ -60,7 +60,7 @@ impl BpfSource {
         let known = KnownStacks::new(probes.array("known_stacks", KnownStacks::LEN)?);
         let stacks = Stacks::new(known, StackGaps::new(probes.array("stack_gaps", GAP_OWNERS)?));
         let plans = Plans::install(&mut probes.array("plans", Plans::LEN)?, request.syscalls.as_ref());
-        let source = Self {
+        let mut source = Self {
             events: ProbedEvents::open(target, request, probes.sampler()?, &mut description)?,
             target: target.clone(),
             bulk: probes.ring("bulk", ring_size)?,
@@ -72,6 +72,7 @@ impl BpfSource {
             losses_reported: Default::default(),
             probes,
         };
+        source.decoder.reports_pending = request.syscalls.as_ref().is_some_and(|calls| calls.pending);
         Ok((source, description))
     }
 

@@ -25,7 +25,9 @@ impl ProbedEvents {
     pub fn open(target: &Target, request: &Request, program: RawFd, description: &mut Description) -> Result<Self> {
         let chosen =
             sampled::choose(request, &Limits { kernel: true, frequency: u64::MAX, fault_period: 1 }, description);
-        let (clock, counters) = chosen.split_first().context("there is no clock to sample")?;
+        let Some((clock, counters)) = chosen.split_first() else {
+            return Ok(Self { clocks: Vec::new(), tally: Tally::default(), starts_at_exec: false });
+        };
         let open_clock = |cpu| {
             let event = PerfEvent::open(&labelled(clock), Scope::Anyone, Some(cpu))?;
             event.run_on_sample(program).map(|()| event)

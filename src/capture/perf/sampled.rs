@@ -50,6 +50,10 @@ pub fn counting_attributes(spec: &EventSpec, counter: &Counter, may_watch_kernel
 
 /// CPU time first, then each requested event that this machine can sample. The rest become notes.
 pub fn choose(request: &Request, limits: &Limits, description: &mut Description) -> Vec<Sampled> {
+    description.kernel_stacks = limits.kernel;
+    if request.frequency == 0 {
+        return Vec::new();
+    }
     let mut frequency = request.frequency.min(limits.frequency);
     let allowed = procfs::kernel_number("perf_event_max_sample_rate").map_or(u64::MAX, |rate| rate.max(1) as u64);
     if frequency > allowed {
@@ -57,7 +61,6 @@ pub fn choose(request: &Request, limits: &Limits, description: &mut Description)
         description.notes.push(format!("Sampling at {allowed} Hz, which is kernel.perf_event_max_sample_rate."));
     }
     description.cpu_period = (1_000_000_000 / frequency).max(SHORTEST_CLOCK_PERIOD);
-    description.kernel_stacks = limits.kernel;
     let clock = event::software(sys::PERF_COUNT_SW_CPU_CLOCK);
     let cpu = EventSpec {
         name: "cpu".into(),

@@ -258,6 +258,12 @@ impl CatalogBuilder {
         ((catalog.threads.len() - 1).into(), (catalog.metrics.len() - 1).into())
     }
 
+    /// What has been defined so far.
+    pub fn catalog(&mut self) -> &Catalog {
+        self.catalog.stacks.extend(self.stacks.take_new_nodes());
+        &self.catalog
+    }
+
     pub fn finish(mut self) -> Catalog {
         self.catalog.stacks.extend(self.stacks.take_new_nodes());
         self.catalog

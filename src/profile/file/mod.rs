@@ -7,6 +7,7 @@
 mod chunk;
 mod columns;
 mod definitions;
+mod follower;
 mod reader;
 mod row_codec;
 mod segment_ids;
@@ -15,6 +16,7 @@ mod tests;
 mod writer;
 
 pub use chunk::{FORMAT_VERSION, MAGIC};
+pub use follower::Follower;
 pub use reader::Profile;
 pub use row_codec::Row;
 pub use writer::Writer;

@@ -1,0 +1,123 @@
+//! The flags of `wallprof trace`.
+
+use crate::cli::target::{self, TargetArgs};
+use crate::query::{CallFilter, Filter, TimeSpan};
+use crate::record::SourceChoice;
+use crate::views::trace::Layout;
+use anyhow::{Error, Result};
+use clap::ArgAction;
+use regex::Regex;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Whole stacks would split one line of code into a site for each way to reach it.
+const SITE_DEPTH: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the calls of a recording that `record --syscalls` made
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "seconds", "buffer_bytes", "buffer_size", "source"])]
+    pub input: Option<PathBuf>,
+    /// Where to print; `-` is stdout [default: stderr, or stdout with -i]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Keep these calls: names, classes such as %file, or all but those after a `!` (repeatable)
+    #[arg(short = 'e', long = "trace", value_name = "CALL,…")]
+    calls: Vec<String>,
+    /// Keep the calls that take longer than this
+    #[arg(long, value_name = "MS", value_parser = parse_milliseconds)]
+    duration: Option<u64>,
+    /// Keep the calls that fail
+    #[arg(short = 'Z', long)]
+    failure: bool,
+    /// Show the first BYTES of each buffer that is read or written
+    #[arg(short = 's', long = "string-limit", value_name = "BYTES", value_parser = clap::value_parser!(u16).range(..=4096))]
+    pub buffer_bytes: Option<u16>,
+    /// Print no calls, but their counts and times at the end, by call and by call site
+    #[arg(short = 'c', long)]
+    pub summary: bool,
+    /// How many call sites the summary lists
+    #[arg(long, value_name = "N", default_value_t = 20, requires = "summary")]
+    pub sites: usize,
+    /// Show no stacks
+    #[arg(long, conflicts_with_all = ["max_stack", "kernel_stacks"])]
+    no_stacks: bool,
+    /// Show the innermost N frames of a stack [default: all, or 6 with --summary]
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
+    /// For a call that blocked, also show where in the kernel it waited longest
+    #[arg(long, conflicts_with_all = ["summary", "no_kernel"])]
+    pub kernel_stacks: bool,
+    /// Print lines of JSON
+    #[arg(long)]
+    json: bool,
+    /// Memory for events on their way from the kernel, such as 64M
+    #[arg(long, value_name = "SIZE", value_parser = target::parse_size)]
+    pub buffer_size: Option<u64>,
+    /// Where events come from
+    #[arg(long, value_enum, default_value_t)]
+    pub source: SourceChoice,
+    /// strace's flags for what is always on: children, durations, stacks and the files behind descriptors
+    #[arg(short = 'f', visible_short_aliases = ['T', 'k', 'y'], action = ArgAction::Count)]
+    always_on: u8,
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    filters: FileFilters,
+}
+
+/// Those of the other readers. Their `--pid` is the target's flag here.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters for -i, besides --pid")]
+#[group(multiple = true, requires = "input")]
+struct FileFilters {
+    /// Keep these threads
+    #[arg(long, value_name = "TID,…", value_delimiter = ',')]
+    tid: Vec<u32>,
+    /// Keep the processes and threads with these names
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    comm: Vec<String>,
+    /// Keep this span from the start: 1.5..3, 200ms.., ..2s, MARK..MARK, or MARK for that mark up to the next
+    #[arg(long, value_name = "A..B")]
+    time: Option<TimeSpan>,
+    /// Keep only stacks that hold a matching function
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<Regex>,
+    /// Drop stacks that hold a matching function
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<Regex>,
+    /// Hide kernel frames, as is the default here
+    #[arg(long)]
+    no_kernel: bool,
+}
+
+fn parse_milliseconds(text: &str) -> Result<u64, &'static str> {
+    let milliseconds = text.strip_suffix("ms").unwrap_or(text).parse::<f64>().ok();
+    let duration = milliseconds.and_then(|milliseconds| Duration::try_from_secs_f64(milliseconds / 1e3).ok());
+    duration.and_then(|duration| duration.as_nanos().try_into().ok()).ok_or("give milliseconds, such as 10 or 0.5")
+}
+
+impl Args {
+    pub fn layout(&self) -> Layout {
+        let usual = if self.summary { SITE_DEPTH } else { usize::MAX };
+        Layout { json: self.json, depth: if self.no_stacks { 0 } else { self.max_stack.unwrap_or(usual) } }
+    }
+
+    pub fn call_filter(&self) -> Result<CallFilter> {
+        let only = (!self.calls.is_empty()).then(|| crate::syscalls::select(&self.calls)).transpose();
+        Ok(CallFilter { only: only.map_err(Error::msg)?, longer_than: self.duration, failures_only: self.failure })
+    }
+
+    pub fn file_filter(&self) -> Filter {
+        let FileFilters { tid, comm, time, focus, ignore, no_kernel } = &self.filters;
+        Filter {
+            pids: self.target.pid.clone(),
+            tids: tid.clone(),
+            comms: comm.clone(),
+            time: time.clone(),
+            focus: focus.clone(),
+            ignore: ignore.clone(),
+            no_kernel: *no_kernel,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A step in the line shape of `perf trace`.
+
+use crate::profile::{Catalog, Exit, GapKind, Syscall, ThreadId};
+use crate::query::Step;
+use crate::syscalls::{self, signal_code_name, signal_name};
+use crate::views::text::{counted, escape};
+use std::fmt::{self, Write};
+
+/// Where results line up, counted from the thread's name.
+const RESULT_COLUMN: usize = 70;
+const SPACES: &str = "                                                                      ";
+
+pub fn write(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) {
+    // A `String` takes any text.
+    let _ = write_step(catalog, step, scratch, out);
+    out.push('\n');
+}
+
+/// Formatting floats would cost more than all the rest of a line.
+fn milliseconds(nanoseconds: u64, width: usize, out: &mut String) -> fmt::Result {
+    let microseconds = nanoseconds.saturating_add(500) / 1000;
+    write!(out, "{:width$}.{:03}", microseconds / 1000, microseconds % 1000, width = width - 4)
+}
+
+fn times(start: u64, duration: Option<u64>, out: &mut String) -> fmt::Result {
+    milliseconds(start, 10, out)?;
+    let Some(duration) = duration else { return out.write_str(" (         ): ") };
+    out.push_str(" (");
+    milliseconds(duration, 6, out)?;
+    out.write_str(" ms): ")
+}
+
+fn thread(catalog: &Catalog, thread: ThreadId, out: &mut String) -> fmt::Result {
+    write!(out, "{}/{} ", escape(&catalog[thread].name), catalog[thread].tid)
+}
+
+fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) -> fmt::Result {
+    match *step {
+        Step::Call { row, is_continued, .. } => call(catalog, row, is_continued, scratch, out),
+        Step::Signal(row) => {
+            times(row.time, None, out)?;
+            thread(catalog, row.thread, out)?;
+            write!(out, "--- {} ({}) ---", signal_name(row.number), signal_code_name(row.number, row.code))
+        }
+        Step::Exit { process, time, exit } => {
+            times(time, None, out)?;
+            write!(out, "{}/{} +++ ", escape(&process.name), process.pid)?;
+            match exit {
+                Exit::Code(code) => write!(out, "exited with {code} +++"),
+                Exit::Signal(signal) => write!(out, "killed by {} +++", signal_name(signal as u32)),
+            }
+        }
+        Step::Gap(row) => {
+            times(row.time, None, out)?;
+            let what = match row.kind {
+                GapKind::LostEvents => format!("LOST {}", counted(row.count, "event")),
+                GapKind::DroppedStacks => format!("DROPPED {}", counted(row.count, "stack")),
+                GapKind::UnreadableFiles => format!("UNREADABLE {}", counted(row.count, "file")),
+                GapKind::Other => counted(row.count, "gap"),
+            };
+            write!(out, "{what}! {}", escape(&catalog[row.reason]))
+        }
+    }
+}
+
+fn call(catalog: &Catalog, row: &Syscall, is_continued: bool, scratch: &mut String, out: &mut String) -> fmt::Result {
+    times(row.start, (!row.is_pending()).then_some(row.duration), out)?;
+    let start = out.len();
+    thread(catalog, row.thread, out)?;
+    out.extend([if is_continued { "... [continued]: " } else { "" }, &syscalls::name(row.number)]);
+    if row.is_total() && !row.is_pending() {
+        let calls = counted(row.calls.into(), "call");
+        return write!(out, " [total of {calls}, {} failed: the buffer was full]", row.errors);
+    }
+    out.push('(');
+    let (call, mut separator) = (row.invocation(), "");
+    call.for_each_argument(scratch, |name, value| {
+        let value = if row.lacks_arguments() { "?" } else { value };
+        out.extend([std::mem::replace(&mut separator, ", "), name, ": ", value]);
+    });
+    out.push(')');
+    if row.is_pending() {
+        return out.write_str(" ...");
+    }
+    out.extend([&SPACES[..RESULT_COLUMN.saturating_sub(out.len() - start)], " = "]);
+    call.write_result(out);
+    Ok(())
+}
