@@ -36,6 +36,7 @@ pub struct Settings {
     pub records_calls: bool,
     pub attaches: bool,
     pub copies_every_stack: bool,
+    pub takes_no_stack: bool,
     pub wanted_processes: usize,
 }
 
@@ -104,7 +105,9 @@ impl Probes {
         let (wake_after_bytes, room_for_stacks) = ((size / 8).min(256 << 10), size / 4 * 3);
         let [records_calls, attaches, copies] =
             [settings.records_calls, settings.attaches, settings.copies_every_stack].map(u32::from);
+        let takes_no_stack = u32::from(settings.takes_no_stack);
         let object = EbpfLoader::new()
+            .override_global("takes_no_stack", &takes_no_stack, true)
             .override_global("wake_after_bytes", &wake_after_bytes, true)
             .override_global("room_for_stacks", &room_for_stacks, true)
             .override_global("records_calls", &records_calls, true)

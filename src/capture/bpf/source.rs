@@ -51,6 +51,7 @@ impl BpfSource {
             records_calls: request.syscalls.is_some(),
             attaches,
             copies_every_stack: request.copy_stacks,
+            takes_no_stack: request.syscalls.as_ref().is_some_and(|calls| calls.without_stacks),
             wanted_processes: if attaches { 32_768 } else { 1 },
         })?;
         probes.attach()?;

@@ -4,7 +4,7 @@
 
 /* Set before loading, so the verifier drops what they rule out. */
 const volatile u64 wake_after_bytes = 0, room_for_stacks = 0;
-const volatile u32 records_calls = 0, attaches = 0, copies_every_stack = 0;
+const volatile u32 records_calls = 0, attaches = 0, copies_every_stack = 0, takes_no_stack = 0;
 
 #define AREA_SIZE (32 << 10)
 struct area { u8 bytes[AREA_SIZE]; };

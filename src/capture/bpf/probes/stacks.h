@@ -124,6 +124,7 @@ VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
 
 /* The `stack` for a record of the current thread. It overwrites the slot's area. */
 INLINE u32 take_stack(struct task *target, u32 slot, bool repeats) {
+    if (takes_no_stack) return STACK_NONE;
     if (records_calls && target->in_call) return target->call_stack;
     struct task_struct *task = current_task();
     struct pt_regs *registers = user_registers(task);

@@ -65,6 +65,18 @@ SECTION("raw_tp/sched_process_exec") int wallprof_exec(u64 *arguments) {
     return 0;
 }
 
+/* The call's arguments are read when it returns, as if they had not been in memory before. */
+INLINE void adopt_call(struct task_struct *task, struct task *target, u32 call, u32 stack, u64 time) {
+    struct enter *enter = entry_at(&areas, SLOT_ADOPT);
+    struct plan *plan = records_calls && call != NO_CALL ? plan_for(call) : NULL;
+    if (!enter || !plan || plan->flags & PLAN_SKIP) return;
+    copy_arguments(enter->arguments, user_registers(task), call);
+    fill_head(&enter->head, target, ENTER, time, call);
+    send(target, enter, sizeof(*enter));
+    target->call = call, target->call_entered = target->call_start = time, target->call_stack = stack, target->call_switches = 0;
+    target->unread_items = plan->entry_reads, target->in_call = true;
+}
+
 /* Reports the wait that a thread was in when we came. */
 INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 time) {
     struct piece *piece = entry_at(&areas, SLOT_ADOPT);
@@ -73,9 +85,10 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     piece->flags = PIECE_FIRST | PIECE_LAST | PIECE_READ_LIVE, piece->owner = target->owner;
     copy_in_dwarf_order(piece->registers, user_registers(task));
     u32 stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED, call = current_call(task);
+    adopt_call(task, target, call, stack, time);
     u64 file = awaited_file(target, task, call, SLOT_ADOPT);
     struct leave *record = (void *)piece;
-    *record = (struct leave){.since = time, .file = file, .call = call};
+    *record = (struct leave){.since = time, .file = file, .call_start = target->call_start, .call = call};
     record->flags = task->__state & TASK_STOPPED_OR_TRACED ? LEAVE_STOPPED : 0;
     fill_head(&record->head, target, LEAVE, time, stack);
     u64 chain_bytes = kernel_chain_of(task, record + 1, CHAIN_BYTES, 0);
@@ -83,15 +96,6 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     if (chain_bytes > CHAIN_BYTES) chain_bytes = 0;
     record->chain_bytes = chain_bytes;
     send(target, record, sizeof(*record) + chain_bytes);
-    /* The call's arguments are read when it returns, as if they had not been in memory before. */
-    struct plan *plan = records_calls && call != NO_CALL ? plan_for(call) : NULL;
-    if (!plan || plan->flags & PLAN_SKIP) return;
-    struct enter *enter = (void *)piece;
-    copy_arguments(enter->arguments, user_registers(task), call);
-    fill_head(&enter->head, target, ENTER, time, call);
-    send(target, enter, sizeof(*enter));
-    target->call = call, target->call_entered = target->call_start = time, target->call_stack = stack, target->call_switches = 0;
-    target->unread_items = plan->entry_reads, target->in_call = true;
 }
 
 struct task_iteration { void *meta; struct task_struct *task; };
