@@ -31,7 +31,8 @@ impl OutputFile {
             }
             _ => {
                 // Through a link, as a shell's `>` goes: /dev/stdout must not be renamed.
-                let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+                let behind_link = fs::canonicalize(path).ok().filter(|_| path.is_symlink());
+                let path = behind_link.unwrap_or_else(|| path.into());
                 let draft = with_suffix(&path, &format!(".{:x}.part", crate::capture::system::now()));
                 let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft);
                 let file = file.with_context(advice)?;
