@@ -23,6 +23,7 @@ mod labels;
 mod measure;
 mod process_tree;
 mod quality;
+mod sample_counter;
 mod table;
 mod tally;
 #[cfg(test)]

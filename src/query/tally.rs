@@ -3,6 +3,7 @@
 use super::amount::add;
 use super::critical_path::Step;
 use super::heap::HeapSums;
+use super::sample_counter::SampleCounter;
 use super::{Query, Result};
 use crate::profile::{
     CallCount, MetricId, Sample, Slice, StackId, Syscall, TextId, ThreadId, UNKNOWN_CPU, Wait, WaitReason, Waker,
@@ -81,19 +82,15 @@ pub(super) fn cached<T: Default>(cell: &OnceCell<T>, fill: impl FnOnce(&mut T) -
 impl Query<'_> {
     pub(super) fn samples(&self, by_cpu: bool) -> Result<&Tally<SampleKey, SampleSums>> {
         cached(&self.tallies.samples[usize::from(by_cpu)], |tally| {
+            let mut counter = SampleCounter::new(tally, self.catalog.stacks.len());
             self.scan(|&Sample { time, thread, cpu, stack, metric, weight }| {
                 if self.window.contains(time) {
                     let cpu = if by_cpu { cpu } else { UNKNOWN_CPU };
-                    let key = SampleKey { thread, stack, metric, cpu };
-                    // Unlike `entry`, this is inlined, which lets the cache misses of several rows overlap.
-                    if let Some(sums) = tally.get_mut(&key) {
-                        add(&mut sums.weight, weight);
-                        sums.samples += 1;
-                    } else {
-                        tally.insert(key, SampleSums { weight, samples: 1 });
-                    }
+                    counter.count(SampleKey { thread, stack, metric, cpu }, weight);
                 }
-            })
+            })?;
+            counter.finish();
+            Ok(())
         })
     }
 
