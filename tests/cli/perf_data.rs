@@ -54,7 +54,6 @@ fn plain_samples_give_perfs_functions() {
 #[test]
 fn stack_copies_are_unwound_from_a_file_a_compressed_file_and_a_pipe() {
     let Some(lab) = lab_with_perf() else { return };
-    // A pipe has no build ids, and other tests change the inode of the workload by linking to it.
     shell(&lab, &format!("cp {} own_copy", lab.workload("cpu_split")));
     for output in ["-o perf.data", "-z -o perf.data", "-o - > perf.data"] {
         shell(
@@ -91,6 +90,9 @@ fn a_rebuilt_program_gets_its_names_from_perfs_cache_or_not_at_all() {
     shell(&lab, "perf record -e cpu-clock:u ./program; perf record -e cpu-clock:u -B -N -o bare.data ./program");
     let folded = |file: &str| shell(&lab, &format!("./wallprof export -f folded -o - {file}"));
     assert!(folded("bare.data").contains(";original"));
+    // A later `perf record` does this to every file that it caches.
+    fs::hard_link(lab.path("program"), lab.path("link")).unwrap();
+    assert!(fs::metadata(lab.path("link")).unwrap().created().is_err() || folded("bare.data").contains(";original"));
 
     lab.compile("program", source, &["-DNAME=impostor", "-Wl,--build-id"]);
     assert!(folded("perf.data").contains(";original"));

@@ -92,12 +92,14 @@ impl RecordedHost {
         Ok(CodeFile { binary: Arc::new(binary), search })
     }
 
-    /// A file that is built again often gets the same inode number.
+    /// A file that is built again often gets the same inode number. The inode's change time is only a last resort,
+    /// since it also moves whenever any `perf record` links the file into its cache.
     fn changed_since_recording(&self, metadata: &Metadata) -> bool {
-        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-        self.written_at
-            .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok())
-            .is_some_and(|time| changed > time)
+        let changed = match (metadata.created(), metadata.modified()) {
+            (Ok(created), Ok(modified)) => created.max(modified),
+            _ => SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32),
+        };
+        self.written_at.is_some_and(|time| changed > time)
     }
 }
 
