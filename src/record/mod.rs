@@ -4,6 +4,7 @@
 //! its events into a file. [`Recorder::follow`] runs the one until the other ends.
 
 pub mod backlog;
+mod excess;
 mod interference;
 mod live_host;
 mod output_file;

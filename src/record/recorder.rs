@@ -3,7 +3,7 @@
 use super::interference::Baseline;
 use super::live_host::LiveHost;
 use super::store_thread::StoreThread;
-use super::{Ending, SourceChoice, Subject, sources};
+use super::{Ending, SourceChoice, Subject, excess, sources};
 use crate::capture::{Capture, Description, Request, Sink, Target, Timing, perf, procfs, system};
 use crate::events::{Event, StackCopy, Unwound};
 use crate::profile::{Metric, Recorded, Run, Unit};
@@ -200,6 +200,9 @@ impl Recorder {
             }
         }
         self.resolver.finish(end, usage.as_ref());
+        let stolen = interference.steal_ns.unwrap_or(0);
+        let (seen, counted) = (self.resolver.cpu_time(), usage.map(|usage| usage.user_ns + usage.system_ns));
+        notes.extend(counted.and_then(|counted| excess::explain(seen, counted, stolen)));
         self.store.send(self.resolver.take_batch(end), move |run| {
             (run.closed, run.exit, run.usage) = (true, ending.exit, usage);
             run.interference = interference;

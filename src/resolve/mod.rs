@@ -187,6 +187,11 @@ impl<H: Host> Resolver<H> {
         self.output.rows.count()
     }
 
+    /// The sum of all slices so far.
+    pub fn cpu_time(&self) -> u64 {
+        self.output.cpu_time
+    }
+
     /// Processes that have not ended.
     pub fn live_processes(&self) -> usize {
         self.tasks.live_processes()
