@@ -129,7 +129,8 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         for column in &columns {
             table.add_column(query.table(column, table.by)?);
         }
-        table.arrange(args.sort.unwrap_or(Order::Own), args.limits(TEXT_TABLE_LIMITS));
+        let default_order = if args.json { Order::Own } else { Order::OwnThenCallers };
+        table.arrange(args.sort.unwrap_or(default_order), args.limits(TEXT_TABLE_LIMITS));
         if args.json {
             return Ok(json::write_table(&table, &warnings()?, out)?);
         }

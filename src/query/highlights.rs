@@ -17,6 +17,8 @@ pub struct HotFunction {
     pub own: Amount,
     /// Its heaviest chain of callers in user code, innermost first, with the part of `own` that came through each.
     pub callers: Vec<(FunctionId, u64)>,
+    /// Its heaviest direct callers in user code, with their parts of `own`.
+    pub direct_callers: Vec<(FunctionId, Amount)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -44,6 +46,8 @@ impl<'p> Query<'p> {
             };
             let stacks = weights.by_stack().filter(|&(stack, _)| leaf(stack) == Some(function));
             let mut chains: Vec<_> = stacks.map(|(stack, amount)| (callers_of(stack), amount)).collect();
+            let direct = chains.iter().filter_map(|(chain, amount)| Some((*chain.first()?, *amount)));
+            let direct_callers = largest(direct, CALLERS);
             let mut callers = Vec::new();
             for depth in 0..CALLERS {
                 let next = chains.iter().filter_map(|(chain, amount)| Some((*chain.get(depth)?, *amount)));
@@ -51,7 +55,7 @@ impl<'p> Query<'p> {
                 chains.retain(|(chain, _)| chain.get(depth) == Some(&caller));
                 callers.push((caller, amount.weight));
             }
-            HotFunction { function, own, callers }
+            HotFunction { function, own, callers, direct_callers }
         });
         hot.collect()
     }

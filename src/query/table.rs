@@ -48,6 +48,9 @@ impl GroupBy {
 pub enum Order {
     Own,
     Total,
+    /// By own amount, but the last rows, which have almost none, by total. A few stray samples then do not bury the
+    /// callers of a function that has nearly all.
+    OwnThenCallers,
 }
 
 /// What to hide. Whatever is hidden is summed in a row that shows.
@@ -100,12 +103,26 @@ pub struct Table {
 }
 
 impl Table {
+    /// How many of the last rows have under 1% each, and under 3% together.
+    fn negligible_rows(&self) -> usize {
+        let mut sum = 0_u64;
+        let is_negligible = |row: &&TableRow| {
+            sum = sum.saturating_add(row.own.weight);
+            percent(row.own.weight, self.total.weight) < 1.0 && percent(sum, self.total.weight) < 3.0
+        };
+        self.rows.iter().rev().take_while(is_negligible).count()
+    }
+
     pub fn arrange(&mut self, order: Order, limits: Limits) {
         let rank = |row: &TableRow| match order {
-            Order::Own => Reverse((row.own.weight, row.total.weight)),
+            Order::Own | Order::OwnThenCallers => Reverse((row.own.weight, row.total.weight)),
             Order::Total => Reverse((row.total.weight, row.own.weight)),
         };
         self.rows.sort_by(|a, b| (rank(a), &a.name, a.pid, a.tid).cmp(&(rank(b), &b.name, b.pid, b.tid)));
+        if order == Order::OwnThenCallers {
+            let start = self.rows.len() - self.negligible_rows();
+            self.rows[start..].sort_by_key(|row| Reverse(row.total.weight));
+        }
         let mut shown = 0;
         self.rows.retain(|row| {
             let shows = shown < limits.rows && percent(row.total.weight, self.total.weight) >= limits.min_percent;

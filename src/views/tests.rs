@@ -154,3 +154,22 @@ fn the_summary_shows_only_what_was_measured() {
     assert!(summary.contains("~100.0%  main"), "{summary}");
     assert!(["syscalls", "heap", "switches", "rusage"].iter().all(|topic| !summary.contains(topic)), "{summary}");
 }
+
+#[test]
+fn the_callers_of_a_dominant_function_come_before_stray_samples() {
+    let mut fixture = Fixture::new();
+    let thread = fixture.process("app", None);
+    for (caller, samples) in [("seventy", 693), ("twenty", 198), ("ten", 99)] {
+        (0..samples).for_each(|time| fixture.sample(time, thread, &format!("main {caller}/burn"), 1000));
+    }
+    (0..10).for_each(|stray| fixture.sample(0, thread, &format!("stray{stray}"), 1000));
+    let summary = summary_of(&fixture);
+    for line in ["99.0%  burn\n", "69.3% in seventy\n", "19.8% in twenty\n", "9.9% in ten\n"] {
+        assert!(summary.contains(line), "{summary}");
+    }
+    let profile = fixture.profile();
+    let mut table = Query::new(&profile, Filter::default()).unwrap().table(&Measure::Cpu, GroupBy::Function).unwrap();
+    table.arrange(crate::query::Order::OwnThenCallers, Limits { rows: 5, min_percent: 0.0 });
+    let names: Vec<_> = table.rows.iter().map(|row| &row.name).collect();
+    assert_eq!(names, ["burn", "main", "seventy", "twenty", "ten"]);
+}

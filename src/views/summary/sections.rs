@@ -149,8 +149,9 @@ fn usage(summary: &Summary) -> Result<Vec<Line>> {
 }
 
 /// `31.0%  inflate < unpack (60.0% of it) < main`. Functions under 1% are left out, unless none is larger.
+/// A dominant function that several callers share gets a line for each of them, since they are the answer.
 fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line> {
-    let line = |hot: HotFunction| {
+    let lines = |mut hot: HotFunction| {
         let mut text = name(summary, hot.function);
         let function = &summary.query.functions[hot.function];
         text += match function.module {
@@ -159,6 +160,16 @@ fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line
             _ if function.kind.is_kernel() && !hot.callers.is_empty() => " < …",
             _ => "",
         };
+        hot.direct_callers.retain(|(_, part)| percent(part.weight, weights.total.weight) >= 2.0);
+        if percent(hot.own.weight, weights.total.weight) >= 33.0 && hot.direct_callers.len() > 1 {
+            let parts = hot.direct_callers.iter().map(|&(caller, part)| {
+                item(String::new(), format!("{:>7} in {}", share(part, weights.total), name(summary, caller)))
+            });
+            return [item(share(hot.own, weights.total), name(summary, hot.function))]
+                .into_iter()
+                .chain(parts)
+                .collect();
+        }
         let mut through = hot.own.weight;
         for (caller, weight) in hot.callers {
             text += &format!(" < {}", name(summary, caller));
@@ -167,11 +178,11 @@ fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line
                 through = weight;
             }
         }
-        item(share(hot.own, weights.total), text)
+        vec![item(share(hot.own, weights.total), text)]
     };
     let hot = summary.query.hot_functions(weights, limit).into_iter().enumerate();
     hot.filter(|(rank, hot)| *rank == 0 || percent(hot.own.weight, weights.total.weight) >= 1.0)
-        .map(|(_, hot)| line(hot))
+        .flat_map(|(_, hot)| lines(hot))
         .collect()
 }
 
