@@ -3,6 +3,7 @@
 //! docs/benchmark.md has the method. A filter picks the groups whose names contain it.
 
 mod bench;
+mod probes;
 mod reading;
 mod recording;
 mod table;
@@ -19,6 +20,9 @@ const GROUPS: &[(&str, Group)] = &[
     ("record-cpu-split", recording::cpu_split),
     ("record-sqlite3", recording::sqlite3),
     ("record-length", recording::length),
+    ("syscall-storm", probes::syscall_storm),
+    ("ping-pong", probes::ping_pong),
+    ("syscall-programs", probes::programs),
     ("report", reading::report),
 ];
 

@@ -7,6 +7,7 @@ use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 
 const OURS: &[&str] = &[WALLPROF, "record", "-o", "run.data", "--"];
+const OURS_BY_PERF: &[&str] = &[WALLPROF, "record", "--source", "perf", "-o", "run.data", "--"];
 const PERF: &[&str] = &["perf", "record", "-F", "999", "--call-graph", "dwarf", "-o", "run.data", "--"];
 const ROUNDS: usize = 7;
 /// "Flat" allows for noise, and for stacks that only a long run meets.
@@ -24,9 +25,10 @@ fn cpu_split_rounds(bench: &Bench, seconds: f64) -> Result<String> {
 pub fn start_up(bench: &Bench) -> Result<Vec<Row>> {
     let has_perf = has_perf(bench);
     let time = |tool: &[&str]| Ok(bench.cost(&[tool, &["true"]].concat())?.seconds());
-    let [ours, perf] =
-        interleave(5, [&|| time(OURS), &|| if has_perf { time(PERF) } else { Ok(f64::NAN) }])?.map(median);
-    Ok(vec![Row::new("`record -- true`", Unit::Seconds, ours).against("perf", perf).target(RatioAtMost(0.25))])
+    let under_perf = || if has_perf { time(PERF) } else { Ok(f64::NAN) };
+    let [ours, by_perf, perf] = interleave(5, [&|| time(OURS), &|| time(OURS_BY_PERF), &under_perf])?.map(median);
+    let row = |(what, time)| Row::new(what, Unit::Seconds, time).against("perf", perf).target(RatioAtMost(0.25));
+    Ok([("`record -- true`", ours), ("the same, `--source perf`", by_perf)].map(row).into())
 }
 
 pub fn cpu_split(bench: &Bench) -> Result<Vec<Row>> {
@@ -40,6 +42,8 @@ pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
     let memory = |tool: &[&str]| bench.footprint(&[tool, command].concat()).map(|footprint| footprint.memory);
     let (ours, perf) = (memory(OURS)?, memory(PERF).unwrap_or(f64::NAN));
     rows.push(Row::new("sqlite3: recorder's memory", Unit::Bytes, ours).against("perf", perf).target(AtMost(100e6)));
+    let by_perf = Row::new("the same, `--source perf`", Unit::Bytes, memory(OURS_BY_PERF)?);
+    rows.push(by_perf.against("perf", perf).target(AtMost(100e6)));
     Ok(rows)
 }
 
@@ -48,7 +52,8 @@ fn slowdown_and_size(bench: &Bench, name: &str, command: &[&str]) -> Result<Vec<
     let alone = || Ok((bench.cost(command)?.seconds(), 0.0));
     let under = |tool: &[&str]| Ok((bench.cost_under(tool, command)?.seconds(), bench.take_size("run.data")?));
     let under_perf = || if has_perf { under(PERF) } else { Ok((f64::NAN, f64::NAN)) };
-    let [alone, ours, perf] = interleave(ROUNDS, [&alone, &|| under(OURS), &under_perf])?;
+    let [alone, ours, by_perf, perf] =
+        interleave(ROUNDS, [&alone, &|| under(OURS), &|| under(OURS_BY_PERF), &under_perf])?;
     let slowdown = |runs: &[(f64, f64)]| median(runs.iter().zip(&alone).map(|(run, alone)| run.0 / alone.0 - 1.0));
     let size = |runs: &[(f64, f64)]| median(runs.iter().map(|run| run.1));
     let usual = median(alone.iter().map(|run| run.0));
@@ -56,6 +61,9 @@ fn slowdown_and_size(bench: &Bench, name: &str, command: &[&str]) -> Result<Vec<
     let what = format!("{name}: slowdown at 999 Hz (noise ±{:.1}%)", noise * 100.0);
     Ok(vec![
         Row::new(what, Unit::Fraction, slowdown(&ours)).against("perf", slowdown(&perf)).target(AtMost(0.02)),
+        Row::new("the same, `--source perf`", Unit::Fraction, slowdown(&by_perf))
+            .against("perf", slowdown(&perf))
+            .target(AtMost(0.02)),
         Row::new(format!("{name}: file"), Unit::Bytes, size(&ours))
             .against("perf", size(&perf))
             .target(RatioAtMost(0.02)),

@@ -92,7 +92,17 @@ impl<M: Memory> Walker<'_, M> {
         let mut in_pointer_chain = false;
         loop {
             let rule = match code.locate(frame.lookup()) {
-                Code::Table { table, address } => table.rule(address, matches!(frame, FrameAddress::Return(_))),
+                Code::Table { table, address } => {
+                    let is_return = matches!(frame, FrameAddress::Return(_));
+                    // A signal trampoline ends with its system call, so a thread in that call is just past its end.
+                    let is_in_sigreturn = !is_return
+                        && !matches!(table.rule(address, false), Rule::Step(_))
+                        && matches!(
+                            table.rule(address.wrapping_sub(1), true),
+                            Rule::Step(Step { is_signal: true, .. })
+                        );
+                    table.rule(address - u64::from(is_in_sigreturn), is_return || is_in_sigreturn)
+                }
                 Code::NoTable => &Rule::FramePointer,
                 Code::Unmapped => {
                     if self.walk.frames.is_empty() {

@@ -53,7 +53,7 @@ impl Finding {
 
 type Examine = fn(&Permissions) -> Finding;
 
-const SOURCES: &[(&str, Examine)] = &[("perf events", perf_events)];
+const SOURCES: &[(&str, Examine)] = &[("eBPF", bpf), ("perf events", perf_events)];
 const FEATURES: &[(&str, Examine)] = &[
     ("kernel stacks", kernel_stacks),
     ("kernel names", kernel_names),
@@ -116,6 +116,17 @@ fn settings(machine: &Permissions) -> [(&'static str, serde_json::Value); 7] {
         ("btf", machine.has_btf.into()),
         ("bpf_capabilities", machine.has_bpf_capabilities.into()),
     ]
+}
+
+fn bpf(machine: &Permissions) -> Finding {
+    match crate::capture::bpf::check_allowed().map_err(|refusal| refusal.to_string()) {
+        Ok(()) if machine.user_sampling_error.is_some() => Finding::new(Status::Missing, "it needs perf events too"),
+        Ok(()) => Finding::new(Status::Ok, "system calls, waits with stacks and wakers, short processes"),
+        Err(refusal) => match refusal.split_once("; ") {
+            Some((cause, fix)) => Finding::new(Status::Missing, cause).fix(fix),
+            None => Finding::new(Status::Missing, refusal),
+        },
+    }
 }
 
 fn perf_events(machine: &Permissions) -> Finding {

@@ -1,9 +1,9 @@
 //! Gives `resolve` the files, memory and command lines of running processes.
 
 use crate::binary::{Binary, DebugSearch};
-use crate::capture::system;
+use crate::capture::{procfs, system};
 use crate::events::{FileIdentity, Mapping};
-use crate::resolve::{CodeFile, CommandLine, Host};
+use crate::resolve::{CodeFile, CodeMappings, CommandLine, Host};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -146,6 +146,19 @@ impl Host for LiveHost {
 
     fn read_memory(&mut self, tid: u32, address: u64, buffer: &mut [u8]) -> usize {
         system::read_memory(tid, address, buffer)
+    }
+
+    fn code_mappings(&mut self, tid: u32) -> Option<CodeMappings> {
+        let read_at = system::now();
+        let maps = fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty())?;
+        let own = |(Mapping { start, len, offset, path, identity }, is_code)| match identity {
+            FileIdentity::Inode { major, minor, inode } if is_code => {
+                let identity = FileIdentity::Inode { major, minor, inode };
+                Some((Mapping { start, len, offset, path: b"", identity }, path.to_vec()))
+            }
+            _ => None,
+        };
+        Some(CodeMappings { mappings: procfs::mappings(&maps).filter_map(own).collect(), read_at })
     }
 
     fn command_line(&mut self, pid: u32) -> Option<CommandLine> {

@@ -3,6 +3,7 @@
 //! A [`Subject`] is the target's life: launched or attached, and told when to end. A [`Recorder`] is the flow of
 //! its events into a file. [`Recorder::follow`] runs the one until the other ends.
 
+mod adoption;
 pub mod backlog;
 mod excess;
 mod interference;

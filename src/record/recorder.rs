@@ -1,5 +1,6 @@
 //! The loop that drains the sources into the resolver, and hands its batches to the store.
 
+use super::adoption::Adoption;
 use super::interference::Baseline;
 use super::live_host::LiveHost;
 use super::store_thread::StoreThread;
@@ -40,6 +41,7 @@ pub struct Recorder {
     resolver: Resolver<LiveHost>,
     store: StoreThread,
     baseline: Baseline,
+    adoption: Option<Adoption>,
     flushed_at: u64,
     flush_interval: u64,
     is_writing: bool,
@@ -124,11 +126,16 @@ impl Recorder {
         }
         system::prefer_this_thread();
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
+        let adoption = match &subject.target {
+            Target::Running(pids) if description.timing == Timing::Intervals => Some(Adoption::just_done(pids)),
+            _ => None,
+        };
         Ok(Self {
             capture,
             resolver,
             store,
             baseline,
+            adoption,
             flushed_at: origin,
             flush_interval: FLUSH_INTERVAL,
             is_writing: true,
@@ -155,6 +162,9 @@ impl Recorder {
 
     fn drain(&mut self) {
         let now = self.capture.drain(&mut self.resolver);
+        if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
+            adoption.end_missed_threads(&mut self.resolver);
+        }
         if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {
             self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
             self.is_writing = self.store.send(self.resolver.take_batch(now), |_| ());

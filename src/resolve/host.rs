@@ -26,6 +26,13 @@ impl CommandLine {
     }
 }
 
+pub struct CodeMappings {
+    /// Each with its path apart.
+    pub mappings: Vec<(Mapping<'static>, Vec<u8>)>,
+    /// On the events' clock.
+    pub read_at: u64,
+}
+
 pub trait Host {
     /// The very file that thread `tid` mapped, or the vDSO; never another with the same path. The same file must
     /// give the same `Arc` each time. The error is a clause such as "it was replaced".
@@ -34,6 +41,11 @@ pub trait Host {
     /// Reads a live thread's memory, and returns how many bytes it got.
     fn read_memory(&mut self, _tid: u32, _address: u64, _buffer: &mut [u8]) -> usize {
         0
+    }
+
+    /// The code that a live thread has mapped by now.
+    fn code_mappings(&mut self, _tid: u32) -> Option<CodeMappings> {
+        None
     }
 
     fn command_line(&mut self, _pid: u32) -> Option<CommandLine> {

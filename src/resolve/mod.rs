@@ -17,9 +17,10 @@ mod space;
 mod stacks;
 mod store;
 mod tasks;
+mod unwatched;
 mod wait_reasons;
 
-pub use host::{CodeFile, CommandLine, Host};
+pub use host::{CodeFile, CodeMappings, CommandLine, Host};
 pub use kernel_symbols::KernelSymbols;
 pub use output::Batch;
 pub use store::Store;
@@ -121,7 +122,7 @@ impl<H: Host> Resolver<H> {
             EventKind::Signal { number, code } => {
                 output.rows.signals.push(Signal { time, thread: tasks.get(pid, tid, time).0.id, number, code });
             }
-            EventKind::Command(bytes) => tasks.set_command(pid, CommandLine::parse(bytes, event.time)),
+            EventKind::Command(bytes) => self.command(event, CommandLine::parse(bytes, event.time)),
             EventKind::Status(status) => tasks.note_status(pid, status),
             EventKind::Lost { count, reason } => output.gap(time, GapKind::LostEvents, count, reason),
             EventKind::Scale { metric, factor } => self.scale(metric, factor),
@@ -131,6 +132,7 @@ impl<H: Host> Resolver<H> {
 
     /// Unwinds a stack ahead of the events that will refer to it.
     pub fn unwind(&mut self, time: u64, pid: u32, tid: u32, copy: &StackCopy) -> Unwound<'_> {
+        self.look_for_unannounced_code(time, pid, tid, copy);
         let (thread, process) = self.tasks.get(pid, tid, time.saturating_sub(self.origin));
         self.stacks.unwind(copy, thread, process, &mut self.locations, &mut self.host)
     }
@@ -141,6 +143,10 @@ impl<H: Host> Resolver<H> {
 
     pub fn is_live(&self, pid: u32) -> bool {
         self.tasks.process(pid).is_some_and(|process| process.is_live())
+    }
+
+    pub fn threads_live_since(&self, time: u64) -> Vec<(u32, u32)> {
+        self.tasks.threads_live_since(self.since_origin(time))
     }
 
     fn since_origin(&self, time: u64) -> u64 {

@@ -32,6 +32,10 @@ impl AddressSpace {
         self.regions.get(index).filter(|region| region.start <= address)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.regions.is_empty()
+    }
+
     pub fn clear(&mut self) {
         *self = Self { regions: Rc::default(), generation: self.generation + 1 };
     }

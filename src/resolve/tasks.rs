@@ -35,6 +35,10 @@ pub struct LiveProcess {
     pub space: AddressSpace,
     /// `exec` has dropped the old program, and the new one has not been seen to run.
     pub loading: bool,
+    /// Nothing announces its mappings. This is when they were last asked for, on the events' clock.
+    pub unwatched: Option<u64>,
+    /// The last `exec` still waits for its command line.
+    pub in_exec: bool,
     live_threads: FxHashSet<u32>,
     /// It is a program of its own, and not a copy of its parent.
     is_program: bool,
@@ -112,6 +116,8 @@ impl Tasks {
             id,
             space,
             loading: false,
+            unwatched: None,
+            in_exec: false,
             live_threads: FxHashSet::default(),
             is_program: false,
             command_wanted: false,
@@ -125,8 +131,10 @@ impl Tasks {
 
     fn add_thread(&mut self, pid: u32, tid: u32, name: Option<String>, state: State, time: u64) {
         if !self.processes.contains_key(&pid) {
+            let name_is_unknown = name.is_none();
             let name = name.clone().unwrap_or_else(|| if pid == 0 { "swapper".into() } else { format!("pid {pid}") });
             self.add_process(Process { pid, name, start: time, ..Process::default() }, AddressSpace::default());
+            self.change_process(pid, |process| process.unwatched = name_is_unknown.then_some(0));
         }
         let Some(process) = self.processes.get_mut(&pid) else { return };
         process.live_threads.insert(tid);
@@ -207,6 +215,7 @@ impl Tasks {
         self.change_thread(pid, |thread| thread.record.name = text(name));
         self.change_process(pid, |process| {
             process.space.clear();
+            (process.unwatched, process.in_exec) = (None, true);
             (process.is_program, process.loading, process.command_wanted) = (true, true, expected.is_none());
             process.command_is_given = expected.is_some();
             process.record.name = text(name);
@@ -242,11 +251,12 @@ impl Tasks {
     pub fn map(&mut self, pid: u32, tid: u32, mapping: &Mapping, region: Region, time: u64) {
         let (_, process) = self.get(pid, tid, time);
         process.space.insert(region);
+        let is_nameless = process.unwatched.is_some_and(|read_at| read_at > 0) && !process.is_program;
         if process.record.executable.is_empty() && mapping.has_file() {
             self.change_process(pid, |LiveProcess { record, .. }| {
                 record.executable = text(mapping.path);
                 // The name of every program that was started through /proc/self/exe.
-                if record.name == "exe" {
+                if record.name == "exe" || is_nameless {
                     record.name = record.executable.rsplit('/').next().unwrap_or_default().to_owned();
                 }
             });
@@ -309,6 +319,12 @@ impl Tasks {
         self.changed_processes.push((process, record));
         self.changed_threads.push((id, Thread { process, tid: 0, creator_tid: None, name, start, end }));
         id
+    }
+
+    /// The process and thread ids of those that had started by `time`, and have not ended.
+    pub fn threads_live_since(&self, time: u64) -> Vec<(u32, u32)> {
+        let threads = self.threads.values().filter(|thread| thread.record.end.is_none() && thread.start() <= time);
+        threads.map(|thread| (thread.pid, thread.tid)).collect()
     }
 
     pub fn live_processes(&self) -> usize {

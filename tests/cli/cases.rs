@@ -5,9 +5,14 @@ use std::process::Command;
 use crate::support::{Lab, Need, Running, User};
 
 for_each_recorder!(cpu);
+for_each_recorder!([bpf: BPF] syscalls_and_waits);
 
 fn cpu(lab: &Lab) {
     run_cases(lab, &["--metric", "cpu"]);
+}
+
+fn syscalls_and_waits(lab: &Lab) {
+    run_cases(lab, &["--metric", "syscalls", "--metric", "wait"]);
 }
 
 /// The current user builds each case, and the lab's user records it.

@@ -14,6 +14,7 @@ fn a_machine_that_records_is_ready(lab: &Lab) {
     lab.wallprof(&["doctor"]).succeeds().prints("Ready");
     let report = lab.json(&["doctor"]);
     assert_eq!(check(&report, "perf events")["status"], "ok");
+    assert_eq!(check(&report, "eBPF")["status"], if Need::Bpf.is_met(lab) { "ok" } else { "missing" });
     let paranoid: i64 = lab.shell("cat /proc/sys/kernel/perf_event_paranoid").stdout.trim().parse().unwrap();
     assert_eq!(report["machine"]["perf_event_paranoid"], paranoid);
     if !lab.is_root() && paranoid == 2 {

@@ -4,7 +4,7 @@ use crate::support::{Lab, Need};
 
 for_each_recorder!(sqlite3, gxx, git_gc, python3);
 // A toolchain in a home folder is out of another user's reach.
-for_each_recorder!([perf: PERF] rustc);
+for_each_recorder!([bpf: BPF, perf: PERF] rustc);
 
 /// Judges by the outermost frames, not by the recorder's own count of cut stacks.
 #[track_caller]

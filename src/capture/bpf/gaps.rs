@@ -4,7 +4,9 @@ use super::layout::{self, GAP_OWNERS, Gap, Gaps, MAX_GAPS};
 use super::maps::SharedArray;
 use crate::events::Unwound;
 
-const SMALLEST_GAP: u64 = 16 << 10;
+/// Other frames may reuse a gap while its stale guard stays in place, which cuts their stacks until we notice.
+/// So frames of a usual size are always copied.
+const SMALLEST_GAP: u64 = 128 << 10;
 /// A frame's saved registers lie at its top, and a later walk may need some that this one did not.
 const MARGIN: u64 = 512;
 

@@ -23,6 +23,7 @@ pub enum User {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
+    Bpf,
     Perf,
 }
 
@@ -30,12 +31,14 @@ impl Source {
     /// The value for `--source`.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Bpf => "bpf",
             Self::Perf => "perf",
         }
     }
 
     fn need(self) -> Need {
         match self {
+            Self::Bpf => Need::Bpf,
             Self::Perf => Need::PerfEvents,
         }
     }
@@ -48,6 +51,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    pub const BPF: Self = Self { source: Source::Bpf, user: User::Current };
     pub const PERF: Self = Self { source: Source::Perf, user: User::Current };
     pub const PERF_AS_NOBODY: Self = Self { source: Source::Perf, user: User::Nobody };
 }
@@ -206,6 +210,13 @@ impl Lab {
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> Value {
         self.wallprof(&[arguments, &["--json"]].concat()).succeeds().json()
+    }
+
+    /// The events of one type that `script` prints.
+    #[track_caller]
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.wallprof(&["script"]).succeeds().json_lines();
+        events.into_iter().filter(|event| event["type"] == kind).collect()
     }
 
     #[track_caller]

@@ -33,7 +33,7 @@ macro_rules! require {
 #[allow(unused_macros, reason = "as for dead code")]
 macro_rules! for_each_recorder {
     ($($test:ident),+ $(,)?) => {
-        for_each_recorder!([perf: PERF, perf_as_nobody: PERF_AS_NOBODY] $($test),+);
+        for_each_recorder!([bpf: BPF, perf: PERF, perf_as_nobody: PERF_AS_NOBODY] $($test),+);
     };
     ($recorders:tt $($test:ident),+ $(,)?) => {
         $(for_each_recorder!(@one $test $recorders);)+

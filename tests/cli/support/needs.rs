@@ -13,6 +13,7 @@ pub enum Need {
     /// A shell command that succeeds for the lab's user.
     Works(&'static str),
     PerfEvents,
+    Bpf,
 }
 
 impl Need {
@@ -26,6 +27,7 @@ impl Need {
             Self::Works(script) => lab.shell(script).status == 0,
             // Asking wallprof would let a broken wallprof skip its own tests.
             Self::PerfEvents => lab.run(&[&lab.workload("may_use_perf")]).status == 0,
+            Self::Bpf => lab.run(&[&lab.workload("may_use_bpf")]).status == 0,
         }
     }
 

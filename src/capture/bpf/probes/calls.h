@@ -99,16 +99,17 @@ INLINE bool begin_call(struct task *target, u32 call, u32 slot) {
     bool is_ours = target->phase == DORMANT;
     target->call_stack = is_ours ? STACK_NONE : take_stack(target, slot, !(plan->flags & PLAN_REPLACES_PROGRAM));
     u64 time = now();
-    if (is_ours) {
-        target->since = time;
-        barrier();
-        target->phase = RUNNING;
-    }
     if (plan->arguments) send_arguments(target, plan, slot, time);
     /* The call's duration leaves out as much of our own work as it can. */
     target->call_entered = time, target->call_start = plan->entry_reads ? now() : time;
     barrier();
     target->in_call = true;
+    /* Any earlier, and a sample would take our own stack. */
+    if (is_ours) {
+        target->since = time;
+        barrier();
+        target->phase = RUNNING;
+    }
     return true;
 }
 

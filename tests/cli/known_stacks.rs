@@ -1,0 +1,145 @@
+//! A stack that the probes recognise is the stack that copying gives, and both are the true one.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
+use crate::support::Lab;
+use crate::syscalls::assert_nothing_is_missing;
+
+for_each_recorder!([bpf: BPF] random_programs_get_their_true_stacks, kernel_stacks_are_the_same_when_recognised);
+
+/// It follows random paths through its steps, and prints each path when it makes the call at its end.
+const DRIVER: &str = r#"
+#include "common.h"
+#include <alloca.h>
+#include <dlfcn.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#define FRAME_POINTER __attribute__((optimize("no-omit-frame-pointer")))
+typedef void step(void);
+extern step *steps[STEPS];
+static const char *volatile names[64];
+static volatile unsigned long state, depth, limit;
+static void (*library)(void (*)(void));
+static const char *library_name;
+
+static inline unsigned long draw(unsigned long n) {
+    state = state * 6364136223846793005 + 1442695040888963407;
+    return (state >> 33) % n;
+}
+KEEP void finish(void) {
+    for (int i = 0; i < depth; i++) fputs(names[i], stdout), putchar(';');
+    puts(" 1");
+    sink += syscall(SYS_getppid);
+}
+KEEP void next(void) { (depth >= limit ? finish : steps[draw(STEPS)])(); sink++; }
+#define STEP(name, body) KEEP void name(void) { names[depth++] = #name; body; depth--; }
+#define USE(memory) asm volatile("" : : "r"(memory) : "memory")
+#define FIXED(size) char locals[size]; USE(locals); next()
+#define VARYING(unit) USE(alloca(unit * (1 + draw(3)))); next()
+#define ALIGNED(size) _Alignas(64) char locals[size]; USE(locals); next()
+#define SCRIBBLES(size) char locals[size]; memset(locals, state, size); USE(locals); next()
+#define SIGNALS(number) raise(number)
+#define CALLS_LIBRARY(unused) names[depth++] = library_name; library(next); depth--
+static void handler(int number) { next(); sink++; }
+
+int main(void) {
+    sigaltstack(&(stack_t){.ss_sp = malloc(4 << 20), .ss_size = 4 << 20}, 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_NODEFER}, 0);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_NODEFER | SA_ONSTACK}, 0);
+    for (int round = 0; round < 12; round++) {
+        /* The two libraries take turns at one address. */
+        void *handle = dlopen(round / 2 % 2 ? "./odd.so" : "./even.so", RTLD_NOW);
+        library = dlsym(handle, library_name = round / 2 % 2 ? "step_odd" : "step_even");
+        /* Paths repeat, with pauses in which the recorder can tell the probes of them. */
+        for (int i = 0; i < 400; i++) {
+            state = SEED * 1000 + (i * 7 + round) % 50, draw(1);
+            limit = 1 + draw(6);
+            next();
+            if (i % 50 == 49) usleep(5000);
+        }
+        usleep(round ? 0 : 150000);
+        dlclose(handle);
+    }
+}
+"#;
+
+fn random_program(seed: u64) -> String {
+    const KINDS: [&str; 8] =
+        ["FIXED", "FIXED", "VARYING", "VARYING", "ALIGNED", "SCRIBBLES", "SIGNALS", "CALLS_LIBRARY"];
+    const STEPS: usize = 12;
+    let mut state = seed;
+    let mut draw = |count: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 33) as usize % count
+    };
+    let mut source = format!("#define SEED {seed}\n#define STEPS {STEPS}\n{DRIVER}");
+    for index in 0..STEPS {
+        let kind = KINDS[if index < KINDS.len() { index } else { draw(KINDS.len()) }];
+        // Few sizes, so that different paths often end at the same stack pointer.
+        let argument = if kind == "SIGNALS" { [10, 12][draw(2)] } else { [16, 16, 32, 48, 1024, 20_000][draw(6)] };
+        let attribute = ["", "FRAME_POINTER"][draw(2)];
+        source += &format!("{attribute} STEP(step_{index}, {kind}({argument}))\n");
+    }
+    source + &format!("step *steps[] = {{{}}};\n", Vec::from_iter((0..STEPS).map(|i| format!("step_{i}"))).join(","))
+}
+
+fn totals<K: Ord>(rows: impl IntoIterator<Item = (K, u64)>) -> BTreeMap<K, u64> {
+    let mut totals = BTreeMap::new();
+    rows.into_iter().for_each(|(key, count)| *totals.entry(key).or_default() += count);
+    totals
+}
+
+fn random_programs_get_their_true_stacks(lab: &Lab) {
+    for name in ["even", "odd"] {
+        let source = format!("volatile int calls; void step_{name}(void (*next)(void)) {{ next(); calls++; }}");
+        lab.compile(&format!("{name}.so"), &source, &["-shared", "-fPIC"]);
+    }
+    let step = Regex::new(r"step_\w+;").unwrap();
+    let path = |(stack, count): &(String, u64)| (String::from_iter(step.find_iter(stack).map(|m| m.as_str())), *count);
+    lab.run_alone();
+    for seed in 1..=4 {
+        let program = lab.compile("random", &random_program(seed), &[]);
+        let [recognised, copied] = [&[][..], &["--copy-stacks"]].map(|option| {
+            let options = ["-q", "--syscalls", "--buffer-size", "256M", "--", &program];
+            let printed = lab.record(&[option, &options].concat()).succeeds().stdout;
+            assert_nothing_is_missing(lab);
+            let stacks = lab.folded(&["--metric", "syscalls"]).matching("getppid");
+            stacks.assert_share("^random;_start;.*;main;next;", 1.0..=1.0);
+            let truth = totals(crate::support::Folded::parse(&printed).stacks);
+            assert_eq!(totals(stacks.stacks.iter().map(path)), truth, "seed {seed}, {option:?}");
+            totals(stacks.stacks)
+        });
+        assert_eq!(recognised, copied, "seed {seed}");
+    }
+}
+
+/// One call site blocks on a pipe, a socket and an event counter in turn, so only the kernel's frames differ.
+const ONE_READ: &str = r#"
+#include "common.h"
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+KEEP void on_pipe(int fd) { long n; sink += read(fd, &n, 8); }
+KEEP void on_socket(int fd) { long n; sink += read(fd, &n, 8); }
+KEEP void on_counter(int fd) { long n; sink += read(fd, &n, 8); }
+int main(void) {
+    int pipes[2], sockets[2], counter = eventfd(0, 0);
+    if (pipe(pipes) || socketpair(AF_UNIX, SOCK_STREAM, 0, sockets)) return 1;
+    if (fork()) for (int i = 0; i < 300; i++) on_pipe(pipes[0]), on_socket(sockets[0]), on_counter(counter);
+    else for (int i = 0; i < 900; i++) usleep(500), sink += write((int[]){pipes[1], sockets[1], counter}[i % 3], &(long){1}, 8), i % 3 == 2 && usleep(500);
+}
+"#;
+
+fn kernel_stacks_are_the_same_when_recognised(lab: &Lab) {
+    let program = lab.compile("one_read", ONE_READ, &[]);
+    lab.run_alone();
+    let [recognised, copied] = [&[][..], &["--copy-stacks"]].map(|option| {
+        lab.record(&[option, &["-q", "--", &program]].concat()).succeeds();
+        let stacks = lab.folded(&["--metric", "wait"]).matching(";main;on_").without("fault");
+        stacks.assert_share(";on_pipe;.*pipe_read|;on_socket;.*unix_stream|;on_counter;.*eventfd_read", 1.0..=1.0);
+        Vec::from_iter(totals(stacks.stacks).into_keys())
+    });
+    assert_eq!(recognised, copied);
+}
