@@ -46,7 +46,7 @@ fn waits(lab: &Lab, port: &str) {
 }
 
 fn attach(lab: &Lab, _: &str) {
-    assert_eq!(longest_wait_in(&lab.events("wait"), "do_nanosleep")["reason"], "timer");
+    assert_eq!(longest_wait_in(&lab.events("wait"), "hrtimer_nanosleep")["reason"], "timer");
     assert_eq!(
         lab.folded(&["--metric", "syscalls"]).sum(r"^sleep[^;]*;.*__libc_start_main.*\[syscall clock_nanosleep\]"),
         1
