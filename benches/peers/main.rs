@@ -7,6 +7,7 @@ mod probes;
 mod reading;
 mod recording;
 mod table;
+mod tracing;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("syscall-storm", probes::syscall_storm),
     ("ping-pong", probes::ping_pong),
     ("syscall-programs", probes::programs),
+    ("trace", tracing::storm),
     ("report", reading::report),
 ];
 

@@ -144,7 +144,8 @@ impl Tracer {
     fn step<'a>(&mut self, catalog: &'a Catalog, ended: &'a Ended) -> Option<Step<'a>> {
         match ended {
             Ended::Event(Event::Syscall(row)) => self.call(row),
-            Ended::Event(Event::Signal(row)) => Some(Step::Signal(row)),
+            // The kernel ends threads with SIGKILL whatever the cause, which the exit names.
+            Ended::Event(Event::Signal(row)) if row.number != libc::SIGKILL as u32 => Some(Step::Signal(row)),
             Ended::Event(Event::Gap(row)) => Some(Step::Gap(row)),
             Ended::Event(Event::Wait(row)) if self.follows_waits && row.blocked > 0 => {
                 let waits = self.waits.entry(row.thread).or_default();

@@ -75,8 +75,9 @@ pub struct Tasks {
     changed_threads: Vec<(ThreadId, Thread)>,
 }
 
+/// Bytes that are not UTF-8 become `\xff`, so that names which differ stay different.
 fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 fn log_change<I: PartialEq, T>(log: &mut Vec<(I, T)>, id: I, state: T) {

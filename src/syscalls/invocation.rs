@@ -7,6 +7,9 @@ use super::{Moment, RESULT, constants, data, errno_name, errno_of, signal_name, 
 
 /// The sources cut texts and lists of them at about this length.
 const CUT_LENGTH: usize = 4095;
+/// The probes also cut each text of a list, and the number of them.
+const CUT_LISTED_LENGTH: usize = 511;
+const CUT_LISTED_COUNT: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Invocation<'a> {
@@ -126,8 +129,9 @@ impl Invocation<'_> {
         match (shape, count) {
             _ if matches!(kind, Type::TextList) => {
                 let texts = bytes.split_inclusive(|&byte| byte == 0);
-                list(texts, bytes.len() >= CUT_LENGTH, out, |text, out| match text.strip_suffix(b"\0") {
-                    Some(text) => quoted(text, false, out),
+                let is_cut = bytes.len() >= CUT_LENGTH || texts.clone().count() == CUT_LISTED_COUNT;
+                list(texts, is_cut, out, |text, out| match text.strip_suffix(b"\0") {
+                    Some(text) => quoted(text, text.len() == CUT_LISTED_LENGTH, out),
                     None => quoted(text, true, out),
                 });
             }

@@ -17,5 +17,7 @@ mod programs;
 mod reports;
 mod syscalls;
 mod targets;
+mod trace;
+mod trace_strace;
 mod usage;
 mod waits;

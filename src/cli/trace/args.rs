@@ -69,7 +69,6 @@ pub struct Args {
 /// Those of the other readers. Their `--pid` is the target's flag here.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters for -i, besides --pid")]
-#[group(multiple = true, requires = "input")]
 struct FileFilters {
     /// Keep these threads
     #[arg(long, value_name = "TID,…", value_delimiter = ',')]

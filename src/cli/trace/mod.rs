@@ -74,6 +74,10 @@ fn print_summary(args: &Args, query: &Query, filter: &CallFilter, mut out: Outpu
 }
 
 fn trace(args: &Args, filter: CallFilter) -> Result<ExitCode> {
+    ensure!(
+        !Filter { pids: Vec::new(), ..args.file_filter() }.is_partial(),
+        "--tid, --comm, --time, --focus and --ignore need a recording; make one with `record --syscalls`, and give -i FILE"
+    );
     let mut subject = args.target.prepare()?;
     let spool = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a writable folder")?;
     let (ending, printed) = match args.summary {

@@ -40,8 +40,8 @@ impl Stacks {
 
 pub fn line(frame: &Frame) -> String {
     let mut line = frame.function.to_owned();
-    // A marker is its own module.
-    if frame.module != frame.function {
+    // Markers and functions without a name carry their module already.
+    if !frame.function.strip_prefix(frame.module).is_some_and(|rest| rest.is_empty() || rest.starts_with("+0x")) {
         line += &format!(" ({})", if frame.inlined { "inlined" } else { frame.module });
     }
     if let (Some(file), Some(number)) = (frame.file, frame.line) {

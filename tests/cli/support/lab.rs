@@ -200,6 +200,15 @@ impl Lab {
         self.run(&self.record_words(arguments))
     }
 
+    /// `./wallprof trace --source SOURCE ARGUMENTS…`
+    pub fn trace_words<'a>(&self, arguments: &[&'a str]) -> Vec<&'a str> {
+        [&["./wallprof", "trace", "--source", self.recorder.source.name()], arguments].concat()
+    }
+
+    pub fn trace(&self, arguments: &[&str]) -> Outcome {
+        self.run(&self.trace_words(arguments))
+    }
+
     /// The stacks of `wallprof.data`, or of the file among the arguments.
     #[track_caller]
     pub fn folded(&self, arguments: &[&str]) -> Folded {
