@@ -151,7 +151,7 @@ impl Subject {
 
     /// For what is left to do after the target's end: sleeps a moment, and says whether the user wants no more of it.
     pub fn is_interrupted_within(&mut self, timeout: Duration) -> bool {
-        system::wait_readable([self.signals.descriptor()].into_iter(), timeout);
+        system::wait_readable([self.signals.descriptor()], timeout);
         self.signals.next_request_to_stop().is_some()
     }
 
