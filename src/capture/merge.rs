@@ -1,10 +1,11 @@
 //! Merges the buffers of all sources into one run of events in time order.
 
 use super::system;
-use crate::events::{Event, StackCopy, Unwound};
+use crate::events::{Event, Members, StackCopy, Unwound};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::os::fd::RawFd;
+use std::time::Duration;
 
 pub trait Sink {
     fn event(&mut self, event: &Event);
@@ -14,6 +15,8 @@ pub trait Sink {
 
     /// What `unwind` would now give as the generation.
     fn generation(&self, pid: u32) -> u64;
+
+    fn members(&mut self) -> &mut dyn Members;
 }
 
 /// One buffer, whose events are in time order.
@@ -37,6 +40,17 @@ pub trait Source {
 
     fn streams(&mut self) -> Vec<&mut dyn Stream>;
 
+    /// For a source that cannot wake us.
+    fn longest_pause(&self) -> Option<Duration> {
+        None
+    }
+
+    /// For events that have no time: notes how far they have come, before the streams are looked at.
+    fn before_drain(&mut self) {}
+
+    /// Hands on those events, once every event that came before them has been.
+    fn after_drain(&mut self, _now: u64, _sink: &mut dyn Sink) {}
+
     /// Reports what is counted and not streamed. It is called before each batch.
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink);
 
@@ -57,11 +71,16 @@ impl Capture {
         self.sources.iter().flat_map(|source| source.descriptors()).collect()
     }
 
+    pub fn longest_pause(&self, otherwise: Duration) -> Duration {
+        self.sources.iter().filter_map(|source| source.longest_pause()).fold(otherwise, Duration::min)
+    }
+
     /// Hands on every event up to the time that it returns.
     ///
     /// That time is read before any buffer is looked at. So an event is never handed on before one that was written
     /// before it began, whichever buffers the two are in.
     pub fn drain(&mut self, sink: &mut dyn Sink) -> u64 {
+        self.sources.iter_mut().for_each(|source| source.before_drain());
         let now = system::now();
         let mut streams: Vec<_> = self.sources.iter_mut().flat_map(|source| source.streams()).collect();
         streams.iter_mut().for_each(|stream| stream.refresh());
@@ -75,6 +94,7 @@ impl Capture {
             streams[index].emit_until(limit, sink);
             queue.extend(due(index, streams[index]));
         }
+        self.sources.iter_mut().for_each(|source| source.after_drain(now, sink));
         now
     }
 }

@@ -9,6 +9,7 @@ mod launch;
 mod merge;
 pub mod perf;
 pub mod permissions;
+pub mod preload;
 pub mod procfs;
 mod request;
 mod signals;

@@ -1,6 +1,7 @@
 //! What the user asked a source for, and what the source can give.
 
 use super::perf::event_names::EventSpec;
+use super::preload::Runtime;
 
 #[derive(Clone, Debug)]
 pub enum Target {
@@ -21,6 +22,8 @@ pub struct Request {
     pub syscalls: Option<CallRequest>,
     /// Copy every stack, and recognise none. It is slower, and must give the same stacks.
     pub copy_stacks: bool,
+    /// For allocations and calls.
+    pub runtime: Option<Runtime>,
 }
 
 #[derive(Clone, Default)]
@@ -58,6 +61,8 @@ pub struct Description {
     pub kernel_stacks: bool,
     pub timing: Timing,
     pub syscalls: bool,
+    pub heap: bool,
+    pub calls: bool,
     /// Sentences about what was left out or changed, and why.
     pub notes: Vec<String>,
 }

@@ -6,6 +6,7 @@ mod info;
 mod input;
 mod record;
 mod report;
+mod runtime;
 mod script;
 mod stat;
 mod target;
@@ -40,6 +41,8 @@ enum Command {
     Info(info::Args),
     /// Count events and resource usage, without stacks
     Stat(stat::Args),
+    /// Write the library that gives static programs heap profiles and call counts
+    Runtime(runtime::Args),
     /// Say what this machine allows, and how to allow more
     Doctor(doctor::Args),
 }
@@ -54,6 +57,7 @@ impl Command {
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
             Self::Stat(args) => stat::run(args),
+            Self::Runtime(args) => runtime::run(args),
             Self::Doctor(args) => doctor::run(args),
         }
     }

@@ -1,6 +1,7 @@
 //! `wallprof record`.
 
 use super::target::{self, TargetArgs, tell};
+use crate::capture::preload::{Runtime, RuntimeRequest};
 use crate::capture::{CallRequest, Request, Target};
 use crate::record::{OutputFile, Recorder, SourceChoice};
 use anyhow::{Result, anyhow};
@@ -24,6 +25,12 @@ pub struct Args {
     /// Keep the first BYTES of each buffer that a system call reads or writes
     #[arg(short = 's', long = "string-limit", value_name = "BYTES", requires = "syscalls", value_parser = clap::value_parser!(u16).range(..=4096))]
     buffer_bytes: Option<u16>,
+    /// Record every allocation with its stack, or sample one in about every BYTES bytes
+    #[arg(long, value_name = "BYTES", require_equals = true, value_parser = parse_sample_bytes)]
+    heap: Option<Option<u64>>,
+    /// Count the calls of a program that was built with -pg
+    #[arg(long)]
+    calls: bool,
     /// Copy every stack, even one that was seen before
     #[arg(long, hide = true)]
     copy_stacks: bool,
@@ -43,12 +50,17 @@ pub struct Args {
     target: TargetArgs,
 }
 
+fn parse_sample_bytes(text: &str) -> Result<u64, &'static str> {
+    Some(target::parse_size(text)?).filter(|&bytes| bytes <= 1 << 30).ok_or("give at most 1G; 512K is usual")
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     target::with_launch_status(record(args))
 }
 
 fn record(args: Args) -> Result<ExitCode> {
     let events = target::parse_events(&args.event)?;
+    let in_process = RuntimeRequest { heap: args.heap.map(Option::unwrap_or_default), calls: args.calls };
     let request = Request {
         frequency: args.frequency,
         events,
@@ -58,6 +70,7 @@ fn record(args: Args) -> Result<ExitCode> {
             .syscalls
             .then(|| CallRequest { buffer_bytes: args.buffer_bytes.unwrap_or(0), ..CallRequest::default() }),
         copy_stacks: args.copy_stacks,
+        runtime: (args.heap.is_some() || args.calls).then(|| Runtime::prepare(in_process)).transpose()?,
     };
     let mut subject = args.target.prepare()?;
     let (mut output, file) = OutputFile::create(&args.output)?;

@@ -3,11 +3,16 @@
 //! An event borrows from its source's buffer, so stack bytes are never copied on the way.
 
 mod intervals;
+mod members;
 pub mod perf;
 mod x86_64;
 
 pub use intervals::*;
+pub use members::*;
 pub use x86_64::{PERF_REGISTER_MASK, RawRegisters};
+
+/// Of the memory file from which targets load our runtime library.
+pub const RUNTIME_LIBRARY_NAME: &std::ffi::CStr = c"libwallprof.so";
 
 /// The `cpu` of an event whose source does not say.
 pub const UNKNOWN_CPU: u32 = u32::MAX;
@@ -128,6 +133,10 @@ impl<'a> Mapping<'a> {
 
     pub fn is_vdso(&self) -> bool {
         self.path == b"[vdso]"
+    }
+
+    pub fn is_runtime_library(&self) -> bool {
+        self.path.strip_prefix(b"/memfd:") == Some(RUNTIME_LIBRARY_NAME.to_bytes())
     }
 
     pub fn has_file(&self) -> bool {

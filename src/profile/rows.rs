@@ -195,10 +195,13 @@ pub enum GapKind {
     DroppedStacks,
     /// Files whose code has no names.
     UnreadableFiles,
+    /// Processes whose allocations or calls could not be seen.
+    MissedProcesses,
 }
 
 impl GapKind {
-    pub const ALL: &[Self] = &[Self::Other, Self::LostEvents, Self::DroppedStacks, Self::UnreadableFiles];
+    pub const ALL: &[Self] =
+        &[Self::Other, Self::LostEvents, Self::DroppedStacks, Self::UnreadableFiles, Self::MissedProcesses];
 }
 
 /// Rows on their way to a file.

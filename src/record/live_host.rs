@@ -65,8 +65,8 @@ impl LiveHost {
         let mapped = format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len);
         let direct = [under_root_of(tid, path), path.into(), mapped.into(), format!("/proc/{tid}/exe").into()];
         let through_others = self.sandboxed.iter().map(|&other| under_root_of(other, path));
-        // A library loaded from a memfd has no path, but its descriptor is usually still open.
-        let descriptors = std::iter::once_with(|| fs::read_dir(format!("/proc/{tid}/fd")));
+        // A library loaded from a memfd has no path, but its descriptor is usually still open. Ours is, in us.
+        let descriptors = ["/proc/self/fd".into(), format!("/proc/{tid}/fd")].into_iter().map(fs::read_dir);
         let descriptors = descriptors.flatten().flatten().flatten().map(|entry| entry.path());
         let by_descriptor = descriptors.filter(|link| {
             fs::read_link(link)

@@ -6,9 +6,9 @@ use super::live_host::LiveHost;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, excess, sources};
 use crate::capture::{Capture, Description, Request, Sink, Target, Timing, perf, procfs, system};
-use crate::events::{Event, StackCopy, Unwound};
+use crate::events::{Event, Members, StackCopy, Unwound};
 use crate::profile::{Metric, Recorded, Run, Unit};
-use crate::resolve::{KernelSymbols, Resolver, Settings};
+use crate::resolve::{Expected, KernelSymbols, Resolver, Settings};
 use anyhow::Result;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
@@ -33,6 +33,10 @@ impl Sink for Resolver<LiveHost> {
 
     fn generation(&self, pid: u32) -> u64 {
         Resolver::generation(self, pid)
+    }
+
+    fn members(&mut self) -> &mut dyn Members {
+        self
     }
 }
 
@@ -61,6 +65,8 @@ fn describe_run(subject: &Subject, description: &Description) -> Run {
             kernel: description.kernel_stacks,
             switches: description.timing != Timing::None,
             syscalls: description.syscalls,
+            heap: description.heap,
+            calls: description.calls,
             ..Recorded::default()
         },
         cpu_period: description.cpu_period,
@@ -124,6 +130,7 @@ impl Recorder {
         if let Target::Launched(pid) = subject.target {
             resolver.expect_command(pid, subject.command.clone());
         }
+        resolver.expect_runtime(Expected { heap: description.heap, calls: description.calls });
         system::prefer_this_thread();
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
         let adoption = match &subject.target {
@@ -154,7 +161,10 @@ impl Recorder {
         let descriptors = self.capture.descriptors();
         let is_attached = matches!(subject.target, Target::Running(_));
         while self.is_writing && !subject.is_over() && !(is_attached && self.resolver.live_processes() == 0) {
-            subject.wait(&descriptors, IDLE_WAIT.min(Duration::from_nanos(self.flush_interval)));
+            subject.wait(
+                &descriptors,
+                self.capture.longest_pause(IDLE_WAIT.min(Duration::from_nanos(self.flush_interval))),
+            );
             self.drain();
         }
         self.finish(subject)

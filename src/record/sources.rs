@@ -2,6 +2,7 @@
 
 use crate::capture::bpf::BpfSource;
 use crate::capture::perf::PerfSource;
+use crate::capture::preload::PreloadSource;
 use crate::capture::{Capture, Description, Request, Target};
 use anyhow::{Result, bail};
 
@@ -17,6 +18,18 @@ pub enum SourceChoice {
 }
 
 pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
+    let (mut capture, mut description) = open_for_time(choice, target, request)?;
+    if let Some(runtime) = &request.runtime {
+        capture.sources.push(Box::new(PreloadSource::open(runtime)?));
+        (description.heap, description.calls) = (runtime.request.heap.is_some(), runtime.request.calls);
+        if let Some(bytes @ 1..) = runtime.request.heap {
+            description.notes.push(format!("Heap figures are estimates, from one sample in every {bytes} bytes."));
+        }
+    }
+    Ok((capture, description))
+}
+
+fn open_for_time(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
     match choice {
         SourceChoice::Bpf => open_bpf(target, request),
         SourceChoice::Perf => open_perf(target, request),

@@ -5,11 +5,14 @@
 //! the file; it may be slow, so a live recording runs it on another thread.
 
 mod cut_stacks;
+mod heap;
 mod host;
 mod intervals;
 mod kernel_roles;
 mod kernel_symbols;
 mod locations;
+mod members;
+mod missed;
 mod output;
 mod pending;
 mod schedule;
@@ -22,12 +25,14 @@ mod wait_reasons;
 
 pub use host::{CodeFile, CodeMappings, CommandLine, Host};
 pub use kernel_symbols::KernelSymbols;
+pub use missed::Expected;
 pub use output::Batch;
 pub use store::Store;
 
 use crate::events::{Event, EventKind, Mapping, StackCopy, Unwound};
 use crate::profile::{Exit, GapKind, Marker, MetricId, Sample, Signal, Slice, UNKNOWN_CPU, Usage};
 use locations::Locations;
+use members::Membership;
 use output::Output;
 use pending::PendingCalls;
 use stacks::Stacks;
@@ -58,6 +63,7 @@ pub struct Resolver<H> {
     tasks: Tasks,
     locations: Locations,
     stacks: Stacks,
+    members: Membership,
     wait_reasons: WaitReasons,
     output: Output,
     pending: PendingCalls,
@@ -72,6 +78,7 @@ impl<H: Host> Resolver<H> {
             tasks: Tasks::new(settings.switches),
             locations: Locations::new(settings.kernel_symbols),
             stacks: Stacks::default(),
+            members: Membership::default(),
             wait_reasons: WaitReasons::default(),
             output: Output::default(),
             pending: PendingCalls::default(),
@@ -93,18 +100,26 @@ impl<H: Host> Resolver<H> {
                 output.rows.samples.push(Sample { time, thread: thread.id, cpu, stack, metric: metric.into(), weight });
             }
             EventKind::Found { parent_pid, name } => {
+                self.members.missed.begin(pid, name, true);
                 tasks.found(pid, tid, parent_pid, name, time);
                 tasks.read_command(pid, &mut self.host);
             }
             EventKind::Fork { parent_pid, parent_tid } => tasks.fork(pid, tid, parent_pid, parent_tid, time, output),
             EventKind::Exec { name } => {
                 self.pending.end_process(pid);
+                self.members.end_program(pid, time, output);
+                self.members.missed.begin(pid, name, false);
                 tasks.distrust_command_read_after(pid, event.time);
                 tasks.exec(pid, name, time, cpu, output);
                 tasks.read_command(pid, &mut self.host);
             }
             EventKind::Rename { name } => tasks.rename(pid, tid, name, time),
-            EventKind::Exit => tasks.exit(tid, time, output),
+            EventKind::Exit => {
+                tasks.exit(tid, time, output);
+                if !tasks.process(pid).is_some_and(|process| process.is_live()) {
+                    self.members.end_program(pid, time, output);
+                }
+            }
             EventKind::Map(ref mapping) => self.map(pid, tid, mapping, time),
             EventKind::KernelMap(ref mapping) => self.locations.map_kernel(mapping),
             EventKind::SwitchOut { preempted } => {
@@ -158,6 +173,8 @@ impl<H: Host> Resolver<H> {
         self.tasks.read_command(pid, &mut self.host);
         let region = self.locations.region(tid, mapping, &mut self.host);
         self.tasks.map(pid, tid, mapping, region, time);
+        self.members.missed.mapped(pid, mapping);
+        self.members.remap(pid, &self.tasks.get(pid, tid, time).1.space);
     }
 
     fn scale(&mut self, metric: usize, factor: f64) {
@@ -185,6 +202,11 @@ impl<H: Host> Resolver<H> {
         self.tasks.expect_command(pid, command);
     }
 
+    /// Has each program that the runtime library does not reach named in a gap.
+    pub fn expect_runtime(&mut self, expected: Expected) {
+        self.members.missed.expected = expected;
+    }
+
     pub fn set_exit(&mut self, pid: u32, exit: Exit) {
         self.tasks.set_exit(pid, exit);
     }
@@ -207,6 +229,7 @@ impl<H: Host> Resolver<H> {
     pub fn take_batch(&mut self, now: u64) -> Batch {
         let time = self.since_origin(now);
         self.tasks.checkpoint(time, &mut self.output);
+        self.members.flush(&mut self.output);
         self.pending.announce(time, &mut self.output.rows.syscalls);
         for reason in self.locations.take_problems() {
             self.output.gap(time, GapKind::UnreadableFiles, 1, &reason);
@@ -226,6 +249,7 @@ impl<H: Host> Resolver<H> {
     pub fn finish(&mut self, now: u64, usage: Option<&Usage>) {
         let time = self.since_origin(now);
         self.tasks.close_all(time, &mut self.output);
+        self.members.missed.end_all(time, &mut self.output);
         // perf stops watching a task before it frees its memory, which is much of a short process's cost.
         let seen = self.output.cpu_time;
         let unseen = usage.map_or(0, |usage| (usage.user_ns + usage.system_ns).saturating_sub(seen));

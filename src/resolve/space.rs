@@ -1,6 +1,7 @@
 //! The executable parts of one address space.
 
 use crate::profile::ModuleId;
+use std::ops::Range;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +20,8 @@ pub struct AddressSpace {
     regions: Rc<Vec<Region>>,
     /// Changes whenever an address may have changed its meaning.
     generation: u64,
+    /// The profiler's own, which stacks leave out.
+    own_code: Range<u64>,
 }
 
 impl AddressSpace {
@@ -36,8 +39,20 @@ impl AddressSpace {
         self.regions.is_empty()
     }
 
+    /// The first word on it stands. A preloaded library is known by its mapping, which covers more than it says itself.
+    pub fn set_own_code(&mut self, range: Range<u64>) {
+        if self.own_code.is_empty() {
+            self.own_code = range;
+        }
+    }
+
+    #[inline]
+    pub fn is_own_code(&self, address: u64) -> bool {
+        self.own_code.contains(&address)
+    }
+
     pub fn clear(&mut self) {
-        *self = Self { regions: Rc::default(), generation: self.generation + 1 };
+        *self = Self { generation: self.generation + 1, ..Self::default() };
     }
 
     /// Nobody reports `munmap`, so this is also how old code goes away.

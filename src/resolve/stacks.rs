@@ -1,7 +1,7 @@
 //! Turns a raw stack into an interned one.
 
 use super::Host;
-use super::cut_stacks::{CopyMemory, Cut, CutStack, Finisher};
+use super::cut_stacks::{CopyMemory, Cut, CutStack, Finisher, OuterFrames};
 use super::kernel_roles::KernelRole;
 use super::locations::{KernelFrame, Locations};
 use super::space::AddressSpace;
@@ -12,9 +12,15 @@ use crate::profile::{Marker, StackId, StackInterner, StackNode};
 
 /// A thread's last whole stack, root first. The next one usually shares most of it, which saves hashing those frames.
 #[derive(Default)]
-pub struct LastStack {
+struct LastStack {
     generation: u64,
     frames: Vec<(u64, StackId)>,
+}
+
+#[derive(Default)]
+pub struct ThreadStacks {
+    last: LastStack,
+    outer_frames: OuterFrames,
 }
 
 #[derive(Default)]
@@ -92,12 +98,31 @@ impl Stacks {
         locations: &mut Locations,
         host: &mut impl Host,
     ) -> Unwound<'_> {
-        let (space, registers) = (&process.space, Registers::from_array(copy.registers.values, copy.registers.known));
+        let unwound = self.unwind_in(&process.space, thread.tid, &mut thread.stacks, copy, locations, host);
+        process.loading &= !unwound.stack.is_whole;
+        unwound
+    }
+
+    /// The frames of the last copy that was unwound, innermost first.
+    pub fn walked(&self) -> &[FrameAddress] {
+        &self.walk.frames
+    }
+
+    pub fn unwind_in(
+        &mut self,
+        space: &AddressSpace,
+        tid: u32,
+        thread: &mut ThreadStacks,
+        copy: &StackCopy,
+        locations: &mut Locations,
+        host: &mut impl Host,
+    ) -> Unwound<'_> {
+        let registers = Registers::from_array(copy.registers.values, copy.registers.known);
         let mut code = locations.code_map(space);
         self.words.clear();
         let mut memory = CopyMemory { copy, cut: Cut::default(), words: &mut self.words };
         let stop = unwind(&registers, &mut code, &mut memory, &mut self.walk);
-        let cut = CutStack { tid: thread.tid, registers: &registers, copy, cut: memory.cut };
+        let cut = CutStack { tid, registers: &registers, copy, cut: memory.cut };
         let is_finished =
             stop == Stop::MemoryMissing && self.finisher.finish(&cut, &mut thread.outer_frames, &mut code, host);
         drop(code);
@@ -106,8 +131,7 @@ impl Stacks {
         }
         let is_whole = is_finished || stop == Stop::Root;
         let id = if is_whole {
-            process.loading = false;
-            self.intern_whole(&mut thread.last_stack, space, locations)
+            self.intern_whole(&mut thread.last, space, locations)
         } else {
             let frames = std::mem::take(&mut self.walk.frames);
             let id = self.intern(
@@ -135,21 +159,38 @@ impl Stacks {
         space: &AddressSpace,
         locations: &mut Locations,
     ) -> StackId {
-        addresses.fold(root, |caller, address| self.interner.push(caller, locations.user_frame(space, address)))
+        addresses.fold(root, |caller, address| self.push_user(caller, address, space, locations))
+    }
+
+    #[inline]
+    pub fn push_user(
+        &mut self,
+        caller: StackId,
+        address: u64,
+        space: &AddressSpace,
+        locations: &mut Locations,
+    ) -> StackId {
+        if space.is_own_code(address) {
+            caller
+        } else {
+            self.interner.push(caller, locations.user_frame(space, address))
+        }
     }
 
     fn intern_whole(&mut self, last: &mut LastStack, space: &AddressSpace, locations: &mut Locations) -> StackId {
         if std::mem::replace(&mut last.generation, space.generation()) != space.generation() {
             last.frames.clear();
         }
-        let addresses = self.walk.frames.iter().rev().copied().map(FrameAddress::lookup);
+        let frames = std::mem::take(&mut self.walk.frames);
+        let addresses = frames.iter().rev().copied().map(FrameAddress::lookup);
         let shared = addresses.clone().zip(&last.frames).take_while(|(address, known)| *address == known.0).count();
         last.frames.truncate(shared);
         let mut stack = last.frames.last().map_or(StackId::EMPTY, |known| known.1);
         for address in addresses.skip(shared) {
-            stack = self.interner.push(stack, locations.user_frame(space, address));
+            stack = self.push_user(stack, address, space, locations);
             last.frames.push((address, stack));
         }
+        self.walk.frames = frames;
         stack
     }
 

@@ -1,11 +1,10 @@
 //! Follows processes and threads through fork, exec and exit.
 
-use super::cut_stacks::OuterFrames;
 use super::intervals::OpenWait;
 use super::output::Output;
 use super::schedule::{Schedule, State};
 use super::space::{AddressSpace, Region};
-use super::stacks::LastStack;
+use super::stacks::ThreadStacks;
 use super::{CommandLine, Host};
 use crate::events::Mapping;
 use crate::profile::{Exit, Process, ProcessId, Thread, ThreadId, WaitReason};
@@ -25,8 +24,7 @@ pub struct LiveThread {
     pub open_wait: OpenWait,
     /// The entry that this thread had before `exec`.
     pub predecessor: Option<ThreadId>,
-    pub last_stack: LastStack,
-    pub outer_frames: OuterFrames,
+    pub stacks: ThreadStacks,
     record: Thread,
 }
 
@@ -99,6 +97,14 @@ impl Tasks {
         self.threads.get_mut(&tid).zip(self.processes.get_mut(&pid)).expect("both were just added")
     }
 
+    pub fn live_thread(&self, tid: u32) -> Option<&LiveThread> {
+        self.threads.get(&tid).filter(|thread| thread.record.end.is_none())
+    }
+
+    pub fn live_threads(&self) -> impl Iterator<Item = &LiveThread> {
+        self.threads.values().filter(|thread| thread.record.end.is_none())
+    }
+
     pub fn process(&self, pid: u32) -> Option<&LiveProcess> {
         self.processes.get(&pid)
     }
@@ -145,8 +151,8 @@ impl Tasks {
         let record = Thread { process: process.id, tid, creator_tid: None, name, start: time, end: None };
         self.changed_threads.push((id, record.clone()));
         let schedule = Schedule::new(id, if self.switches { state } else { State::Untracked }, time);
-        let (last_stack, outer_frames, open_wait, predecessor) = Default::default();
-        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, last_stack, outer_frames, record };
+        let (stacks, open_wait, predecessor) = Default::default();
+        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, record };
         self.threads.insert(tid, thread);
     }
 
@@ -253,6 +259,9 @@ impl Tasks {
         let (_, process) = self.get(pid, tid, time);
         process.space.insert(region);
         let is_nameless = process.unwatched.is_some_and(|read_at| read_at > 0) && !process.is_program;
+        if mapping.is_runtime_library() {
+            process.space.set_own_code(region.start..region.end);
+        }
         if process.record.executable.is_empty() && mapping.has_file() {
             self.change_process(pid, |LiveProcess { record, .. }| {
                 record.executable = text(mapping.path);

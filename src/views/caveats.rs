@@ -55,6 +55,7 @@ fn gaps(query: &Query, quality: &Quality) -> Vec<String> {
                 format!("{} dropped, and counted under [stack dropped]", counted(number, "stack"))
             }
             GapKind::UnreadableFiles => format!("{} unreadable, and without names", counted(number, "file")),
+            GapKind::MissedProcesses => format!("{} missed", counted(number, "process")),
             GapKind::Other => counted(number, "gap"),
         };
         reasons.retain(|reason| !reason.is_empty());

@@ -57,6 +57,7 @@ impl<'q> Info<'q> {
             "dropped_stacks": quality.dropped_stacks.max(quality.gap_count(GapKind::DroppedStacks)),
             "truncated_stacks": quality.truncated_stacks,
             "unreadable_files": quality.gap_count(GapKind::UnreadableFiles),
+            "missed_processes": quality.gap_count(GapKind::MissedProcesses),
             "gaps": gaps.collect::<Value>(),
             "warnings": caveats::caveats(query, quality),
             "marks": marks.collect::<Value>(),
@@ -169,6 +170,7 @@ pub(super) fn gap_name(kind: GapKind) -> &'static str {
         GapKind::LostEvents => "lost_events",
         GapKind::DroppedStacks => "dropped_stacks",
         GapKind::UnreadableFiles => "unreadable_files",
+        GapKind::MissedProcesses => "missed_processes",
         GapKind::Other => "other",
     }
 }

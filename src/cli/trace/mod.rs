@@ -104,6 +104,7 @@ fn start(args: &Args, filter: &CallFilter, subject: &Subject, out: impl Write + 
         buffer_size: args.buffer_size,
         syscalls: Some(calls),
         copy_stacks: false,
+        runtime: None,
     };
     Recorder::start(subject, args.source, &request, out)
 }

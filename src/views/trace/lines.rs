@@ -56,6 +56,7 @@ fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut St
                 GapKind::LostEvents => format!("LOST {}", counted(row.count, "event")),
                 GapKind::DroppedStacks => format!("DROPPED {}", counted(row.count, "stack")),
                 GapKind::UnreadableFiles => format!("UNREADABLE {}", counted(row.count, "file")),
+                GapKind::MissedProcesses => format!("MISSED {}", counted(row.count, "process")),
                 GapKind::Other => counted(row.count, "gap"),
             };
             write!(out, "{what}! {}", escape(&catalog[row.reason]))

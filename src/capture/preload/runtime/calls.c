@@ -1,0 +1,49 @@
+/* Stands in for the C library's `-pg` support: counts calls in shared memory, and writes no gmon.out. */
+#include "client.h"
+
+#define PROBES 8
+
+static bool is_off;
+
+OWN __attribute__((noinline)) static void count_new_arc(u64 caller, u64 callee, u64 first) {
+    struct thread *thread = begin_writing();
+    if (!thread) return;
+    u64 layout = load(thread->program->layout);
+    for (u64 index = first; index < first + PROBES; index++) {
+        struct arc *arc = &thread->arcs[index % ARCS];
+        if (arc->count) continue;
+        arc->caller = caller, arc->callee = callee, arc->layout = layout;
+        store(arc->count, 1);
+        store(thread->slot->has_arcs, true);
+        return end_writing(thread);
+    }
+    if (begin_record(thread, CALLED, 2)) put(thread, caller), put(thread, callee), end_record(thread);
+    end_writing(thread);
+}
+
+INTERNAL void wallprof_count_call(u64 caller, u64 callee) {
+    struct thread *thread = &wallprof_thread;
+    if (!wallprof_connection.counts_calls || is_off) return;
+    u64 first = (caller ^ callee << 21) * 0x9e3779b97f4a7c15 >> 40;
+    if (likely(thread->slot && thread->epoch == *wallprof_connection.epoch)) {
+        u64 layout = __atomic_load_n(&thread->program->layout, __ATOMIC_RELAXED);
+        for (u64 index = first; index < first + PROBES; index++) {
+            struct arc *arc = &thread->arcs[index % ARCS];
+            if (arc->caller == caller && arc->callee == callee && arc->layout == layout) return increment(&arc->count);
+            if (!arc->count) break;
+        }
+    }
+    count_new_arc(caller, callee, first);
+}
+
+MCOUNT_STUB("mcount", wallprof_count_call);
+MCOUNT_STUB("_mcount", wallprof_count_call);
+FENTRY_STUB("__fentry__", wallprof_count_call);
+
+OWN void moncontrol(int mode) { is_off = !mode; }
+
+OWN void __monstartup(unsigned long low, unsigned long high) { wallprof_connect(); }
+OWN void monstartup(unsigned long low, unsigned long high) { wallprof_connect(); }
+
+/* gprof's counts end here too. */
+OWN void _mcleanup(void) { is_off = true; }

@@ -1,0 +1,27 @@
+/* Logs what the allocator's hooks see. */
+#pragma once
+#include "client.h"
+
+INTERNAL bool wallprof_takes_sample(struct thread *thread, u64 size);
+INTERNAL void wallprof_find_allocator(void);
+
+ALWAYS_INLINE void *log_allocation(void *block, size_t size, const struct caller *caller) {
+    struct thread *thread = &wallprof_thread;
+    if (!block || !wallprof_connection.heap || thread->in_allocator) return block;
+    thread->last_allocation = (u64)block;
+    bool is_sampling = wallprof_connection.heap > 1;
+    if (is_sampling && (thread->until_sample -= size ? size : 1) >= 0 && thread->epoch == *wallprof_connection.epoch) return block;
+    if (!begin_writing()) return block;
+    if (!is_sampling || wallprof_takes_sample(thread, size ? size : 1)) wallprof_log_allocation(thread, (u64)block, size, caller);
+    end_writing(thread);
+    return block;
+}
+
+/* It comes before the real call. Afterwards another thread could get the same address, and log that first. */
+ALWAYS_INLINE void log_release(enum record_kind kind, void *block) {
+    struct thread *thread = &wallprof_thread;
+    if (!block || !wallprof_connection.heap || thread->in_allocator || !begin_writing()) return;
+    if (kind == FREED && thread->last_allocation == (u64)block) kind = FREED_TEMPORARY;
+    if (begin_record(thread, kind, 1)) put(thread, (u64)block), end_record(thread);
+    end_writing(thread);
+}
