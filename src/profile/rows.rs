@@ -105,7 +105,7 @@ pub struct Syscall {
     pub start: u64,
     pub thread: ThreadId,
     pub stack: StackId,
-    /// The x86-64 number, or the 32-bit number plus [`Syscall::COMPAT`].
+    /// The x86-64 number, or the 32-bit number plus 65,536.
     pub number: u32,
     pub duration: u64,
     /// `None` if the call did not return, or if the row is a total.

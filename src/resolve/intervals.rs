@@ -59,7 +59,9 @@ impl<H: Host> Resolver<H> {
     pub(super) fn waited(&mut self, event: &Event, waited: &Waited) {
         let [start, woken, end] = [waited.since, waited.woken, event.time].map(|time| self.since_origin(time));
         let (thread, _) = self.tasks.get(event.pid, event.tid, start);
-        let open = std::mem::take(&mut thread.open_wait);
+        // Time that a hypervisor withheld comes just before a switch, whose waker may be known already.
+        let is_withheld = waited.kind == WaitKind::Preempted && !waited.switched;
+        let open = if is_withheld { OpenWait::default() } else { std::mem::take(&mut thread.open_wait) };
         let missing = if waited.switched { Marker::Dropped } else { Marker::NoStack };
         let (stack, reason, object, call) = match open.began {
             Some((time, stack, reason, object, call)) if time == waited.since => (stack, reason, object, call),

@@ -19,7 +19,7 @@ pub use select::select;
 
 use std::borrow::Cow;
 
-/// Marks the number of a 32-bit call, as `Syscall::COMPAT` does in a recording.
+/// Marks the number of a 32-bit call, here and in a recording.
 pub const COMPAT: u32 = 1 << 16;
 
 /// Above every number that a kernel gives out.
@@ -51,13 +51,12 @@ fn numbers() -> impl Iterator<Item = u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::name;
-    use crate::profile::Syscall;
+    use super::{COMPAT, name};
 
     #[test]
     fn numbers_are_named_by_their_own_table() {
         assert_eq!(name(1), "write");
-        assert_eq!(name(1 + Syscall::COMPAT), "exit");
+        assert_eq!(name(1 + COMPAT), "exit");
         assert_eq!(name(9999), "syscall_9999");
     }
 }

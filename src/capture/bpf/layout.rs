@@ -41,8 +41,8 @@ shared_structs! {
     TotalKey { pid: u32, tid: u32, what: u32 }
     Total { count: u64, errors: u64, amount: u64, extra: u64, last: u64 }
     Task {
-        pid: u32, tid: u32, owner: u64, stack_top: u64, since: u64, woken: u64, call_entered: u64, call_start: u64,
-        call: u32, call_stack: u32, call_switches: u32, kernel_tid: u32,
+        pid: u32, tid: u32, owner: u64, stack_top: u64, since: u64, woken: u64, runtime: u64,
+        call_entered: u64, call_start: u64, call: u32, call_stack: u32, call_switches: u32, kernel_tid: u32,
         phase: u8, waker: u8, switched: u8, in_call: u8, unused: u32,
     }
 }

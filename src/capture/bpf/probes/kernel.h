@@ -63,7 +63,9 @@ struct perf_event_attr { u64 sig_data; };
 struct perf_event { struct perf_event_attr attr; };
 struct thread_info { u32 status; };
 struct thread_struct { unsigned long fsbase; };
+struct sched_entity { u64 sum_exec_runtime; };
 struct task_struct {
+    struct sched_entity se;
     struct thread_info thread_info;
     unsigned int __state, flags;
     void *stack;

@@ -198,6 +198,8 @@ struct task {
     u64 owner;
     u64 stack_top;
     u64 since, woken;
+    /* The scheduler's count of its CPU time, at `since`. */
+    u64 runtime;
     u64 call_entered, call_start;
     u32 call, call_stack, call_switches;
     u32 kernel_tid;

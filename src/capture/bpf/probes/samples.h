@@ -4,6 +4,7 @@
 
 /* A thread that never leaves its CPU still has its time stored this often. */
 #define LONGEST_SLICE 100000000
+#define LONGEST_TICK 10000000
 
 struct sample_context {
     struct pt_regs registers;
@@ -36,6 +37,14 @@ SECTION("perf_event") int wallprof_sample(struct sample_context *context) {
         fold(target, TOTAL_FIRST_METRIC + metric, &total);
     }
     /* The clock is an ordinary interrupt, so it cannot fall inside a switch. Counters can. */
-    if (metric == 0 && target->phase == RUNNING && time > target->since + LONGEST_SLICE) send_slice(target, time);
+    if (metric == 0 && target->phase == RUNNING && time > target->since + LONGEST_SLICE) {
+        /* Between switches the scheduler's count lags by up to a tick, or far more on a CPU without ticks. */
+        u64 slice = time - target->since;
+        s64 counted = task->se.sum_exec_runtime + LONGEST_TICK - target->runtime;
+        u64 withheld = counted > (s64)(slice / 4) && counted < (s64)slice ? slice - counted : 0;
+        target->runtime += slice - withheld;
+        if (withheld) send_withheld(target, time, withheld);
+        else send_slice(target, time);
+    }
     return 0;
 }

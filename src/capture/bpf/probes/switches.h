@@ -17,6 +17,29 @@ INLINE void send_slice(struct task *target, u64 time) {
     target->since = time;
 }
 
+/* The two clocks are not read at quite the same moment. */
+#define LEAST_WITHHELD 20000
+
+/* Ends the slice at `time`, and books the last `withheld` of it as time on the run queue. */
+VERIFIED_ONCE int send_withheld(struct task *target, u64 time, u64 withheld) {
+    if (!target) return 0;
+    send_slice(target, time - withheld);
+    struct arrive record = {.since = time - withheld, .woken = time - withheld, .flags = ARRIVE_PREEMPTED};
+    fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
+    struct total total = {.extra = withheld, .last = time};
+    if (!send(target, &record, sizeof(record))) fold(target, TOTAL_PREEMPTED, &total);
+    target->since = time;
+    return 0;
+}
+
+/* The scheduler does not count what a hypervisor stole from a slice, and neither does rusage. So nor do we. */
+INLINE void settle_runtime(struct task_struct *task, struct task *target, u64 time) {
+    u64 runtime = task->se.sum_exec_runtime, slice = time - target->since;
+    s64 withheld = slice - (runtime - target->runtime);
+    target->runtime = runtime;
+    if (withheld > LEAST_WITHHELD && (s64)slice > 0) send_withheld(target, time, (u64)withheld < slice ? withheld : slice);
+}
+
 INLINE u64 awaited_file(struct task *target, struct task_struct *task, u32 call, u32 slot) {
     struct plan *plan = call == NO_CALL ? NULL : plan_for(call);
     return plan && plan->flags & PLAN_WAITS_ON_DESCRIPTOR ? file_key(target, task, first_argument(task, call), slot) : 0;
@@ -59,8 +82,6 @@ INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u
         }
     }
     if (!send(target, record, size)) fold_slice(target, time);
-    /* A waker on another CPU can come before the switch, but not before the slice. */
-    if (target->woken < target->since) target->waker = BY_NOBODY;
     target->since = time, target->phase = preempted ? PREEMPTED : BLOCKED;
     target->switched = true, target->call_switches++;
 }
@@ -105,6 +126,9 @@ SECTION("raw_tp/sched_switch") int wallprof_switch(u64 *arguments) {
     struct task *leaving = find_target(task);
     if (!leaving) return 0;
     if (!time) time = now();
+    /* A waker on another CPU can come before the switch, but not before the slice. */
+    if (leaving->woken < leaving->since) leaving->waker = BY_NOBODY;
+    if (leaving->phase == RUNNING) settle_runtime(task, leaving, time);
     u32 state = task->__state;
     if (state & TASK_DEAD) die(task, leaving, time);
     else if (leaving->phase != DORMANT) leave(arguments, task, leaving, time, (u8)arguments[0] || !state);

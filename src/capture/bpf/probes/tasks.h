@@ -112,6 +112,7 @@ SECTION("iter/task") int wallprof_adopt(struct task_iteration *iteration) {
     if (task->flags & PF_EXITING || find_target(task)) return 0;
     u64 time = now();
     struct task state = {.since = time, .phase = !attaches ? DORMANT : task->__state ? BLOCKED : RUNNING};
+    state.runtime = task->se.sum_exec_runtime;
     /* Its parent is still in the middle of starting it. */
     if (attaches && task->__state & TASK_NEW) state.phase = STARTING, state.skip_return = true;
     /* glibc and musl put a thread's own data just above its stack. */
