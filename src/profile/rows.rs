@@ -122,8 +122,6 @@ pub struct Syscall {
 }
 
 impl Syscall {
-    pub const COMPAT: u32 = 1 << 16;
-
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.duration)
     }
