@@ -37,6 +37,7 @@ SECTION("perf_event") int wallprof_sample(struct sample_context *context) {
         fold(target, TOTAL_FIRST_METRIC + metric, &total);
     }
     /* The clock is an ordinary interrupt, so it cannot fall inside a switch. Counters can. */
+    if (metric == 0 && target->phase != RUNNING) arrive_unseen(target, time);
     if (metric == 0 && target->phase == RUNNING && time > target->since + LONGEST_SLICE) {
         /* Between switches the scheduler's count lags by up to a tick, or far more on a CPU without ticks. */
         u64 slice = time - target->since;

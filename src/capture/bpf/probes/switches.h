@@ -102,6 +102,14 @@ INLINE void arrive(struct task *target, u64 time) {
     target->since = time, target->phase = RUNNING, target->waker = BY_NOBODY, target->switched = false;
 }
 
+/* Some kernels do not report every switch. For a thread that we find running, the scheduler's count says since when. */
+VERIFIED_ONCE int arrive_unseen(struct task *target, u64 time) {
+    if (!target) return 0;
+    u64 ran = current_task()->se.sum_exec_runtime - target->runtime, away = time - target->since;
+    if ((s64)away > 0) arrive(target, time - (ran < away ? ran : away));
+    return 0;
+}
+
 /* A thread's last switch comes after it has freed its memory, which can be much of its CPU time. */
 INLINE void die(struct task_struct *task, struct task *target, u64 time) {
     if (target->phase != DORMANT) {
@@ -126,6 +134,12 @@ SECTION("raw_tp/sched_switch") int wallprof_switch(u64 *arguments) {
     struct task *leaving = find_target(task);
     if (!leaving) return 0;
     if (!time) time = now();
+    if (leaving->phase != RUNNING && leaving->phase != DORMANT) {
+        /* A waker that came after it began to run is for the wait that begins now. */
+        u8 waker = leaving->waker;
+        arrive_unseen(leaving, time);
+        leaving->waker = waker;
+    }
     /* A waker on another CPU can come before the switch, but not before the slice. */
     if (leaving->woken < leaving->since) leaving->waker = BY_NOBODY;
     if (leaving->phase == RUNNING) settle_runtime(task, leaving, time);
