@@ -82,6 +82,11 @@ impl Binary {
         Binary::parse(Source::Bytes(bytes))
     }
 
+    /// Reads the unwind tables now, and not when the first stack needs them.
+    pub fn load_unwind_tables(&self) {
+        self.eh_frame();
+    }
+
     pub fn build_id(&self) -> Option<&[u8]> {
         self.build_id.as_deref()
     }

@@ -15,6 +15,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const LONGEST_COMMAND: usize = 32 << 10;
+/// The tables of so much code take long enough to read that deep stacks could fill the buffer meanwhile. While the
+/// loader is still at work, stacks are few and shallow.
+const LARGE_CODE: u64 = 8 << 20;
 const SANDBOXES_REMEMBERED: usize = 8;
 
 struct OpenFile {
@@ -139,6 +142,9 @@ impl Host for LiveHost {
         let handle = file.try_clone().map_err(|_| TOO_MANY_FILES)?;
         let version = version(&handle.metadata().map_err(|error| error.to_string())?);
         let binary = Arc::new(Binary::open(file).map_err(|error| error.to_string())?);
+        if mapping.len >= LARGE_CODE {
+            binary.load_unwind_tables();
+        }
         let code = CodeFile { binary, search: self.debug_search(tid, path) };
         self.files.insert((major, minor, inode), OpenFile { code: code.clone(), handle, version });
         Ok(code)

@@ -40,7 +40,7 @@ pub struct BpfSource {
 
 fn ring_size(request: &Request) -> usize {
     let cpus = std::thread::available_parallelism().map_or(1, usize::from) as u64;
-    1 << request.buffer_size.unwrap_or((cpus * (8 << 20)).clamp(32 << 20, 256 << 20)).clamp(4096, 1 << 30).ilog2()
+    1 << request.buffer_size.unwrap_or((cpus * (8 << 20)).clamp(64 << 20, 256 << 20)).clamp(4096, 1 << 30).ilog2()
 }
 
 impl BpfSource {
