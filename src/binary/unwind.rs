@@ -74,9 +74,13 @@ pub struct Walk {
 pub fn unwind(registers: &Registers, code: &mut impl CodeMap, memory: &mut impl Memory, walk: &mut Walk) -> Stop {
     walk.frames.clear();
     walk.switches.clear();
-    let mut walker = Walker { registers: LazyRegisters::new(registers), memory, walk };
-    let Err(stop) = walker.run(code);
-    walk.used_registers = walker.registers.used;
+    let mut walker = Walker { registers: LazyRegisters::new(registers), memory, walk, sure_frames: None };
+    let Err(stop) = walker.run(code, registers.get(x86_64::FRAME_POINTER.into()).is_some());
+    let (used, sure_frames) = (walker.registers.used, walker.sure_frames);
+    walk.used_registers = used;
+    if let Some(count) = sure_frames.filter(|_| stop != Stop::Root) {
+        walk.frames.truncate(count);
+    }
     stop
 }
 
@@ -84,16 +88,21 @@ struct Walker<'a, M> {
     registers: LazyRegisters<'a>,
     memory: &'a mut M,
     walk: &'a mut Walk,
+    /// Those found before the frame pointer had to be worked out. The others count only if they lead to a root.
+    sure_frames: Option<usize>,
 }
 
 impl<M: Memory> Walker<'_, M> {
-    fn run(&mut self, code: &mut impl CodeMap) -> Result<std::convert::Infallible, Stop> {
+    fn run(&mut self, code: &mut impl CodeMap, has_frame_pointer: bool) -> Result<std::convert::Infallible, Stop> {
         let mut frame = FrameAddress::Instruction(self.value(x86_64::INSTRUCTION_POINTER)?);
         let mut in_pointer_chain = false;
         loop {
             let rule = match code.locate(frame.lookup()) {
                 Code::Table { table, address } => {
                     let is_return = matches!(frame, FrameAddress::Return(_));
+                    if !has_frame_pointer {
+                        self.work_out_frame_pointer(table, address, is_return)?;
+                    }
                     // A signal trampoline ends with its system call, so a thread in that call is just past its end.
                     let is_in_sigreturn = !is_return
                         && !matches!(table.rule(address, false), Rule::Step(_))
@@ -128,6 +137,19 @@ impl<M: Memory> Walker<'_, M> {
             };
             in_pointer_chain = matches!(rule, Rule::FramePointer);
         }
+    }
+
+    /// /proc does not tell a blocked thread's frame pointer, and its inner frames may not have saved it.
+    #[cold]
+    fn work_out_frame_pointer(&mut self, table: &mut UnwindTable, address: u64, is_call: bool) -> Result<(), Stop> {
+        let slot = usize::from(x86_64::FRAME_POINTER);
+        if let Slot::Initial(x86_64::FRAME_POINTER) = self.registers.slots[slot]
+            && let Some(size) = table.frame_size(address, is_call)
+        {
+            self.registers.slots[slot] = Slot::Value(self.value(x86_64::STACK_POINTER)?.wrapping_add(size));
+            self.sure_frames = Some(self.walk.frames.len() + 1);
+        }
+        Ok(())
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::debug_files::DebugSearch;
 use super::elf::Binary;
 use super::frame_section::FrameSection;
-use super::rule::Rule;
+use super::rule::{Cfa, Rule, Step};
 use super::x86_64;
 
 /// The cache starts again at this many addresses, which keeps a long recording's memory flat.
@@ -55,6 +55,17 @@ impl UnwindTable {
             }
         };
         &self.rules[number as usize]
+    }
+
+    /// How far the frame pointer should lie above the stack pointer, if the rule for `address` needs it.
+    #[cold]
+    pub(super) fn frame_size(&mut self, address: u64, is_call: bool) -> Option<u64> {
+        let Rule::Step(Step { cfa: Cfa::Register { number: x86_64::FRAME_POINTER, .. }, .. }) =
+            self.rule(address, is_call)
+        else {
+            return None;
+        };
+        x86_64::frame_size(&self.binary, self.binary.eh_frame()?.extent(address)?.range.start)
     }
 
     #[cold]

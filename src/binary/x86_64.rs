@@ -1,7 +1,10 @@
 //! Everything specific to x86-64: register numbers, PLT stubs, and code that has no unwind entry.
 
 mod instruction;
+mod prologue;
 mod return_path;
+
+pub use prologue::frame_size;
 
 use object::elf;
 

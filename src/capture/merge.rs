@@ -51,6 +51,12 @@ pub trait Source {
     /// Hands on those events, once every event that came before them has been.
     fn after_drain(&mut self, _now: u64, _sink: &mut dyn Sink) {}
 
+    /// Every event up to `now` has been handed on. Returns how soon the streams must be drained again, if the
+    /// descriptors do not tell.
+    fn drained(&mut self, _now: u64) -> Duration {
+        Duration::MAX
+    }
+
     /// Reports what is counted and not streamed. It is called before each batch.
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink);
 
@@ -73,6 +79,11 @@ impl Capture {
 
     pub fn longest_pause(&self, otherwise: Duration) -> Duration {
         self.sources.iter().filter_map(|source| source.longest_pause()).fold(otherwise, Duration::min)
+    }
+
+    /// Call it after `drain`, with its result. Returns how long the caller may sleep.
+    pub fn drained(&mut self, now: u64) -> Duration {
+        self.sources.iter_mut().map(|source| source.drained(now)).min().unwrap_or(Duration::MAX)
     }
 
     /// Hands on every event up to the time that it returns.

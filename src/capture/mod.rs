@@ -4,7 +4,9 @@
 //! recording, and merges their streams.
 #![allow(unsafe_code)]
 
+mod blocked;
 pub mod bpf;
+mod descriptors;
 mod launch;
 mod merge;
 pub mod perf;
@@ -14,6 +16,7 @@ pub mod procfs;
 mod request;
 mod signals;
 pub mod system;
+mod x86_64;
 
 pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};

@@ -81,6 +81,21 @@ pub struct Waited {
     pub switched: bool,
 }
 
+/// The scheduler's totals for one thread, from `since` until now. Their order in time is not known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent {
+    pub since: u64,
+    /// Blocked in the wait that the thread was seen in.
+    pub known_wait: u64,
+    pub other_waits: u64,
+    pub runqueue: u64,
+    /// Stopped by our tracer.
+    pub held: u64,
+    pub cpu: u64,
+    /// Switches that began the known wait, other waits, and times on the run queue.
+    pub switches: [u64; 3],
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Call<'a> {
     pub start: u64,

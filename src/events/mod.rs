@@ -70,11 +70,17 @@ pub enum EventKind<'a> {
     Ran {
         since: u64,
     },
-    /// The thread leaves its CPU. This describes the wait that a later `Waited` measures.
+    /// The thread leaves its CPU. This describes the wait that a later `Waited` measures. Among switches it comes later,
+    /// and describes the wait that the thread is in.
     Leave(&'a Leave<'a>),
     /// The event's own thread is the waker.
     Wake(&'a Wake<'a>),
     Waited(Waited),
+    /// Our tracer holds the thread stopped, so the wait that it is in is not the program's. The `Leave` describes its
+    /// waits from here to the next `Held`.
+    Held(Option<&'a Leave<'a>>),
+    /// From a source that has neither switches nor intervals. The last `Leave` describes the known wait.
+    Spent(&'a Spent),
     /// A system call ends.
     Call(&'a Call<'a>),
     /// The thread blocks in a call, which a later `Call` with the same start ends. Sent only if it was asked for.

@@ -85,6 +85,8 @@ wait_reasons!(
     Device "device",
     Stopped "stopped",
     Kernel "kernel",
+    /// Stopped by wallprof's own tracer. It counts as time on the run queue, and as no switch.
+    Traced "traced",
 );
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -49,6 +49,8 @@ pub struct Recorder {
     flushed_at: u64,
     flush_interval: u64,
     is_writing: bool,
+    /// How long the sources may go undrained.
+    patience: Duration,
     /// What was left out or changed to make the recording. They are in the file too.
     pub notes: Vec<String>,
 }
@@ -145,7 +147,7 @@ impl Recorder {
             adoption,
             flushed_at: origin,
             flush_interval: FLUSH_INTERVAL,
-            is_writing: true,
+            is_writing: true, patience: Duration::ZERO,
             notes: description.notes,
         })
     }
@@ -163,7 +165,7 @@ impl Recorder {
         while self.is_writing && !subject.is_over() && !(is_attached && self.resolver.live_processes() == 0) {
             subject.wait(
                 &descriptors,
-                self.capture.longest_pause(IDLE_WAIT.min(Duration::from_nanos(self.flush_interval))),
+                self.capture.longest_pause(IDLE_WAIT.min(self.patience).min(Duration::from_nanos(self.flush_interval))),
             );
             self.drain();
         }
@@ -175,6 +177,7 @@ impl Recorder {
         if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
             adoption.end_missed_threads(&mut self.resolver);
         }
+        self.patience = self.capture.drained(now);
         if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {
             self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
             self.is_writing = self.store.send(self.resolver.take_batch(now), |_| ());

@@ -38,7 +38,10 @@ fn open_for_time(choice: SourceChoice, target: &Target, request: &Request) -> Re
                 bail!("--syscalls needs eBPF: {refusal:#}");
             }
             let (capture, mut description) = open_perf(target, request)?;
-            description.notes.insert(0, format!("Waits have no stacks or wakers without eBPF: {refusal:#}."));
+            description.notes.insert(
+                0,
+                format!("Waits have no wakers, and those under about 5 ms no stacks, without eBPF: {refusal:#}."),
+            );
             Ok((capture, description))
         }),
     }

@@ -1,15 +1,16 @@
 //! Turns measured intervals into rows: slices, waits with their stacks and wakers, and system calls.
 
 use super::kernel_roles::KernelRole;
+use super::schedule::Cause;
 use super::{Host, Resolver};
-use crate::events::{Call, Event, Folded, Leave, WaitKind, Waited, Wake, WokenBy};
-use crate::profile::{Marker, Sample, Slice, StackId, Syscall, TextId, UNKNOWN_CPU, Wait, WaitReason, Waker};
+use crate::events::{Call, Event, Folded, Leave, Spent, WaitKind, Waited, Wake, WokenBy};
+use crate::profile::{Marker, Sample, Slice, Syscall, TextId, UNKNOWN_CPU, Wait, WaitReason, Waker};
 
 /// What is known of the wait that a thread is in. Either part may be left over from an earlier wait whose end was
 /// lost, so each has its time.
 #[derive(Default)]
 pub struct OpenWait {
-    began: Option<(u64, StackId, WaitReason, TextId, Option<u32>)>,
+    began: Option<(u64, Cause)>,
     woken: Option<(u64, Waker)>,
 }
 
@@ -34,13 +35,60 @@ impl<H: Host> Resolver<H> {
         self.output.slice(Slice { start, thread: id, cpu, duration: end.saturating_sub(start) });
     }
 
-    pub(super) fn leave(&mut self, event: &Event, leave: &Leave) {
+    fn cause(&mut self, event: &Event, leave: &Leave) -> Cause {
         let (thread, process) = self.tasks.get(event.pid, event.tid, event.time.saturating_sub(self.origin));
         let stack = self.stacks.resolve(&leave.stack, thread, process, &mut self.locations, &mut self.host);
         let reason = self.wait_reasons.of(leave, self.stacks.kernel_roles());
         let file = leave.file.filter(|_| reason != WaitReason::PageFault);
         let object = file.map_or(TextId::default(), |file| self.output.text(&String::from_utf8_lossy(&file.name)));
-        thread.open_wait.began = Some((event.time, stack, reason, object, leave.call));
+        (stack, reason, object, leave.call)
+    }
+
+    pub(super) fn leave(&mut self, event: &Event, leave: &Leave) {
+        let cause = self.cause(event, leave);
+        let (thread, _) = self.tasks.get(event.pid, event.tid, event.time.saturating_sub(self.origin));
+        thread.open_wait.began = Some((event.time, cause));
+        thread.schedule.describe_wait(cause);
+    }
+
+    pub(super) fn held(&mut self, event: &Event, next: Option<&Leave>) {
+        let cause = next.map(|leave| self.cause(event, leave));
+        self.tasks.get(event.pid, event.tid, event.time.saturating_sub(self.origin)).0.schedule.hold(cause);
+    }
+
+    pub(super) fn spent(&mut self, event: &Event, spent: &Spent) {
+        let (mut start, end) = (self.since_origin(spent.since), self.since_origin(event.time));
+        let (thread, _) = self.tasks.get(event.pid, event.tid, start);
+        thread.schedule.add_interval(end, spent.cpu, spent.known_wait + spent.other_waits);
+        let bare = |reason| (Marker::NoStack.stack(), reason, TextId::default(), None);
+        let known = thread.open_wait.began.map(|(_, cause)| cause);
+        let [began_known, began_others, preemptions] = spent.switches.map(narrow);
+        let thread = thread.id;
+        for ((stack, reason, object, call), blocked, runqueue, switches) in [
+            (known.unwrap_or(bare(WaitReason::Unknown)), spent.known_wait, 0, began_known),
+            (bare(WaitReason::Unknown), spent.other_waits, 0, began_others),
+            (bare(WaitReason::Preempted), 0, spent.runqueue, preemptions),
+            (bare(WaitReason::Traced), 0, spent.held, 0),
+        ] {
+            if blocked + runqueue > 0 || switches > 0 {
+                let waker = Waker::Unknown;
+                self.output.rows.waits.push(Wait {
+                    start,
+                    thread,
+                    stack,
+                    blocked,
+                    runqueue,
+                    switches,
+                    reason,
+                    object,
+                    waker, call,
+                });
+                start += blocked + runqueue;
+            }
+        }
+        if spent.cpu > 0 {
+            self.output.slice(Slice { start, thread, cpu: event.cpu, duration: spent.cpu });
+        }
     }
 
     pub(super) fn wake(&mut self, event: &Event, wake: &Wake) {
@@ -64,7 +112,7 @@ impl<H: Host> Resolver<H> {
         let open = if is_withheld { OpenWait::default() } else { std::mem::take(&mut thread.open_wait) };
         let missing = if waited.switched { Marker::Dropped } else { Marker::NoStack };
         let (stack, reason, object, call) = match open.began {
-            Some((time, stack, reason, object, call)) if time == waited.since => (stack, reason, object, call),
+            Some((time, cause)) if time == waited.since => cause,
             _ => (missing.stack(), WaitReason::Unknown, TextId::default(), None),
         };
         let reason = match waited.kind {
@@ -117,7 +165,7 @@ impl<H: Host> Resolver<H> {
             result: call.result,
             calls: 1,
             errors: call.result.is_some_and(|result| (-4095..0).contains(&result)).into(),
-            switches: call.switches,
+            switches: call.switches.max(thread.schedule.switches_in_call),
             arguments: call.arguments,
             data: call.data.into(),
         });

@@ -129,6 +129,8 @@ impl<H: Host> Resolver<H> {
             EventKind::SwitchIn => tasks.get(pid, tid, time).0.schedule.switch_in(time, cpu, output),
             EventKind::Ran { since } => self.ran(event, since),
             EventKind::Leave(leave) => self.leave(event, leave),
+            EventKind::Held(next) => self.held(event, next),
+            EventKind::Spent(spent) => self.spent(event, spent),
             EventKind::Wake(wake) => self.wake(event, wake),
             EventKind::Waited(ref waited) => self.waited(event, waited),
             EventKind::Call(call) => self.call(event, call),

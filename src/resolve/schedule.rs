@@ -1,7 +1,7 @@
 //! Turns one thread's context switches into slices and waits that add up to its lifetime.
 
 use super::output::Output;
-use crate::profile::{Marker, Slice, ThreadId, Wait, WaitReason};
+use crate::profile::{Marker, Slice, StackId, TextId, ThreadId, Wait, WaitReason};
 
 #[derive(Clone, Copy)]
 pub enum State {
@@ -18,17 +18,55 @@ pub enum State {
     Untracked,
 }
 
+/// Where and why a thread is blocked, on what, and in which system call.
+pub type Cause = (StackId, WaitReason, TextId, Option<u32>);
+
 pub struct Schedule {
     thread: ThreadId,
     state: State,
     since: u64,
     cpu_time: u64,
     pub blocked_time: u64,
+    /// Of the present wait.
+    cause: Option<Cause>,
+    /// Of every wait in the traced call that the thread is in.
+    call_cause: Option<Cause>,
+    switches_since_held: u32,
+    /// Between the last two times that the tracer held the thread.
+    pub switches_in_call: u32,
 }
 
 impl Schedule {
     pub fn new(thread: ThreadId, state: State, since: u64) -> Self {
-        Self { thread, state, since, cpu_time: 0, blocked_time: 0 }
+        let (cause, call_cause, switches_since_held, switches_in_call) = Default::default();
+        Self {
+            thread,
+            state,
+            since,
+            cpu_time: 0,
+            blocked_time: 0,
+            cause,
+            call_cause,
+            switches_since_held,
+            switches_in_call,
+        }
+    }
+
+    pub fn describe_wait(&mut self, cause: Cause) {
+        if self.call_cause.is_none()
+            && matches!(self.state, State::Unknown | State::Off { reason: WaitReason::Unknown, .. })
+        {
+            self.cause = Some(cause);
+        }
+    }
+
+    /// The thread is off its CPU because the tracer stopped it.
+    pub fn hold(&mut self, call_cause: Option<Cause>) {
+        if let State::Unknown | State::Off { .. } = self.state {
+            self.state = State::Off { reason: WaitReason::Traced, switches: 0 };
+        }
+        self.call_cause = call_cause;
+        self.switches_in_call = std::mem::take(&mut self.switches_since_held);
     }
 
     pub fn is_only_found(&self) -> bool {
@@ -87,6 +125,7 @@ impl Schedule {
     fn enter(&mut self, next: State, time: u64, output: &mut Output) {
         let (start, thread) = (self.since, self.thread);
         let duration = time.saturating_sub(start);
+        let cause = self.cause.take().or(self.call_cause);
         let (reason, switches) = match std::mem::replace(&mut self.state, next) {
             State::Untracked => return self.state = State::Untracked,
             State::Running { cpu } => {
@@ -102,7 +141,10 @@ impl Schedule {
         self.since += duration;
         self.blocked_time += blocked;
         if duration > 0 || switches > 0 {
-            let (stack, runqueue) = (Marker::NoStack.stack(), duration - blocked);
+            self.switches_since_held = self.switches_since_held.saturating_add(switches);
+            let undescribed = (Marker::NoStack.stack(), reason, TextId::default(), None);
+            let (stack, reason, object, call) = cause.filter(|_| reason == WaitReason::Unknown).unwrap_or(undescribed);
+            let runqueue = duration - blocked;
             output.rows.waits.push(Wait {
                 start,
                 thread,
@@ -111,6 +153,8 @@ impl Schedule {
                 runqueue,
                 switches,
                 reason,
+                object,
+ call,
                 ..Wait::default()
             });
         }

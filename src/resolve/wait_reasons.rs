@@ -21,6 +21,7 @@ impl WaitReasons {
             _ if leave.stopped => WaitReason::Stopped,
             _ if roles.clone().any(|role| role == KernelRole::PageFault) => WaitReason::PageFault,
             _ if roles.clone().any(|role| role == KernelRole::DiskWait) => WaitReason::Disk,
+            Some(None) if leave.stack.kernel.is_empty() => WaitReason::Child,
             Some(None) if roles.clone().any(|role| role == KernelRole::CompletionWait) => WaitReason::Child,
             Some(Some(Blocking::Descriptor { writes })) => match leave.file.map(|file| file.kind) {
                 Some(FileKind::Pipe) if writes => WaitReason::PipeWrite,

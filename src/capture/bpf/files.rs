@@ -1,6 +1,7 @@
 //! Puts into words the files and sockets that the probes describe.
 
 use super::layout::DescribedFile;
+use crate::capture::descriptors::Socket;
 use crate::events::{FileKind, OpenFile};
 use rustc_hash::FxHashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -46,32 +47,12 @@ fn describe(file: &DescribedFile, names: &[u8]) -> OpenFile {
 }
 
 fn socket_name(file: &DescribedFile, address: &[u8]) -> String {
-    let (is_stream, inode) = (i32::from(file.socket_type) == libc::SOCK_STREAM, file.inode);
-    let (suffix, local, remote): (_, IpAddr, IpAddr) = match i32::from(file.family) {
-        libc::AF_INET => ("", file.local.into(), file.remote.into()),
-        libc::AF_INET6 => ("v6", file.local6.into(), file.remote6.into()),
-        libc::AF_UNIX => {
-            let peer = if file.peer_inode == 0 { String::new() } else { format!("->{}", file.peer_inode) };
-            let path = match address.get(2..).unwrap_or_default() {
-                [] => String::new(),
-                [0, name @ ..] => format!(",@{}", String::from_utf8_lossy(name)),
-                path => format!(",{}", String::from_utf8_lossy(path).trim_end_matches('\0')),
-            };
-            return format!("{}:[{inode}{peer}{path}]", if is_stream { "UNIX-STREAM" } else { "UNIX" });
-        }
-        libc::AF_NETLINK => return format!("NETLINK:[{inode}]"),
-        _ => return format!("socket:[{inode}]"),
+    let (family, kind) = (file.family.into(), file.socket_type.into());
+    let (local, remote): (IpAddr, IpAddr) = match family {
+        libc::AF_INET6 => (file.local6.into(), file.remote6.into()),
+        _ => (file.local.into(), file.remote.into()),
     };
-    let protocol = match i32::from(file.socket_type) {
-        libc::SOCK_STREAM => "TCP",
-        libc::SOCK_DGRAM => "UDP",
-        _ => "IP",
-    };
-    let (local, remote) =
-        (SocketAddr::new(local, file.local_port), SocketAddr::new(remote, u16::from_be_bytes(file.remote_port)));
-    match (local.port(), remote.port()) {
-        (0, _) => format!("{protocol}{suffix}:[{inode}]"),
-        (_, 0) => format!("{protocol}{suffix}:[{local}]"),
-        _ => format!("{protocol}{suffix}:[{local}->{remote}]"),
-    }
+    let endpoints =
+        Some((SocketAddr::new(local, file.local_port), SocketAddr::new(remote, u16::from_be_bytes(file.remote_port))));
+    Socket { family, kind, inode: file.inode, endpoints, peer_inode: file.peer_inode, address }.name()
 }

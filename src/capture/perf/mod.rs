@@ -9,6 +9,7 @@ mod probed;
 mod refusal;
 mod ring;
 mod sampled;
+mod sleepers;
 mod source;
 mod tally;
 

@@ -1,14 +1,17 @@
 //! One perf ring buffer, read as a stream of events.
 
 use super::event::{self, PerfEvent, Scope};
+use super::sleepers::Asleep;
 use crate::capture::system::{PAGE_SIZE, SharedMemory};
 use crate::capture::{Sink, Stream};
 use crate::events::EventKind;
 use crate::events::perf::{Decoder, HEADER_LEN, Header, Layout};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::io;
 use std::mem::offset_of;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Every event that writes to a ring has these fields, so a record's time and id are at known places.
@@ -24,6 +27,7 @@ pub struct Ring {
     pub lost: u64,
     pub loss_reason: &'static str,
     pub reports_exits: bool,
+    pub asleep: Option<Rc<RefCell<Asleep>>>,
     memory: SharedMemory,
     size: u64,
     head: u64,
@@ -48,6 +52,7 @@ impl Ring {
             lost: 0,
             loss_reason,
             reports_exits: true,
+            asleep: None,
             memory,
             size: size as u64,
             head: 0,
@@ -99,6 +104,9 @@ impl Ring {
             if let (sys::PERF_RECORD_LOST, EventKind::Lost { count, reason }) = (header.kind, &mut event.kind) {
                 self.lost += *count;
                 *reason = self.loss_reason;
+            }
+            if let Some(asleep) = &self.asleep {
+                asleep.borrow_mut().note(&event);
             }
             sink.event(&event);
         }

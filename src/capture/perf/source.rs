@@ -6,6 +6,7 @@ use super::event::{self, Attributes, PerfEvent};
 use super::refusal;
 use super::ring::{COMMON_FIELDS, Ring};
 use super::sampled::{self, Limits, Sampled};
+use super::sleepers::Sleepers;
 use super::tally::Tally;
 use crate::capture::procfs::{self, Task};
 use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing};
@@ -14,6 +15,7 @@ use crate::events::{Event, EventKind, PERF_REGISTER_MASK};
 use anyhow::{Context, Result, anyhow};
 use perf_event_open_sys::bindings as sys;
 use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
 
 /// A prime, so that it cannot keep step with a loop. Every fault would overrun rings of this size.
 const FAULT_PERIOD: u64 = 61;
@@ -69,6 +71,8 @@ pub struct PerfSource {
     task_events: Vec<PerfEvent>,
     switch_events: Vec<PerfEvent>,
     tally: Tally,
+    /// Only where there are switches.
+    sleepers: Option<Sleepers>,
     /// Empty for a launched target.
     found: Vec<Task>,
 }
@@ -91,7 +95,11 @@ impl PerfSource {
             sampled::choose(request, &Limits { kernel, frequency, fault_period: FAULT_PERIOD }, &mut description);
         let roles: Vec<_> =
             [Role::Tasks, Role::Switches].into_iter().chain(sampled.iter().map(Role::Samples)).collect();
-        let source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
+        let mut source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
+        let sleepers = source.sleepers.insert(Sleepers::default());
+        for ring in source.buffers.cpus.iter_mut().flat_map(CpuRings::all) {
+            ring.asleep = Some(sleepers.asleep.clone());
+        }
         Ok((source, description))
     }
 
@@ -122,7 +130,7 @@ impl PerfSource {
         let attached = attach::attach(target, &wanted)?;
         notes.extend(attached.notes);
         let (task_events, switch_events, tally) = Default::default();
-        let mut source = Self { buffers, task_events, switch_events, tally, found: attached.tasks };
+        let mut source = Self { buffers, task_events, switch_events, tally, sleepers: None, found: attached.tasks };
         for (index, event) in attached.events {
             let (cpu_index, role) = destinations[index];
             source.route(event, &wanted[index].attributes, cpu_index, role).context("cannot connect a perf buffer")?;
@@ -170,7 +178,11 @@ impl Source for PerfSource {
             // A mapping made meanwhile is then seen twice, which is harmless, and not never.
             self.task_events.iter().chain(&self.switch_events).for_each(|event| event.set_enabled(true));
             self.tally.events().for_each(|event| event.set_enabled(true));
-            procfs::announce(&procfs::family_now(&self.found), origin, sink);
+            let tasks = procfs::family_now(&self.found);
+            procfs::announce(&tasks, origin, sink);
+            if let Some(sleepers) = &self.sleepers {
+                tasks.iter().for_each(|task| sleepers.asleep.borrow_mut().add(task.pid, task.tid, origin));
+            }
         }
         Ok(())
     }
@@ -182,7 +194,12 @@ impl Source for PerfSource {
     }
 
     fn streams(&mut self) -> Vec<&mut dyn Stream> {
-        self.buffers.cpus.iter_mut().flat_map(CpuRings::all).map(|ring| ring as &mut dyn Stream).collect()
+        let rings = self.buffers.cpus.iter_mut().flat_map(CpuRings::all).map(|ring| ring as &mut dyn Stream);
+        rings.chain(self.sleepers.iter_mut().map(|sleepers| sleepers as &mut dyn Stream)).collect()
+    }
+
+    fn drained(&mut self, now: u64) -> Duration {
+        self.sleepers.as_mut().map_or(Duration::MAX, |sleepers| sleepers.look(now))
     }
 
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {
