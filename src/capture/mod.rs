@@ -13,6 +13,7 @@ pub mod perf;
 pub mod permissions;
 pub mod preload;
 pub mod procfs;
+pub mod ptrace;
 mod request;
 mod signals;
 pub mod system;

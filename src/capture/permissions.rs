@@ -38,6 +38,8 @@ pub struct Permissions {
     pub has_btf: bool,
     pub has_bpf_capabilities: bool,
     pub has_seccomp_filter: bool,
+    /// Why a child of ours may not be traced, and the remedy.
+    pub ptrace_refusal: Option<String>,
 }
 
 impl Permissions {
@@ -70,6 +72,7 @@ impl Permissions {
             cpus: event::online_cpus().len() as u64,
             has_btf: Path::new("/sys/kernel/btf/vmlinux").exists(),
             has_bpf_capabilities: can(CAP_SYS_ADMIN) || can(CAP_BPF) && can(CAP_PERFMON),
+            ptrace_refusal: super::ptrace::try_out().err(),
             has_seccomp_filter: word_after(&status, "Seccomp:", 0) == Some("2"),
         }
     }

@@ -53,7 +53,7 @@ impl Finding {
 
 type Examine = fn(&Permissions) -> Finding;
 
-const SOURCES: &[(&str, Examine)] = &[("eBPF", bpf), ("perf events", perf_events)];
+const SOURCES: &[(&str, Examine)] = &[("eBPF", bpf), ("perf events", perf_events), ("ptrace", ptrace)];
 const FEATURES: &[(&str, Examine)] = &[
     ("kernel stacks", kernel_stacks),
     ("kernel names", kernel_names),
@@ -144,6 +144,21 @@ fn perf_events(machine: &Permissions) -> Finding {
         }
         Some(_) => missing(&format!("perf_event_open fails: {}", io::Error::from_raw_os_error(errno)))
             .fix("run with sudo, or look for an SELinux or AppArmor denial in: sudo dmesg"),
+    }
+}
+
+fn ptrace(machine: &Permissions) -> Finding {
+    if let Some(refusal) = &machine.ptrace_refusal {
+        let (cause, fix) = refusal.split_once("; ").unwrap_or((refusal, "run with sudo"));
+        return Finding::new(Status::Missing, cause).fix(fix);
+    }
+    let detail = "system calls without eBPF, and samples without perf events";
+    match machine.ptrace_scope {
+        Some(1..) if !machine.has_bpf_capabilities => {
+            Finding::new(Status::Limited, format!("{detail}, but not with -p"))
+                .fix("sudo sysctl kernel.yama.ptrace_scope=0")
+        }
+        _ => Finding::new(Status::Ok, detail),
     }
 }
 

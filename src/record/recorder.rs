@@ -147,7 +147,8 @@ impl Recorder {
             adoption,
             flushed_at: origin,
             flush_interval: FLUSH_INTERVAL,
-            is_writing: true, patience: Duration::ZERO,
+            is_writing: true,
+            patience: Duration::ZERO,
             notes: description.notes,
         })
     }

@@ -1,10 +1,11 @@
 //! Picks the best source that this machine allows.
 
 use crate::capture::bpf::BpfSource;
-use crate::capture::perf::PerfSource;
 use crate::capture::preload::PreloadSource;
-use crate::capture::{Capture, Description, Request, Target};
-use anyhow::{Result, bail};
+use crate::capture::perf::{self, PerfSource};
+use crate::capture::ptrace::PtraceSource;
+use crate::capture::{Capture, Description, Request, Source, Target};
+use anyhow::{Result, anyhow};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum SourceChoice {
@@ -13,9 +14,18 @@ pub enum SourceChoice {
     Auto,
     /// eBPF, which needs root
     Bpf,
-    /// perf events
+    /// perf events, with ptrace for system calls
     Perf,
+    /// ptrace alone, which stops the target for each sample and call
+    Ptrace,
 }
+
+const CALL_COST: &str = "ptrace stops a thread twice in each call. That adds tens of microseconds, to durations too, \
+                         and counts as run queue time (`traced`); set-id programs, debuggers and LeakSanitizer fail.";
+const SAMPLE_COST: &str = "ptrace stops a running thread for each sample. That slows it, and counts \
+                           as run queue time (`traced`); set-id programs, debuggers and LeakSanitizer fail.";
+const PERF_LACKS: &str = "Waits have no wakers, and short ones no stacks";
+const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and short waits have no stacks";
 
 pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
     let (mut capture, mut description) = open_for_time(choice, target, request)?;
@@ -29,20 +39,26 @@ pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<
     Ok((capture, description))
 }
 
+/// ptrace changes how programs behave, so it is never chosen where something else would do.
 fn open_for_time(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
+    let explained = |lack: String, (capture, mut description): (Capture, Description)| {
+        description.notes.insert(0, lack);
+        (capture, description)
+    };
     match choice {
         SourceChoice::Bpf => open_bpf(target, request),
         SourceChoice::Perf => open_perf(target, request),
-        SourceChoice::Auto => open_bpf(target, request).or_else(|refusal| {
-            if request.syscalls.is_some() {
-                bail!("--syscalls needs eBPF: {refusal:#}");
+        SourceChoice::Ptrace => Ok(explained(format!("{PTRACE_LACKS}."), open_ptrace(target, request)?)),
+        SourceChoice::Auto => open_bpf(target, request).or_else(|no_bpf| match perf::prohibition() {
+            None => {
+                let lack = if request.syscalls.is_some() { "Waits have no wakers" } else { PERF_LACKS };
+                Ok(explained(format!("{lack}, without eBPF: {no_bpf:#}."), open_perf(target, request)?))
             }
-            let (capture, mut description) = open_perf(target, request)?;
-            description.notes.insert(
-                0,
-                format!("Waits have no wakers, and those under about 5 ms no stacks, without eBPF: {refusal:#}."),
-            );
-            Ok((capture, description))
+            Some(no_perf) => {
+                let opened = open_ptrace(target, request)
+                    .map_err(|error| anyhow!("{no_perf}. Nor does ptrace work: {error:#}"))?;
+                Ok(explained(format!("{PTRACE_LACKS}: {no_perf}."), opened))
+            }
         }),
     }
 }
@@ -54,9 +70,17 @@ fn open_bpf(target: &Target, request: &Request) -> Result<(Capture, Description)
 }
 
 fn open_perf(target: &Target, request: &Request) -> Result<(Capture, Description)> {
+    let (source, mut description) = PerfSource::open(target, request)?;
+    let mut sources: Vec<Box<dyn Source>> = vec![Box::new(source)];
     if request.syscalls.is_some() {
-        bail!("perf events cannot record system calls; leave out --source perf, or --syscalls");
+        description.notes.insert(0, CALL_COST.into());
+        sources.push(Box::new(PtraceSource::for_calls(target, request, &mut description)?));
     }
-    let (source, description) = PerfSource::open(target, request)?;
+    Ok((Capture { sources }, description))
+}
+
+fn open_ptrace(target: &Target, request: &Request) -> Result<(Capture, Description)> {
+    let (source, mut description) = PtraceSource::alone(target, request)?;
+    description.notes.insert(0, if request.syscalls.is_some() { CALL_COST } else { SAMPLE_COST }.into());
     Ok((Capture { sources: vec![Box::new(source)] }, description))
 }

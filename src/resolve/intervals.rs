@@ -81,7 +81,8 @@ impl<H: Host> Resolver<H> {
                     switches,
                     reason,
                     object,
-                    waker, call,
+                    waker,
+                    call,
                 });
                 start += blocked + runqueue;
             }

@@ -154,7 +154,7 @@ impl Schedule {
                 switches,
                 reason,
                 object,
- call,
+                call,
                 ..Wait::default()
             });
         }

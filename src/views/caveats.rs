@@ -4,8 +4,7 @@ use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
 use crate::profile::GapKind;
 use crate::query::{Quality, Query};
 
-pub(super) const UNSEEN_WAKEUPS: &str =
-    "perf events give waits no stack, and count run-queue time after a wake-up as blocked";
+pub(super) const UNSEEN_WAKEUPS: &str = "perf events count run-queue time after a wake-up as blocked";
 
 /// Escaped, the gravest first.
 pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {

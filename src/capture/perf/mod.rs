@@ -16,4 +16,5 @@ mod tally;
 pub use counters::{Count, Counters};
 pub use event::may_watch_kernel;
 pub use probed::ProbedEvents;
+pub use refusal::prohibition;
 pub use source::PerfSource;

@@ -8,6 +8,12 @@ pub fn is_denied(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM))
 }
 
+/// Why perf events cannot be used here at all, if that is so. A lack of descriptors is no such reason.
+pub fn prohibition() -> Option<String> {
+    let error = super::may_watch_kernel().err()?;
+    (!matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))).then(|| forbidden(&error))
+}
+
 /// For when not even an event on ourselves opens.
 pub fn forbidden(error: &io::Error) -> String {
     match procfs::kernel_number("perf_event_paranoid") {

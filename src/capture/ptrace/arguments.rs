@@ -1,0 +1,101 @@
+//! Carries out a call's plan on a stopped thread.
+
+use super::link::Who;
+use crate::capture::{descriptors, system};
+use crate::events::FileKind;
+use crate::syscalls::{COMPAT, Plan, Read, What, data};
+
+/// The same limits as the probes have, so that both sources show the same.
+const LONGEST_ITEM: usize = 4096;
+const LONGEST_LISTED_TEXT: usize = 512;
+const MOST_LISTED_TEXTS: usize = 256;
+
+pub struct Values {
+    who: Who,
+    pointer_size: usize,
+    /// The arguments, and then the result.
+    pub words: [u64; 7],
+}
+
+#[derive(Default)]
+pub struct Items {
+    pub data: Vec<u8>,
+    /// A mask of the reads that found no memory.
+    pub unread: u8,
+    /// Of the descriptor in the first argument.
+    pub first_file: Option<FileKind>,
+}
+
+impl Values {
+    pub fn new(who: Who, number: u32, arguments: [u64; 6]) -> Self {
+        let (pointer_size, mask) = if number & COMPAT == 0 { (8, u64::MAX) } else { (4, u32::MAX.into()) };
+        Self {
+            who,
+            pointer_size,
+            words: std::array::from_fn(|index| arguments.get(index).map_or(0, |word| word & mask)),
+        }
+    }
+
+    pub fn read(&self, plan: &Plan, is_due: impl Fn(usize, &Read) -> bool) -> Items {
+        let mut items = Items::default();
+        for (index, read) in plan.reads.iter().enumerate().filter(|(index, read)| is_due(*index, read)) {
+            let value = self.words[usize::from(read.argument)];
+            let bytes = match read.what {
+                What::Descriptor => {
+                    let Some(file) = descriptors::describe(self.who.pid, self.who.tid, value as i32) else { continue };
+                    items.first_file = items.first_file.or(Some(file.kind).filter(|_| read.argument == 0));
+                    Some(file.name.into())
+                }
+                _ if value == 0 => continue,
+                What::Text => self.text(value, LONGEST_ITEM),
+                What::TextList => Some(self.text_list(value)),
+                What::Bytes(len) => self.bytes(value, len.into()),
+                What::Counted { by, unit, most } => {
+                    let counted = self.words[usize::from(by)] as u32 as usize * usize::from(unit);
+                    self.bytes(value, counted.min(most.into()))
+                }
+            };
+            match bytes {
+                Some(bytes) => data::push(&mut items.data, read, &bytes),
+                None => items.unread |= 1 << index,
+            }
+        }
+        items
+    }
+
+    fn bytes(&self, address: u64, len: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; len.min(LONGEST_ITEM)];
+        (system::read_memory(self.who.tid, address, &mut bytes) == bytes.len()).then_some(bytes)
+    }
+
+    /// `room` includes the NUL, which is left out. No page is touched that the call itself would leave alone.
+    fn text(&self, address: u64, room: usize) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < room - 1 {
+            let next = address.wrapping_add(text.len() as u64);
+            let in_page = system::PAGE_SIZE - next as usize % system::PAGE_SIZE;
+            let piece = self.bytes(next, in_page.min(room - 1 - text.len()))?;
+            let end = piece.iter().position(|&byte| byte == 0);
+            text.extend(&piece[..end.unwrap_or(piece.len())]);
+            if end.is_some() {
+                break;
+            }
+        }
+        Some(text)
+    }
+
+    fn text_list(&self, address: u64) -> Vec<u8> {
+        let mut list = Vec::new();
+        for index in 0..MOST_LISTED_TEXTS {
+            let mut pointer = [0; 8];
+            let at = address.wrapping_add((index * self.pointer_size) as u64);
+            system::read_memory(self.who.tid, at, &mut pointer[..self.pointer_size]);
+            let pointer =
+                Some(u64::from_le_bytes(pointer)).filter(|&pointer| pointer != 0 && list.len() < LONGEST_ITEM);
+            let Some(text) = pointer.and_then(|pointer| self.text(pointer, LONGEST_LISTED_TEXT)) else { break };
+            list.extend(text);
+            list.push(0);
+        }
+        list
+    }
+}

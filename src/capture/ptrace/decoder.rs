@@ -1,0 +1,145 @@
+//! Turns the tracer's records into events.
+
+use super::link::{ABSENT, Kind, Record, Who};
+use crate::capture::Sink;
+use crate::events::{
+    Call, Event, EventKind, FileIdentity, FileKind, Leave, Mapping, OpenFile, RawRegisters, RawStack, Segment, Spent,
+    StackCopy, UNKNOWN_CPU, UserStack,
+};
+use crate::syscalls::data;
+use rustc_hash::FxHashMap;
+
+struct Entered {
+    pid: u32,
+    call: Call<'static>,
+    data: Vec<u8>,
+    /// What a wait in the call would be for.
+    file: Option<OpenFile>,
+    was_announced: bool,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    /// Otherwise perf events tell of tasks and switches.
+    is_alone: bool,
+    stack: UserStack<'static>,
+    entered: FxHashMap<u32, Entered>,
+}
+
+fn file_kind(word: u64) -> Option<FileKind> {
+    use FileKind::{Device, Other, Pipe, Socket, Stored};
+    [Pipe, Socket, Stored, Device, Other].into_iter().find(|&kind| kind as u64 == word)
+}
+
+fn emit(time: u64, Who { pid, tid }: Who, kind: EventKind, sink: &mut dyn Sink) {
+    sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind });
+}
+
+impl Decoder {
+    pub fn new(is_alone: bool) -> Self {
+        Self { is_alone, ..Self::default() }
+    }
+
+    fn take_stack(&mut self) -> RawStack<'static> {
+        RawStack { kernel: &[], user: std::mem::take(&mut self.stack) }
+    }
+
+    pub fn decode(&mut self, record: &Record, sink: &mut dyn Sink) {
+        let &Record { time, who, bytes, words: ref words @ [first, second, third, ..], .. } = record;
+        let kind = match record.kind {
+            Kind::Found => EventKind::Found { parent_pid: first as u32, name: bytes },
+            Kind::Fork => EventKind::Fork { parent_pid: first as u32, parent_tid: second as u32 },
+            Kind::Rename => EventKind::Rename { name: bytes },
+            Kind::Command => EventKind::Command(bytes),
+            Kind::Signal => EventKind::Signal { number: first as u32, code: second as i32 },
+            Kind::Exit => EventKind::Exit,
+            Kind::Held if first != 0 => return self.held_in_call(time, who, sink),
+            Kind::Held => EventKind::Held(None),
+            Kind::Sample => EventKind::Sample { metric: 0, weight: first, stack: self.take_stack() },
+            Kind::Map => {
+                let identity = FileIdentity::Inode { major: words[3] as u32, minor: words[4] as u32, inode: words[5] };
+                EventKind::Map(Mapping { start: first, len: second, offset: third, path: bytes, identity })
+            }
+            Kind::Exec => {
+                // A thread that calls `exec` takes the main thread's id.
+                let entered = self.entered.remove(&(first as u32));
+                self.entered.extend(entered.map(|entered| (who.tid, entered)));
+                if !self.is_alone {
+                    return;
+                }
+                EventKind::Exec { name: bytes }
+            }
+            Kind::Status => {
+                self.end_call(time, who.tid, None, &[], sink);
+                EventKind::Status(first as i32)
+            }
+            Kind::Spent => {
+                let [since, known_wait, other_waits, runqueue, held, cpu, a, b, c, ..] = *words;
+                let spent = Spent { since, known_wait, other_waits, runqueue, held, cpu, switches: [a, b, c] };
+                return emit(time, who, EventKind::Spent(&spent), sink);
+            }
+            Kind::Leave => {
+                let file = file_kind(third).map(|kind| OpenFile { kind, name: bytes.into() });
+                let call = (first != ABSENT).then_some(first as u32);
+                let leave = Leave { stack: self.take_stack(), stopped: second != 0, call, file: file.as_ref() };
+                return emit(time, who, EventKind::Leave(&leave), sink);
+            }
+            Kind::Stack => {
+                let [values @ .., known] = *words;
+                let registers = RawRegisters { values, known: known as u32 };
+                let segments = [Segment { address: registers.sp(), offset: 0, len: bytes.len() }];
+                let copy = StackCopy { registers: &registers, segments: &segments, bytes };
+                return self.stack = UserStack::Known(sink.unwind(time, who.pid, who.tid, &copy).stack);
+            }
+            Kind::Enter => return self.enter(record, sink),
+            Kind::Return => return self.end_call(time, who.tid, Some(first as i64), bytes, sink),
+            Kind::Question | Kind::End => return,
+        };
+        emit(time, who, kind, sink);
+    }
+
+    fn enter(&mut self, &Record { time, who, words, bytes, .. }: &Record, sink: &mut dyn Sink) {
+        let (number, stack, arguments) =
+            (words[0] as u32, self.take_stack(), std::array::from_fn(|index| words[2 + index]));
+        let name = || data::items(bytes).find(|item| item.argument == 0).map(|item| item.bytes.into());
+        let file = file_kind(words[1]).and_then(|kind| Some(OpenFile { kind, name: name()? }));
+        let call = Call { start: time, number, stack, arguments, ..Call::default() };
+        self.entered.insert(who.tid, Entered { pid: who.pid, call, data: bytes.into(), file, was_announced: false });
+        let is_watched_by_perf = words[8] != 0;
+        if is_watched_by_perf {
+            self.held_in_call(time, who, sink);
+        }
+    }
+
+    fn held_in_call(&self, time: u64, who: Who, sink: &mut dyn Sink) {
+        let leave = self.entered.get(&who.tid).map(|Entered { call, file, .. }| Leave {
+            stack: call.stack,
+            stopped: false,
+            call: Some(call.number),
+            file: file.as_ref(),
+        });
+        emit(time, who, EventKind::Held(leave.as_ref()), sink);
+    }
+
+    fn end_call(&mut self, time: u64, tid: u32, result: Option<i64>, items: &[u8], sink: &mut dyn Sink) {
+        if let Some(Entered { pid, call, mut data, .. }) = self.entered.remove(&tid) {
+            data.extend(items);
+            emit(time, Who { pid, tid }, EventKind::Call(&Call { result, data: &data, ..call }), sink);
+        }
+    }
+
+    /// Tells of the calls that are under way. That costs nothing for the many that end before the next batch.
+    pub fn announce_pending(&mut self, now: u64, sink: &mut dyn Sink) {
+        for (&tid, entered) in self.entered.iter_mut().filter(|(_, entered)| !entered.was_announced) {
+            entered.was_announced = true;
+            let call = Call { data: &entered.data, ..entered.call };
+            emit(now, Who { pid: entered.pid, tid }, EventKind::Pending(&call), sink);
+        }
+    }
+
+    pub fn end_all_calls(&mut self, now: u64, sink: &mut dyn Sink) {
+        Vec::from_iter(self.entered.keys().copied())
+            .into_iter()
+            .for_each(|tid| self.end_call(now, tid, None, &[], sink));
+    }
+}
