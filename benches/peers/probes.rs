@@ -55,10 +55,15 @@ pub fn syscall_storm(bench: &Bench) -> Result<Vec<Row>> {
     let (few, short_storm) = (1000.0, ["./syscall_storm", "1000", "16"]);
     let (strace, perf_size) =
         (under_peer(bench, STRACE_STACKS, &short_storm).0, under_peer(bench, PERF_CALLS, &short_storm).1);
+    let through_ptrace = [WALLPROF, "trace", "--source", "perf", "-o", "run.txt", "--"];
+    let traced = seconds(bench, &through_ptrace, &["./syscall_storm", "20000", "16"])? / 20_000.0;
     let added = Row::new("syscall_storm: time added to a call", Unit::Seconds, ours - alone);
     let mut rows = vec![
         added.against("perf trace", perf - alone).target(RatioAtMost(0.5)),
         Row::new("the same", Unit::Seconds, ours - alone).against("strace -k", strace / few - alone),
+        Row::new("syscall_storm: `trace` through ptrace, a call", Unit::Seconds, traced)
+            .against("strace -k", strace / few)
+            .target(RatioAtMost(0.1)),
         Row::new("syscall_storm: file, a call", Unit::Bytes, size)
             .against("perf record", perf_size / few)
             .target(AtMost(12.0)),

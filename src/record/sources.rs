@@ -1,8 +1,8 @@
 //! Picks the best source that this machine allows.
 
 use crate::capture::bpf::BpfSource;
-use crate::capture::preload::PreloadSource;
 use crate::capture::perf::{self, PerfSource};
+use crate::capture::preload::PreloadSource;
 use crate::capture::ptrace::PtraceSource;
 use crate::capture::{Capture, Description, Request, Source, Target};
 use anyhow::{Result, anyhow};

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::{Lab, Need, Running, User};
 
 for_each_recorder!(cpu);
-for_each_recorder!([bpf: BPF] syscalls_and_waits);
+for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY] syscalls_and_waits);
 
 fn cpu(lab: &Lab) {
     run_cases(lab, &["--metric", "cpu"]);

@@ -17,7 +17,7 @@ struct Check {
     verify: fn(&Lab, &str),
 }
 
-const WORKLOADS: &[&str] = &["syscall_storm", "wait_reasons"];
+const WORKLOADS: &[&str] = &["cpu_split", "syscall_storm", "wait_reasons"];
 const CHECKS: &[Check] = &[
     Check {
         name: "storm",
@@ -25,6 +25,11 @@ const CHECKS: &[Check] = &[
         verify: storm,
     },
     Check { name: "waits", script: "ip link set lo up; cd /tmp; $record --source bpf -- wait_reasons", verify: waits },
+    Check {
+        name: "unprivileged",
+        script: "cd /tmp; /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups wallprof record -q -o user.data -- cpu_split 40; cp user.data /mnt/unprivileged.data",
+        verify: |lab, _| crate::ptrace::assert_cpu_split(lab),
+    },
     Check {
         name: "attach",
         script: "/usr/bin/sleep 300 & sleep 2; $record --source bpf --syscalls -p $! -d 1; kill $!",

@@ -14,6 +14,7 @@ mod known_stacks;
 mod perf_data;
 mod probes;
 mod programs;
+mod ptrace;
 mod reports;
 mod syscalls;
 mod targets;

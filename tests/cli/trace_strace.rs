@@ -3,7 +3,7 @@
 use crate::support::{Lab, Need};
 use std::collections::BTreeSet;
 
-for_each_recorder!([bpf: BPF] ls, git_status, python_start_up, tcp_client);
+for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY, ptrace_as_nobody: PTRACE_AS_NOBODY] ls, git_status, python_start_up, tcp_client);
 
 /// Their arguments or results are ids, which differ from run to run.
 const ABOUT_IDS: [&str; 5] = ["getpid", "getppid", "gettid", "set_tid_address", "sched_getaffinity"];

@@ -25,6 +25,7 @@ pub enum User {
 pub enum Source {
     Bpf,
     Perf,
+    Ptrace,
 }
 
 impl Source {
@@ -33,6 +34,7 @@ impl Source {
         match self {
             Self::Bpf => "bpf",
             Self::Perf => "perf",
+            Self::Ptrace => "ptrace",
         }
     }
 
@@ -40,6 +42,7 @@ impl Source {
         match self {
             Self::Bpf => Need::Bpf,
             Self::Perf => Need::PerfEvents,
+            Self::Ptrace => Need::Works("strace -o /dev/null true"),
         }
     }
 }
@@ -53,6 +56,7 @@ pub struct Recorder {
 impl Recorder {
     pub const BPF: Self = Self { source: Source::Bpf, user: User::Current };
     pub const PERF: Self = Self { source: Source::Perf, user: User::Current };
+    pub const PTRACE_AS_NOBODY: Self = Self { source: Source::Ptrace, user: User::Nobody };
     pub const PERF_AS_NOBODY: Self = Self { source: Source::Perf, user: User::Nobody };
 }
 
