@@ -62,8 +62,11 @@ fn compare(lab: &Lab, command: &[&str]) -> String {
     lab.run(command).succeeds();
     lab.write("theirs", "");
     lab.write("ours", "");
-    lab.run(&[&["strace", "-y", "-s", "0", "-o", "theirs"], command].concat()).succeeds();
-    lab.trace(&[&["--no-stacks", "-o", "ours", "--"], command].concat()).succeeds();
+    // Our notes would move the position in a file that the command shares.
+    let quietly = ["sh", "-c", r#"exec "$@" 2> /dev/null"#, "sh"];
+    lab.run(&[&quietly[..], &["strace", "-y", "-s", "0", "-o", "theirs"], command].concat()).succeeds();
+    let ours = ["./wallprof", "trace", "--source", lab.recorder.source.name(), "--no-stacks", "-o", "ours", "--"];
+    lab.run(&[&quietly[..], &ours, command].concat()).succeeds();
     let (theirs, text) = (lab.read("theirs"), lab.read("ours"));
     let theirs: Vec<_> = theirs.lines().filter_map(parse).filter(is_repeatable).collect();
     let call = |line: &str| parse(line.split_once("): ")?.1.split_once(' ')?.1.trim_start_matches("... [continued]: "));
