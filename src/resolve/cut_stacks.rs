@@ -81,6 +81,12 @@ impl CutStack<'_> {
 }
 
 impl Finisher {
+    /// For a thread that waits until its stack has been read. Nothing needs comparing, and a walk that reaches no root,
+    /// as on a coroutine's stack, is still right as far as it goes.
+    pub fn finish_still(&mut self, stack: &CutStack, code: &mut impl CodeMap, host: &mut impl Host) -> Stop {
+        self.walk_live(stack, code, host).0
+    }
+
     /// Returns whether `self.walk` now holds the whole stack.
     pub fn finish(
         &mut self,
@@ -91,9 +97,9 @@ impl Finisher {
     ) -> bool {
         let mut check = stack.check(host);
         if check == Check::Same {
-            let words = self.walk_live(stack, code, host);
+            let (stop, words) = self.walk_live(stack, code, host);
             check = stack.check(host);
-            if let Some(words) = words.filter(|_| check == Check::Same) {
+            if stop == Stop::Root && check == Check::Same {
                 *outer = OuterFrames { cut: stack.cut, words };
                 return true;
             }
@@ -104,13 +110,13 @@ impl Finisher {
             && unwind(stack.registers, code, &mut remembered, &mut self.walk) == Stop::Root
     }
 
-    /// The words that were read from the process, if they led to a root.
+    /// Also returns the words that were read from the process.
     fn walk_live(
         &mut self,
         stack: &CutStack,
         code: &mut impl CodeMap,
         host: &mut impl Host,
-    ) -> Option<FxHashMap<u64, u64>> {
+    ) -> (Stop, FxHashMap<u64, u64>) {
         let mut words = FxHashMap::default();
         let (mut start, mut filled) = (0, 0);
         let window = &mut self.window;
@@ -125,6 +131,6 @@ impl Finisher {
                 Some(value)
             })
         };
-        (unwind(stack.registers, code, &mut memory, &mut self.walk) == Stop::Root).then_some(words)
+        (unwind(stack.registers, code, &mut memory, &mut self.walk), words)
     }
 }

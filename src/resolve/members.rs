@@ -133,7 +133,9 @@ impl<H: Host> Members for Resolver<H> {
             programs.add(Program { serial: *last_serial, space: process.space.clone(), ..Program::default() })
         });
         programs.items[program].members += 1;
-        let id = threads.add(Thread { id: thread.id, tid, program, ..Thread::default() });
+        programs.items[program].space.set_own_code(greeting.own_code.clone());
+        let stacks = ThreadStacks::holding_still();
+        let id = threads.add(Thread { id: thread.id, tid, program, stacks, ..Thread::default() });
         Member { id, program: programs.items[program].serial }
     }
 

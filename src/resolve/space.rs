@@ -20,8 +20,8 @@ pub struct AddressSpace {
     regions: Rc<Vec<Region>>,
     /// Changes whenever an address may have changed its meaning.
     generation: u64,
-    /// The profiler's own, which stacks leave out.
-    own_code: Range<u64>,
+    /// The profiler's own, which stacks leave out: a preloaded copy and a linked one.
+    own_code: [Range<u64>; 2],
 }
 
 impl AddressSpace {
@@ -39,16 +39,18 @@ impl AddressSpace {
         self.regions.is_empty()
     }
 
-    /// The first word on it stands. A preloaded library is known by its mapping, which covers more than it says itself.
+    /// The first word on each copy stands. A preloaded library is known by its mapping, which covers more than it says itself.
     pub fn set_own_code(&mut self, range: Range<u64>) {
-        if self.own_code.is_empty() {
-            self.own_code = range;
+        if !self.is_own_code(range.start)
+            && let Some(free) = self.own_code.iter_mut().find(|known| known.is_empty())
+        {
+            *free = range;
         }
     }
 
     #[inline]
     pub fn is_own_code(&self, address: u64) -> bool {
-        self.own_code.contains(&address)
+        self.own_code.iter().any(|range| range.contains(&address))
     }
 
     pub fn clear(&mut self) {

@@ -21,6 +21,14 @@ struct LastStack {
 pub struct ThreadStacks {
     last: LastStack,
     outer_frames: OuterFrames,
+    /// The thread waits for us whenever its copy is not whole.
+    holds_still: bool,
+}
+
+impl ThreadStacks {
+    pub fn holding_still() -> Self {
+        Self { holds_still: true, ..Self::default() }
+    }
 }
 
 #[derive(Default)]
@@ -123,13 +131,18 @@ impl Stacks {
         let mut memory = CopyMemory { copy, cut: Cut::default(), words: &mut self.words };
         let stop = unwind(&registers, &mut code, &mut memory, &mut self.walk);
         let cut = CutStack { tid, registers: &registers, copy, cut: memory.cut };
-        let is_finished =
-            stop == Stop::MemoryMissing && self.finisher.finish(&cut, &mut thread.outer_frames, &mut code, host);
+        let finished = match stop {
+            Stop::MemoryMissing if thread.holds_still => Some(self.finisher.finish_still(&cut, &mut code, host)),
+            Stop::MemoryMissing => {
+                self.finisher.finish(&cut, &mut thread.outer_frames, &mut code, host).then_some(Stop::Root)
+            }
+            _ => None,
+        };
         drop(code);
-        if is_finished {
+        if finished.is_some() {
             std::mem::swap(&mut self.walk, &mut self.finisher.walk);
         }
-        let is_whole = is_finished || stop == Stop::Root;
+        let is_whole = finished.unwrap_or(stop) == Stop::Root;
         let id = if is_whole {
             self.intern_whole(&mut thread.last, space, locations)
         } else {

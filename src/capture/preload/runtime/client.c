@@ -32,8 +32,9 @@ OWN static struct shared *map_shared(int inherited, int recorder_pid, u64 inode)
         if (stat(path, &status) || status.st_ino != inode || (opened = open(path, O_RDWR | O_CLOEXEC)) < 0) return NULL;
     }
     void *memory = MAP_FAILED;
+    int descriptor = opened < 0 ? inherited : opened;
     if ((u64)status.st_size == sizeof(struct shared))
-        memory = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, opened < 0 ? inherited : opened, 0);
+        memory = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (opened >= 0) close(opened);
     return memory == MAP_FAILED ? NULL : memory;
 }
@@ -53,13 +54,16 @@ OWN static void connect_to(const char *address) {
     connection->descriptor = strtoul(address, &rest, 10);
     connection->recorder_pid = *rest ? strtoul(rest + 1, &rest, 10) : 0;
     connection->library_inode = *rest ? strtoul(rest + 1, &rest, 10) : 0;
-    struct shared *shared = *rest ? map_shared(connection->descriptor + 1, connection->recorder_pid, strtoul(rest + 1, NULL, 10)) : NULL;
+    if (!*rest) return;
+    u64 memory_inode = strtoul(rest + 1, NULL, 10);
+    struct shared *shared = map_shared(connection->descriptor + 1, connection->recorder_pid, memory_inode);
     if (!shared || shared->header.magic != SHARED_MAGIC) return;
     connection->recorder = load(shared->header.recorder);
     bool is_recording = connection->recorder > 0 && connection->recorder < 1 << 30;
     connection->epoch = is_recording ? page_wiped_on_fork() : NULL;
     u64 frames_size = sizeof(struct frame[SLOTS][DEEPEST_WALK]);
-    connection->frames = mmap(NULL, frames_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    connection->frames = mmap(NULL, frames_size, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (!connection->epoch || connection->frames == MAP_FAILED) return;
     struct rlimit limit = {0, 0};
     getrlimit(RLIMIT_STACK, &limit);
@@ -82,7 +86,8 @@ void wallprof_connect(void) {
     errno = saved_errno;
 }
 
-OWN __attribute__((constructor)) static void construct(void) { wallprof_connect(); }
+/* In a static program, the program's own constructors would otherwise allocate first. */
+OWN __attribute__((constructor(101))) static void construct(void) { wallprof_connect(); }
 
 OWN static bool recorder_lives(void) {
     return load(wallprof_connection.shared->header.recorder) == wallprof_connection.recorder;
@@ -143,7 +148,8 @@ void wallprof_greet(struct thread *thread) {
     if (!thread->stack_top) find_stack(thread);
     for (u64 index = 0; index < SLOTS && recorder_lives(); index++) {
         u64 *state = &connection->shared->slots[index].state, expected = FREE;
-        if (load(*state) == FREE && __atomic_compare_exchange_n(state, &expected, CLAIMED, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        if (load(*state) != FREE) continue;
+        if (__atomic_compare_exchange_n(state, &expected, CLAIMED, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             return join(thread, index);
     }
 }

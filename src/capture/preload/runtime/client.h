@@ -79,7 +79,9 @@ ALWAYS_INLINE void end_writing(struct thread *thread) {
     thread->busy = false;
 }
 
-ALWAYS_INLINE void put(struct thread *thread, u64 word) { thread->ring[thread->head++ & (thread->ring_words - 1)] = word; }
+ALWAYS_INLINE void put(struct thread *thread, u64 word) {
+    thread->ring[thread->head++ & (thread->ring_words - 1)] = word;
+}
 
 /* `words` counts what follows the header. False if the recorder is gone. */
 ALWAYS_INLINE bool begin_record(struct thread *thread, enum record_kind kind, u64 words) {

@@ -10,9 +10,12 @@ ALWAYS_INLINE void *log_allocation(void *block, size_t size, const struct caller
     if (!block || !wallprof_connection.heap || thread->in_allocator) return block;
     thread->last_allocation = (u64)block;
     bool is_sampling = wallprof_connection.heap > 1;
-    if (is_sampling && (thread->until_sample -= size ? size : 1) >= 0 && thread->epoch == *wallprof_connection.epoch) return block;
+    u64 weight = size ? size : 1;
+    if (is_sampling && (thread->until_sample -= weight) >= 0 && thread->epoch == *wallprof_connection.epoch)
+        return block;
     if (!begin_writing()) return block;
-    if (!is_sampling || wallprof_takes_sample(thread, size ? size : 1)) wallprof_log_allocation(thread, (u64)block, size, caller);
+    if (!is_sampling || wallprof_takes_sample(thread, weight))
+        wallprof_log_allocation(thread, (u64)block, size, caller);
     end_writing(thread);
     return block;
 }

@@ -53,7 +53,8 @@ OWN static void choose_path(char path[static 64]) {
 OWN static bool is_our_entry(const char *entry, size_t length) {
     char ending[32];
     size_t ending_length = snprintf(ending, sizeof ending, "/fd/%d", wallprof_connection.descriptor);
-    return length > ending_length && !strncmp(entry, "/proc/", 6) && !memcmp(entry + length - ending_length, ending, ending_length);
+    return length > ending_length && !strncmp(entry, "/proc/", 6) &&
+           !memcmp(entry + length - ending_length, ending, ending_length);
 }
 
 struct room { size_t variables, preload_bytes; };

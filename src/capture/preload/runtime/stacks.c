@@ -64,7 +64,8 @@ ALWAYS_INLINE int64_t walk(struct thread *thread, const struct caller *caller, u
 
 /* On a stack whose end we do not know only the current page is safe to read. Whenever the copy falls short, we hold
  * still while the recorder reads the rest. */
-OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 address, u64 size, const struct caller *caller, u64 top) {
+OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 address, u64 size,
+                                                   const struct caller *caller, u64 top) {
     u64 sp = (u64)(caller + 1), words = ((top ? top : (sp + PAGE - 1) & -PAGE) - sp) / sizeof(u64);
     bool is_whole = top && words <= thread->ring_words / 2;
     if (top && !is_whole) words = thread->ring_words / 16;
@@ -81,7 +82,8 @@ OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 ad
 }
 
 void wallprof_log_allocation(struct thread *thread, u64 address, u64 size, const struct caller *caller) {
-    u64 sp = (u64)(caller + 1), top = sp > thread->stack_bottom && sp < thread->stack_top ? thread->stack_top : 0, first;
+    u64 sp = (u64)(caller + 1), first;
+    u64 top = sp > thread->stack_bottom && sp < thread->stack_top ? thread->stack_top : 0;
     int64_t same = walk(thread, caller, top, &first);
     if (same < 0) return log_copy(thread, address, size, caller, top);
     struct frame *frames = thread->frames;

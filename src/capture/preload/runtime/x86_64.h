@@ -6,7 +6,8 @@
 struct caller { u64 r15, r14, r13, r12, bx, bp, return_address; };
 
 #define OWN_SECTION ".pushsection wallprof_text,\"ax\",@progbits\n"
-#define BEGIN_FUNCTION(name) ".globl " name "\n.type " name ",@function\n.p2align 4\n" name ":\n.cfi_startproc\nendbr64\n"
+#define BEGIN_FUNCTION(name) \
+    ".globl " name "\n.type " name ",@function\n.p2align 4\n" name ":\n.cfi_startproc\nendbr64\n"
 #define END_FUNCTION(name) ".cfi_endproc\n.size " name ",.-" name "\n"
 #define SAVE(register) "push %" register "\n.cfi_adjust_cfa_offset 8\n"
 #define RESTORE(register) "pop %" register "\n.cfi_adjust_cfa_offset -8\n"
