@@ -3,6 +3,7 @@
 //! docs/benchmark.md has the method. A filter picks the groups whose names contain it.
 
 mod bench;
+mod heap;
 mod probes;
 mod reading;
 mod recording;
@@ -25,6 +26,9 @@ const GROUPS: &[(&str, Group)] = &[
     ("ping-pong", probes::ping_pong),
     ("syscall-programs", probes::programs),
     ("trace", tracing::storm),
+    ("heap-storm", heap::storm),
+    ("heap-sqlite3", heap::sqlite3),
+    ("heap-compiler", heap::compiler),
     ("report", reading::report),
 ];
 

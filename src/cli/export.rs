@@ -1,7 +1,7 @@
 //! `wallprof export`, and the table of its formats.
 
 use super::input::{Input, choice, print_caveats, to_stdout};
-use crate::formats::folded;
+use crate::formats::{folded, gmon};
 use crate::profile::{Process, ProcessId};
 use crate::query::{CallTree, Label, Measure, Query, Split, Weights, command_line};
 use crate::views::caveats::caveats;
@@ -21,9 +21,13 @@ struct Format {
     write: fn(&Export, &mut dyn Write) -> Result<()>,
 }
 
+/// Its files have a name of their own, and each needs an executable.
+const GMON: &str = "gmon";
+
 const FORMATS: &[Format] = &[
     Format { name: "folded", endings: &[".folded", ".collapsed"], write: write_folded },
     Format { name: "flamegraph", endings: &[".svg"], write: write_flamegraph },
+    Format { name: GMON, endings: &["gmon.out"], write: write_gmon },
 ];
 
 /// What goes into one output file.
@@ -58,6 +62,26 @@ fn write_folded(export: &Export, out: &mut dyn Write) -> Result<()> {
 
 fn write_flamegraph(export: &Export, out: &mut dyn Write) -> Result<()> {
     Ok(flamegraph::write(&export.tree(), &export.title(), export.caveats, out)?)
+}
+
+fn write_gmon(export: &Export, out: &mut dyn Write) -> Result<()> {
+    let (query, catalog) = (export.query, export.query.catalog);
+    let weights = |measure| -> Result<Weights> {
+        let all = query.weights(measure)?;
+        Ok(match export.process {
+            Some(process) => all.of_process(catalog, process),
+            None => all,
+        })
+    };
+    // Call counts go into the arcs, whatever the metric.
+    let cpu = (export.weights.measure == Measure::Calls).then(|| weights(&Measure::Cpu)).transpose()?;
+    let (file, mut notes) =
+        gmon::of_program(query, cpu.as_ref().unwrap_or(export.weights), &weights(&Measure::Calls)?.entries);
+    if let Some(process) = export.process {
+        notes.iter_mut().for_each(|note| *note = format!("pid {}: {note}", catalog[process].pid));
+    }
+    print_caveats(&notes);
+    Ok(file.write(out)?)
 }
 
 #[derive(clap::Args)]
@@ -133,12 +157,17 @@ fn write_per_process(format: &Format, export: Export, folder: &Path) -> Result<(
     fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     let mut taken = HashSet::new();
     for (id, weights) in export.weights.by_process(export.query.catalog) {
-        let mut stem = file_stem(&export.query.catalog[id]);
-        if !taken.insert(stem.clone()) {
-            stem += &format!(".{}", id.index());
+        let process = &export.query.catalog[id];
+        let name_with = |suffix: &str| match format.name {
+            GMON => gmon::file_name(process, suffix),
+            _ => file_stem(process) + suffix + format.endings[0],
+        };
+        if format.name == GMON && process.placeholder {
+            continue;
         }
+        let name = name_with(&if taken.insert(name_with("")) { String::new() } else { format!(".{}", id.index()) });
         let export = Export { weights: &weights, process: Some(id), ..export };
-        write_file(&folder.join(stem + format.endings[0]), |out| (format.write)(&export, out))?;
+        write_file(&folder.join(name), |out| (format.write)(&export, out))?;
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ pub struct Input {
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
     /// What to measure: cpu (the default), wait, runqueue, wall, switches, preemptions, syscalls, syscall-time, syscall-errors,
-    /// alloc-count, alloc-bytes, leaked-bytes, peak-bytes, calls, or a sampled event
+    /// alloc-count, alloc-bytes, leaked-bytes, peak-bytes, temporary, calls, or a sampled event
     #[arg(short, long, value_name = "NAME")]
     pub metric: Option<String>,
     /// Keep these processes
@@ -51,6 +51,9 @@ pub struct Filters {
     /// Hide kernel frames, and give their cost to the user function that entered the kernel
     #[arg(long)]
     no_kernel: bool,
+    /// In tables and the summary, leave allocations with wrappers such as `operator new` and `xmalloc`
+    #[arg(long)]
+    keep_wrappers: bool,
 }
 
 impl Input {
@@ -69,6 +72,7 @@ impl Filters {
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),
             no_kernel: self.no_kernel,
+            keep_wrappers: self.keep_wrappers,
         };
         Ok(Query::new(profile, filter)?.with_progress(progress()))
     }

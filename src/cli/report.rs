@@ -5,7 +5,7 @@ use crate::query::{Filter, GroupBy, Label, Limits, Measure, Order, Query, Split}
 use crate::views::caveats::{self, caveats};
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
-use crate::views::{critical_path, json, summary, table, tree};
+use crate::views::{critical_path, heap_history, json, summary, table, tree};
 use anyhow::Result;
 use std::io::{self, Write};
 use std::path::Path;
@@ -14,9 +14,11 @@ use std::process::ExitCode;
 const TEXT_TABLE_LIMITS: Limits = Limits { rows: 40, min_percent: 0.0 };
 const TEXT_PATH_LIMITS: Limits = Limits { rows: 15, min_percent: 0.5 };
 const TEXT_TREE_LIMITS: Limits = Limits { rows: 200, min_percent: 1.0 };
+const HEAP_SPANS: usize = 20;
+const MOST_HEAP_SPANS: usize = 10_000;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers"]))]
+#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers", "heap_over_time"]))]
 pub struct Args {
     /// Show a table with a row for each of these
     #[arg(long, value_name = "KEY", value_parser = choice(GroupBy::ALL.map(|by| (by.name(), by))))]
@@ -27,6 +29,9 @@ pub struct Args {
     /// Show who called this function, and who called them
     #[arg(long, value_name = "FUNC")]
     callers: Option<String>,
+    /// Show the heap's size over time, beside peak RSS; -n sets the number of rows [default: 20]
+    #[arg(long, conflicts_with_all = ["metric", "sort", "min_percent", "columns", "critical_path"])]
+    heap_over_time: bool,
     /// Write JSON, with all rows unless a limit is given
     #[arg(long)]
     json: bool,
@@ -90,6 +95,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
+    if args.heap_over_time {
+        return write_heap_history(args, query, style, out);
+    }
     if args.wants_summary() {
         return Ok(out.write_all(summary::render(query, style)?.as_bytes())?);
     }
@@ -137,6 +145,18 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         table::render(&table, style)
     };
     Ok(out.write_all((caveats::render(&warnings()?, style) + &text).as_bytes())?)
+}
+
+fn write_heap_history(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
+    let measure = Measure::find(query.catalog, Some(Measure::PeakBytes.name()))?;
+    let warnings = caveats(query, &query.quality(&[measure])?);
+    let spans =
+        args.limit.map_or(HEAP_SPANS, |rows| if rows == 0 { MOST_HEAP_SPANS } else { rows.min(MOST_HEAP_SPANS) });
+    let history = query.heap_history(spans)?;
+    if args.json {
+        return Ok(json::write_heap_history(&history, &warnings, out)?);
+    }
+    Ok(out.write_all((caveats::render(&warnings, style) + &heap_history::render(&history, style)).as_bytes())?)
 }
 
 /// Writes to stderr, since stdout belongs to the target. A closed stderr is no error, so that the caller can still

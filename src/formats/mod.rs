@@ -1,6 +1,7 @@
 //! Formats other than our own, one file each, and the opening of a file of any format.
 
 pub mod folded;
+pub mod gmon;
 pub mod perf_data;
 
 use crate::profile::{MAGIC, Profile};

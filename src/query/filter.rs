@@ -19,6 +19,8 @@ pub struct Filter {
     pub ignore: Option<Regex>,
     /// Cut kernel frames off, so that their cost goes to the user function that entered the kernel.
     pub no_kernel: bool,
+    /// Let tables of heap metrics name allocator wrappers, and not their callers.
+    pub keep_wrappers: bool,
 }
 
 impl Filter {

@@ -88,7 +88,7 @@ impl Query<'_> {
     }
 
     fn function_rows(&self, weights: &Weights) -> Vec<TableRow> {
-        self.stack_rows(weights.by_stack(), |frame, symbol, rows| {
+        self.stack_rows(&weights.measure, weights.by_stack(), |frame, symbol, rows| {
             let id = self.functions.of(frame)[symbol];
             let function = &self.functions[id];
             rows.index(id, || TableRow { module: self.module_name(frame), ..named(&*function.name) })
@@ -97,7 +97,7 @@ impl Query<'_> {
 
     /// Code without line information is grouped by function.
     fn line_rows(&self, weights: &Weights) -> Vec<TableRow> {
-        self.stack_rows(weights.by_stack(), |frame, index, rows| {
+        self.stack_rows(&weights.measure, weights.by_stack(), |frame, index, rows| {
             let symbol = &self.catalog[frame].symbols[index];
             let has_line = !symbol.file.is_empty() && symbol.line != 0;
             let source = has_line.then_some((&*symbol.file, symbol.line));
@@ -111,7 +111,7 @@ impl Query<'_> {
     }
 
     fn module_rows(&self, weights: &Weights) -> Vec<TableRow> {
-        self.stack_rows(weights.by_stack(), |frame, _, rows| {
+        self.stack_rows(&weights.measure, weights.by_stack(), |frame, _, rows| {
             let name = self.catalog[self.catalog[frame].module].name();
             rows.index(name, || named(name))
         })
@@ -120,7 +120,7 @@ impl Query<'_> {
     fn layer_rows(&self, weights: &Weights) -> Vec<TableRow> {
         let is_idle = |entry: &&Entry| self.layer_of(entry) == Layer::Idle;
         let busy = weights.entries.iter().filter(|entry| !is_idle(entry)).map(|entry| (entry.stack, entry.amount));
-        let mut rows = self.stack_rows(busy, |frame, _, rows| {
+        let mut rows = self.stack_rows(&weights.measure, busy, |frame, _, rows| {
             let layer = Layer::of(self.catalog, self.catalog[frame].module);
             rows.index(layer, || named(layer.name(self.catalog)))
         });
@@ -134,6 +134,7 @@ impl Query<'_> {
     /// `row_of` gives the row of one symbol of one frame. It runs once for each that is used.
     fn stack_rows<Key: Hash + Eq>(
         &self,
+        measure: &Measure,
         stacks: impl Iterator<Item = (StackId, Amount)>,
         mut row_of: impl FnMut(FrameId, usize, &mut Grouping<Key>) -> u32,
     ) -> Vec<TableRow> {
@@ -143,7 +144,8 @@ impl Query<'_> {
         // For each row, its total and the last stack that added to it, so that recursion counts once.
         let mut totals: Vec<(Amount, usize)> = Vec::new();
         for (visit, (stack, amount)) in stacks.enumerate() {
-            for (depth, frame) in self.catalog.frames_of(stack).enumerate() {
+            let (mut to_skip, mut own) = (self.skipped_functions(measure, stack), Some(amount));
+            for frame in self.catalog.frames_of(stack) {
                 let span = &mut spans[frame.index()];
                 if span.end == 0 {
                     let start = rows_of_frames.len();
@@ -152,10 +154,12 @@ impl Query<'_> {
                     *span = start..rows_of_frames.len();
                     totals.resize(grouping.rows.len(), (Amount::default(), usize::MAX));
                 }
-                if depth == 0 {
-                    grouping.rows[rows_of_frames[span.start] as usize].own += amount;
-                }
-                for &row in &rows_of_frames[span.clone()] {
+                let skipped = to_skip.min(span.len());
+                to_skip -= skipped;
+                for &row in &rows_of_frames[span.start + skipped..span.end] {
+                    if let Some(amount) = own.take() {
+                        grouping.rows[row as usize].own += amount;
+                    }
                     let (total, last_visit) = &mut totals[row as usize];
                     if std::mem::replace(last_visit, visit) != visit {
                         *total += amount;

@@ -10,6 +10,7 @@ pub(super) struct HeapSums {
     pub allocations: u64,
     pub allocated_bytes: u64,
     freed_bytes: u64,
+    pub temporary: u64,
     /// What the site held when its process peaked.
     pub peak_bytes: u64,
     live_bytes: u64,
@@ -62,6 +63,7 @@ impl Query<'_> {
                     add(&mut site.allocations, row.allocations);
                     add(&mut site.allocated_bytes, row.allocated_bytes);
                     add(&mut site.freed_bytes, row.freed_bytes);
+                    add(&mut site.temporary, row.temporary);
                 }
             })?;
             for (&(thread, _), site) in tally {

@@ -115,7 +115,11 @@ impl<'p> Query<'p> {
 
     /// The call sites with the largest amounts.
     pub fn top_sites(&self, weights: &Weights, count: usize) -> Vec<(Vec<FunctionId>, Amount)> {
-        let sites = weights.by_stack().map(|(stack, amount)| (self.call_site(stack), amount));
+        let site = |stack| match self.skipped_functions(&weights.measure, stack) {
+            0 => self.call_site(stack),
+            skipped => self.functions_of(stack).skip(skipped).take(CALLERS).collect(),
+        };
+        let sites = weights.by_stack().map(|(stack, amount)| (site(stack), amount));
         largest(sites.filter(|(site, _)| !site.is_empty()), count)
     }
 

@@ -22,6 +22,8 @@ pub enum Measure {
     AllocBytes,
     LeakedBytes,
     PeakBytes,
+    /// Allocations that their thread freed before its next one.
+    Temporary,
     Calls,
     /// A sampled event, or a metric of an imported file.
     Event(Metric),
@@ -31,9 +33,9 @@ use Measure::*;
 
 impl Measure {
     #[rustfmt::skip]
-    const BUILT_IN: [Self; 13] = [
+    const BUILT_IN: [Self; 14] = [
         Cpu, Wait, Runqueue, Wall, Switches, Syscalls, SyscallTime, SyscallErrors,
-        AllocCount, AllocBytes, LeakedBytes, PeakBytes, Calls,
+        AllocCount, AllocBytes, LeakedBytes, PeakBytes, Temporary, Calls,
     ];
 
     /// Parts of other measures, which lists of what a file holds leave out.
@@ -55,6 +57,7 @@ impl Measure {
             AllocBytes => "alloc-bytes",
             LeakedBytes => "leaked-bytes",
             PeakBytes => "peak-bytes",
+            Temporary => "temporary",
             Calls => "calls",
             Event(metric) => &metric.name,
         }
@@ -63,7 +66,7 @@ impl Measure {
     pub fn unit(&self) -> Unit {
         match self {
             Cpu | Wait | Runqueue | Wall | CriticalPath | SyscallTime => Unit::Nanoseconds,
-            Switches | Preemptions | Syscalls | SyscallErrors | AllocCount | Calls => Unit::Count,
+            Switches | Preemptions | Syscalls | SyscallErrors | AllocCount | Temporary | Calls => Unit::Count,
             AllocBytes | LeakedBytes | PeakBytes => Unit::Bytes,
             Event(metric) => metric.unit,
         }
@@ -72,6 +75,10 @@ impl Measure {
     /// Its entries say which system call they belong to.
     pub fn is_of_syscalls(&self) -> bool {
         matches!(self, Syscalls | SyscallTime | SyscallErrors)
+    }
+
+    pub fn is_of_heap(&self) -> bool {
+        matches!(self, AllocCount | AllocBytes | LeakedBytes | PeakBytes | Temporary)
     }
 
     /// All that the recording holds, the default first.
@@ -120,7 +127,7 @@ impl Measure {
             Cpu => recorded.switches || recorded.metrics.iter().any(|name| name == Metric::CPU),
             Wait | Runqueue | Wall | Switches | Preemptions | CriticalPath => recorded.switches,
             Syscalls | SyscallTime | SyscallErrors => recorded.syscalls,
-            AllocCount | AllocBytes | LeakedBytes | PeakBytes => recorded.heap,
+            AllocCount | AllocBytes | LeakedBytes | PeakBytes | Temporary => recorded.heap,
             Calls => recorded.calls,
             Event(metric) => recorded.metrics.contains(&metric.name),
         }
@@ -132,7 +139,7 @@ impl Measure {
                 "`wallprof record` takes it by default"
             }
             Syscalls | SyscallTime | SyscallErrors => "record with `--syscalls`",
-            AllocCount | AllocBytes | LeakedBytes | PeakBytes => "record with `--heap`",
+            AllocCount | AllocBytes | LeakedBytes | PeakBytes | Temporary => "record with `--heap`",
             Calls => "record with `--calls`",
             Event(_) => "record with `-e`",
         }

@@ -75,7 +75,7 @@ impl Query<'_> {
                 count(thread, stack, Some(number), sums.calls);
             }
         }
-        if uses(|measure| matches!(measure, AllocCount | AllocBytes | LeakedBytes | PeakBytes)) {
+        if uses(Measure::is_of_heap) {
             for (&(thread, stack), sums) in self.heap()? {
                 count(thread, stack, None, sums.allocations);
             }

@@ -24,6 +24,8 @@ pub(super) struct Tallies {
     calls: OnceCell<Tally<Site, u64>>,
     pub critical_path: OnceCell<Vec<Step>>,
     pub heap: OnceCell<Tally<Site, HeapSums>>,
+    /// Which functions are allocator wrappers.
+    pub wrappers: OnceCell<Vec<bool>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

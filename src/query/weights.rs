@@ -100,6 +100,11 @@ impl Weights {
         runs.map(|entries| (entries[0].stack, entries.iter().map(|entry| entry.amount).sum()))
     }
 
+    pub fn of_process(mut self, catalog: &Catalog, process: ProcessId) -> Self {
+        self.entries.retain(|entry| catalog[entry.thread].process == process);
+        Self::new(self.measure, self.entries)
+    }
+
     /// The part of each process that has one.
     pub fn by_process(&self, catalog: &Catalog) -> BTreeMap<ProcessId, Self> {
         let mut parts: BTreeMap<ProcessId, Vec<Entry>> = BTreeMap::new();
@@ -199,6 +204,7 @@ impl Query<'_> {
             Measure::AllocBytes => heap(|sums| sums.allocated_bytes),
             Measure::LeakedBytes => heap(HeapSums::leaked_bytes),
             Measure::PeakBytes => heap(|sums| sums.peak_bytes),
+            Measure::Temporary => heap(|sums| sums.temporary),
             Measure::Calls => {
                 Ok(self.calls()?.iter().map(|(&site, &calls)| exact(site, Detail::None, calls)).collect())
             }

@@ -1,7 +1,7 @@
 //! The sentences that every view shows about what a recording lacks.
 
 use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
-use crate::profile::GapKind;
+use crate::profile::{CallCount, GapKind, HeapChange};
 use crate::query::{Quality, Query};
 
 pub(super) const UNSEEN_WAKEUPS: &str = "perf events count run-queue time after a wake-up as blocked";
@@ -21,6 +21,13 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
         lines.push("part of the file needs a newer wallprof, and was skipped".into());
     }
     lines.extend(gaps(query, quality));
+    let runs = &query.catalog.runs;
+    if runs.iter().any(|run| run.recorded.heap) && profile.chunk_count::<HeapChange>() == 0 {
+        lines.push("no allocation was seen; memory from `mmap` or a program's own allocator does not count".into());
+    }
+    if runs.iter().any(|run| run.recorded.calls) && profile.chunk_count::<CallCount>() == 0 {
+        lines.push("no call was counted; build with -pg for `--calls`, or name functions in `--calls=REGEX`".into());
+    }
     if quality.dropped_stacks > quality.gap_count(GapKind::DroppedStacks) {
         lines.push(format!("{} under [stack dropped]", counted(quality.dropped_stacks, "event")));
     }

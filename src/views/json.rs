@@ -2,7 +2,7 @@
 
 use super::table::hidden_name;
 use crate::profile::Unit;
-use crate::query::{Amount, CallTree, Cell, Limits, Measure, Place, Table, TableRow, escape};
+use crate::query::{Amount, CallTree, Cell, HeapHistory, Limits, Measure, Place, Table, TableRow, escape};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 use std::borrow::Cow;
@@ -68,6 +68,12 @@ pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> i
         rows.push(Row::new(hidden_name(table.hidden_rows), table.hidden, None).with("hidden", Some(table.hidden_rows)));
     }
     write_report(&table.measure, table.total, warnings, rows, out)
+}
+
+pub fn write_heap_history(history: &HeapHistory, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
+    let mut report = serde_json::to_value(history)?;
+    report["warnings"] = warnings.into();
+    writeln!(out, "{report}")
 }
 
 fn table_row(row: &TableRow) -> Row<'_> {

@@ -4,6 +4,7 @@ pub mod caveats;
 pub mod critical_path;
 pub mod flamegraph;
 pub mod grid;
+pub mod heap_history;
 pub mod info;
 pub mod json;
 pub mod script;

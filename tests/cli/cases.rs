@@ -6,9 +6,14 @@ use crate::support::{Lab, Need, Running, User};
 
 for_each_recorder!(cpu);
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY] syscalls_and_waits);
+for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY] heap);
 
 fn cpu(lab: &Lab) {
     run_cases(lab, &["--metric", "cpu"]);
+}
+
+fn heap(lab: &Lab) {
+    run_cases(lab, &["--metric", "alloc-count", "--metric", "alloc-bytes", "--metric", "leaked-bytes"]);
 }
 
 fn syscalls_and_waits(lab: &Lab) {

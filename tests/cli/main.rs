@@ -4,12 +4,15 @@
 mod support;
 
 mod bad_files;
+mod calls;
 mod cases;
 mod cpu;
 mod critical_path;
 mod doctor;
 mod faults;
 mod guest;
+mod heap;
+mod heap_faults;
 mod known_stacks;
 mod perf_data;
 mod probes;

@@ -117,6 +117,7 @@ impl Args {
             focus: focus.clone(),
             ignore: ignore.clone(),
             no_kernel: *no_kernel,
+            ..Filter::default()
         }
     }
 }

@@ -4,6 +4,7 @@ use super::Summary;
 use super::waits::{critical_path, interference, short_path, waits};
 use crate::profile::{Marker, Usage};
 use crate::query::{FunctionId, GroupBy, HotFunction, Measure, Result, Weights, percent};
+use crate::views::heap_history;
 use crate::views::text::{bytes, clip_middle, count, counted, duration, percentage, quantity, share};
 
 type Section = fn(&Summary) -> Result<Vec<Line>>;
@@ -12,6 +13,7 @@ pub(super) const SECTIONS: &[Section] =
     &[critical_path, interference, cpu, waits, syscalls, heap, calls, switches, counters, usage];
 
 const NAME_WIDTH: usize = 56;
+const HEAP_SPANS: usize = 20;
 
 pub(super) struct Line {
     /// Empty after a section's first line.
@@ -80,12 +82,17 @@ fn heap(summary: &Summary) -> Result<Vec<Line>> {
     let peak = query.weights(&Measure::PeakBytes)?;
     let peaks = if peak.by_process(query.catalog).len() > 1 { "peaks sum to" } else { "peak" };
     let text = format!(
-        "in {}, {peaks} {}, leaked {}",
+        "in {} ({} temporary), {peaks} {}, leaked {}",
         counted(summary.total(&Measure::AllocCount)?, "allocation"),
+        count(summary.total(&Measure::Temporary)?),
         bytes(peak.total.weight),
         bytes(leaked.total.weight),
     );
     let mut lines = vec![lead("heap", bytes(allocated.total.weight), text)];
+    if allocated.total.weight > 0 {
+        let history = query.heap_history(HEAP_SPANS)?;
+        lines.push(item(bytes(history.peak_bytes), heap_history::brief(&history)));
+    }
     for (weights, what) in [(&allocated, "allocated"), (&peak, "held at the peak"), (&leaked, "leaked")] {
         for (functions, amount) in query.top_sites(weights, 1) {
             lines.push(item(bytes(amount.weight), format!("{what} by {}", site(summary, &functions))));

@@ -168,6 +168,11 @@ impl Lab {
         format!("./{name}")
     }
 
+    /// Installs a file of tests/workloads, and returns `./NAME`.
+    pub fn workload_source(&self, name: &str) -> String {
+        self.install(&workloads::sources().join(name))
+    }
+
     /// A command that will run in the folder, as the lab's user.
     pub fn command(&self, words: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(&words[0]);

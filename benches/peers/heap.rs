@@ -1,0 +1,67 @@
+//! What `--heap` costs, beside heaptrack.
+
+use anyhow::Result;
+
+use crate::bench::{Bench, WALLPROF, interleave, median};
+use crate::recording::FLAT;
+use crate::table::Target::{AtMost, RatioAtMost};
+use crate::table::{Row, Unit};
+
+const OURS: &[&str] = &[WALLPROF, "record", "--heap", "-o", "run.data", "--"];
+const SAMPLED: &[&str] = &[WALLPROF, "record", "--heap=512K", "-o", "run.data", "--"];
+const ROUNDS: usize = 5;
+const PAIRS: f64 = 2e6;
+
+/// heaptrack does not follow children, so it cannot go around `with_rusage`. Its own start and end are measured on
+/// `true`, and taken off.
+fn under_heaptrack(bench: &Bench, command: &[&str]) -> Result<f64> {
+    if bench.run(&["heaptrack", "--version"]).is_err() {
+        return Ok(f64::NAN);
+    }
+    let whole = |command: &[&str]| {
+        bench.cost(&[&["heaptrack", "-o", "run.heaptrack"], command].concat()).map(|cost| cost.seconds())
+    };
+    Ok(whole(command)? - whole(&["true"])?)
+}
+
+/// The seconds that we add, and that heaptrack does.
+fn added(bench: &Bench, command: &[&str]) -> Result<(f64, f64)> {
+    let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
+    let [alone, ours, peer] =
+        interleave(ROUNDS, [&|| under(&[]), &|| under(OURS), &|| under_heaptrack(bench, command)])?.map(median);
+    Ok((ours - alone, peer - alone))
+}
+
+fn added_row(what: &str, (ours, peer): (f64, f64), ratio: f64) -> Row {
+    Row::new(what, Unit::Seconds, ours).against("heaptrack", peer).target(RatioAtMost(ratio))
+}
+
+pub fn storm(bench: &Bench) -> Result<Vec<Row>> {
+    let (ours, peer) = added(bench, &["./alloc_storm", &PAIRS.to_string()])?;
+    let memory = |pairs| bench.footprint(&[OURS, &["./alloc_storm", pairs]].concat()).map(|footprint| footprint.memory);
+    Ok(vec![
+        added_row("alloc_storm: added by `--heap` to a pair", (ours / PAIRS, peer / PAIRS), 1.0 / 3.0),
+        Row::new("alloc_storm, 20 million pairs: recorder's memory", Unit::Bytes, memory("20000000")?)
+            .against("200,000", memory("200000")?)
+            .target(RatioAtMost(FLAT)),
+    ])
+}
+
+pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
+    let command = &["sqlite3", ":memory:", ".read query.sql"];
+    let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
+    let [alone, sampled] = interleave(ROUNDS, [&|| under(&[]), &|| under(SAMPLED)])?.map(median);
+    Ok(vec![
+        added_row("sqlite3: added by `--heap`", added(bench, command)?, 0.5),
+        Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, sampled / alone - 1.0).target(AtMost(0.05)),
+    ])
+}
+
+pub fn compiler(bench: &Bench) -> Result<Vec<Row>> {
+    let source = "#include <regex>\nbool has(const char *text) { return std::regex_search(text, std::regex(text)); }\n";
+    std::fs::write(bench.path("search.cc"), source)?;
+    bench.run(&["g++", "-O2", "-E", "search.cc", "-o", "search.ii"])?;
+    let cc1plus = bench.run(&["g++", "-print-prog-name=cc1plus"])?;
+    let command = [cc1plus.trim(), "-fpreprocessed", "-quiet", "-O2", "search.ii", "-o", "search.s"];
+    Ok(vec![added_row("`g++ -O2`: added by `--heap`", added(bench, &command)?, 0.5)])
+}

@@ -1,0 +1,77 @@
+//! The size of the heap over time, summed over the processes that were alive.
+
+use super::{Query, Result};
+use crate::profile::HeapChange;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct HeapSpan {
+    pub start: u64,
+    pub end: u64,
+    pub highest_bytes: u64,
+    pub final_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HeapHistory {
+    pub peak_bytes: u64,
+    pub peak_time: u64,
+    /// Of the largest process, over the whole run. Unknown if the recorder attached, or a filter leaves something out.
+    pub peak_rss_bytes: Option<u64>,
+    pub rows: Vec<HeapSpan>,
+}
+
+impl Query<'_> {
+    /// Cuts the time that the filter leaves into equal spans.
+    pub fn heap_history(&self, spans: usize) -> Result<HeapHistory> {
+        let changes = self.heap_changes()?;
+        let runs = &self.catalog.runs;
+        let end = runs.iter().map(|run| run.duration).max().unwrap_or(0).min(self.window.end);
+        let start = self.window.start.min(end);
+        let mut changes = changes.into_iter().filter(|change| change.0 < self.window.end).peekable();
+        let mut size = 0_u64;
+        while let Some((_, change)) = changes.next_if(|change| change.0 < start) {
+            size = size.saturating_add_signed(change);
+        }
+        let peak_rss_bytes = runs.iter().filter_map(|run| Some(run.usage?.peak_rss_bytes)).max();
+        let peak_rss_bytes = peak_rss_bytes.filter(|_| !self.filter.is_partial());
+        let mut history = HeapHistory { peak_bytes: size, peak_time: start, peak_rss_bytes, rows: Vec::new() };
+        let edge = |index: usize| start + (u128::from(end - start) * index as u128 / spans as u128) as u64;
+        for index in 0..spans {
+            let (start, end, mut highest_bytes) = (edge(index), edge(index + 1), size);
+            while let Some((time, change)) = changes.next_if(|change| change.0 < end || index + 1 == spans) {
+                size = size.saturating_add_signed(change);
+                highest_bytes = highest_bytes.max(size);
+                if size > history.peak_bytes {
+                    (history.peak_bytes, history.peak_time) = (size, time);
+                }
+            }
+            history.rows.push(HeapSpan { start, end, highest_bytes, final_bytes: size });
+        }
+        Ok(history)
+    }
+
+    /// In time order, which the file keeps only within a process. A process's end frees all that it holds.
+    fn heap_changes(&self) -> Result<Vec<(u64, i64)>> {
+        let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
+        let (mut changes, mut held) = (Vec::<(u64, i64)>::new(), vec![0_i64; self.catalog.processes.len()]);
+        self.scan(|row: &HeapChange| {
+            if self.select(row.thread, row.stack, None).is_some() {
+                let process = self.catalog[row.thread].process;
+                let time = row.time.min(self.catalog[process].end.unwrap_or(u64::MAX));
+                let change = signed(row.allocated_bytes) - signed(row.freed_bytes);
+                held[process.index()] = held[process.index()].saturating_add(change);
+                match changes.last_mut() {
+                    Some(last) if last.0 == time && (change == 0 || (last.1 < 0) == (change < 0)) => {
+                        last.1 = last.1.saturating_add(change)
+                    }
+                    _ => changes.push((time, change)),
+                }
+            }
+        })?;
+        let ends = self.catalog.processes.iter().zip(held);
+        changes.extend(ends.filter_map(|(process, held)| Some((process.end?, held.saturating_neg()))));
+        changes.sort_by_key(|change| change.0);
+        Ok(changes)
+    }
+}

@@ -1,0 +1,115 @@
+//! `record --heap` when the recorder or the target misbehaves.
+
+use crate::heap::{assert_sum, metric};
+use crate::support::{Lab, Need, Running, process_state, wait_until};
+
+for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY]
+    full_ring_waits, dead_recorder, killed_in_mid_record, scribbled_memory, exec_without_proc);
+
+/// Far more records than a ring holds, once the file `go` exists.
+const GATED: &str = r#"#include "common.h"
+    #include <fcntl.h>
+    #include <sys/wait.h>
+    KEEP void churn(void) { free(malloc(64)); }
+    static void mark(const char *name) { close(creat(name, 0644)); }
+    int main(int argc, char **argv) {
+        if (argc > 1) return churn(), 0;
+        churn(), mark("ready");
+        while (access("go", F_OK)) usleep(1000);
+        mark("going");
+        for (int i = 0; i < 200000; i++) churn();
+        int status;
+        if (!fork()) churn(), _exit(execl(argv[0], argv[0], "again", NULL));
+        wait(&status);
+        mark(status ? "failed" : "done");
+    }"#;
+
+/// Returns the stopped recorder of a target that has filled its ring.
+fn fill_ring(lab: &Lab) -> Running {
+    let recorder = lab.start(&lab.record_words(&["--heap", "--", &lab.compile("gated", GATED, &["-fno-builtin"])]));
+    wait_until("the target is ready", || lab.path("ready").exists());
+    recorder.signal("STOP");
+    wait_until("the recorder stops", || process_state(recorder.pid()) == Some('T'));
+    lab.write("go", "");
+    wait_until("the target goes on", || lab.path("going").exists());
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    assert!(!lab.path("done").exists());
+    recorder
+}
+
+fn full_ring_waits(lab: &Lab) {
+    let recorder = fill_ring(lab);
+    recorder.signal("CONT");
+    recorder.finish().succeeds();
+    assert_sum(lab, "alloc-count", ";main;churn$", 200_003);
+    assert_sum(lab, "leaked-bytes", ";churn$", 0);
+}
+
+fn dead_recorder(lab: &Lab) {
+    let recorder = fill_ring(lab);
+    recorder.signal("KILL");
+    wait_until("the target ends", || lab.path("done").exists() || lab.path("failed").exists());
+    assert!(lab.path("done").exists());
+    let outcome = recorder.finish().exits(-9);
+    assert!(!outcome.stderr.contains("ld.so"), "{outcome}");
+}
+
+/// The workers spend most of their time inside the library, and their threads share one order of records.
+fn killed_in_mid_record(lab: &Lab) {
+    let source = r#"#include "common.h"
+        #include <pthread.h>
+        #include <signal.h>
+        #include <sys/syscall.h>
+        static volatile long rounds;
+        static void die(int signal) { syscall(SYS_exit, 0); }
+        KEEP void *work(void *unused) { for (;; rounds++) free(malloc(64)); }
+        KEEP void after(void) { sink = (long)malloc(100); }
+        int main(void) {
+            signal(SIGUSR1, die);
+            for (int i = 0; i < 20; i++) {
+                pthread_t thread;
+                rounds = 0, pthread_create(&thread, NULL, work, NULL);
+                while (rounds < 100) usleep(50);
+                pthread_kill(thread, SIGUSR1), pthread_join(thread, NULL), after();
+            }
+            _exit(0);
+        }"#;
+    lab.record(&["--heap", "--", &lab.compile("killer", source, &["-fno-builtin"])]).succeeds();
+    assert_sum(lab, "leaked-bytes", ";main;after$", 2000);
+    assert!(metric(lab, "alloc-count").sum(";work$") >= 2000);
+    assert!(metric(lab, "leaked-bytes").sum(";work$") <= 20 * 64);
+}
+
+/// Overwrites the control words, the rules, the first call tables and the first ring.
+fn scribbled_memory(lab: &Lab) {
+    let source = r#"#include "common.h"
+        #include <string.h>
+        KEEP void churn(void) { for (int i = 0; i < 20000; i++) free(malloc(64)); }
+        int main(int argc, char **argv) {
+            char line[512];
+            unsigned long *start = NULL, *end, value = atol(argv[1]), from = atol(argv[2]);
+            for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);)
+                if (strstr(line, " rw-s ") && strstr(line, "wallprof")) sscanf(line, "%p-%p", &start, &end);
+            if (!start) return 1;
+            for (int round = 0; round < 3; round++) {
+                churn();
+                for (long i = from; i < 400000; i++) start[i] = value *= 6364136223846793005;
+                for (long i = 0; i < 400000; i++) start[i + (130 << 17)] = value *= 6364136223846793005;
+                usleep(5000);
+            }
+            churn();
+        }"#;
+    let program = lab.compile("scribbler", source, &["-fno-builtin", "-w"]);
+    for (seed, first_word) in [("0", "0"), ("1", "0"), ("0", "512"), ("3", "512")] {
+        lab.record(&["--heap", "--calls", "--", &program, seed, first_word]).succeeds().says("wrote over");
+    }
+}
+
+fn exec_without_proc(lab: &Lab) {
+    require!(lab, Need::BUBBLEWRAP);
+    let sandbox = ["bwrap", "--unshare-all", "--dev-bind", "/", "/", "--tmpfs", "/proc"];
+    let outcome = lab.record(&[&["--heap", "--"], &sandbox[..], &["/bin/echo", "alive"]].concat());
+    let outcome =
+        outcome.succeeds().prints("alive").says("no heap for echo: its environment was cleared, or its sandbox");
+    assert!(!outcome.stderr.contains("ld.so"), "{outcome}");
+}
