@@ -100,6 +100,7 @@ pub const PIECE_LAST: u64 = 2;
 pub const PIECE_REPEATS: u64 = 4;
 pub const PIECE_READ_LIVE: u64 = 8;
 pub const LEAVE_PREEMPTED: u32 = 1;
+pub const PIECE_CUT: u64 = 16;
 pub const LEAVE_STOPPED: u32 = 2;
 pub const LEAVE_NO_ROOM: u32 = 4;
 pub const ARRIVE_SWITCHED: u32 = 1;

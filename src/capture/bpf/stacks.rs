@@ -85,7 +85,7 @@ impl Stacks {
         if unwound.stack.is_whole && !unwound.lacked_memory && piece.flags & layout::PIECE_REPEATS != 0 {
             self.known.learn_user_stack(piece.owner, &registers, &unwound);
         }
-        if segments.len() > 1 || bytes.len() > 16 << 10 {
+        if piece.flags & layout::PIECE_CUT == 0 && (segments.len() > 1 || bytes.len() > 16 << 10) {
             self.gaps.learn(piece.owner, registers.sp(), &unwound, segments.len() > 1);
         }
         let slots = &mut self.threads.entry(head.tid).or_default().slots;

@@ -6,6 +6,8 @@
 #define LARGEST_COPY (8 << 20)
 /* For a stack whose top we do not know, such as a coroutine's. The recorder reads on from the live process. */
 #define BLIND_COPY (64 << 10)
+/* A burst of very large stacks would fill any ring before the recorder has learnt what to leave out of them. */
+#define COPY_UNDER_PRESSURE (2 * PIECE_BYTES)
 #define LARGEST_MAIN_STACK (1 << 30)
 /* The return address of a thread's first function may lie a little above the stack pointer that it began with. */
 #define ABOVE_TOP 64
@@ -18,7 +20,7 @@ struct span { u64 start, end; };
 struct copy {
     struct span left, next;
     u64 flags;
-    u32 slot;
+    u32 slot, bytes_sent;
     bool by_page, is_blind, next_is_blind, failed;
 };
 
@@ -96,7 +98,10 @@ VERIFIED_ONCE int send_piece(struct copy *copy) {
         copy->left = copy->next, copy->is_blind = copy->next_is_blind, copy->by_page = false;
         copy->next = (struct span){0, 0};
     }
+    copy->bytes_sent += is_read ? length : 0;
     bool is_last = copy->left.start >= copy->left.end;
+    if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE && ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 4)
+        is_last = true, copy->flags |= PIECE_CUT;
     if (!is_read && !is_last) return false;
     piece->address = start;
     piece->flags = copy->flags | (is_last ? PIECE_LAST : 0);
