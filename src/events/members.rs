@@ -40,6 +40,8 @@ pub enum HeapEvent {
     },
     /// That `realloc` freed the block, or failed.
     Moved,
+    /// The same, of the block that the thread allocated last.
+    MovedTemporary,
     Kept,
 }
 

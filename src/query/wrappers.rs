@@ -35,7 +35,14 @@ impl Query<'_> {
         }
         let is_wrapper = (self.tallies.wrappers)
             .get_or_init(|| self.functions.iter().map(|(_, function)| WRAPPER.is_match(&function.name)).collect());
-        let caller = self.functions_of(stack).enumerate().find(|(_, id)| !is_wrapper[id.index()]);
+        // In a stripped library, a wrapper's own helper has no name.
+        let mut innermost = self.functions_of(stack);
+        let is_helper = innermost.next().zip(innermost.next()).is_some_and(|(inner, outer)| {
+            let (helper, wrapper) = (&self.functions[inner], &self.functions[outer]);
+            is_wrapper[outer.index()] && helper.module == wrapper.module && helper.name.contains("+0x")
+        });
+        let mut functions = self.functions_of(stack).enumerate().skip(is_helper.into());
+        let caller = functions.find(|(_, id)| !is_wrapper[id.index()]);
         caller.filter(|&(_, id)| self.functions[id].kind != ModuleKind::Marker).map_or(0, |(skipped, _)| skipped)
     }
 }

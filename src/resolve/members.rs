@@ -203,7 +203,10 @@ impl<H: Host> Members for Resolver<H> {
                 heap.take(address).into_iter().for_each(|block| heap.free(block, temporary))
             }
             HeapEvent::Moving { address } => thread.moving = heap.take(address).map(|block| (address, block)),
-            HeapEvent::Moved => thread.moving.take().into_iter().for_each(|(_, block)| heap.free(block, false)),
+            HeapEvent::Moved | HeapEvent::MovedTemporary => {
+                let temporary = matches!(event, HeapEvent::MovedTemporary);
+                thread.moving.take().into_iter().for_each(|(_, block)| heap.free(block, temporary))
+            }
             HeapEvent::Kept => {
                 thread.moving.take().into_iter().for_each(|(address, block)| heap.put_back(address, block))
             }

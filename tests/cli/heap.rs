@@ -61,6 +61,8 @@ fn totals_agree_with_valgrind(lab: &Lab) {
         assert!(expected > 10_000.0, "{peer}");
         assert_near(name, metric(lab, name).total() as f64, expected, expected / 1000.0);
     }
+    let table = lab.wallprof(&["report", "--metric", "alloc-count", "-n", "0"]).succeeds();
+    assert!(!table.stdout.contains("sqlite3Malloc\n"), "{table}");
 }
 
 fn compiler_behind_its_driver(lab: &Lab) {
@@ -211,6 +213,7 @@ fn wrappers_are_skipped(lab: &Lab) {
     lab.record(&["--heap", "--", "./plain", "throw"]).succeeds();
     assert_eq!(own(lab, &["--metric", "alloc-count"], "pairs"), 700);
     assert_eq!(own(lab, &["--metric", "alloc-count", "--keep-wrappers"], "xmalloc"), 100);
+    assert_sum(lab, "temporary", ";main;pairs", 700);
     assert_sum(lab, "alloc-count", ";lose;operator new", 100);
     lab.wallprof(&["report", "--focus", "^lose$"]).prints("leaked by lose < main");
     lab.wallprof(&["report", "--focus", "^lose$", "--keep-wrappers"]).prints("leaked by operator new");

@@ -184,6 +184,7 @@ fn release(kind: u64, address: u64) -> Option<HeapEvent> {
         record::FREED_TEMPORARY => HeapEvent::Freed { address, temporary: true },
         record::MOVING => HeapEvent::Moving { address },
         record::MOVED => HeapEvent::Moved,
+        record::MOVED_TEMPORARY => HeapEvent::MovedTemporary,
         record::KEPT => HeapEvent::Kept,
         _ => return None,
     })

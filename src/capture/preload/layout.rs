@@ -54,6 +54,7 @@ pub mod record {
     pub const KEPT: u64 = 8;
     pub const CALLED: u64 = 9;
     pub const UNLOADED: u64 = 10;
+    pub const MOVED_TEMPORARY: u64 = 11;
 }
 
 /// The DWARF numbers of the registers in a `struct caller`. The return address follows them.

@@ -24,7 +24,8 @@ ALWAYS_INLINE void *log_allocation(void *block, size_t size, const struct caller
 ALWAYS_INLINE void log_release(enum record_kind kind, void *block) {
     struct thread *thread = &wallprof_thread;
     if (!block || !wallprof_connection.heap || thread->in_allocator || !begin_writing()) return;
-    if (kind == FREED && thread->last_allocation == (u64)block) kind = FREED_TEMPORARY;
+    if (thread->last_allocation == (u64)block && (kind == FREED || kind == MOVED))
+        kind = kind == FREED ? FREED_TEMPORARY : MOVED_TEMPORARY;
     if (begin_record(thread, kind, 1)) put(thread, (u64)block), end_record(thread);
     end_writing(thread);
 }

@@ -90,4 +90,5 @@ enum record_kind {
     /* Caller and callee of a call that found no room among the arcs. */
     CALLED,
     UNLOADED,
+    MOVED_TEMPORARY,
 };
