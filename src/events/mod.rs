@@ -14,6 +14,9 @@ pub use x86_64::{PERF_REGISTER_MASK, RawRegisters};
 /// Of the memory file from which targets load our runtime library.
 pub const RUNTIME_LIBRARY_NAME: &std::ffi::CStr = c"libwallprof.so";
 
+/// The path of a `KernelMap` that holds our own probes.
+pub const PROBES_NAME: &str = "[wallprof]";
+
 /// The `cpu` of an event whose source does not say.
 pub const UNKNOWN_CPU: u32 = u32::MAX;
 

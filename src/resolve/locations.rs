@@ -5,7 +5,7 @@ use super::output::NewFrame;
 use super::space::{AddressSpace, Region};
 use super::{CodeFile, Host, KernelSymbols};
 use crate::binary::{Binary, Code, CodeMap, UnwindTable};
-use crate::events::Mapping;
+use crate::events::{Mapping, PROBES_NAME};
 use crate::profile::{FrameId, Marker, Module, ModuleId, ModuleKind};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -159,7 +159,13 @@ impl Locations {
         let function = found.map(|function| (function.start, Arc::<str>::from(function.name)));
         let mapped = self.kernel_space.find(address).map(|region| region.module);
         let module = mapped.unwrap_or_else(|| self.kernel_module(&owner));
-        let role = function.as_ref().and_then(|(_, name)| KernelRole::of(name));
+        // The kernel's names may have been read before our probes were loaded.
+        let is_ours = self.module_ids.get(&ModuleKey::Name(PROBES_NAME.into())) == Some(&module);
+        let role = if is_ours {
+            Some(KernelRole::OurProbe)
+        } else {
+            function.as_ref().and_then(|(_, name)| KernelRole::of(name))
+        };
         let frame = KernelFrame { id: self.add_frame(NewFrame { module, address, function }), role };
         self.kernel_frames.insert(address, frame);
         frame

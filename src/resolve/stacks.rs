@@ -84,8 +84,8 @@ impl Stacks {
         self.kernel.extend(callers_first(chain).map(|address| locations.kernel_frame(address)));
         let is_ours = |frame: &KernelFrame| matches!(frame.role, Some(KernelRole::ProbeCaller | KernelRole::OurProbe));
         if let Some(first) = self.kernel.iter().position(is_ours) {
-            let mut roles = self.kernel[first..].iter().filter_map(|frame| frame.role);
-            if roles.find(|&role| role != KernelRole::ProbeCaller) != Some(KernelRole::OtherProbe) {
+            let has = |role| self.kernel[first..].iter().any(|frame| frame.role == Some(role));
+            if has(KernelRole::OurProbe) || !has(KernelRole::OtherProbe) {
                 self.kernel.truncate(first);
             }
         }

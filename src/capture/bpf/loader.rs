@@ -1,17 +1,20 @@
 //! Loads the probes into the kernel and attaches them. Nothing is pinned, so all of it ends with our process.
 
 use super::maps::SharedArray;
+use super::program_info;
 use super::ring::Ring;
-use crate::capture::system::check;
+use crate::capture::system::{self, check};
 use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::{Array, HashMap, Map, MapData};
 use aya::programs::{Iter, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, Pod};
 use std::io::Read;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
 pub const NEWS_SIZE: usize = 4 << 20;
+const DESCRIPTORS_NEEDED: u64 = 128;
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const SAMPLER: &str = "wallprof_sample";
 const ADOPTER: &str = "wallprof_adopt";
@@ -42,6 +45,10 @@ pub struct Settings {
 
 /// A quick test for the usual refusals. The error gives the cause and the fix.
 pub fn check_allowed() -> Result<()> {
+    // Running out halfway would look like some other failure.
+    if system::raise_limit(libc::RLIMIT_NOFILE) < DESCRIPTORS_NEEDED {
+        bail!("it needs more open files than are allowed; raise `ulimit -n`");
+    }
     const MAP_CREATE: i32 = 0;
     const RING_BUFFER: u32 = 27;
     let attributes = [RING_BUFFER, 0, 0, 4096];
@@ -192,16 +199,15 @@ impl Probes {
 
     /// How often the kernel did not run a probe because it was running already on that CPU.
     pub fn skipped_runs(&self) -> u64 {
-        const GET_INFO: i32 = 15;
-        const RECURSION_MISSES: usize = 26;
-        let misses = |program: &Program| {
-            let mut info = [0u64; RECURSION_MISSES + 1];
-            let fd = program.fd().ok()?.as_fd().as_raw_fd() as u64;
-            let mut attributes = [fd | (size_of_val(&info) as u64) << 32, info.as_mut_ptr() as u64];
-            // SAFETY: both buffers are live and of the stated sizes, and the zeroes ask for no further output.
-            unsafe { libc::syscall(libc::SYS_bpf, GET_INFO, &raw mut attributes, size_of_val(&attributes)) };
-            Some(info[RECURSION_MISSES])
-        };
-        self.object.programs().filter_map(|(_, program)| misses(program)).sum()
+        self.loaded().map(program_info::skipped_runs).sum()
+    }
+
+    /// Where the kernel put the probes' machine code. Empty if it hides such addresses.
+    pub fn code(&self) -> impl Iterator<Item = Range<u64>> {
+        self.loaded().flat_map(program_info::code)
+    }
+
+    fn loaded(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.object.programs().filter_map(|(_, program)| Some(program.fd().ok()?.as_fd()))
     }
 }

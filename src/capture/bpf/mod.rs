@@ -13,6 +13,7 @@ mod loader;
 mod maps;
 mod pattern;
 mod plans;
+mod program_info;
 mod ring;
 mod source;
 mod stacks;

@@ -12,7 +12,7 @@ use super::totals::Totals;
 use crate::capture::perf::ProbedEvents;
 use crate::capture::system::EdgeWaiter;
 use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing, procfs};
-use crate::events::{Event, EventKind};
+use crate::events::{Event, EventKind, Mapping, PROBES_NAME};
 use anyhow::Result;
 use aya::maps::{HashMap, MapData};
 use std::os::fd::{AsRawFd, RawFd};
@@ -121,7 +121,14 @@ impl Stream for BpfSource {
 }
 
 impl Source for BpfSource {
-    fn start(&mut self, _origin: u64, _sink: &mut dyn Sink) -> Result<()> {
+    fn start(&mut self, origin: u64, sink: &mut dyn Sink) -> Result<()> {
+        for code in self.probes.code() {
+            let (start, len, path) = (code.start, code.end - code.start, PROBES_NAME.as_bytes());
+            sink.event(&Event::global(
+                origin,
+                EventKind::KernelMap(Mapping { start, len, path, ..Mapping::default() }),
+            ));
+        }
         self.ask_to_be_woken();
         self.events.start();
         match &self.target {
