@@ -21,7 +21,7 @@ fn under_heaptrack(bench: &Bench, command: &[&str]) -> Result<f64> {
     let whole = |command: &[&str]| {
         bench.cost(&[&["heaptrack", "-o", "run.heaptrack"], command].concat()).map(|cost| cost.seconds())
     };
-    Ok(whole(command)? - whole(&["true"])?)
+    Ok(whole(command)? - whole(&["/bin/true"])?)
 }
 
 /// The seconds that we add, and that heaptrack does.
