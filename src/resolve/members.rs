@@ -3,6 +3,7 @@
 use super::heap::{Block, Heap};
 use super::missed::Missed;
 use super::output::Output;
+use super::recent_calls::RecentCalls;
 use super::space::AddressSpace;
 use super::stacks::ThreadStacks;
 use super::{Host, Resolver};
@@ -60,6 +61,7 @@ pub struct Membership {
     /// The programs that have not ended, by pid.
     current: FxHashMap<u32, usize>,
     last_serial: u64,
+    recent_calls: RecentCalls,
     pub missed: Missed,
 }
 
@@ -126,7 +128,7 @@ impl<H: Host> Members for Resolver<H> {
     fn join(&mut self, time: u64, pid: u32, tid: u32, greeting: &Greeting) -> Member {
         let (thread, process) = self.tasks.get(pid, tid, time.saturating_sub(self.origin));
         process.space.set_own_code(greeting.own_code.clone());
-        let Membership { programs, threads, current, last_serial, missed } = &mut self.members;
+        let Membership { programs, threads, current, last_serial, missed, .. } = &mut self.members;
         missed.greeted(pid, greeting.sees_heap);
         let program = *current.entry(pid).or_insert_with(|| {
             *last_serial += 1;
@@ -157,7 +159,9 @@ impl<H: Host> Members for Resolver<H> {
 
     #[inline]
     fn extend_stack(&mut self, member: Member, same: usize, inner: &[u64], is_whole: bool) -> Option<u32> {
-        let (thread, program) = self.members.get(member);
+        let thread = &mut self.members.threads.items[member.id];
+        let Program { space, serial, .. } = &self.members.programs.items[thread.program];
+        let context = serial << 32 | space.generation();
         if same == 0 {
             thread.chain.clear();
             thread.chain.push(if is_whole { StackId::EMPTY } else { Marker::Truncated.stack() });
@@ -167,7 +171,8 @@ impl<H: Host> Members for Resolver<H> {
         for &address in inner {
             // Zero is the return address of some root frames.
             if address != 0 {
-                stack = self.stacks.push_user(stack, address - 1, &program.space, &mut self.locations);
+                let push = || self.stacks.push_user(stack, address - 1, space, &mut self.locations);
+                stack = self.members.recent_calls.get(context, stack, address, push);
             }
             thread.chain.push(stack);
         }

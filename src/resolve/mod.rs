@@ -15,6 +15,7 @@ mod members;
 mod missed;
 mod output;
 mod pending;
+mod recent_calls;
 mod schedule;
 mod space;
 mod stacks;
