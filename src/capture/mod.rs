@@ -6,6 +6,7 @@
 
 mod blocked;
 pub mod bpf;
+mod cgroup;
 mod descriptors;
 mod launch;
 mod merge;
@@ -19,6 +20,7 @@ mod signals;
 pub mod system;
 mod x86_64;
 
+pub use cgroup::Cgroup;
 pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};
 pub use request::{CallRequest, Description, Request, SampledMetric, Target, Timing};

@@ -1,5 +1,6 @@
 //! What the user asked a source for, and what the source can give.
 
+use super::Cgroup;
 use super::perf::event_names::EventSpec;
 use super::preload::Runtime;
 
@@ -9,6 +10,17 @@ pub enum Target {
     Launched(u32),
     /// Running processes, and all their descendants.
     Running(Vec<u32>),
+    /// The threads in a cgroup or below it, for as long as they are there.
+    Cgroup(Cgroup),
+    /// Every thread, and the CPUs' idle time.
+    Machine,
+}
+
+impl Target {
+    /// It is watched CPU by CPU and not task by task, and it does not end with any process.
+    pub fn is_wide(&self) -> bool {
+        matches!(self, Self::Cgroup(_) | Self::Machine)
+    }
 }
 
 pub struct Request {

@@ -2,7 +2,7 @@
 
 use super::target::{self, TargetArgs, tell};
 use crate::capture::preload::{Runtime, RuntimeRequest};
-use crate::capture::{CallRequest, Request, Target};
+use crate::capture::{CallRequest, Request};
 use crate::record::{OutputFile, Recorder, SourceChoice};
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
@@ -75,14 +75,14 @@ fn record(args: Args) -> Result<ExitCode> {
     let mut subject = args.target.prepare()?;
     let (mut output, file) = OutputFile::create(&args.output)?;
     let recorder = Recorder::start(&subject, args.source, &request, file)?;
-    if args.quiet || matches!(subject.target, Target::Running(_)) {
+    if args.quiet || subject.command.is_empty() {
         recorder.notes.iter().for_each(|note| tell(note));
     }
     subject.release()?;
     if let Err(error) = output.publish() {
         tell(&format!("{error:#}"));
     }
-    if !args.quiet && matches!(subject.target, Target::Running(_)) {
+    if !args.quiet && subject.command.is_empty() {
         tell("recording; Ctrl-C ends it");
     }
     let (ending, written) = recorder.follow(&mut subject);

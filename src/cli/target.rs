@@ -1,12 +1,13 @@
 //! The flags that say whom to record and which events, shared by the commands that capture.
 
-use crate::capture::LaunchError;
 use crate::capture::perf::event_names::{EventSpec, Pmus, split_list};
+use crate::capture::{Cgroup, LaunchError, Target};
 use crate::record::{Subject, Whom};
 use crate::views::text::escape;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -16,6 +17,12 @@ pub struct TargetArgs {
     /// Attach to running processes and their descendants, until they end or Ctrl-C
     #[arg(short, long, value_name = "PID,…", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     pub pid: Vec<u32>,
+    /// Every thread on every CPU, the kernel's too; with CMD, until that ends
+    #[arg(short, long, conflicts_with = "pid")]
+    all_cpus: bool,
+    /// The threads in a cgroup (version 2) or below it; with CMD, until that ends
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["pid", "all_cpus"])]
+    cgroup: Option<PathBuf>,
     /// Stop after this long; a command that is still running is then ended
     #[arg(short = 'd', value_name = "SECONDS", value_parser = parse_seconds)]
     seconds: Option<Duration>,
@@ -26,12 +33,19 @@ pub struct TargetArgs {
 
 impl TargetArgs {
     pub fn prepare(&self) -> Result<Subject> {
-        let whom = match (&self.command[..], &self.pid[..]) {
-            ([], []) => bail!("no target; give a command after `--`, or running processes with -p PID"),
-            ([], pids) => Whom::Processes(pids.into()),
-            (command, _) => Whom::Command(command.into()),
-        };
-        Subject::prepare(&whom, self.seconds)
+        Subject::prepare(&self.whom()?, self.seconds)
+    }
+
+    pub fn whom(&self) -> Result<Whom> {
+        Ok(match (&self.cgroup, &self.command[..], &self.pid[..]) {
+            (Some(path), command, _) => Whom::Wide(Target::Cgroup(Cgroup::open(path)?), command.into()),
+            (_, command, _) if self.all_cpus => Whom::Wide(Target::Machine, command.into()),
+            (_, [], []) => {
+                bail!("no target; give a command after `--`, running processes with -p PID, --cgroup PATH or -a")
+            }
+            (_, [], pids) => Whom::Processes(pids.into()),
+            (_, command, _) => Whom::Command(command.into()),
+        })
     }
 }
 

@@ -119,6 +119,7 @@ impl Recorder {
         let baseline = Baseline::take(match &subject.target {
             Target::Launched(pid) => std::slice::from_ref(pid),
             Target::Running(pids) => pids,
+            Target::Cgroup(_) | Target::Machine => &[],
         });
         let origin = system::now();
         let settings = Settings {

@@ -15,6 +15,8 @@ const LIVENESS_INTERVAL: Duration = Duration::from_millis(50);
 pub enum Whom {
     Command(Vec<OsString>),
     Processes(Vec<u32>),
+    /// A cgroup or the machine, until the command ends if there is one. The command stays in our own cgroup.
+    Wide(Target, Vec<OsString>),
 }
 
 /// Both are known only for a launched command.
@@ -71,11 +73,15 @@ impl Subject {
     /// A command is forked, and waits for `release`. Call this before any thread starts.
     pub fn prepare(whom: &Whom, duration: Option<Duration>) -> Result<Self> {
         let signals = Signals::take_over().context("cannot take over signals; raise `ulimit -n`")?;
+        let text = |words: &[OsString]| words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let (target, child, command) = match whom {
             Whom::Command(words) => {
                 let child = Child::prepare(words, &signals)?;
-                let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-                (Target::Launched(child.pid), Some(child), command)
+                (Target::Launched(child.pid), Some(child), text(words))
+            }
+            Whom::Wide(target, words) => {
+                let child = (!words.is_empty()).then(|| Child::prepare(words, &signals)).transpose()?;
+                (target.clone(), child, text(words))
             }
             Whom::Processes(ids) => (Target::Running(find_processes(ids)?), None, Vec::new()),
         };

@@ -135,6 +135,7 @@ impl Source for BpfSource {
             Target::Launched(pid) => self.probes.adopt(&[*pid]),
             // The second round finds what a thread started before the first reached it.
             Target::Running(pids) => (0..2).try_for_each(|_| self.probes.adopt(&procfs::with_descendants(pids))),
+            Target::Cgroup(_) | Target::Machine => Ok(()),
         }
     }
 

@@ -31,6 +31,7 @@ pub fn attach(target: &Target, wanted: &[Wanted]) -> Result<Attached> {
             Err(error) => bail!(refusal::on_task(&error, *pid)),
         },
         Target::Running(pids) => attach_running(pids, wanted),
+        Target::Cgroup(_) | Target::Machine => bail!("this source cannot follow -a or --cgroup"),
     }
 }
 

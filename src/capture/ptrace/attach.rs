@@ -40,6 +40,7 @@ pub fn attach(target: &Target, recorder: u32, must_stop: bool) -> Result<Attache
     let (roots, is_launched) = match target {
         Target::Launched(pid) => (std::slice::from_ref(pid), true),
         Target::Running(pids) => (&pids[..], false),
+        Target::Cgroup(_) | Target::Machine => (&[][..], false),
     };
     let (mut attached, mut seen) = (Attached::default(), FxHashSet::default());
     loop {

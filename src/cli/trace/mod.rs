@@ -9,7 +9,7 @@ pub use args::Args;
 
 use super::input::{print_caveats, progress};
 use super::target::{self, tell};
-use crate::capture::{CallRequest, Request, Target};
+use crate::capture::{CallRequest, Request};
 use crate::profile::{Follower, Profile};
 use crate::query::{CallFilter, Filter, Measure, Query, Tracer};
 use crate::record::backlog::{self, BacklogReader};
@@ -111,7 +111,7 @@ fn start(args: &Args, filter: &CallFilter, subject: &Subject, out: impl Write + 
 
 fn follow(recorder: Recorder, subject: &mut Subject) -> Result<(Ending, Result<()>)> {
     subject.release()?;
-    if matches!(subject.target, Target::Running(_)) {
+    if subject.command.is_empty() {
         tell("tracing; Ctrl-C ends it");
     }
     let (ending, spooled) = recorder.follow(subject);

@@ -1,0 +1,62 @@
+//! A cgroup of version 2, with all those below it.
+
+use anyhow::{Context, Result, bail};
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Cgroup {
+    pub path: PathBuf,
+    /// The kernel's id for it.
+    pub id: u64,
+    folder: Arc<File>,
+}
+
+fn unified_mount() -> Option<PathBuf> {
+    let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+    mounts.lines().find_map(|line| match Vec::from_iter(line.split(' '))[..] {
+        [_, place, "cgroup2", ..] => Some(place.into()),
+        _ => None,
+    })
+}
+
+impl Cgroup {
+    /// `name` is a folder, or a path from the root of the hierarchy as /proc/PID/cgroup gives it.
+    pub fn open(name: &Path) -> Result<Self> {
+        let mount = unified_mount();
+        let in_hierarchy = mount.as_ref().map(|mount| mount.join(name.strip_prefix("/").unwrap_or(name)));
+        let mut candidates = [Some(name.to_owned()), in_hierarchy].into_iter().flatten();
+        let found = candidates.find(|path| !name.as_os_str().is_empty() && path.join("cgroup.procs").exists());
+        let advice = match mount {
+            Some(mount) => format!("name a folder under {}", mount.display()),
+            None => "mount version 2 with `mount -t cgroup2 none DIR`, and name a folder under it".into(),
+        };
+        let Some(path) = found else { bail!("{name:?} is not a cgroup; {advice}") };
+        if !path.join("cgroup.threads").exists() {
+            bail!("{name:?} is a cgroup of version 1, and only version 2 can be recorded; {advice}");
+        }
+        let folder = File::open(&path).with_context(|| format!("cannot open {path:?}; run wallprof with sudo"))?;
+        Ok(Self { path: fs::canonicalize(path)?, id: folder.metadata()?.ino(), folder: Arc::new(folder) })
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.folder.as_raw_fd()
+    }
+
+    /// Sorted, and without those outside our pid namespace.
+    pub fn thread_ids(&self) -> Vec<u32> {
+        let (mut tids, mut folders) = (Vec::new(), vec![self.path.clone()]);
+        while let Some(folder) = folders.pop() {
+            let listed = fs::read_to_string(folder.join("cgroup.threads")).unwrap_or_default();
+            tids.extend(listed.lines().filter_map(|line| line.parse::<u32>().ok()).filter(|&tid| tid != 0));
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+        }
+        tids.sort_unstable();
+        tids.dedup();
+        tids
+    }
+}
