@@ -1,12 +1,13 @@
 //! `wallprof export`, and the table of its formats.
 
 use super::input::{Input, choice, print_caveats, to_stdout};
-use crate::formats::{folded, gmon};
+use crate::formats::{folded, gmon, pprof};
 use crate::profile::{Process, ProcessId};
 use crate::query::{CallTree, Label, Measure, Query, Split, Weights, command_line};
 use crate::views::caveats::caveats;
 use crate::views::flamegraph;
 use anyhow::{Context, Result, bail};
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io::{BufWriter, Write};
@@ -28,6 +29,7 @@ const FORMATS: &[Format] = &[
     Format { name: "folded", endings: &[".folded", ".collapsed"], write: write_folded },
     Format { name: "flamegraph", endings: &[".svg"], write: write_flamegraph },
     Format { name: GMON, endings: &["gmon.out"], write: write_gmon },
+    Format { name: "pprof", endings: &[".pb.gz", ".pprof"], write: write_pprof },
 ];
 
 /// What goes into one output file.
@@ -40,11 +42,23 @@ struct Export<'a> {
     /// One for each process of the catalog.
     labels: &'a [String],
     caveats: &'a [String],
+    others: &'a OnceCell<Vec<Weights>>,
 }
 
 impl Export<'_> {
     fn tree(&self) -> CallTree {
         self.query.call_tree(self.weights, self.labels)
+    }
+
+    /// The recording's other metrics, of all processes.
+    fn other_weights(&self) -> Result<&[Weights]> {
+        if self.others.get().is_none() {
+            let mut measures = Measure::available(self.query.catalog);
+            measures.retain(|measure| *measure != self.weights.measure);
+            let others = measures.iter().map(|measure| self.query.weights(measure)).collect::<Result<_, _>>()?;
+            self.others.get_or_init(|| others);
+        }
+        Ok(self.others.get().map_or(&[], Vec::as_slice))
     }
 
     fn title(&self) -> String {
@@ -62,6 +76,13 @@ fn write_folded(export: &Export, out: &mut dyn Write) -> Result<()> {
 
 fn write_flamegraph(export: &Export, out: &mut dyn Write) -> Result<()> {
     Ok(flamegraph::write(&export.tree(), &export.title(), export.caveats, out)?)
+}
+
+fn write_pprof(export: &Export, out: &mut dyn Write) -> Result<()> {
+    let weights = &Vec::from_iter(std::iter::once(export.weights).chain(export.other_weights()?));
+    let Export { query, process, labels, caveats, .. } = *export;
+    let content = pprof::Content { weights, process, labels: Some(labels), comments: caveats };
+    Ok(pprof::write(&pprof::build(query, &content), out)?)
 }
 
 fn write_gmon(export: &Export, out: &mut dyn Write) -> Result<()> {
@@ -134,7 +155,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     print_caveats(&caveats);
 
     let labels = args.label.all(query.catalog);
-    let export = Export { query: &query, weights: &weights, process: None, labels: &labels, caveats: &caveats };
+    let others = &OnceCell::new();
+    let export = Export { query: &query, weights: &weights, process: None, labels: &labels, caveats: &caveats, others };
     if args.per_process {
         write_per_process(format, export, &args.output)?;
     } else if is_to_stdout {

@@ -3,6 +3,7 @@
 pub mod folded;
 pub mod gmon;
 pub mod perf_data;
+pub mod pprof;
 
 use crate::profile::{MAGIC, Profile};
 use anyhow::{Context, Result, bail};

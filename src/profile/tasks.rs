@@ -115,6 +115,8 @@ pub struct Process {
     /// Empty if the process was gone before it could be read.
     pub command: Vec<String>,
     pub executable: String,
+    /// Its path when the program started or was first seen; empty if unknown.
+    pub cgroup: String,
     pub start: u64,
     /// `None` if it outlived the recording.
     pub end: Option<u64>,

@@ -167,6 +167,18 @@ impl Host for LiveHost {
         Some(CodeMappings { mappings: procfs::mappings(&maps).filter_map(own).collect(), read_at })
     }
 
+    fn cgroup(&mut self, pid: u32) -> Option<String> {
+        let listing = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+        let listing = String::from_utf8_lossy(&listing);
+        let path_in = |wanted: &str| {
+            let mut hierarchies = listing.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+            hierarchies.find(|(names, _)| names.split(',').any(|name| name == wanted)).map(|(_, path)| path)
+        };
+        // Where version 1 is in use, the unified hierarchy has every process at its root.
+        let paths = ["", "name=systemd", "cpu"].into_iter().filter_map(path_in);
+        paths.min_by_key(|&path| path == "/").map(|path| path.trim_end_matches(" (deleted)").into())
+    }
+
     fn command_line(&mut self, pid: u32) -> Option<CommandLine> {
         let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|bytes| !bytes.is_empty())?;
         Some(CommandLine::parse(&bytes[..bytes.len().min(LONGEST_COMMAND)], system::now()))

@@ -48,6 +48,10 @@ pub trait Host {
         None
     }
 
+    fn cgroup(&mut self, _pid: u32) -> Option<String> {
+        None
+    }
+
     fn command_line(&mut self, _pid: u32) -> Option<CommandLine> {
         None
     }

@@ -104,6 +104,9 @@ impl<H: Host> Resolver<H> {
                 self.members.missed.begin(pid, name, true);
                 tasks.found(pid, tid, parent_pid, name, time);
                 tasks.read_command(pid, &mut self.host);
+                if pid == tid {
+                    tasks.read_cgroup(pid, &mut self.host);
+                }
             }
             EventKind::Fork { parent_pid, parent_tid } => tasks.fork(pid, tid, parent_pid, parent_tid, time, output),
             EventKind::Exec { name } => {
@@ -113,6 +116,7 @@ impl<H: Host> Resolver<H> {
                 tasks.distrust_command_read_after(pid, event.time);
                 tasks.exec(pid, name, time, cpu, output);
                 tasks.read_command(pid, &mut self.host);
+                tasks.read_cgroup(pid, &mut self.host);
             }
             EventKind::Rename { name } => tasks.rename(pid, tid, name, time),
             EventKind::Exit => {

@@ -208,11 +208,15 @@ impl Tasks {
             || thread.schedule.blocked_time > PREPARATION_BLOCKED;
         if process.is_program || worked || thread.record.end.is_some() || process.live_threads.len() > 1 {
             let (parent, tids) = (Some(process.id), Vec::from_iter(process.live_threads.iter().copied()));
+            let cgroup = process.record.cgroup.clone();
             tids.into_iter().for_each(|tid| self.exit(tid, time, output));
             self.change_process(pid, |LiveProcess { record, .. }| {
                 (record.replaced, record.end, record.exit) = (true, Some(time), None);
             });
-            self.add_process(Process { pid, parent, start: time, ..Process::default() }, AddressSpace::default());
+            self.add_process(
+                Process { pid, parent, cgroup, start: time, ..Process::default() },
+                AddressSpace::default(),
+            );
             self.add_thread(pid, pid, None, State::Running { cpu }, time);
             self.change_thread(pid, |thread| {
                 (thread.predecessor, thread.record.creator_tid) = (predecessor, Some(pid))
@@ -282,6 +286,13 @@ impl Tasks {
             && let Some(command) = host.command_line(pid)
         {
             self.set_command(pid, command);
+        }
+    }
+
+    /// A process that is gone keeps the cgroup that it inherited.
+    pub fn read_cgroup(&mut self, pid: u32, host: &mut impl Host) {
+        if let Some(cgroup) = host.cgroup(pid) {
+            self.change_process(pid, |process| process.record.cgroup = cgroup);
         }
     }
 

@@ -77,6 +77,7 @@ impl<'q> Info<'q> {
             "name": process.name,
             "command": process.command,
             "executable": process.executable,
+            "cgroup": process.cgroup,
             "parent_pid": process.parent.map(|parent| catalog[parent].pid),
             "start": process.start,
             "end": process.end,

@@ -15,6 +15,7 @@ mod heap;
 mod heap_faults;
 mod known_stacks;
 mod perf_data;
+mod pprof;
 mod probes;
 mod programs;
 mod ptrace;

@@ -97,6 +97,7 @@ fn catalog(things: &[Dice]) -> Catalog {
             name: text(c),
             command: vec![text(d); a as usize % 3],
             executable: text(e),
+            cgroup: text(e),
             start: h,
             end,
             exit: exit(i),
