@@ -151,6 +151,13 @@ impl Binary {
         })
     }
 
+    /// Where in the file the code at a virtual address is.
+    pub(super) fn code_offset(&self, address: u64) -> Option<u64> {
+        self.loaded_segments().filter(|segment| segment.is_code).find_map(|segment| {
+            segment.offset.checked_add(address.checked_sub(segment.address).filter(|&at| at < segment.file_size)?)
+        })
+    }
+
     fn loaded_segments(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
     }

@@ -12,6 +12,7 @@ mod debug_files;
 mod demangle;
 mod dwarf;
 mod elf;
+mod entry_points;
 mod expression;
 mod frame_section;
 mod plt;
@@ -26,6 +27,7 @@ mod unwind_table;
 mod x86_64;
 
 pub use debug_files::DebugSearch;
+pub use demangle::demangle;
 pub use elf::Binary;
 pub use registers::{Memory, Registers, Word};
 pub use simple_rule::SimpleRule;

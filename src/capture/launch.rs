@@ -105,8 +105,22 @@ impl Child {
         })
     }
 
+    /// While one of our threads traces the child, `wait4` would take its stops too.
+    fn has_ended(&self) -> Option<bool> {
+        // SAFETY: zeroes are a valid `siginfo_t`, and the pointer is to a live one.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            check(libc::waitid(libc::P_PID, self.pid, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT))
+                .ok()?;
+            Some(matches!(info.si_code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED))
+        }
+    }
+
     /// The child's wait status and resource usage, once it has ended.
     pub fn reap(&mut self, block: bool) -> Option<(i32, libc::rusage)> {
+        while !self.has_ended()? {
+            block.then(|| std::thread::sleep(std::time::Duration::from_millis(1)))?;
+        }
         let mut status = 0;
         // SAFETY: zeroes are a valid `rusage`, and both pointers are to live values.
         unsafe {

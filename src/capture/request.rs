@@ -1,6 +1,7 @@
 //! What the user asked a source for, and what the source can give.
 
 use super::Cgroup;
+use super::bpf::UprobeRequest;
 use super::perf::event_names::EventSpec;
 use super::preload::Runtime;
 
@@ -36,6 +37,15 @@ pub struct Request {
     pub copy_stacks: bool,
     /// For allocations and calls.
     pub runtime: Option<Runtime>,
+    /// For those that the runtime library cannot see.
+    pub uprobes: Option<UprobeRequest>,
+}
+
+impl Request {
+    /// Whether uprobes are to count calls.
+    pub fn probes_calls(&self) -> bool {
+        self.uprobes.as_ref().is_some_and(|uprobes| uprobes.calls.is_some())
+    }
 }
 
 #[derive(Clone, Default)]

@@ -3,8 +3,9 @@
 use super::target::{self, TargetArgs, tell};
 use crate::capture::preload::{Runtime, RuntimeRequest};
 use crate::capture::{CallRequest, Request};
-use crate::record::{OutputFile, Recorder, SourceChoice};
-use anyhow::{Result, anyhow};
+use crate::record::{OutputFile, Recorder, SourceChoice, uprobe_request};
+use anyhow::{Result, anyhow, bail};
+use regex::Regex;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,9 +29,9 @@ pub struct Args {
     /// Record every allocation with its stack, or sample one in about every BYTES bytes
     #[arg(long, value_name = "BYTES", require_equals = true, value_parser = parse_sample_bytes)]
     heap: Option<Option<u64>>,
-    /// Count the calls of a program that was built with -pg
-    #[arg(long)]
-    calls: bool,
+    /// Count the calls of a program that was built with -pg, or those to the matching functions of any program
+    #[arg(long, value_name = "REGEX", require_equals = true)]
+    calls: Option<Option<Regex>>,
     /// Copy every stack, even one that was seen before
     #[arg(long, hide = true)]
     copy_stacks: bool,
@@ -60,7 +61,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn record(args: Args) -> Result<ExitCode> {
     let events = target::parse_events(&args.event)?;
-    let in_process = RuntimeRequest { heap: args.heap.map(Option::unwrap_or_default), calls: args.calls };
+    let (heap, counts_pg) = (args.heap.map(Option::unwrap_or_default), matches!(args.calls, Some(None)));
+    let is_attaching = !args.target.pid.is_empty();
+    if is_attaching && counts_pg {
+        bail!("nothing can be preloaded into a running process; name the functions to count with --calls=REGEX");
+    }
+    let in_process = RuntimeRequest { heap, calls: counts_pg };
     let request = Request {
         frequency: args.frequency,
         events,
@@ -70,7 +76,8 @@ fn record(args: Args) -> Result<ExitCode> {
             .syscalls
             .then(|| CallRequest { buffer_bytes: args.buffer_bytes.unwrap_or(0), ..CallRequest::default() }),
         copy_stacks: args.copy_stacks,
-        runtime: (args.heap.is_some() || args.calls).then(|| Runtime::prepare(in_process)).transpose()?,
+        runtime: (!is_attaching && (heap.is_some() || counts_pg)).then(|| Runtime::prepare(in_process)).transpose()?,
+        uprobes: uprobe_request(heap, args.calls.flatten()),
     };
     let mut subject = args.target.prepare()?;
     let (mut output, file) = OutputFile::create(&args.output)?;

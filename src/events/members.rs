@@ -14,7 +14,7 @@ pub struct Member {
 }
 
 pub struct Greeting {
-    /// The profiler's code inside the process.
+    /// The profiler's code inside the process. Empty for uprobes.
     pub own_code: Range<u64>,
     pub sees_heap: bool,
 }
@@ -82,6 +82,15 @@ pub trait Members {
 
     /// Also gives the rule of each return address in the stack that has a simple one.
     fn unwind(&mut self, member: Member, copy: &StackCopy, rules: &mut Vec<(u64, FrameRule)>) -> u32;
+
+    /// The stack of an event whose own found no room, which is counted as a gap.
+    fn dropped_stack(&mut self, time: u64) -> u32;
+
+    /// Uprobes see the heap of the program that the process runs now.
+    fn cover_heap(&mut self, pid: u32);
+
+    /// Says what uprobes do not see.
+    fn miss(&mut self, time: u64, reason: &str);
 
     fn heap(&mut self, time: u64, member: Member, event: HeapEvent);
 

@@ -9,12 +9,14 @@ mod excess;
 mod interference;
 mod live_host;
 mod output_file;
+mod probe_sites;
 mod recorder;
 mod sources;
 mod store_thread;
 mod subject;
 
 pub use output_file::OutputFile;
+pub use probe_sites::uprobe_request;
 pub use recorder::Recorder;
 pub use sources::SourceChoice;
 pub use subject::{Ending, Subject, Whom};

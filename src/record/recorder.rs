@@ -133,7 +133,8 @@ impl Recorder {
         if let Target::Launched(pid) = subject.target {
             resolver.expect_command(pid, subject.command.clone());
         }
-        resolver.expect_runtime(Expected { heap: description.heap, calls: description.calls });
+        resolver
+            .expect_runtime(Expected { heap: description.heap, calls: description.calls && !request.probes_calls() });
         system::prefer_this_thread();
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
         let adoption = match &subject.target {

@@ -5,7 +5,7 @@ use crate::capture::perf::{self, PerfSource};
 use crate::capture::preload::PreloadSource;
 use crate::capture::ptrace::PtraceSource;
 use crate::capture::{Capture, Description, Request, Source, Target};
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum SourceChoice {
@@ -24,6 +24,9 @@ const CALL_COST: &str = "ptrace stops a thread twice in each call. That adds ten
                          and counts as run queue time (`traced`); set-id programs, debuggers and LeakSanitizer fail.";
 const SAMPLE_COST: &str = "ptrace stops a running thread for each sample. That slows it, and counts \
                            as run queue time (`traced`); set-id programs, debuggers and LeakSanitizer fail.";
+const HOLD_COST: &str =
+    "ptrace holds each new program until its uprobes are in place, so debuggers and LeakSanitizer fail.";
+const CALLS_NEED: &str = "--calls=REGEX needs eBPF and uprobes";
 const PERF_LACKS: &str = "Waits have no wakers, and short ones no stacks";
 const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and short waits have no stacks";
 
@@ -32,7 +35,11 @@ pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<
     if let Some(runtime) = &request.runtime {
         capture.sources.push(Box::new(PreloadSource::open(runtime)?));
         (description.heap, description.calls) = (runtime.request.heap.is_some(), runtime.request.calls);
-        if let Some(bytes @ 1..) = runtime.request.heap {
+    }
+    if let Some(uprobes) = &request.uprobes {
+        description.heap |= uprobes.heap.is_some();
+        description.calls |= uprobes.calls.is_some();
+        if let Some(bytes @ 1..) = uprobes.heap {
             description.notes.push(format!("Heap figures are estimates, from one sample in every {bytes} bytes."));
         }
     }
@@ -47,6 +54,10 @@ fn open_for_time(choice: SourceChoice, target: &Target, request: &Request) -> Re
     };
     match choice {
         SourceChoice::Bpf => open_bpf(target, request),
+        SourceChoice::Auto if request.probes_calls() => {
+            open_bpf(target, request).map_err(|refusal| anyhow!("{CALLS_NEED}: {refusal:#}"))
+        }
+        _ if request.probes_calls() => bail!("{CALLS_NEED}; leave out --source"),
         SourceChoice::Perf => open_perf(target, request),
         SourceChoice::Ptrace => Ok(explained(format!("{PTRACE_LACKS}."), open_ptrace(target, request)?)),
         SourceChoice::Auto => open_bpf(target, request).or_else(|no_bpf| match perf::prohibition() {
@@ -64,9 +75,20 @@ fn open_for_time(choice: SourceChoice, target: &Target, request: &Request) -> Re
 }
 
 fn open_bpf(target: &Target, request: &Request) -> Result<(Capture, Description)> {
-    let (probes, mut description) = BpfSource::open(target, request)?;
+    let (mut probes, mut description) = BpfSource::open(target, request)?;
     let tasks = PerfSource::for_tasks(target, &mut description.notes)?;
-    Ok((Capture { sources: vec![Box::new(tasks), Box::new(probes)] }, description))
+    let uprobes = probes.uprobes.take();
+    let mut capture = Capture { sources: vec![Box::new(tasks), Box::new(probes)] };
+    match uprobes {
+        Some(Ok(uprobes)) => {
+            capture.sources.push(Box::new(uprobes));
+            description.notes.push(HOLD_COST.into());
+        }
+        Some(Err(refusal)) if request.probes_calls() => bail!("uprobes cannot be used: {refusal:#}"),
+        Some(Err(refusal)) => description.notes.push(format!("Uprobes cannot be used for the heap: {refusal:#}.")),
+        None => {}
+    }
+    Ok((capture, description))
 }
 
 fn open_perf(target: &Target, request: &Request) -> Result<(Capture, Description)> {

@@ -9,8 +9,8 @@ use super::stacks::ThreadStacks;
 use super::{Host, Resolver};
 use crate::binary::{Code, CodeMap, FrameAddress, SimpleRule};
 use crate::events::{FrameRule, Greeting, HeapEvent, Member, Members, StackCopy};
-use crate::profile::{CallCount, Marker, StackId, ThreadId};
-use rustc_hash::FxHashMap;
+use crate::profile::{CallCount, GapKind, Marker, StackId, ThreadId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A process between two `exec`s. It has its own view of the mappings, since its last reports are read after it ends.
 #[derive(Default)]
@@ -19,6 +19,8 @@ struct Program {
     space: AddressSpace,
     heap: Heap,
     members: usize,
+    /// The runtime library then yields, since an executable's own `malloc` may pass its calls on to it.
+    has_heap_probes: bool,
     end: Option<u64>,
 }
 
@@ -26,6 +28,7 @@ struct Program {
 struct Thread {
     id: ThreadId,
     tid: u32,
+    is_probed: bool,
     program: usize,
     stacks: ThreadStacks,
     /// The root, and then the stack up to each frame of the last one that came as addresses.
@@ -62,6 +65,8 @@ pub struct Membership {
     current: FxHashMap<u32, usize>,
     last_serial: u64,
     recent_calls: RecentCalls,
+    /// The pids of the programs whose heap uprobes see.
+    probed_heaps: FxHashSet<u32>,
     pub missed: Missed,
 }
 
@@ -75,6 +80,7 @@ impl Membership {
     /// The process has ended, or called `exec`.
     pub fn end_program(&mut self, pid: u32, time: u64, output: &mut Output) {
         self.missed.end(pid, time, output);
+        self.probed_heaps.remove(&pid);
         if let Some(index) = self.current.remove(&pid) {
             self.programs.items[index].end = Some(time);
             self.drop_if_done(index, output);
@@ -128,16 +134,20 @@ impl<H: Host> Members for Resolver<H> {
     fn join(&mut self, time: u64, pid: u32, tid: u32, greeting: &Greeting) -> Member {
         let (thread, process) = self.tasks.get(pid, tid, time.saturating_sub(self.origin));
         process.space.set_own_code(greeting.own_code.clone());
-        let Membership { programs, threads, current, last_serial, missed, .. } = &mut self.members;
-        missed.greeted(pid, greeting.sees_heap);
+        let Membership { programs, threads, current, last_serial, missed, probed_heaps, .. } = &mut self.members;
+        let is_probed = greeting.own_code.is_empty();
+        if !is_probed {
+            missed.greeted(pid, greeting.sees_heap);
+        }
         let program = *current.entry(pid).or_insert_with(|| {
             *last_serial += 1;
             programs.add(Program { serial: *last_serial, space: process.space.clone(), ..Program::default() })
         });
         programs.items[program].members += 1;
         programs.items[program].space.set_own_code(greeting.own_code.clone());
+        programs.items[program].has_heap_probes = probed_heaps.contains(&pid);
         let stacks = ThreadStacks::holding_still();
-        let id = threads.add(Thread { id: thread.id, tid, program, stacks, ..Thread::default() });
+        let id = threads.add(Thread { id: thread.id, tid, is_probed, program, stacks, ..Thread::default() });
         Member { id, program: programs.items[program].serial }
     }
 
@@ -195,9 +205,26 @@ impl<H: Host> Members for Resolver<H> {
         stack
     }
 
+    fn dropped_stack(&mut self, time: u64) -> u32 {
+        self.output.count_if_dropped(self.since_origin(time), Marker::Dropped.stack(), 1);
+        Marker::Dropped.stack().0
+    }
+
+    fn cover_heap(&mut self, pid: u32) {
+        self.members.probed_heaps.insert(pid);
+        self.members.missed.cover_heap(pid);
+    }
+
+    fn miss(&mut self, time: u64, reason: &str) {
+        self.output.gap(self.since_origin(time), GapKind::MissedProcesses, 1, reason);
+    }
+
     #[inline]
     fn heap(&mut self, time: u64, member: Member, event: HeapEvent) {
-        let (thread, Program { heap, end, .. }) = self.members.get(member);
+        let (thread, Program { heap, end, has_heap_probes, .. }) = self.members.get(member);
+        if *has_heap_probes && !thread.is_probed {
+            return;
+        }
         heap.advance(time.saturating_sub(self.origin).min(end.unwrap_or(u64::MAX)), &mut self.output.rows.heap);
         match event {
             HeapEvent::Allocated { address, bytes, count, stack } => {

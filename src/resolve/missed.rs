@@ -12,6 +12,7 @@ struct Awaited {
     has_loader: bool,
     has_library: bool,
     has_greeted: bool,
+    has_heap_probes: bool,
 }
 
 /// What the runtime library is wanted for.
@@ -69,13 +70,21 @@ impl Missed {
         }
     }
 
+    pub fn cover_heap(&mut self, pid: u32) {
+        if let Some(awaited) = self.awaited.get_mut(&pid) {
+            awaited.has_heap_probes = true;
+        }
+    }
+
     pub fn end(&mut self, pid: u32, time: u64, output: &mut Output) {
         let Some(awaited) = self.awaited.remove(&pid) else { return };
-        let lacking = match (self.expected.heap, self.expected.calls && !awaited.has_greeted) {
-            (true, true) => "heap or call counts",
-            (true, false) => "heap",
-            (false, _) => "call counts",
-        };
+        let lacking =
+            match (self.expected.heap && !awaited.has_heap_probes, self.expected.calls && !awaited.has_greeted) {
+                (true, true) => "heap or call counts",
+                (true, false) => "heap",
+                (false, true) => "call counts",
+                (false, false) => return,
+            };
         output.gap(
             time,
             GapKind::MissedProcesses,

@@ -17,7 +17,7 @@ struct Check {
     verify: fn(&Lab, &str),
 }
 
-const WORKLOADS: &[&str] = &["cpu_split", "syscall_storm", "wait_reasons"];
+const WORKLOADS: &[&str] = &["alloc_storm", "cpu_split", "syscall_storm", "wait_reasons"];
 const CHECKS: &[Check] = &[
     Check {
         name: "storm",
@@ -35,7 +35,17 @@ const CHECKS: &[Check] = &[
         script: "/usr/bin/sleep 300 & sleep 2; $record --source bpf --syscalls -p $! -d 1; kill $!",
         verify: attach,
     },
+    Check {
+        name: "uprobes",
+        script: "$record --source bpf --heap --calls=^churn$ -- env -i /mnt/alloc_storm 300",
+        verify: uprobes,
+    },
 ];
+
+fn uprobes(lab: &Lab, _: &str) {
+    crate::uprobes::assert_storm_is_exact(lab, 300);
+    assert_eq!(lab.folded(&["--metric", "calls"]).sum(";descend;churn$"), 300);
+}
 
 fn storm(lab: &Lab, _: &str) {
     let calls = lab.folded(&["--metric", "syscalls"]);

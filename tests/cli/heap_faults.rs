@@ -109,7 +109,13 @@ fn exec_without_proc(lab: &Lab) {
     require!(lab, Need::BUBBLEWRAP);
     let sandbox = ["bwrap", "--unshare-all", "--dev-bind", "/", "/", "--tmpfs", "/proc"];
     let outcome = lab.record(&[&["--heap", "--"], &sandbox[..], &["/bin/echo", "alive"]].concat());
-    let outcome =
-        outcome.succeeds().prints("alive").says("no heap for echo: its environment was cleared, or its sandbox");
+    let outcome = outcome.succeeds().prints("alive");
+    let is_named = outcome.stderr.contains("no heap for echo: its environment was cleared, or its sandbox");
+    let is_probed = lab.recorder == crate::support::Recorder::BPF;
+    assert_eq!(
+        (is_named, lab.folded(&["--metric", "alloc-count"]).sum("^echo") > 0),
+        (!is_probed, is_probed),
+        "{outcome}"
+    );
     assert!(!outcome.stderr.contains("ld.so"), "{outcome}");
 }

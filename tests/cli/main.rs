@@ -24,5 +24,6 @@ mod syscalls;
 mod targets;
 mod trace;
 mod trace_strace;
+mod uprobes;
 mod usage;
 mod waits;

@@ -5,6 +5,7 @@ use super::layout::{self, Head, NO_CALL, kind, phase, shared, take};
 use super::maps::SharedArray;
 use super::plans::Plans;
 use super::stacks::Stacks;
+use super::uprobes::Reports;
 use crate::capture::Sink;
 use crate::events::{Call, Event, EventKind, Leave, RawStack, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy};
 use crate::syscalls::{self, data};
@@ -32,6 +33,7 @@ pub struct Decoder {
     /// Threads that have ended since the caller last looked.
     pub dead: Vec<u32>,
     pub reports_pending: bool,
+    pub uprobes: Option<Reports>,
 }
 
 fn emit(head: &Head, kind: EventKind, sink: &mut dyn Sink) {
@@ -72,7 +74,7 @@ fn read_items(mut bytes: &[u8], plan: &syscalls::Plan, files: &Files, data: &mut
 impl Decoder {
     pub fn new(shared: SharedArray<u64>, stacks: Stacks, plans: Plans) -> Self {
         let (files, entered, chain, dead) = Default::default();
-        Self { shared, stacks, plans, files, entered, chain, dead, reports_pending: false }
+        Self { shared, stacks, plans, files, entered, chain, dead, reports_pending: false, uprobes: None }
     }
 
     /// `None` if the record is shorter than its kind, which our probes never send.
@@ -104,6 +106,10 @@ impl Decoder {
             kind::SIGNAL => {
                 let layout::Signal { number, code } = take(&mut body)?;
                 emit(&head, EventKind::Signal { number, code }, sink);
+            }
+            kind::REPORT => {
+                let stack = self.stacks.user_stack(&head, sink);
+                self.uprobes.as_mut()?.add(&head, &take(&mut body)?, stack, sink);
             }
             kind::COMMAND => self.exec(&head, body, sink),
             kind::DEATH => {

@@ -28,6 +28,8 @@ shared_structs! {
         remote: [u8; 4], local: [u8; 4], remote_port: [u8; 2], local_port: u16, unused: u32,
         remote6: [u8; 16], local6: [u8; 16],
     }
+    Report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
+    Arc { owner: u64, return_address: u64, callee: u64 }
     Signal { number: u32, code: i32 }
     Read { argument: u8, kind: u8, at_return: u8, count_argument: u8, size: u16, unit: u16 }
     Plan { flags: u8, arguments: u8, entry_reads: u8, return_reads: u8, unused: u32, reads: [Read; 6] }
@@ -72,6 +74,16 @@ pub mod kind {
     pub const SIGNAL: u16 = 9;
     pub const COMMAND: u16 = 10;
     pub const DEATH: u16 = 11;
+    pub const REPORT: u16 = 12;
+}
+
+pub mod reported {
+    pub const ALLOCATED: u32 = 1;
+    pub const FREED: u32 = 2;
+    pub const FREED_TEMPORARY: u32 = 3;
+    pub const MOVING: u32 = 4;
+    pub const MOVED: u32 = 5;
+    pub const KEPT: u32 = 6;
 }
 
 pub mod phase {
@@ -92,7 +104,8 @@ pub mod shared {
 
 pub const STACK_NONE: u32 = 0;
 pub const STACK_FIRST_SLOT: u32 = 2;
-pub const SLOT_COUNT: usize = 7;
+pub const SLOT_FIRST_PROBE: u32 = 7;
+pub const SLOT_COUNT: usize = SLOT_FIRST_PROBE as usize + 16;
 pub const FIRST_KNOWN_ID: u32 = STACK_FIRST_SLOT + SLOT_COUNT as u32;
 
 pub const PIECE_FIRST: u64 = 1;

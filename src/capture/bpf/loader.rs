@@ -1,5 +1,6 @@
 //! Loads the probes into the kernel and attaches them. Nothing is pinned, so all of it ends with our process.
 
+use super::layout::{SLOT_COUNT, SLOT_FIRST_PROBE};
 use super::maps::SharedArray;
 use super::program_info;
 use super::ring::Ring;
@@ -15,7 +16,9 @@ use std::path::Path;
 
 pub const NEWS_SIZE: usize = 4 << 20;
 const DESCRIPTORS_NEEDED: u64 = 128;
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("probes/probes.o");
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+const SYS_ADMIN: u64 = 1 << 21;
 const SAMPLER: &str = "wallprof_sample";
 const ADOPTER: &str = "wallprof_adopt";
 
@@ -41,6 +44,9 @@ pub struct Settings {
     pub copies_every_stack: bool,
     pub takes_no_stack: bool,
     pub wanted_processes: usize,
+    pub has_uprobes: bool,
+    pub counts_calls: bool,
+    pub sampled_bytes: u64,
 }
 
 /// A quick test for the usual refusals. The error gives the cause and the fix.
@@ -73,12 +79,18 @@ pub fn check_allowed() -> Result<()> {
     }
 }
 
+/// eBPF's own capabilities allow neither uprobes nor opening the files that a process has mapped.
+pub fn may_use_uprobes() -> bool {
+    capabilities().is_none_or(|held| held & SYS_ADMIN != 0)
+}
+
+fn capabilities() -> Option<u64> {
+    u64::from_str_radix(&crate::capture::procfs::status_field(std::process::id(), "CapEff")?, 16).ok()
+}
+
 fn lacks_capabilities() -> bool {
-    const SYS_ADMIN: u64 = 1 << 21;
     const PERFMON_AND_BPF: u64 = 3 << 38;
-    let field = crate::capture::procfs::status_field(std::process::id(), "CapEff");
-    let capabilities = field.and_then(|hex| u64::from_str_radix(&hex, 16).ok());
-    capabilities.is_some_and(|held| held & SYS_ADMIN == 0 && held & PERFMON_AND_BPF != PERFMON_AND_BPF)
+    capabilities().is_some_and(|held| held & SYS_ADMIN == 0 && held & PERFMON_AND_BPF != PERFMON_AND_BPF)
 }
 
 /// The verifier's log can run to megabytes, and its last lines have the reason.
@@ -102,6 +114,7 @@ fn refused(program: &str, error: ProgramError) -> anyhow::Error {
 
 pub struct Probes {
     object: Ebpf,
+    pub kernel_types: Btf,
     tracepoints: Vec<(&'static str, &'static str)>,
 }
 
@@ -113,7 +126,15 @@ impl Probes {
         let [records_calls, attaches, copies] =
             [settings.records_calls, settings.attaches, settings.copies_every_stack].map(u32::from);
         let takes_no_stack = u32::from(settings.takes_no_stack);
+        let has_uprobes = u32::from(settings.has_uprobes);
+        let (areas, probed) = if settings.has_uprobes { (SLOT_COUNT as u32, 32_768) } else { (SLOT_FIRST_PROBE, 1) };
         let object = EbpfLoader::new()
+            .override_global("has_uprobes", &has_uprobes, true)
+            .override_global("sampled_bytes", &settings.sampled_bytes, true)
+            .map_max_entries("areas", areas)
+            .map_max_entries("probed_programs", probed)
+            .map_max_entries("probed_threads", probed)
+            .map_max_entries("arcs", if settings.counts_calls { 1 << 17 } else { 1 })
             .override_global("takes_no_stack", &takes_no_stack, true)
             .override_global("wake_after_bytes", &wake_after_bytes, true)
             .override_global("room_for_stacks", &room_for_stacks, true)
@@ -123,17 +144,18 @@ impl Probes {
             .map_max_entries("bulk", settings.ring_size as u32)
             .map_max_entries("wanted", settings.wanted_processes.max(1) as u32)
             .verifier_log_level(aya::VerifierLogLevel::DEBUG)
-            .load(aya::include_bytes_aligned!("probes/probes.o"))
+            .load(OBJECT)
             .context("the probes do not load here; try a smaller --buffer-size")?;
         let tracepoints = ALWAYS.into_iter().chain(FOR_CALLS.into_iter().filter(|_| settings.records_calls)).collect();
-        let mut probes = Self { object, tracepoints };
-        let types = Btf::from_sys_fs().with_context(|| format!("cannot read {BTF_PATH}"))?;
+        let kernel_types = Btf::from_sys_fs().with_context(|| format!("cannot read {BTF_PATH}"))?;
+        let mut probes = Self { object, kernel_types, tracepoints };
         for (name, hook) in probes.tracepoints.clone().into_iter().chain([(SAMPLER, ""), (ADOPTER, "task")]) {
-            let loaded = match probes.program(name)? {
+            let types = &probes.kernel_types;
+            let loaded = match probes.object.program_mut(name).with_context(|| format!("there is no probe {name}"))? {
                 Program::RawTracePoint(program) => program.load(),
-                Program::BtfTracePoint(program) => program.load(hook, &types),
+                Program::BtfTracePoint(program) => program.load(hook, types),
                 Program::PerfEvent(program) => program.load(),
-                Program::Iter(program) => program.load(hook, &types),
+                Program::Iter(program) => program.load(hook, types),
                 _ => Err(ProgramError::UnexpectedProgramType),
             };
             loaded.map_err(|error| refused(name, error))?;
@@ -180,7 +202,13 @@ impl Probes {
 
     pub fn descriptor(&self, map: &str) -> Result<BorrowedFd<'_>> {
         match self.object.map(map) {
-            Some(Map::Array(data) | Map::RingBuf(data)) => Ok(data.fd().as_fd()),
+            Some(
+                Map::Array(data)
+                | Map::RingBuf(data)
+                | Map::HashMap(data)
+                | Map::LruHashMap(data)
+                | Map::PerCpuArray(data),
+            ) => Ok(data.fd().as_fd()),
             _ => bail!("there is no map {map}"),
         }
     }

@@ -18,6 +18,8 @@ mod ring;
 mod source;
 mod stacks;
 mod totals;
+mod uprobes;
 
 pub use loader::check_allowed;
 pub use source::BpfSource;
+pub use uprobes::{Role, Sites, UprobeRequest};

@@ -5,6 +5,9 @@ use super::maps::SharedArray;
 use crate::capture::CallRequest;
 use crate::syscalls::{self, Blocking, COMPAT, MAX_READS, Moment, Plan, Read, What};
 
+/// `uretprobe` and `uprobe`. The kernel's own trampolines make them, and no program may.
+const PROBE_CALLS: [u32; 2] = [335, 336];
+
 pub struct Plans(Vec<Plan>);
 
 impl Plans {
@@ -16,7 +19,7 @@ impl Plans {
         let install = |(index, number)| {
             let plan = calls.map(|calls| syscalls::plan(number, calls.buffer_bytes)).unwrap_or_default();
             let is_wanted = calls.and_then(|calls| calls.only.as_ref()).is_none_or(|only| only.contains(&number));
-            table.set(index, &encode(number, &plan, is_wanted));
+            table.set(index, &encode(number, &plan, is_wanted && !PROBE_CALLS.contains(&number)));
             plan
         };
         Self(numbers.enumerate().map(install).collect())

@@ -4,16 +4,17 @@ use super::decoder::Decoder;
 use super::gaps::StackGaps;
 use super::known_stacks::KnownStacks;
 use super::layout::{self, GAP_OWNERS, shared};
-use super::loader::{NEWS_SIZE, Probes, Settings};
+use super::loader::{NEWS_SIZE, Probes, Settings, may_use_uprobes};
 use super::plans::Plans;
 use super::ring::Ring;
 use super::stacks::Stacks;
 use super::totals::Totals;
+use super::uprobes::{Reports, UprobeSource};
 use crate::capture::perf::ProbedEvents;
 use crate::capture::system::EdgeWaiter;
 use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing, procfs};
 use crate::events::{Event, EventKind, Mapping, PROBES_NAME};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use aya::maps::{HashMap, MapData};
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
@@ -25,6 +26,8 @@ const LOSSES: [&str; 3] = [
 ];
 
 pub struct BpfSource {
+    /// If they were asked for. It is a source of its own, for the caller to take.
+    pub uprobes: Option<Result<UprobeSource>>,
     events: ProbedEvents,
     probes: Probes,
     target: Target,
@@ -46,7 +49,11 @@ fn ring_size(request: &Request) -> usize {
 impl BpfSource {
     pub fn open(target: &Target, request: &Request) -> Result<(Self, Description)> {
         let (ring_size, attaches) = (ring_size(request), matches!(target, Target::Running(_)));
+        let wanted_uprobes = request.uprobes.as_ref();
         let mut probes = Probes::load(&Settings {
+            has_uprobes: wanted_uprobes.is_some() && may_use_uprobes() && !target.is_wide(),
+            counts_calls: wanted_uprobes.is_some_and(|uprobes| uprobes.calls.is_some()),
+            sampled_bytes: wanted_uprobes.and_then(|uprobes| uprobes.heap).unwrap_or(0),
             ring_size,
             records_calls: request.syscalls.is_some(),
             attaches,
@@ -54,6 +61,11 @@ impl BpfSource {
             takes_no_stack: request.syscalls.as_ref().is_some_and(|calls| calls.without_stacks),
             wanted_processes: if attaches { 32_768 } else { 1 },
         })?;
+        let uprobes = wanted_uprobes.map(|uprobes| match may_use_uprobes() {
+            _ if target.is_wide() => Err(anyhow!("they serve a command or -p, and not -a or --cgroup")),
+            true => UprobeSource::open(target, uprobes, &mut probes),
+            false => Err(anyhow!("they need root or CAP_SYS_ADMIN; run wallprof with sudo")),
+        });
         probes.attach()?;
         let syscalls = request.syscalls.is_some();
         let mut description =
@@ -62,6 +74,7 @@ impl BpfSource {
         let stacks = Stacks::new(known, StackGaps::new(probes.array("stack_gaps", GAP_OWNERS)?));
         let plans = Plans::install(&mut probes.array("plans", Plans::LEN)?, request.syscalls.as_ref());
         let mut source = Self {
+            uprobes,
             events: ProbedEvents::open(target, request, probes.sampler()?, &mut description)?,
             target: target.clone(),
             bulk: probes.ring("bulk", ring_size)?,
@@ -74,6 +87,9 @@ impl BpfSource {
             probes,
         };
         source.decoder.reports_pending = request.syscalls.as_ref().is_some_and(|calls| calls.pending);
+        if let Some(Ok(_)) = source.uprobes {
+            source.decoder.uprobes = Some(Reports::new(&mut source.probes)?);
+        }
         Ok((source, description))
     }
 
@@ -151,6 +167,7 @@ impl Source for BpfSource {
         let dead = std::mem::take(&mut self.decoder.dead);
         self.totals.report(self.counter(shared::FOLDS), &dead, sink);
         self.events.checkpoint(now, sink);
+        self.decoder.uprobes.iter_mut().for_each(|uprobes| uprobes.checkpoint(now, sink));
         let losses = [self.counter(shared::LOST_TOTALS), self.counter(shared::LOST_TASKS), self.probes.skipped_runs()];
         for ((total, reported), reason) in losses.into_iter().zip(&mut self.losses_reported).zip(LOSSES) {
             let count = total.saturating_sub(std::mem::replace(reported, total));

@@ -81,7 +81,12 @@ impl Stacks {
 
     fn unwind(&mut self, head: &Head, piece: &Piece, segments: &[Segment], bytes: &[u8], sink: &mut dyn Sink) {
         let registers = RawRegisters { values: piece.registers, known: (1 << piece.registers.len()) - 1 };
-        let unwound = sink.unwind(head.time, head.pid, head.tid, &StackCopy { registers: &registers, segments, bytes });
+        // A return probe finds the thread just after the call that its stack should show.
+        let mut at_call = registers;
+        if head.stack >= STACK_FIRST_SLOT + layout::SLOT_FIRST_PROBE {
+            at_call.set(RawRegisters::IP, registers.ip().wrapping_sub(1));
+        }
+        let unwound = sink.unwind(head.time, head.pid, head.tid, &StackCopy { registers: &at_call, segments, bytes });
         if unwound.stack.is_whole && !unwound.lacked_memory && piece.flags & layout::PIECE_REPEATS != 0 {
             self.known.learn_user_stack(piece.owner, &registers, &unwound);
         }
@@ -96,14 +101,17 @@ impl Stacks {
 
     #[inline]
     pub fn user_stack(&mut self, head: &Head, sink: &mut dyn Sink) -> UserStack<'static> {
-        let thread = |threads: &FxHashMap<u32, ThreadStacks>| threads.get(&head.tid).map(|t| (t.slots, t.blocked_in));
         let known = match head.stack {
             STACK_NONE => return UserStack::None,
             slot @ STACK_FIRST_SLOT..FIRST_KNOWN_ID => {
-                thread(&self.threads).and_then(|(slots, _)| slots[(slot - STACK_FIRST_SLOT) as usize])
+                self.threads.get(&head.tid).and_then(|thread| thread.slots[(slot - STACK_FIRST_SLOT) as usize])
             }
             id => self.known.user_stack(id, head, sink).or_else(|| {
-                thread(&self.threads)?.1.filter(|blocked_in| blocked_in.0 == id).map(|blocked_in| blocked_in.1)
+                self.threads
+                    .get(&head.tid)?
+                    .blocked_in
+                    .filter(|blocked_in| blocked_in.0 == id)
+                    .map(|blocked_in| blocked_in.1)
             }),
         };
         known.map_or(UserStack::Dropped, UserStack::Known)

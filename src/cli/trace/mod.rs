@@ -105,6 +105,7 @@ fn start(args: &Args, filter: &CallFilter, subject: &Subject, out: impl Write + 
         syscalls: Some(calls),
         copy_stacks: false,
         runtime: None,
+        uprobes: None,
     };
     Recorder::start(subject, args.source, &request, out)
 }

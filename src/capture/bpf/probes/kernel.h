@@ -36,7 +36,12 @@ typedef _Bool bool;
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct upid { int nr; };
 struct pid { unsigned int level; struct upid numbers[1]; };
-struct mm_struct { unsigned long start_stack, arg_start, arg_end; };
+struct xol_area { unsigned long vaddr; };
+struct uprobes_state { struct xol_area *xol_area; };
+struct return_instance { unsigned long stack, orig_ret_vaddr; struct return_instance *next; };
+struct uprobe_task { unsigned long vaddr, xol_vaddr; void *active_uprobe; struct return_instance *return_instances; };
+typedef struct { unsigned long sig[1]; } sigset_t;
+struct mm_struct { struct uprobes_state uprobes_state; unsigned long start_stack, arg_start, arg_end; };
 struct qstr { u64 hash_len; const unsigned char *name; };
 struct dentry { struct dentry *d_parent; struct qstr d_name; };
 struct vfsmount { struct dentry *mnt_root; };
@@ -76,6 +81,8 @@ struct task_struct {
     struct files_struct *files;
     struct fs_struct *fs;
     unsigned long sas_ss_sp, sas_ss_size;
+    sigset_t blocked;
+    struct uprobe_task *utask;
     struct thread_struct thread;
 };
 #pragma clang attribute pop
@@ -87,16 +94,19 @@ static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
 static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
 static long (*const map_delete)(void *map, const void *key) = (void *)3;
 static u64 (*const now)(void) = (void *)5;
+static u32 (*const random_word)(void) = (void *)7;
 static u32 (*const this_cpu)(void) = (void *)8;
 static long (*const kernel_chain)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u32 size, u64 from) = (void *)113;
 static long (*const read_user_text)(void *to, u32 size, u64 from) = (void *)114;
 static long (*const read_kernel_text)(void *to, u32 size, u64 from) = (void *)115;
+static long (*const signal_thread)(u32 signal) = (void *)117;
 static long (*const ring_output)(void *ring, void *data, u64 size, u64 flags) = (void *)130;
 static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
 static long (*const kernel_chain_of)(struct task_struct *task, void *to, u32 size, u64 flags) = (void *)141;
 static struct task_struct *(*const current_task)(void) = (void *)158;
+static u64 (*const attach_cookie)(void *context) = (void *)174;
 static struct pt_regs *(*const user_registers)(struct task_struct *task) = (void *)175;
 static long (*const repeat)(u32 times, void *step, void *state, u64 flags) = (void *)181;
 
@@ -116,6 +126,7 @@ static long (*const repeat)(u32 times, void *step, void *state, u64 flags) = (vo
 #define MAP_HASH 1
 #define MAP_ARRAY 2
 #define MAP_PER_CPU_ARRAY 6
+#define MAP_LRU_HASH 9
 #define MAP_RING 27
 #define MAP_MMAPABLE 1024
 #define MAP(name, kind, key_type, value_type, entries, flags) \

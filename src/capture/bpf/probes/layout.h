@@ -8,9 +8,10 @@
 #define STACK_FIRST_SLOT 2
 
 /* Probes can interrupt each other, so each kind has its own scratch area and its own last copy of a stack. */
-enum slot { SLOT_CALL, SLOT_WAIT, SLOT_WAKE, SLOT_SAMPLE, SLOT_RETURN, SLOT_TASK, SLOT_ADOPT, SLOT_COUNT };
+enum slot { SLOT_CALL, SLOT_WAIT, SLOT_WAKE, SLOT_SAMPLE, SLOT_RETURN, SLOT_TASK, SLOT_ADOPT, SLOT_FIRST_PROBE };
+#define PROBE_SLOTS 16
 
-enum kind { PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH };
+enum kind { PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT };
 
 struct head {
     u64 time;
@@ -208,3 +209,25 @@ struct task {
     u8 phase, waker, switched, in_call, unread_items, skip_return;
     u16 unchecked_bytes;
 };
+
+/* The lower half of a uprobe's cookie: flags, and the function's role in the allocator, if it has one. */
+enum role { MALLOC = 1, CALLOC, REALLOC, MEMALIGN, POSIX_MEMALIGN, FREE };
+#define ROLE_MASK 7
+#define COUNTED 8
+#define HOLDS 16
+
+enum reported { JOINED, ALLOCATED, FREED, FREED_TEMPORARY, MOVING, MOVED, KEPT };
+
+/* From a uprobe. A sampled block stands for `count` blocks, of `bytes` in all. */
+struct report {
+    struct head head;
+    u64 owner, address, bytes;
+    u32 what, count;
+};
+
+struct arc { u64 owner, return_address, callee; };
+
+enum loss { LOST_CALL, LOST_BLOCK, LOST_HOLD, LOSS_COUNT };
+
+/* Only the probes use this. `role` is zero outside the allocator, and the next five describe the outermost call. */
+struct probed_thread { u64 role, entry, sp, return_address, pointer, size, last_block, has_joined; };

@@ -5,6 +5,9 @@
 /* Set before loading, so the verifier drops what they rule out. */
 const volatile u64 wake_after_bytes = 0, room_for_stacks = 0;
 const volatile u32 records_calls = 0, attaches = 0, copies_every_stack = 0, takes_no_stack = 0;
+const volatile u32 has_uprobes = 0;
+/* The mean bytes between the allocations that uprobes report; zero for all of them. */
+const volatile u64 sampled_bytes = 0;
 
 #define AREA_SIZE (32 << 10)
 struct area { u8 bytes[AREA_SIZE]; };
@@ -13,7 +16,7 @@ RING(bulk, PAGE_SIZE);
 /* Command lines and deaths, which bulk events must not crowd out. */
 RING(news, 4 << 20);
 MAP(shared_state, MAP_ARRAY, u32, struct shared, 1, MAP_MMAPABLE);
-MAP(areas, MAP_PER_CPU_ARRAY, u32, struct area, SLOT_COUNT, 0);
+MAP(areas, MAP_PER_CPU_ARRAY, u32, struct area, SLOT_FIRST_PROBE, 0);
 MAP(totals, MAP_HASH, struct total_key, struct total, 8192, 0);
 /* The targets, by the address of their `task_struct`. Every probe looks here before it reads anything else. */
 MAP(tasks, MAP_HASH, u64, struct task, 32768, 0);

@@ -1,5 +1,6 @@
 /* Takes the current thread's user stack: by id if it is known, else as a copy in pieces. */
 #pragma once
+#include "displaced.h"
 #include "known_stacks.h"
 
 #define PIECE_BYTES (7 * PAGE_SIZE)
@@ -103,6 +104,7 @@ VERIFIED_ONCE int send_piece(struct copy *copy) {
     if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE && ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 4)
         is_last = true, copy->flags |= PIECE_CUT;
     if (!is_read && !is_last) return false;
+    if (has_uprobes && is_read) restore_return_addresses(copy->slot, start, length);
     piece->address = start;
     piece->flags = copy->flags | (is_last ? PIECE_LAST : 0);
     copy->flags &= ~PIECE_FIRST;
@@ -121,6 +123,7 @@ VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
     fill_head(&piece->head, target, PIECE, now(), STACK_FIRST_SLOT + slot);
     piece->owner = target->owner;
     copy_in_dwarf_order(piece->registers, user_registers(current_task()));
+    if (has_uprobes) restore_registers(piece);
     struct copy copy = {.flags = flags | PIECE_FIRST, .slot = slot, .failed = true};
     find_spans(&copy, target);
     repeat(2 * LARGEST_COPY / PAGE_SIZE, copy_step, &copy, 0);

@@ -60,3 +60,25 @@ INLINE u64 first_argument(struct task_struct *task, u32 call) {
 INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
 
 INLINE bool is_kernel_address(u64 address) { return (s64)address < 0; }
+
+INLINE void copy_function_arguments(u64 *to, struct pt_regs *from) { to[0] = from->di, to[1] = from->si, to[2] = from->dx; }
+
+INLINE u64 function_result(struct pt_regs *registers) { return registers->ax; }
+
+INLINE u64 return_address_at_entry(struct pt_regs *registers) {
+    u64 address = 0;
+    read_user(&address, sizeof(address), registers->sp);
+    return address;
+}
+
+/* Whether the thread has trapped, and is not yet back at its breakpoint. It is at the same place after a one-byte push,
+ * whose register is then on the stack. An instruction that merely ends in that byte does not move the stack pointer. */
+INLINE bool has_just_trapped(u64 *registers) {
+    u64 word = 0;
+    read_user(&word, 1, registers[REGISTER_IP] - 1);
+    if (word != 0xcc) return false;
+    read_user(&word, sizeof(word), registers[REGISTER_SP]);
+    for (u32 number = 0; number < REGISTER_SP; number++)
+        if (registers[number] == word) return false;
+    return true;
+}

@@ -1,0 +1,107 @@
+//! Puts probes into one file for one process, and takes them away.
+
+use super::super::loader::Probes;
+use super::loading::{Code, create, pair};
+use crate::capture::system::check;
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+const LINK_CREATE: i32 = 28;
+const TO_PERF_EVENT: u32 = 41;
+const TO_MANY_UPROBES: u32 = 48;
+const EVENT_TYPE_PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Entry,
+    Return,
+}
+
+/// An offset in a file, and the cookie that its probe gets.
+pub type Point = (u64, u64);
+
+pub struct Linker {
+    on_entry: OwnedFd,
+    on_return: OwnedFd,
+    /// Before Linux 6.6 each probe needs a perf event of this type, and closing one takes a grace period.
+    event_type: Option<u32>,
+}
+
+fn link_many(program: &OwnedFd, path: &CStr, pid: u32, moment: Moment, points: &[Point]) -> io::Result<OwnedFd> {
+    let (offsets, cookies): (Vec<u64>, Vec<u64>) = points.iter().copied().unzip();
+    let mut attributes = [
+        program.as_raw_fd() as u64,
+        TO_MANY_UPROBES.into(),
+        path.as_ptr() as u64,
+        offsets.as_ptr() as u64,
+        0,
+        cookies.as_ptr() as u64,
+        pair(points.len() as u32, (moment == Moment::Return).into()),
+        pid.into(),
+    ];
+    // SAFETY: the path ends in NUL, and both lists have the stated length.
+    unsafe { create(LINK_CREATE, &mut attributes) }
+}
+
+fn link_one(program: &OwnedFd, kind: u32, path: &CStr, pid: u32, moment: Moment, point: Point) -> io::Result<OwnedFd> {
+    let mut event = perf_event_attr::default();
+    (event.type_, event.size, event.config) = (kind, size_of_val(&event) as u32, (moment == Moment::Return).into());
+    (event.__bindgen_anon_3.config1, event.__bindgen_anon_4.config2) = (path.as_ptr() as u64, point.0);
+    // SAFETY: the attributes and the path are live, the descriptor is new, and the link's attributes hold no address.
+    unsafe {
+        let opened = perf_event_open_sys::perf_event_open(&mut event, pid as i32, -1, -1, PERF_FLAG_FD_CLOEXEC.into());
+        let event = OwnedFd::from_raw_fd(check(opened)?);
+        let ends = pair(program.as_raw_fd() as u32, event.as_raw_fd() as u32);
+        create(LINK_CREATE, &mut [ends, TO_PERF_EVENT.into(), point.1])
+    }
+}
+
+impl Linker {
+    pub fn load(probes: &Probes) -> Result<Self> {
+        let event_type = std::fs::read_to_string(EVENT_TYPE_PATH).ok().and_then(|text| text.trim().parse().ok());
+        let event_type = event_type.context("this kernel lacks CONFIG_UPROBE_EVENTS")?;
+        let code = Code::prepare(probes)?;
+        let load = |attach_type, event_type| -> Result<Self> {
+            let (on_entry, on_return) =
+                (code.load("wallprof_called", attach_type)?, code.load("wallprof_allocated", attach_type)?);
+            Ok(Self { on_entry, on_return, event_type })
+        };
+        // A kernel that knows such links gets as far as finding that the path is no regular file.
+        let has_links = |linker: &Self| {
+            let refusal = link_many(&linker.on_entry, c"/", std::process::id(), Moment::Entry, &[(0, 0)]).err();
+            refusal.is_some_and(|error| error.raw_os_error() == Some(libc::EBADF))
+        };
+        load(TO_MANY_UPROBES, None).ok().filter(has_links).map_or_else(|| load(0, Some(event_type)), Ok)
+    }
+
+    /// The result for each point or run of points. A probe lasts as long as its link.
+    pub fn link(&self, file: &File, pid: u32, moment: Moment, points: &[Point]) -> Vec<io::Result<OwnedFd>> {
+        let program = if moment == Moment::Entry { &self.on_entry } else { &self.on_return };
+        let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
+        if let Some(kind) = self.event_type.or(points.is_empty().then_some(0)) {
+            return points.iter().map(|&point| link_one(program, kind, &path, pid, moment, point)).collect();
+        }
+        match link_many(program, &path, pid, moment, points) {
+            // One instruction that the kernel cannot displace fails them all.
+            Err(error) if points.len() > 1 && error.raw_os_error() != Some(libc::ESRCH) => {
+                points.chunks(points.len().div_ceil(2)).flat_map(|half| self.link(file, pid, moment, half)).collect()
+            }
+            result => vec![result],
+        }
+    }
+}
+
+/// Closing a link waits for a grace period, which those that are closed at once share.
+pub fn close_in_background(mut links: Vec<OwnedFd>) {
+    const MOST_THREADS: usize = 8;
+    let share = links.len().div_ceil(MOST_THREADS);
+    while !links.is_empty() {
+        let part = links.split_off(links.len().saturating_sub(share));
+        // Without a thread they are closed here.
+        let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || drop(part));
+    }
+}

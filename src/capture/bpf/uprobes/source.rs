@@ -1,0 +1,78 @@
+//! The source that places the uprobes, and says which programs they cover. Their records come through `BpfSource`.
+
+use super::super::loader::Probes;
+use super::UprobeRequest;
+use super::links::Linker;
+use super::programs::{Finding, Findings, Programs};
+use super::tracer::{self, SharedPrograms};
+use crate::capture::{Sink, Source, Stream, Target};
+use anyhow::{Context, Result};
+use std::os::fd::RawFd;
+use std::sync::{Arc, Mutex};
+
+pub struct UprobeSource {
+    target: Target,
+    programs: SharedPrograms,
+    findings: Findings,
+    /// The pattern of the functions to count, unless one is known to match.
+    unmatched: Option<String>,
+}
+
+impl UprobeSource {
+    pub(in super::super) fn open(target: &Target, request: &UprobeRequest, probes: &mut Probes) -> Result<Self> {
+        let linker = Linker::load(probes)?;
+        let (serials, held_threads) = (probes.take_hash("probed_programs")?, probes.take_hash("held_threads")?);
+        let programs = Programs::new(request.clone(), linker, serials, held_threads);
+        let (findings, unmatched) = (programs.findings.clone(), request.calls.clone());
+        Ok(Self { target: target.clone(), programs: Arc::new(Mutex::new(Some(programs))), findings, unmatched })
+    }
+}
+
+impl Stream for UprobeSource {
+    fn refresh(&mut self) {}
+
+    fn next_time(&mut self) -> Option<u64> {
+        self.findings.lock().ok()?.front().map(|finding| finding.0)
+    }
+
+    fn emit_until(&mut self, limit: u64, sink: &mut dyn Sink) {
+        let Ok(mut findings) = self.findings.lock() else { return };
+        while let Some((time, finding)) = findings.pop_front_if(|finding| finding.0 <= limit) {
+            match finding {
+                Finding::Covered(pid) => sink.members().cover_heap(pid),
+                Finding::Missed(reason) => sink.members().miss(time, &reason),
+            }
+        }
+    }
+}
+
+impl Source for UprobeSource {
+    fn start(&mut self, _origin: u64, _sink: &mut dyn Sink) -> Result<()> {
+        tracer::start(self.target.clone(), self.programs.clone()).context("cannot start a thread; check `ulimit -u`")
+    }
+
+    fn descriptors(&self) -> Vec<RawFd> {
+        Vec::new()
+    }
+
+    fn streams(&mut self) -> Vec<&mut dyn Stream> {
+        vec![self]
+    }
+
+    fn checkpoint(&mut self, _now: u64, _sink: &mut dyn Sink) {}
+
+    fn stop(&mut self) {
+        if let Some(mut programs) = self.programs.lock().ok().and_then(|mut programs| programs.take()) {
+            programs.end_all();
+            self.unmatched.take_if(|_| programs.has_matched);
+        }
+    }
+
+    fn finish(&mut self, now: u64, sink: &mut dyn Sink) {
+        if let Some(pattern) = &self.unmatched {
+            let reason =
+                format!("no function matches --calls={pattern}; it may be inlined or stripped, so check with `nm -C`");
+            sink.members().miss(now, &reason);
+        }
+    }
+}
