@@ -158,3 +158,32 @@ pub fn own_cpu_time() -> u64 {
     unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
+
+/// Files that `create` makes are 0600 from their first moment. Call it before any thread starts.
+pub fn with_private_files<T>(create: impl FnOnce() -> T) -> T {
+    // SAFETY: no memory is involved.
+    let set_mask = |mask| unsafe { libc::umask(mask) };
+    let usual = set_mask(0o177);
+    let created = create();
+    set_mask(usual);
+    created
+}
+
+pub fn peer_is_us_or_root(socket: &impl AsRawFd) -> bool {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut len = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the pointers are to live values, and the length is that of `peer`.
+    unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut len) == 0
+            && [0, libc::geteuid()].contains(&peer.uid)
+    }
+}
+
+/// Returns freed memory to the kernel, which glibc may otherwise keep for ever.
+pub fn give_back_memory() {
+    // SAFETY: it touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
+mod ctl;
 mod doctor;
 mod export;
 mod info;
@@ -41,6 +42,8 @@ enum Command {
     Info(info::Args),
     /// Count events and resource usage, without stacks
     Stat(stat::Args),
+    /// Switch a daemon or a paused recording on and off, and take its data
+    Ctl(ctl::Args),
     /// Write the library that gives static programs heap profiles and call counts
     Runtime(runtime::Args),
     /// Say what this machine allows, and how to allow more
@@ -57,6 +60,7 @@ impl Command {
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
             Self::Stat(args) => stat::run(args),
+            Self::Ctl(args) => ctl::run(args),
             Self::Runtime(args) => runtime::run(args),
             Self::Doctor(args) => doctor::run(args),
         }

@@ -5,6 +5,7 @@
 
 mod adoption;
 pub mod backlog;
+pub mod control;
 mod excess;
 mod interference;
 mod live_host;
