@@ -33,6 +33,16 @@ pub struct Filters {
     /// Keep these processes
     #[arg(long, value_name = "PID,…", value_delimiter = ',')]
     pid: Vec<u32>,
+    #[command(flatten)]
+    shared: SharedFilters,
+    /// In tables and the summary, leave allocations with wrappers such as `operator new` and `xmalloc`
+    #[arg(long)]
+    keep_wrappers: bool,
+}
+
+/// Those that `trace` has too. Its `--pid` is the target's flag.
+#[derive(clap::Args)]
+pub struct SharedFilters {
     /// Keep these threads
     #[arg(long, value_name = "TID,…", value_delimiter = ',')]
     tid: Vec<u32>,
@@ -51,9 +61,21 @@ pub struct Filters {
     /// Hide kernel frames, and give their cost to the user function that entered the kernel
     #[arg(long)]
     no_kernel: bool,
-    /// In tables and the summary, leave allocations with wrappers such as `operator new` and `xmalloc`
-    #[arg(long)]
-    keep_wrappers: bool,
+}
+
+impl SharedFilters {
+    pub fn filter(&self, pids: &[u32]) -> Filter {
+        Filter {
+            pids: pids.into(),
+            tids: self.tid.clone(),
+            comms: self.comm.clone(),
+            time: self.time.clone(),
+            focus: self.focus.clone(),
+            ignore: self.ignore.clone(),
+            no_kernel: self.no_kernel,
+            keep_wrappers: false,
+        }
+    }
 }
 
 impl Input {
@@ -64,16 +86,7 @@ impl Input {
 
 impl Filters {
     pub fn query<'p>(&self, profile: &'p Profile) -> Result<Query<'p>> {
-        let filter = Filter {
-            pids: self.pid.clone(),
-            tids: self.tid.clone(),
-            comms: self.comm.clone(),
-            time: self.time.clone(),
-            focus: self.focus.clone(),
-            ignore: self.ignore.clone(),
-            no_kernel: self.no_kernel,
-            keep_wrappers: self.keep_wrappers,
-        };
+        let filter = Filter { keep_wrappers: self.keep_wrappers, ..self.shared.filter(&self.pid) };
         Ok(Query::new(profile, filter)?.with_progress(progress()))
     }
 

@@ -1,17 +1,17 @@
 //! `record --heap` when the recorder or the target misbehaves.
 
 use crate::heap::{assert_sum, metric};
-use crate::support::{Lab, Need, Running, process_state, wait_until};
+use crate::support::{Lab, Need, Running, process_state, send_signal, wait_until};
 
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY]
-    full_ring_waits, dead_recorder, killed_in_mid_record, scribbled_memory, exec_without_proc);
+    full_ring_waits, dead_recorder, killed_in_mid_record, killed_while_waiting, scribbled_memory, exec_without_proc);
 
 /// Far more records than a ring holds, once the file `go` exists.
 const GATED: &str = r#"#include "common.h"
     #include <fcntl.h>
     #include <sys/wait.h>
     KEEP void churn(void) { free(malloc(64)); }
-    static void mark(const char *name) { close(creat(name, 0644)); }
+    static void mark(const char *name) { dprintf(creat(name, 0644), "%d", getpid()); }
     int main(int argc, char **argv) {
         if (argc > 1) return churn(), 0;
         churn(), mark("ready");
@@ -52,6 +52,14 @@ fn dead_recorder(lab: &Lab) {
     assert!(lab.path("done").exists());
     let outcome = recorder.finish().exits(-9);
     assert!(!outcome.stderr.contains("ld.so"), "{outcome}");
+}
+
+fn killed_while_waiting(lab: &Lab) {
+    let recorder = fill_ring(lab);
+    send_signal("KILL", lab.read("going").parse().unwrap());
+    recorder.signal("CONT");
+    recorder.finish().exits(128 + 9).says("a thread was killed while it logged");
+    assert!(metric(lab, "alloc-count").sum(";main;churn$") > 1000);
 }
 
 /// The workers spend most of their time inside the library, and their threads share one order of records.

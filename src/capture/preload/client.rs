@@ -106,6 +106,10 @@ impl Client {
         self.copied.wrapping_sub((self.words.len() - self.next) as u64)
     }
 
+    pub fn is_in_mid_record(&self, memory: &Memory) -> bool {
+        memory.get(self.field(slot::BEGUN)) == self.head.wrapping_add(1)
+    }
+
     pub fn acknowledge(&self, memory: &Memory) {
         memory.set(self.field(slot::HANDLED), if self.is_damaged { self.copied } else { self.position() });
     }

@@ -30,6 +30,7 @@ pub mod slot {
     pub const PROGRAM: usize = 7;
     pub const HEAD: usize = 8;
     pub const HAS_ARCS: usize = 9;
+    pub const BEGUN: usize = 10;
     pub const TAIL: usize = 16;
     pub const HANDLED: usize = 17;
 }

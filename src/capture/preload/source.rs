@@ -28,6 +28,7 @@ const BUSY_FOR: u64 = 20_000_000;
 const PATIENCE: u64 = 200_000_000;
 
 const DAMAGED: &str = "the target wrote over the profiler's shared memory, so heap and call counts are incomplete";
+const CUT_SHORT: &str = "a thread was killed while it logged an allocation or a free";
 const UNLOGGED: &str = "allocations or calls came from a signal handler that interrupted another, from an unknown \
     thread, or from more than 1,024 threads at once";
 
@@ -56,6 +57,7 @@ pub struct PreloadSource {
     weigher: Weigher,
     busy_at: u64,
     damage: u64,
+    cut_short: u64,
     lost_reported: u64,
 }
 
@@ -80,6 +82,7 @@ impl PreloadSource {
             weigher: Weigher { mean_bytes: runtime.request.heap.unwrap_or(0), random: system::now() },
             busy_at: system::now(),
             damage: 0,
+            cut_short: 0,
             lost_reported: 0,
         };
         source.header().into_iter().for_each(|(index, value)| source.memory.set(index, value));
@@ -130,7 +133,7 @@ impl PreloadSource {
         self.is_occupied[index] = true;
         self.memory.set(layout::program_layout(program.index), program.layout);
         self.memory.set(slot_field(index, slot::PROGRAM), program.index as u64);
-        [slot::HEAD, slot::TAIL, slot::HANDLED]
+        [slot::HEAD, slot::BEGUN, slot::TAIL, slot::HANDLED]
             .into_iter()
             .for_each(|field| self.memory.set(slot_field(index, field), 0));
         self.memory.set(slot_field(index, slot::STATE), state::ACTIVE);
@@ -162,6 +165,7 @@ impl PreloadSource {
         for program in self.programs.values_mut() {
             for mut client in program.clients.extract_if(.., |client| client.is_finished) {
                 client.report_calls(&self.memory, time, members);
+                self.cut_short += u64::from(members.is_gone(client.member) && client.is_in_mid_record(&self.memory));
                 members.leave(client.member);
                 self.damage += u64::from(client.is_damaged);
                 self.is_occupied[client.slot] = false;
@@ -187,8 +191,10 @@ impl PreloadSource {
         } else if let count @ 1.. = lost - std::mem::replace(&mut self.lost_reported, lost) {
             sink.event(&Event::global(now, EventKind::Lost { count, reason: UNLOGGED }));
         }
-        if let count @ 1.. = std::mem::take(&mut self.damage) {
-            sink.event(&Event::global(now, EventKind::Lost { count, reason: DAMAGED }));
+        for (count, reason) in [(&mut self.damage, DAMAGED), (&mut self.cut_short, CUT_SHORT)] {
+            if let count @ 1.. = std::mem::take(count) {
+                sink.event(&Event::global(now, EventKind::Lost { count, reason }));
+            }
         }
     }
 }

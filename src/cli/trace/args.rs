@@ -1,12 +1,12 @@
 //! The flags of `wallprof trace`.
 
+use crate::cli::input::SharedFilters;
 use crate::cli::target::{self, TargetArgs};
-use crate::query::{CallFilter, Filter, TimeSpan};
+use crate::query::{CallFilter, Filter};
 use crate::record::SourceChoice;
 use crate::views::trace::Layout;
 use anyhow::{Error, Result};
 use clap::ArgAction;
-use regex::Regex;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -62,32 +62,8 @@ pub struct Args {
     always_on: u8,
     #[command(flatten)]
     pub target: TargetArgs,
-    #[command(flatten)]
-    filters: FileFilters,
-}
-
-/// Those of the other readers. Their `--pid` is the target's flag here.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Filters for -i, besides --pid")]
-struct FileFilters {
-    /// Keep these threads
-    #[arg(long, value_name = "TID,…", value_delimiter = ',')]
-    tid: Vec<u32>,
-    /// Keep the processes and threads with these names
-    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
-    comm: Vec<String>,
-    /// Keep this span from the start: 1.5..3, 200ms.., ..2s, MARK..MARK, or MARK for that mark up to the next
-    #[arg(long, value_name = "A..B")]
-    time: Option<TimeSpan>,
-    /// Keep only stacks that hold a matching function
-    #[arg(long, value_name = "REGEX")]
-    focus: Option<Regex>,
-    /// Drop stacks that hold a matching function
-    #[arg(long, value_name = "REGEX")]
-    ignore: Option<Regex>,
-    /// Hide kernel frames, as is the default here
-    #[arg(long)]
-    no_kernel: bool,
+    #[command(flatten, next_help_heading = "Filters for -i, besides --pid")]
+    filters: SharedFilters,
 }
 
 fn parse_milliseconds(text: &str) -> Result<u64, &'static str> {
@@ -108,16 +84,6 @@ impl Args {
     }
 
     pub fn file_filter(&self) -> Filter {
-        let FileFilters { tid, comm, time, focus, ignore, no_kernel } = &self.filters;
-        Filter {
-            pids: self.target.pid.clone(),
-            tids: tid.clone(),
-            comms: comm.clone(),
-            time: time.clone(),
-            focus: focus.clone(),
-            ignore: ignore.clone(),
-            no_kernel: *no_kernel,
-            ..Filter::default()
-        }
+        self.filters.filter(&self.target.pid)
     }
 }

@@ -85,6 +85,7 @@ ALWAYS_INLINE void put(struct thread *thread, u64 word) {
 
 /* `words` counts what follows the header. False if the recorder is gone. */
 ALWAYS_INLINE bool begin_record(struct thread *thread, enum record_kind kind, u64 words) {
+    store(thread->slot->begun, thread->head + 1);
     if (!likely(thread->head + words < thread->room_until) && !wallprof_await_room(thread, words + 1)) return false;
     u64 sequence = __atomic_fetch_add(&thread->program->sequence, 1, __ATOMIC_RELAXED);
     put(thread, kind | (words + 1) << 4 | (thread->head & 1023) << 22 | sequence << 32);

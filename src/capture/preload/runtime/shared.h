@@ -41,7 +41,8 @@ struct slot {
     u64 tid, cookie_address, cookie;
     u64 code_start, code_end, flags;
     u64 program;
-    u64 head, has_arcs, unused[6];
+    /* `begun` is past `head` while a record is being written. */
+    u64 head, has_arcs, begun, unused[5];
     /* The recorder has copied the ring up to `tail`, and dealt with it up to `handled`. */
     u64 tail, handled, unused_too[14];
 };
