@@ -60,6 +60,11 @@ pub trait Source {
     /// Reports what is counted and not streamed. It is called before each batch.
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink);
 
+    /// Sentences about the recording that are known only at its end.
+    fn closing_notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// No event is written after this returns.
     fn stop(&mut self);
 

@@ -23,5 +23,5 @@ mod x86_64;
 pub use cgroup::Cgroup;
 pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};
-pub use request::{CallRequest, Description, Request, SampledMetric, Target, Timing};
+pub use request::{CallRequest, Description, Escort, Request, SampledMetric, Target, Timing};
 pub use signals::{Received, Signals};

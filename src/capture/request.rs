@@ -60,6 +60,9 @@ pub struct CallRequest {
     pub without_stacks: bool,
 }
 
+/// Given a process and its thread, has the next program that the thread starts get uprobes in time.
+pub type Escort = std::rc::Rc<dyn Fn(u32, u32)>;
+
 pub struct SampledMetric {
     pub name: String,
     pub is_time: bool,
@@ -85,6 +88,7 @@ pub struct Description {
     pub syscalls: bool,
     pub heap: bool,
     pub calls: bool,
+    pub escort: Option<Escort>,
     /// Sentences about what was left out or changed, and why.
     pub notes: Vec<String>,
 }

@@ -29,6 +29,9 @@ pub struct Args {
     /// Record every allocation with its stack, or sample one in about every BYTES bytes
     #[arg(long, value_name = "BYTES", require_equals = true, value_parser = parse_sample_bytes)]
     heap: Option<Option<u64>>,
+    /// Check every new program under ptrace, so that none that needs uprobes for --heap is missed
+    #[arg(long, requires = "heap")]
+    uprobes: bool,
     /// Count the calls of a program that was built with -pg, or those to the matching functions of any program
     #[arg(long, value_name = "REGEX", require_equals = true)]
     calls: Option<Option<Regex>>,
@@ -77,7 +80,7 @@ fn record(args: Args) -> Result<ExitCode> {
             .then(|| CallRequest { buffer_bytes: args.buffer_bytes.unwrap_or(0), ..CallRequest::default() }),
         copy_stacks: args.copy_stacks,
         runtime: (!is_attaching && (heap.is_some() || counts_pg)).then(|| Runtime::prepare(in_process)).transpose()?,
-        uprobes: uprobe_request(heap, args.calls.flatten()),
+        uprobes: uprobe_request(heap, args.calls.flatten(), args.uprobes),
     };
     let mut subject = args.target.prepare()?;
     let (mut output, file) = OutputFile::create(&args.output)?;

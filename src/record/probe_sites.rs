@@ -51,9 +51,10 @@ fn find_sites(file: File, path: &Path, pattern: Option<&Regex>) -> Sites {
 }
 
 /// `None` if neither is wanted.
-pub fn uprobe_request(heap: Option<u64>, pattern: Option<Regex>) -> Option<UprobeRequest> {
+pub fn uprobe_request(heap: Option<u64>, pattern: Option<Regex>, traces_all: bool) -> Option<UprobeRequest> {
     let calls = pattern.as_ref().map(Regex::to_string);
     (heap.is_some() || calls.is_some()).then(|| UprobeRequest {
+        traces_all: traces_all || calls.is_some(),
         heap,
         calls,
         find_sites: Arc::new(move |file, path| find_sites(file, path, pattern.as_ref())),

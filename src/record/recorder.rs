@@ -216,7 +216,7 @@ impl Recorder {
         let ending = subject.end();
         // The usage of a target that we ended lacks its descendants, and has its shutdown in it.
         let usage = ending.usage.filter(|_| ended_by_itself);
-        let mut notes = Vec::new();
+        let mut notes: Vec<_> = self.capture.sources.iter().flat_map(|source| source.closing_notes()).collect();
         if let (Target::Launched(pid), Some(exit)) = (&subject.target, ending.exit) {
             self.resolver.set_exit(*pid, exit);
             match self.resolver.live_processes() {

@@ -24,8 +24,6 @@ const CALL_COST: &str = "ptrace stops a thread twice in each call. That adds ten
                          and counts as run queue time (`traced`); set-id programs, debuggers and LeakSanitizer fail.";
 const SAMPLE_COST: &str = "ptrace stops a running thread for each sample. That slows it, and counts \
                            as run queue time (`traced`); set-id programs, debuggers and LeakSanitizer fail.";
-const HOLD_COST: &str =
-    "ptrace holds each new program until its uprobes are in place, so debuggers and LeakSanitizer fail.";
 const CALLS_NEED: &str = "--calls=REGEX needs eBPF and uprobes";
 const PERF_LACKS: &str = "Waits have no wakers, and short ones no stacks";
 const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and short waits have no stacks";
@@ -33,7 +31,7 @@ const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and 
 pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
     let (mut capture, mut description) = open_for_time(choice, target, request)?;
     if let Some(runtime) = &request.runtime {
-        capture.sources.push(Box::new(PreloadSource::open(runtime)?));
+        capture.sources.push(Box::new(PreloadSource::open(runtime, description.escort.take())?));
         (description.heap, description.calls) = (runtime.request.heap.is_some(), runtime.request.calls);
     }
     if let Some(uprobes) = &request.uprobes {
@@ -81,8 +79,8 @@ fn open_bpf(target: &Target, request: &Request) -> Result<(Capture, Description)
     let mut capture = Capture { sources: vec![Box::new(tasks), Box::new(probes)] };
     match uprobes {
         Some(Ok(uprobes)) => {
+            description.escort = Some(uprobes.escort());
             capture.sources.push(Box::new(uprobes));
-            description.notes.push(HOLD_COST.into());
         }
         Some(Err(refusal)) if request.probes_calls() => bail!("uprobes cannot be used: {refusal:#}"),
         Some(Err(refusal)) => description.notes.push(format!("Uprobes cannot be used for the heap: {refusal:#}.")),

@@ -36,7 +36,7 @@ impl Awaited {
                 "it was linked without the flags that `wallprof runtime` prints"
             }
             Self { has_loader: false, .. } => "it is static; link it with `wallprof runtime`",
-            Self { has_greeted: true, .. } => "its executable has a malloc of its own",
+            Self { has_greeted: true, .. } => "its executable has a malloc of its own; as root, add --uprobes",
             Self { has_library: true, .. } => "it could not map the shared memory, or ended first; check `ulimit -v`",
             _ => "its environment was cleared, or its sandbox or credentials kept it from preloading",
         }

@@ -12,7 +12,7 @@ for_each_recorder!([bpf: BPF]
     a_pattern_that_matches_nothing_or_too_much_is_named,
     a_static_heap_is_exact,
     a_heap_is_counted_once_whoever_sees_it,
-    each_allocator_function_counts_once,
+    only_programs_that_need_probes_are_traced, each_allocator_function_counts_once,
     sampling_is_unbiased,
     stacks_inside_the_allocator_stay_whole,
     a_stripped_static_program_is_named,
@@ -137,6 +137,17 @@ fn a_heap_is_counted_once_whoever_sees_it(lab: &Lab) {
         assert_storm_is_exact(lab, 1000);
         assert_eq!(lab.folded(&["--metric", "calls"]).sum(";descend;churn$"), 1000);
     }
+}
+
+fn only_programs_that_need_probes_are_traced(lab: &Lab) {
+    let (plain, linked) = (lab.workload("alloc_storm"), lab.compile("storm", STORM, &["-static"]));
+    for command in [format!("env -i {plain} 1000"), format!("{linked} 1000"), "env PATH=. storm 1000".into()] {
+        let script = format!("{command}; grep -h TracerPid /proc/$$/status /proc/self/status");
+        let outcome = lab.record(&["--heap", "--", "sh", "-c", &script]).succeeds().says("ptrace held");
+        assert_eq!(outcome.stdout, "TracerPid:\t0\n".repeat(2));
+        assert_eq!(lab.folded(&["--metric", "alloc-count"]).sum(";descend;churn$"), 1000);
+    }
+    assert!(!lab.record(&["--heap", "--", &plain, "10"]).succeeds().stderr.contains("ptrace"));
 }
 
 fn each_allocator_function_counts_once(lab: &Lab) {

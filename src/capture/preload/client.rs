@@ -36,6 +36,8 @@ pub struct Round<'a> {
     pub layout: u64,
     /// A library was unloaded, and its thread waits to hear that we have caught up.
     pub saw_unload: bool,
+    /// Threads that wait to start a program which the library will not reach, each with the id that it knows.
+    pub escaping: Vec<(Member, u32)>,
 }
 
 /// Says how many blocks and bytes a sampled allocation stands for.
@@ -164,6 +166,10 @@ fn handle(member: Member, kind: u64, body: &[u64], round: &mut Round) -> Option<
         }
         (record::CALLED, &[caller, callee]) => {
             round.members.calls(round.time, member, caller, callee, 1);
+            return Some(());
+        }
+        (record::ESCAPING, &[tid]) => {
+            round.escaping.push((member, tid as u32));
             return Some(());
         }
         (record::UNLOADED, []) => {

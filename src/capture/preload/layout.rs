@@ -17,6 +17,7 @@ pub mod header {
     pub const COUNTS_CALLS: usize = 3;
     pub const GREETINGS: usize = 4;
     pub const LOST: usize = 5;
+    pub const CAN_ESCORT: usize = 6;
 }
 
 pub mod slot {
@@ -55,7 +56,8 @@ pub mod record {
     pub const KEPT: u64 = 8;
     pub const CALLED: u64 = 9;
     pub const UNLOADED: u64 = 10;
-    pub const MOVED_TEMPORARY: u64 = 11;
+    pub const ESCAPING: u64 = 11;
+    pub const MOVED_TEMPORARY: u64 = 12;
 }
 
 /// The DWARF numbers of the registers in a `struct caller`. The return address follows them.

@@ -10,7 +10,7 @@ use super::layout::{self, ARC_WORDS, ARCS, SLOTS, header, slot, slot_field, stat
 use super::memory::Memory;
 use super::rules::Rules;
 use super::{Runtime, RuntimeRequest};
-use crate::capture::{Sink, Source, Stream, system};
+use crate::capture::{Escort, Sink, Source, Stream, system};
 use crate::events::{Event, EventKind, Greeting, Members};
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
@@ -47,6 +47,7 @@ pub struct PreloadSource {
     heartbeat: Heartbeat,
     memory: Memory,
     request: RuntimeRequest,
+    escort: Option<Escort>,
     programs: FxHashMap<u64, Program>,
     free_programs: Vec<usize>,
     is_occupied: Vec<bool>,
@@ -66,13 +67,19 @@ fn next_layout(random: &mut u64) -> u64 {
     *random
 }
 
+fn claim(memory: &Memory, index: usize) -> Claim {
+    let field = |field| memory.get(slot_field(index, field));
+    Claim { tid: field(slot::TID) as u32, cookie_address: field(slot::COOKIE_ADDRESS), cookie: field(slot::COOKIE) }
+}
+
 impl PreloadSource {
-    pub fn open(runtime: &Runtime) -> Result<Self> {
+    pub fn open(runtime: &Runtime, escort: Option<Escort>) -> Result<Self> {
         let memory = Memory::map(&runtime.memory).context("cannot map the shared memory; raise `ulimit -v`")?;
         let source = Self {
             heartbeat: Heartbeat::start(&memory.words()[header::RECORDER]).context("cannot set up a robust futex")?,
             memory,
             request: runtime.request,
+            escort,
             programs: FxHashMap::default(),
             free_programs: (0..SLOTS).rev().collect(),
             is_occupied: vec![false; SLOTS],
@@ -89,11 +96,12 @@ impl PreloadSource {
         Ok(source)
     }
 
-    fn header(&self) -> [(usize, u64); 4] {
+    fn header(&self) -> [(usize, u64); 5] {
         [
             (header::MAGIC, layout::MAGIC),
             (header::RECORDER, self.heartbeat.value),
             (header::HEAP, self.request.heap.map_or(0, |mean| mean + 1)),
+            (header::CAN_ESCORT, self.escort.is_some().into()),
             (header::COUNTS_CALLS, self.request.calls.into()),
         ]
     }
@@ -110,11 +118,7 @@ impl PreloadSource {
     /// Returns whether the thread is known yet.
     fn welcome(&mut self, index: usize, time: u64, members: &mut dyn Members) -> bool {
         let field = |field| self.memory.get(slot_field(index, field));
-        let claim = Claim {
-            tid: field(slot::TID) as u32,
-            cookie_address: field(slot::COOKIE_ADDRESS),
-            cookie: field(slot::COOKIE),
-        };
+        let claim = claim(&self.memory, index);
         let clients = || self.programs.values().flat_map(|program| &program.clients);
         let taken = |tid| clients().any(|client| client.tid == tid && !members.is_gone(client.member));
         let Some((tid, pid)) = identify(&claim, members, taken) else { return false };
@@ -147,9 +151,16 @@ impl PreloadSource {
                 self.busy_at = time;
             }
             let (rules, weigher, layout) = (&mut self.rules, &mut self.weigher, program.layout);
-            let mut round = Round { memory, members, rules, weigher, time, layout, saw_unload: false };
+            let mut round =
+                Round { memory, members, rules, weigher, time, layout, saw_unload: false, escaping: Vec::new() };
             handle_in_order(&mut program.clients, program.limit, &mut round);
-            let saw_unload = round.saw_unload;
+            let Round { saw_unload, escaping, .. } = round;
+            for (member, tid) in escaping {
+                let client = program.clients.iter().find(|client| client.member == member);
+                let found = client
+                    .and_then(|client| identify(&Claim { tid, ..claim(memory, client.slot) }, members, |_| false));
+                found.zip(self.escort.as_ref()).into_iter().for_each(|((tid, pid), escort)| escort(pid, tid));
+            }
             let generation = program.clients.first().map_or(0, |client| members.generation(client.member));
             if std::mem::replace(&mut program.generation, generation) != generation || saw_unload {
                 program.clients.iter_mut().for_each(|client| client.report_calls(memory, time, members));

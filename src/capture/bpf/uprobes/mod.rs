@@ -1,7 +1,7 @@
 //! Calls and allocations through uprobes, for programs that the runtime library cannot serve.
 //!
-//! Each probe is attached for one process, so no other gets a breakpoint. To be in time, `tracer` holds every new
-//! process and program with ptrace while `programs` attaches. `reports` reads what the probes find.
+//! Each probe is attached for one process, so no other gets a breakpoint. To be in time, `tracer` holds a new
+//! process or program with ptrace while `programs` attaches. `reports` reads what the probes find.
 
 mod links;
 mod loading;
@@ -51,4 +51,6 @@ pub struct UprobeRequest {
     /// The pattern of the functions to count.
     pub calls: Option<String>,
     pub find_sites: SiteFinder,
+    /// Trace every process, and not only those that are known to need probes.
+    pub traces_all: bool,
 }

@@ -128,6 +128,15 @@ impl Programs {
         self.probe_new_files(pid);
     }
 
+    /// Whether the process must stay traced. ptrace breaks debuggers and sanitizers, so it is used only where needed.
+    pub fn needs_tracing(&self, pid: u32) -> bool {
+        self.request.traces_all || self.programs.contains_key(&pid)
+    }
+
+    pub fn has_probed(&self) -> bool {
+        self.last_serial > 0
+    }
+
     /// Whether a probe sent the signal that stopped this thread.
     pub fn take_hold(&mut self, tid: u32) -> bool {
         self.held_threads.remove(&tid).is_ok()

@@ -5,10 +5,14 @@ use super::UprobeRequest;
 use super::links::Linker;
 use super::programs::{Finding, Findings, Programs};
 use super::tracer::{self, SharedPrograms};
-use crate::capture::{Sink, Source, Stream, Target};
+use crate::capture::{Escort, Sink, Source, Stream, Target};
 use anyhow::{Context, Result};
 use std::os::fd::RawFd;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
+
+const HOLD_COST: &str =
+    "ptrace held programs until their uprobes were in place, and debuggers and LeakSanitizer fail in those.";
 
 pub struct UprobeSource {
     target: Target,
@@ -16,6 +20,7 @@ pub struct UprobeSource {
     findings: Findings,
     /// The pattern of the functions to count, unless one is known to match.
     unmatched: Option<String>,
+    has_traced: bool,
 }
 
 impl UprobeSource {
@@ -24,7 +29,19 @@ impl UprobeSource {
         let (serials, held_threads) = (probes.take_hash("probed_programs")?, probes.take_hash("held_threads")?);
         let programs = Programs::new(request.clone(), linker, serials, held_threads);
         let (findings, unmatched) = (programs.findings.clone(), request.calls.clone());
-        Ok(Self { target: target.clone(), programs: Arc::new(Mutex::new(Some(programs))), findings, unmatched })
+        Ok(Self {
+            target: target.clone(),
+            programs: Arc::new(Mutex::new(Some(programs))),
+            findings,
+            unmatched,
+            has_traced: request.traces_all,
+        })
+    }
+
+    pub fn escort(&self) -> Escort {
+        let (target, programs) = (self.target.clone(), self.programs.clone());
+        // If no thread starts, the program is named as missed.
+        Rc::new(move |pid, tid| drop(tracer::start(target.clone(), Some((pid, tid)), programs.clone())))
     }
 }
 
@@ -48,7 +65,8 @@ impl Stream for UprobeSource {
 
 impl Source for UprobeSource {
     fn start(&mut self, _origin: u64, _sink: &mut dyn Sink) -> Result<()> {
-        tracer::start(self.target.clone(), self.programs.clone()).context("cannot start a thread; check `ulimit -u`")
+        tracer::start(self.target.clone(), None, self.programs.clone())
+            .context("cannot start a thread; check `ulimit -u`")
     }
 
     fn descriptors(&self) -> Vec<RawFd> {
@@ -61,9 +79,14 @@ impl Source for UprobeSource {
 
     fn checkpoint(&mut self, _now: u64, _sink: &mut dyn Sink) {}
 
+    fn closing_notes(&self) -> Vec<String> {
+        Vec::from_iter(self.has_traced.then(|| HOLD_COST.into()))
+    }
+
     fn stop(&mut self) {
         if let Some(mut programs) = self.programs.lock().ok().and_then(|mut programs| programs.take()) {
             programs.end_all();
+            self.has_traced |= programs.has_probed();
             self.unmatched.take_if(|_| programs.has_matched);
         }
     }

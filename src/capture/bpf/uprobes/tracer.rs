@@ -50,12 +50,13 @@ fn wait(kind: libc::idtype_t, id: u32, flags: i32) -> io::Result<(u32, i32, i32)
 }
 
 /// Returns once the target's present processes have their probes. The thread ends at the first event after the recording.
-pub fn start(target: Target, shared: SharedPrograms) -> io::Result<()> {
+/// With `only`, it takes that one process and thread of a launched target.
+pub fn start(target: Target, only: Option<(u32, u32)>, shared: SharedPrograms) -> io::Result<()> {
     let (ready, readiness) = mpsc::channel::<()>();
     std::thread::Builder::new().name("tracer".into()).spawn(move || {
         let mut tracer = Tracer { launched: None, known: FxHashSet::default() };
         if let Ok(Some(programs)) = shared.lock().as_deref_mut() {
-            tracer.seize(&target, programs);
+            tracer.seize(&target, only, programs);
         }
         drop(ready);
         while tracer.follow(&shared).is_some() {}
@@ -65,7 +66,7 @@ pub fn start(target: Target, shared: SharedPrograms) -> io::Result<()> {
 }
 
 impl Tracer {
-    fn seize(&mut self, target: &Target, programs: &mut Programs) {
+    fn seize(&mut self, target: &Target, only: Option<(u32, u32)>, programs: &mut Programs) {
         let mut seize = |pid: u32, tid: u32, programs: &Programs| {
             let is_new = self.known.insert(tid);
             let is_ours = || {
@@ -84,8 +85,9 @@ impl Tracer {
         };
         match target {
             &Target::Launched(pid) => {
-                seize(pid, pid, programs);
                 self.launched = Some(pid);
+                let (pid, tid) = only.unwrap_or((pid, pid));
+                seize(pid, tid, programs);
             }
             Target::Cgroup(_) | Target::Machine => {}
             Target::Running(roots) => {
@@ -140,6 +142,10 @@ impl Tracer {
             self.known.remove(&former);
         }
         let (how, signal) = match event {
+            libc::PTRACE_EVENT_EXEC if self.launched.is_some() && !programs.needs_tracing(tid) => {
+                self.known.remove(&tid);
+                (libc::PTRACE_DETACH, 0)
+            }
             0 if signal == HOLD_SIGNAL && programs.take_hold(tid) => {
                 match procfs::process_of(tid) {
                     // The kernel finds a process's memory through its main thread.

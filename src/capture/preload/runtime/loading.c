@@ -3,12 +3,17 @@
 #define _GNU_SOURCE
 #include "client.h"
 #include <dlfcn.h>
+#include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD="
@@ -67,7 +72,7 @@ OWN static struct room measure(char *const *environment) {
 }
 
 /* An environment that the program has cleared is left as it is. */
-OWN static char *const *adjust(char *const *environment, char **variables, char *preload) {
+OWN static char *const *adjust(char *const *environment, char **variables, char *preload, bool *follows) {
     const char *others = "";
     size_t count = 0;
     bool is_recorded = false;
@@ -80,6 +85,7 @@ OWN static char *const *adjust(char *const *environment, char **variables, char 
     int saved_errno = errno;
     char *start = stpcpy(preload, PRELOAD);
     choose_path(start);
+    *follows = *start;
     char *end = start + strlen(start);
     for (size_t length; *others; others += length + (others[length] != 0)) {
         length = strcspn(others, ": ");
@@ -93,33 +99,79 @@ OWN static char *const *adjust(char *const *environment, char **variables, char 
     return variables;
 }
 
+OWN static bool is_static(int file) {
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    if (pread(file, &header, sizeof header, 0) != sizeof header) return false;
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG)) return false;
+    for (size_t index = 0; index < header.e_phnum; index++) {
+        if (pread(file, &segment, sizeof segment, header.e_phoff + index * sizeof segment) <= 0) return false;
+        if (segment.p_type == PT_INTERP) return false;
+    }
+    return true;
+}
+
+/* Finds the program as `execvp` would if `searches`. These are calls that a loader makes too. */
+OWN static bool names_static_program(const char *name, bool searches) {
+    const char *folders = searches && !strchr(name, '/') ? getenv("PATH") : NULL;
+    for (size_t length;; folders += length + 1) {
+        char path[PATH_MAX];
+        struct stat status;
+        length = folders ? strcspn(folders, ":") : 0;
+        snprintf(path, sizeof path, "%.*s%s%s", (int)length, folders ? folders : "", length ? "/" : "", name);
+        if (!stat(path, &status) && S_ISREG(status.st_mode)) {
+            int file = open(path, O_RDONLY | O_CLOEXEC);
+            bool result = file >= 0 && is_static(file);
+            if (file >= 0) close(file);
+            return result;
+        }
+        if (!folders || !folders[length]) return false;
+    }
+}
+
+/* Uprobes must be in place before a program starts, and that takes ptrace. So we ask for it only where we must. */
+OWN static void ask_for_escort(bool follows, const char *name, bool searches) {
+    if (!wallprof_connection.heap || !load(wallprof_connection.shared->header.can_escort)) return;
+    int saved_errno = errno;
+    struct thread *thread = !follows || (name && names_static_program(name, searches)) ? begin_writing() : NULL;
+    if (thread) {
+        /* The child of a `vfork` writes to its parent's ring. */
+        if (begin_record(thread, ESCAPING, 1))
+            put(thread, syscall(SYS_gettid)), end_record(thread), wallprof_await_handling(thread);
+        end_writing(thread);
+    }
+    errno = saved_errno;
+}
+
 /* On the stack, since the child of a `vfork` must not allocate. */
-#define WITH_ADJUSTED(environment, call)                   \
-    look_up();                                             \
-    struct room room = measure(environment);               \
-    char *variables[room.variables], preload[room.preload_bytes]; \
-    environment = adjust(environment, variables, preload); \
+#define WITH_ADJUSTED(environment, name, searches, call)             \
+    look_up();                                                       \
+    struct room room = measure(environment);                         \
+    char *variables[room.variables], preload[room.preload_bytes];    \
+    bool follows = false;                                            \
+    environment = adjust(environment, variables, preload, &follows); \
+    ask_for_escort(follows, name, searches);                         \
     return call
 
 OWN int execve(const char *path, char *const *words, char *const *environment) {
-    WITH_ADJUSTED(environment, real_execve(path, words, environment));
+    WITH_ADJUSTED(environment, path, false, real_execve(path, words, environment));
 }
 
 OWN int execvpe(const char *name, char *const *words, char *const *environment) {
-    WITH_ADJUSTED(environment, real_execvpe(name, words, environment));
+    WITH_ADJUSTED(environment, name, true, real_execvpe(name, words, environment));
 }
 
 OWN int fexecve(int file, char *const *words, char *const *environment) {
-    WITH_ADJUSTED(environment, real_fexecve(file, words, environment));
+    WITH_ADJUSTED(environment, NULL, false, real_fexecve(file, words, environment));
 }
 
-#define SPAWN(name)                                                                                      \
-    OWN int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,                \
-                 const posix_spawnattr_t *attributes, char *const *words, char *const *environment) {    \
-        WITH_ADJUSTED(environment, real_##name(pid, path, actions, attributes, words, environment));     \
+#define SPAWN(name, searches)                                                                                        \
+    OWN int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,                            \
+                 const posix_spawnattr_t *attributes, char *const *words, char *const *environment) {                \
+        WITH_ADJUSTED(environment, path, searches, real_##name(pid, path, actions, attributes, words, environment)); \
     }
-SPAWN(posix_spawn)
-SPAWN(posix_spawnp)
+SPAWN(posix_spawn, false)
+SPAWN(posix_spawnp, true)
 
 OWN int execv(const char *path, char *const *words) { return execve(path, words, environ); }
 OWN int execvp(const char *name, char *const *words) { return execvpe(name, words, environ); }

@@ -27,7 +27,9 @@ struct header {
     u64 heap;
     u64 counts_calls;
     u64 greetings, lost;
-    u64 unused[506];
+    /* The recorder can put uprobes on a program that this library will not reach. */
+    u64 can_escort;
+    u64 unused[505];
 };
 
 enum slot_state { FREE, CLAIMED, GREETING, ACTIVE, REFUSED };
@@ -91,5 +93,8 @@ enum record_kind {
     /* Caller and callee of a call that found no room among the arcs. */
     CALLED,
     UNLOADED,
+    /* The id, as it knows it, of a thread that is about to start a program which this library will not reach. */
+    ESCAPING,
+    /* As MOVED, of the last block that the thread allocated. */
     MOVED_TEMPORARY,
 };
