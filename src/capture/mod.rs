@@ -8,6 +8,7 @@ mod blocked;
 pub mod bpf;
 mod cgroup;
 mod descriptors;
+mod kernel_modules;
 mod launch;
 mod merge;
 pub mod perf;
@@ -21,6 +22,7 @@ pub mod system;
 mod x86_64;
 
 pub use cgroup::Cgroup;
+pub use kernel_modules::ModuleWatch;
 pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};
 pub use request::{CallRequest, Description, Escort, Request, SampledMetric, Target, Timing};

@@ -1,6 +1,6 @@
 //! What /proc says about running tasks.
 
-use super::Sink;
+use super::{Sink, Target};
 use crate::events::{Event, EventKind, FileIdentity, Mapping, UNKNOWN_CPU};
 use std::fs;
 
@@ -95,6 +95,21 @@ pub fn family_now(tasks: &[Task]) -> Vec<Task> {
     threads_of(&family)
 }
 
+/// The live threads of a cgroup or of the machine, by process, with each main thread first.
+pub fn threads_in(target: &Target) -> Vec<Task> {
+    let Target::Cgroup(cgroup) = target else { return threads_of(&numbered_entries("/proc")) };
+    let tasks = cgroup.thread_ids().into_iter().filter_map(|tid| read_task(process_of(tid)?, tid));
+    let mut tasks = Vec::from_iter(tasks.filter_map(|(task, is_alive)| is_alive.then_some(task)));
+    tasks.sort_by_key(|task| (task.pid, task.tid != task.pid));
+    tasks
+}
+
+/// Whether ids are those of the whole machine, and not of a container.
+pub fn sees_every_process() -> bool {
+    const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
+    fs::read_link("/proc/self/ns/pid").map_or(true, |link| link.as_os_str() == FIRST_PID_NAMESPACE)
+}
+
 /// Each line of a `maps` file, and whether it is executable.
 pub fn mappings(maps: &[u8]) -> impl Iterator<Item = (Mapping<'_>, bool)> {
     maps.split(|&byte| byte == b'\n').filter_map(|line| {
@@ -121,6 +136,24 @@ pub fn announce(tasks: &[Task], time: u64, sink: &mut dyn Sink) {
             let code = mappings(&maps).filter(|(_, executable)| *executable);
             code.for_each(|(mapping, _)| emit(EventKind::Map(mapping)));
         }
+    }
+}
+
+/// Tells `sink` of a thread that has entered the target. If it has left again, /proc no longer speaks of what we record.
+pub fn announce_newcomer(target: &Target, (pid, tid): (u32, u32), name: Option<&[u8]>, time: u64, sink: &mut dyn Sink) {
+    if sink.members().process_of(tid).is_some() {
+        return;
+    }
+    let is_new_process = sink.members().process_of(pid).is_none();
+    let maps = if is_new_process { fs::read(format!("/proc/{tid}/maps")).unwrap_or_default() } else { Vec::new() };
+    let is_inside = |_: &_| !matches!(target, Target::Cgroup(cgroup) if !cgroup.thread_ids().contains(&tid));
+    let mut emit = |kind: EventKind| sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind });
+    match read_task(pid, tid).filter(is_inside) {
+        Some((task, _)) => {
+            emit(EventKind::Found { parent_pid: task.parent_pid, name: name.unwrap_or(&task.name) });
+            mappings(&maps).filter(|(_, is_code)| *is_code).for_each(|(mapping, _)| emit(EventKind::Map(mapping)));
+        }
+        None => name.into_iter().for_each(|name| emit(EventKind::Rename { name })),
     }
 }
 

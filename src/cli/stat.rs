@@ -10,7 +10,7 @@ use std::fmt::Write as _;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const DEFAULT_EVENTS: &str = "task-clock,page-faults,cpu-migrations,cycles,instructions,branches,branch-misses";
 
@@ -45,9 +45,9 @@ fn stat(mut args: Args) -> Result<ExitCode> {
     if args.event.is_empty() {
         args.event.push(DEFAULT_EVENTS.into());
         // A launched command's switches come from its resource usage, which needs no privilege.
-        args.event.extend(subject.command.is_empty().then(|| "context-switches".into()));
+        args.event.extend((subject.command.is_empty() || subject.target.is_wide()).then(|| "context-switches".into()));
     }
-    let counters = Counters::open(&subject.target, &target::parse_events(&args.event)?)?;
+    let mut counters = Counters::open(&subject.target, &target::parse_events(&args.event)?)?;
     counters.notes.iter().for_each(|note| tell(note));
     let create = |path: &PathBuf| {
         std::fs::File::create(path).with_context(|| format!("cannot write {path:?}; choose another place with -o"))
@@ -55,6 +55,10 @@ fn stat(mut args: Args) -> Result<ExitCode> {
     let file = args.output.as_ref().map(create).transpose()?;
     let start = Instant::now();
     subject.release()?;
+    while subject.target.is_wide() && !subject.is_over() {
+        subject.wait(&[], Duration::from_millis(100));
+        counters.follow_cpus().into_iter().for_each(tell);
+    }
     subject.wait_until_over();
     let (wall, counts) = (start.elapsed().as_nanos() as u64, counters.finish());
     let outcome = Outcome { wall, counts, ending: subject.end(), command: subject.command };

@@ -9,13 +9,17 @@ mod x86_64;
 
 pub use intervals::*;
 pub use members::*;
-pub use x86_64::{PERF_REGISTER_MASK, RawRegisters};
+pub use x86_64::{FIRST_MODULE_ADDRESS, PERF_REGISTER_MASK, RawRegisters};
 
 /// Of the memory file from which targets load our runtime library.
 pub const RUNTIME_LIBRARY_NAME: &std::ffi::CStr = c"libwallprof.so";
 
 /// The path of a `KernelMap` that holds our own probes.
 pub const PROBES_NAME: &str = "[wallprof]";
+
+/// The owners of kernel code that is in no module, and in one that we cannot name.
+pub const BPF_PROGRAMS: &str = "[bpf]";
+pub const UNKNOWN_MODULE: &str = "[unknown module]";
 
 /// The `cpu` of an event whose source does not say.
 pub const UNKNOWN_CPU: u32 = u32::MAX;
@@ -65,6 +69,7 @@ pub enum EventKind<'a> {
     /// Executable memory, which replaces whatever was at its addresses.
     Map(Mapping<'a>),
     KernelMap(Mapping<'a>),
+    KernelCode(&'a KernelCode<'a>),
     SwitchOut {
         preempted: bool,
     },
@@ -111,6 +116,16 @@ pub enum EventKind<'a> {
         metric: usize,
         count: u64,
     },
+}
+
+/// Code that the kernel loaded during the recording. Its names replace whatever was known of its addresses.
+#[derive(Clone, Debug)]
+pub struct KernelCode<'a> {
+    pub range: std::ops::Range<u64>,
+    /// In brackets.
+    pub owner: &'a str,
+    /// In the form of /proc/kallsyms.
+    pub symbols: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -275,6 +275,15 @@ fn side_band<'a>(layout: &Layout, header: Header, body: &'a [u8]) -> Result<Opti
     Ok(Some(Event { time, pid: task.0, tid: task.1, cpu, kind }))
 }
 
+/// The addresses and name of a BPF function that the kernel has just made, if the record tells of one.
+pub fn run_time_function(header: Header, body: &[u8]) -> Option<(std::ops::Range<u64>, &str)> {
+    let mut fields = Some(Fields(body)).filter(|_| header.kind == sys::PERF_RECORD_KSYMBOL)?;
+    let (start, (len, kind_and_flags)) = (fields.word().ok()?, fields.pair().ok()?);
+    let name = std::str::from_utf8(fields.text()).ok()?;
+    // The only flag marks a removal.
+    (kind_and_flags == sys::PERF_RECORD_KSYMBOL_TYPE_BPF).then(|| (start..start.saturating_add(len.into()), name))
+}
+
 pub const THROTTLED: &str = "the kernel throttled sampling, each time for at least one sample; lower -F or raise -c";
 
 /// `None` for a mapping of data.

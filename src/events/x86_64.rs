@@ -1,5 +1,8 @@
 //! Register numbering on x86-64.
 
+/// The kernel's own code lies below this, and modules and BPF programs above.
+pub const FIRST_MODULE_ADDRESS: u64 = 0xffff_ffff_c000_0000;
+
 /// The DWARF number of each register in perf's order, where unwinding has a use for it.
 const DWARF_NUMBERS: [Option<u8>; 24] = {
     let mut numbers = [None; 24];

@@ -30,6 +30,8 @@ pub struct Run {
     pub recorded: Recorded,
     /// Nanoseconds of CPU time between two samples of `cpu`; zero if unknown.
     pub cpu_period: u64,
+    /// Where the kernel's own code started and ended, if that could be read.
+    pub kernel_text: Option<(u64, u64)>,
     /// Sentences about what the recording lacks or what was changed to make it.
     pub notes: Vec<String>,
 }
@@ -41,6 +43,8 @@ pub struct Recorded {
     pub metrics: Vec<String>,
     /// Samples were taken in kernel mode too.
     pub kernel: bool,
+    /// Every CPU was sampled, idle or not.
+    pub machine: bool,
     /// There are slices and waits.
     pub switches: bool,
     pub syscalls: bool,

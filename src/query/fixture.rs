@@ -14,7 +14,8 @@ impl Fixture {
     /// A finished run of 10 seconds that recorded everything.
     pub fn new() -> Self {
         let metrics = vec![Metric::CPU.into()];
-        let recorded = Recorded { metrics, kernel: true, switches: true, syscalls: true, heap: true, calls: true };
+        let recorded =
+            Recorded { metrics, kernel: true, machine: false, switches: true, syscalls: true, heap: true, calls: true };
         let run = Run { key: 1, duration: 10_000_000_000, closed: true, recorded, ..Run::default() };
         let mut catalog = Catalog::default();
         catalog.metrics.push(Metric { name: Metric::CPU.into(), unit: Unit::Nanoseconds });

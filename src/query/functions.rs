@@ -30,6 +30,8 @@ pub enum Layer {
     Kernel,
     Modules,
     Idle,
+    /// Only in a recording of the whole machine. Elsewhere it counts as the code that it runs.
+    Interrupts,
     /// The cost has no stack that could tell.
     Unknown(ModuleId),
 }
@@ -51,6 +53,7 @@ impl Layer {
             Self::Kernel => "kernel",
             Self::Modules => "modules",
             Self::Idle => "idle",
+            Self::Interrupts => "interrupts",
             Self::Unknown(marker) => catalog[marker].name(),
         }
     }
@@ -109,7 +112,21 @@ impl Query<'_> {
         let catalog = self.catalog;
         let process = &catalog[catalog[entry.thread].process];
         let is_idle = process.pid == 0 && (process.name.starts_with("swapper") || process.name == "[idle]");
-        if is_idle { Layer::Idle } else { Layer::of(catalog, catalog[catalog[entry.stack].frame].module) }
+        match Layer::of(catalog, catalog[catalog[entry.stack].frame].module) {
+            Layer::Kernel if catalog[process.run].recorded.machine && self.is_in_interrupt(entry.stack) => {
+                Layer::Interrupts
+            }
+            layer if !is_idle || layer == Layer::Modules && self.is_in_interrupt(entry.stack) => layer,
+            _ => Layer::Idle,
+        }
+    }
+
+    fn is_in_interrupt(&self, stack: StackId) -> bool {
+        let frames = self.catalog.frames_of(stack).map(|frame| &self.catalog[frame]);
+        frames.take_while(|frame| self.catalog[frame.module].kind.is_kernel()).any(|frame| {
+            let name = &*frame.symbols[0].function;
+            matches!(name, "__do_softirq" | "handle_softirqs" | "__common_interrupt") || name.starts_with("__sysvec_")
+        })
     }
 
     /// A stack's functions, innermost first, inlined ones included.

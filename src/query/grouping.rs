@@ -2,8 +2,7 @@
 
 use super::labels::process_label;
 use super::{
-    Amount, Detail, Entry, GroupBy, Layer, Limits, Measure, Order, Query, QueryError, Result, Split, Table, TableRow,
-    Weights,
+    Amount, Detail, GroupBy, Layer, Limits, Measure, Order, Query, QueryError, Result, Split, Table, TableRow, Weights,
 };
 use crate::profile::{FrameId, Marker, ModuleKind, StackId, UNKNOWN_CPU};
 use rustc_hash::FxHashMap;
@@ -111,23 +110,40 @@ impl Query<'_> {
     }
 
     fn module_rows(&self, weights: &Weights) -> Vec<TableRow> {
-        self.stack_rows(&weights.measure, weights.by_stack(), |frame, _, rows| {
+        let (idle, busy) = self.set_apart(weights, &[Layer::Idle]);
+        let mut rows = self.stack_rows(&weights.measure, busy.into_iter(), |frame, _, rows| {
             let name = self.catalog[self.catalog[frame].module].name();
             rows.index(name, || named(name))
-        })
+        });
+        rows.push(TableRow { own: idle[0], total: idle[0], ..named("[idle]") });
+        rows
+    }
+
+    /// The sum of each of `layers`, and the stacks of all the rest.
+    fn set_apart(&self, weights: &Weights, layers: &[Layer]) -> (Vec<Amount>, Vec<(StackId, Amount)>) {
+        let (mut sums, mut rest) = (vec![Amount::default(); layers.len()], Vec::<(StackId, Amount)>::new());
+        for entry in &weights.entries {
+            let own = self.layer_of(entry);
+            match (layers.iter().position(|&layer| layer == own), rest.last_mut()) {
+                (Some(index), _) => sums[index] += entry.amount,
+                (None, Some((stack, sum))) if *stack == entry.stack => *sum += entry.amount,
+                (None, _) => rest.push((entry.stack, entry.amount)),
+            }
+        }
+        (sums, rest)
     }
 
     fn layer_rows(&self, weights: &Weights) -> Vec<TableRow> {
-        let is_idle = |entry: &&Entry| self.layer_of(entry) == Layer::Idle;
-        let busy = weights.entries.iter().filter(|entry| !is_idle(entry)).map(|entry| (entry.stack, entry.amount));
-        let mut rows = self.stack_rows(&weights.measure, busy, |frame, _, rows| {
+        let apart = [Layer::Idle, Layer::Interrupts];
+        let (sums, busy) = self.set_apart(weights, &apart);
+        let mut rows = self.stack_rows(&weights.measure, busy.into_iter(), |frame, _, rows| {
             let layer = Layer::of(self.catalog, self.catalog[frame].module);
             rows.index(layer, || named(layer.name(self.catalog)))
         });
         // The root of a cut stack is no layer; its frames say where the time went.
         rows.retain(|row| row.own.weight > 0 || row.name != Marker::Truncated.name());
-        let idle = weights.entries.iter().filter(is_idle).map(|entry| entry.amount).sum();
-        rows.push(TableRow { own: idle, total: idle, ..named(Layer::Idle.name(self.catalog)) });
+        let row = |(layer, sum): (Layer, Amount)| TableRow { own: sum, total: sum, ..named(layer.name(self.catalog)) };
+        rows.extend(apart.into_iter().zip(sums).map(row));
         rows
     }
 

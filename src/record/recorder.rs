@@ -66,6 +66,7 @@ fn describe_run(subject: &Subject, description: &Description) -> Run {
         recorded: Recorded {
             kernel: description.kernel_stacks,
             switches: description.timing != Timing::None,
+            machine: matches!(subject.target, Target::Machine),
             syscalls: description.syscalls,
             heap: description.heap,
             calls: description.calls,
@@ -121,6 +122,7 @@ impl Recorder {
             Target::Running(pids) => pids,
             Target::Cgroup(_) | Target::Machine => &[],
         });
+        let run = Run { kernel_text: kernel_symbols.text_range(), ..describe_run(subject, &description) };
         let origin = system::now();
         let settings = Settings {
             origin,
@@ -129,7 +131,7 @@ impl Recorder {
             kernel_symbols,
         };
         let mut resolver = Resolver::new(LiveHost::default(), settings);
-        let store = StoreThread::spawn(out, describe_run(subject, &description), metrics, resolver.take_batch(origin))?;
+        let store = StoreThread::spawn(out, run, metrics, resolver.take_batch(origin))?;
         if let Target::Launched(pid) = subject.target {
             resolver.expect_command(pid, subject.command.clone());
         }
@@ -139,6 +141,7 @@ impl Recorder {
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
         let adoption = match &subject.target {
             Target::Running(pids) if description.timing == Timing::Intervals => Some(Adoption::just_done(pids)),
+            wide if wide.is_wide() && description.timing == Timing::Intervals => Some(Adoption::just_done(&[])),
             _ => None,
         };
         Ok(Self {

@@ -4,8 +4,8 @@ use crate::capture::bpf::BpfSource;
 use crate::capture::perf::{self, PerfSource};
 use crate::capture::preload::PreloadSource;
 use crate::capture::ptrace::PtraceSource;
-use crate::capture::{Capture, Description, Request, Source, Target};
-use anyhow::{Result, anyhow, bail};
+use crate::capture::{Capture, Description, ModuleWatch, Request, Source, Target, procfs};
+use anyhow::{Result, anyhow, bail, ensure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum SourceChoice {
@@ -29,7 +29,11 @@ const PERF_LACKS: &str = "Waits have no wakers, and short ones no stacks";
 const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and short waits have no stacks";
 
 pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
-    let (mut capture, mut description) = open_for_time(choice, target, request)?;
+    let (mut capture, mut description) =
+        if target.is_wide() { open_wide(choice, target, request)? } else { open_for_time(choice, target, request)? };
+    if description.kernel_stacks {
+        capture.sources.extend(ModuleWatch::open().map(|watch| Box::new(watch) as Box<dyn Source>));
+    }
     if let Some(runtime) = &request.runtime {
         capture.sources.push(Box::new(PreloadSource::open(runtime, description.escort.take())?));
         (description.heap, description.calls) = (runtime.request.heap.is_some(), runtime.request.calls);
@@ -42,6 +46,33 @@ pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<
         }
     }
     Ok((capture, description))
+}
+
+/// Neither ptrace nor the runtime library can follow a cgroup or the machine.
+fn open_wide(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
+    ensure!(
+        request.runtime.is_none() && request.uprobes.is_none(),
+        "--heap and --calls cannot follow -a or --cgroup; record the command alone"
+    );
+    ensure!(
+        !matches!(target, Target::Machine) || procfs::sees_every_process(),
+        "-a cannot tell processes apart from inside a pid namespace; run wallprof on the host, or use --cgroup"
+    );
+    let without_bpf = || {
+        ensure!(request.syscalls.is_none(), "system calls of -a and --cgroup need eBPF");
+        open_perf(target, request)
+    };
+    match choice {
+        SourceChoice::Bpf => open_bpf(target, request),
+        SourceChoice::Perf => without_bpf(),
+        SourceChoice::Ptrace => bail!("ptrace cannot follow -a or --cgroup; use --source bpf or perf"),
+        SourceChoice::Auto => open_bpf(target, request).or_else(|no_bpf| {
+            let opened = without_bpf().map_err(|error| anyhow!("{error:#}. eBPF does not work: {no_bpf:#}"));
+            let (capture, mut description) = opened?;
+            description.notes.insert(0, format!("{PERF_LACKS}, without eBPF: {no_bpf:#}."));
+            Ok((capture, description))
+        }),
+    }
 }
 
 /// ptrace changes how programs behave, so it is never chosen where something else would do.

@@ -180,6 +180,8 @@ impl Subject {
             procfs::with_descendants(&alive).into_iter().for_each(|pid| system::send_signal(pid, libc::SIGKILL));
             self.ending = child.reap(true).map(Ending::of);
         }
-        self.ending.unwrap_or_default()
+        let ending = self.ending.unwrap_or_default();
+        // The command only set the time, so its usage is not the target's.
+        Ending { usage: ending.usage.filter(|_| !self.target.is_wide()), ..ending }
     }
 }

@@ -41,6 +41,21 @@ impl KernelSymbols {
         self.symbols.is_empty()
     }
 
+    /// Of the kernel itself, without modules.
+    pub fn text_range(&self) -> Option<(u64, u64)> {
+        let address = |name: &str| {
+            let line = self.text[..self.text.find(&format!(" {name}\n"))?].rsplit('\n').next()?;
+            u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
+        };
+        address("_stext").zip(address("_etext"))
+    }
+
+    /// Up to the next symbol, if a function of this name starts there.
+    pub fn size_of(&self, start: u64, name: &str) -> Option<u64> {
+        self.find(start).filter(|function| (function.start, function.name) == (start, name))?;
+        Some(self.symbols.get(self.symbols.partition_point(|symbol| symbol.0 <= start))?.0 - start)
+    }
+
     pub fn find(&self, address: u64) -> Option<KernelFunction<'_>> {
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.0 <= address)];
         let start = before.last()?.0;

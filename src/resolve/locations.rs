@@ -5,9 +5,10 @@ use super::output::NewFrame;
 use super::space::{AddressSpace, Region};
 use super::{CodeFile, Host, KernelSymbols};
 use crate::binary::{Binary, Code, CodeMap, UnwindTable};
-use crate::events::{Mapping, PROBES_NAME};
+use crate::events::{BPF_PROGRAMS, FIRST_MODULE_ADDRESS, KernelCode, Mapping, PROBES_NAME, UNKNOWN_MODULE};
 use crate::profile::{FrameId, Marker, Module, ModuleId, ModuleKind};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 const KERNEL: &str = "[kernel]";
@@ -32,6 +33,13 @@ pub struct KernelFrame {
     pub role: Option<KernelRole>,
 }
 
+/// Kernel code that came after the table of symbols was read.
+struct LateCode {
+    range: Range<u64>,
+    owner: String,
+    symbols: KernelSymbols,
+}
+
 pub struct Locations {
     modules: Vec<LoadedModule>,
     module_ids: FxHashMap<ModuleKey, ModuleId>,
@@ -39,6 +47,8 @@ pub struct Locations {
     frame_count: usize,
     kernel_space: AddressSpace,
     kernel_symbols: KernelSymbols,
+    /// Newest last.
+    late_code: Vec<LateCode>,
     kernel_frames: FxHashMap<u64, KernelFrame>,
     new_modules: Vec<(Module, Option<CodeFile>)>,
     new_frames: Vec<NewFrame>,
@@ -54,6 +64,7 @@ impl Locations {
             frame_count: Marker::ALL.len(),
             kernel_space: AddressSpace::default(),
             kernel_symbols,
+            late_code: Vec::new(),
             kernel_frames: FxHashMap::default(),
             new_modules: Vec::new(),
             new_frames: Vec::new(),
@@ -118,10 +129,18 @@ impl Locations {
         self.kernel_frames.retain(|address, _| !(mapping.start..end).contains(address));
     }
 
+    /// Frames that were made before keep their module and names.
+    pub fn load_kernel_code(&mut self, &KernelCode { ref range, owner, symbols }: &KernelCode) {
+        self.late_code.retain(|old| old.range.start < range.start || old.range.end > range.end);
+        let symbols = KernelSymbols::parse(symbols.into());
+        self.late_code.push(LateCode { range: range.clone(), owner: owner.into(), symbols });
+        self.kernel_frames.retain(|address, _| !range.contains(address));
+    }
+
     fn kernel_module(&mut self, name: &str) -> ModuleId {
         let kind = match name {
             KERNEL => ModuleKind::Kernel,
-            "[bpf]" => ModuleKind::Bpf,
+            BPF_PROGRAMS => ModuleKind::Bpf,
             _ => ModuleKind::KernelModule,
         };
         self.module_without_file(kind, name)
@@ -152,10 +171,12 @@ impl Locations {
     }
 
     fn add_kernel_frame(&mut self, address: u64) -> KernelFrame {
-        let found = self.kernel_symbols.find(address);
+        let late = self.late_code.iter().rfind(|code| code.range.contains(&address));
+        let found = late.map_or(&self.kernel_symbols, |code| &code.symbols).find(address);
         // The kernel's own trampolines are listed as if they were modules.
         let owner = found.as_ref().and_then(|function| function.module).filter(|name| !name.starts_with("[__builtin"));
-        let owner = owner.unwrap_or(KERNEL).to_owned();
+        let otherwise = if found.is_none() && address >= FIRST_MODULE_ADDRESS { UNKNOWN_MODULE } else { KERNEL };
+        let owner = late.map(|code| code.owner.as_str()).or(owner).unwrap_or(otherwise).to_owned();
         let function = found.map(|function| (function.start, Arc::<str>::from(function.name)));
         let mapped = self.kernel_space.find(address).map(|region| region.module);
         let module = mapped.unwrap_or_else(|| self.kernel_module(&owner));

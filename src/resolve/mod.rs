@@ -127,6 +127,7 @@ impl<H: Host> Resolver<H> {
             }
             EventKind::Map(ref mapping) => self.map(pid, tid, mapping, time),
             EventKind::KernelMap(ref mapping) => self.locations.map_kernel(mapping),
+            EventKind::KernelCode(code) => self.locations.load_kernel_code(code),
             EventKind::SwitchOut { preempted } => {
                 let (thread, _) = tasks.get(pid, tid, time);
                 thread.schedule.switch_out(time, cpu, preempted, output);

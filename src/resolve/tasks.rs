@@ -150,7 +150,8 @@ impl Tasks {
         let name = name.unwrap_or_else(|| process.record.name.clone());
         let record = Thread { process: process.id, tid, creator_tid: None, name, start: time, end: None };
         self.changed_threads.push((id, record.clone()));
-        let schedule = Schedule::new(id, if self.switches { state } else { State::Untracked }, time);
+        // The idle threads of all CPUs share the id zero.
+        let schedule = Schedule::new(id, if self.switches && tid != 0 { state } else { State::Untracked }, time);
         let (stacks, open_wait, predecessor) = Default::default();
         let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, record };
         self.threads.insert(tid, thread);
@@ -172,6 +173,10 @@ impl Tasks {
 
     /// Parents must be found before their children, and a main thread before the others.
     pub fn found(&mut self, pid: u32, tid: u32, parent_pid: u32, name: &[u8], time: u64) {
+        // It may have left a cgroup and come back.
+        if self.processes.get(&pid).is_some_and(|process| !process.is_live()) {
+            self.processes.remove(&pid);
+        }
         let (is_new, parent) = (!self.processes.contains_key(&pid), self.processes.get(&parent_pid).map(|p| p.id));
         self.add_thread(pid, tid, Some(text(name)), State::Unknown, time);
         if is_new {

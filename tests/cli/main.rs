@@ -6,6 +6,7 @@ mod support;
 mod bad_files;
 mod calls;
 mod cases;
+mod cgroup;
 mod cpu;
 mod critical_path;
 mod doctor;

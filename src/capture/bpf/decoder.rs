@@ -6,7 +6,7 @@ use super::maps::SharedArray;
 use super::plans::Plans;
 use super::stacks::Stacks;
 use super::uprobes::Reports;
-use crate::capture::Sink;
+use crate::capture::{Sink, Target, procfs};
 use crate::events::{Call, Event, EventKind, Leave, RawStack, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy};
 use crate::syscalls::{self, data};
 use rustc_hash::FxHashMap;
@@ -27,6 +27,7 @@ pub struct Decoder {
     pub shared: SharedArray<u64>,
     pub stacks: Stacks,
     plans: Plans,
+    target: Target,
     files: Files,
     entered: FxHashMap<u32, Entered>,
     chain: Vec<u64>,
@@ -72,9 +73,20 @@ fn read_items(mut bytes: &[u8], plan: &syscalls::Plan, files: &Files, data: &mut
 }
 
 impl Decoder {
-    pub fn new(shared: SharedArray<u64>, stacks: Stacks, plans: Plans) -> Self {
+    pub fn new(shared: SharedArray<u64>, stacks: Stacks, plans: Plans, target: &Target) -> Self {
         let (files, entered, chain, dead) = Default::default();
-        Self { shared, stacks, plans, files, entered, chain, dead, reports_pending: false, uprobes: None }
+        Self {
+            shared,
+            stacks,
+            plans,
+            target: target.clone(),
+            files,
+            entered,
+            chain,
+            dead,
+            reports_pending: false,
+            uprobes: None,
+        }
     }
 
     /// `None` if the record is shorter than its kind, which our probes never send.
@@ -114,14 +126,26 @@ impl Decoder {
             kind::COMMAND => self.exec(&head, body, sink),
             kind::DEATH => {
                 emit(&head, EventKind::Status(take::<i64>(&mut body)? as i32), sink);
-                emit(&head, EventKind::Exit, sink);
-                self.entered.remove(&head.tid);
-                self.stacks.forget_thread(head.tid);
-                self.dead.push(head.tid);
+                self.end_thread(&head, sink);
+            }
+            kind::ENTERED_SCOPE => {
+                let name = body.split(|&byte| byte == 0).next();
+                procfs::announce_newcomer(&self.target, (head.pid, head.tid), name, head.time, sink);
+            }
+            kind::LEFT_SCOPE => {
+                self.close(&take(&mut body)?, head.time, sink);
+                self.end_thread(&head, sink);
             }
             _ => {}
         }
         Some(())
+    }
+
+    fn end_thread(&mut self, head: &Head, sink: &mut dyn Sink) {
+        emit(head, EventKind::Exit, sink);
+        self.entered.remove(&head.tid);
+        self.stacks.forget_thread(head.tid);
+        self.dead.push(head.tid);
     }
 
     fn enter(&mut self, head: &Head, mut arguments: [u64; 6], items: &[u8]) {

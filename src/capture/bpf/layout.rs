@@ -75,6 +75,19 @@ pub mod kind {
     pub const COMMAND: u16 = 10;
     pub const DEATH: u16 = 11;
     pub const REPORT: u16 = 12;
+    pub const ENTERED_SCOPE: u16 = 13;
+    pub const LEFT_SCOPE: u16 = 14;
+}
+
+pub mod scope {
+    pub const TREE: u32 = 0;
+    pub const CGROUP: u32 = 1;
+    pub const MACHINE: u32 = 2;
+}
+
+pub mod stage {
+    pub const STOPPED: u32 = 1;
+    pub const ADMITS: u32 = 2;
 }
 
 pub mod reported {

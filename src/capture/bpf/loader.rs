@@ -1,9 +1,11 @@
 //! Loads the probes into the kernel and attaches them. Nothing is pinned, so all of it ends with our process.
 
 use super::layout::{SLOT_COUNT, SLOT_FIRST_PROBE};
+use super::layout::{scope, stage};
 use super::maps::SharedArray;
 use super::program_info;
 use super::ring::Ring;
+use crate::capture::Target;
 use crate::capture::system::{self, check};
 use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::{Array, HashMap, Map, MapData};
@@ -38,6 +40,7 @@ const FOR_CALLS: [(&str, &str); 3] =
     [("wallprof_return", "sys_exit"), ("wallprof_enter", "sys_enter"), ("wallprof_signal", "signal_deliver")];
 
 pub struct Settings {
+    pub target: Target,
     pub ring_size: usize,
     pub records_calls: bool,
     pub attaches: bool,
@@ -128,7 +131,16 @@ impl Probes {
         let takes_no_stack = u32::from(settings.takes_no_stack);
         let has_uprobes = u32::from(settings.has_uprobes);
         let (areas, probed) = if settings.has_uprobes { (SLOT_COUNT as u32, 32_768) } else { (SLOT_FIRST_PROBE, 1) };
+        let (scope, cgroup_id) = match &settings.target {
+            Target::Launched(_) | Target::Running(_) => (scope::TREE, 0),
+            Target::Cgroup(cgroup) => (scope::CGROUP, cgroup.id),
+            Target::Machine => (scope::MACHINE, 0),
+        };
+        let recorder_pid = std::process::id();
         let object = EbpfLoader::new()
+            .override_global("scope", &scope, true)
+            .override_global("cgroup_id", &cgroup_id, true)
+            .override_global("recorder_pid", &recorder_pid, true)
             .override_global("has_uprobes", &has_uprobes, true)
             .override_global("sampled_bytes", &settings.sampled_bytes, true)
             .map_max_entries("areas", areas)
@@ -195,9 +207,19 @@ impl Probes {
         Ok(())
     }
 
+    /// Makes targets of all threads in the cgroup or the machine, and of those that come later.
+    pub fn adopt_all(&mut self) -> Result<()> {
+        self.adopt(&[])?;
+        self.enter_stage(stage::ADMITS)
+    }
+
     pub fn stop(&mut self) -> Result<()> {
-        let mut stopped: Array<_, u32> = self.object.map_mut(".bss").context("a map is missing")?.try_into()?;
-        Ok(stopped.set(0, 1, 0)?)
+        self.enter_stage(stage::STOPPED)
+    }
+
+    fn enter_stage(&mut self, next: u32) -> Result<()> {
+        let mut stage: Array<_, u32> = self.object.map_mut(".bss").context("a map is missing")?.try_into()?;
+        Ok(stage.set(0, next, 0)?)
     }
 
     pub fn descriptor(&self, map: &str) -> Result<BorrowedFd<'_>> {

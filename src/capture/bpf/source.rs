@@ -48,9 +48,10 @@ fn ring_size(request: &Request) -> usize {
 
 impl BpfSource {
     pub fn open(target: &Target, request: &Request) -> Result<(Self, Description)> {
-        let (ring_size, attaches) = (ring_size(request), matches!(target, Target::Running(_)));
+        let (ring_size, attaches) = (ring_size(request), !matches!(target, Target::Launched(_)));
         let wanted_uprobes = request.uprobes.as_ref();
         let mut probes = Probes::load(&Settings {
+            target: target.clone(),
             has_uprobes: wanted_uprobes.is_some() && may_use_uprobes() && !target.is_wide(),
             counts_calls: wanted_uprobes.is_some_and(|uprobes| uprobes.calls.is_some()),
             sampled_bytes: wanted_uprobes.and_then(|uprobes| uprobes.heap).unwrap_or(0),
@@ -80,7 +81,7 @@ impl BpfSource {
             bulk: probes.ring("bulk", ring_size)?,
             news: probes.ring("news", NEWS_SIZE)?,
             waiter: EdgeWaiter::new(&[probes.descriptor("bulk")?, probes.descriptor("news")?])?,
-            decoder: Decoder::new(probes.array("shared_state", shared::ANNOUNCED_FILES.end)?, stacks, plans),
+            decoder: Decoder::new(probes.array("shared_state", shared::ANNOUNCED_FILES.end)?, stacks, plans, target),
             totals: Totals::new(probes.take_hash("totals")?),
             tasks: probes.take_hash("tasks")?,
             losses_reported: Default::default(),
@@ -151,7 +152,7 @@ impl Source for BpfSource {
             Target::Launched(pid) => self.probes.adopt(&[*pid]),
             // The second round finds what a thread started before the first reached it.
             Target::Running(pids) => (0..2).try_for_each(|_| self.probes.adopt(&procfs::with_descendants(pids))),
-            Target::Cgroup(_) | Target::Machine => Ok(()),
+            Target::Cgroup(_) | Target::Machine => self.probes.adopt_all(),
         }
     }
 
@@ -161,6 +162,10 @@ impl Source for BpfSource {
 
     fn streams(&mut self) -> Vec<&mut dyn Stream> {
         vec![self]
+    }
+
+    fn after_drain(&mut self, now: u64, _sink: &mut dyn Sink) {
+        self.events.follow_cpus(now);
     }
 
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {

@@ -1,5 +1,6 @@
 //! Opens events on every thread of a target.
 
+use super::each_cpu::EachCpu;
 use super::event::{Attributes, PerfEvent, Scope};
 use super::refusal;
 use crate::capture::Target;
@@ -9,6 +10,7 @@ use anyhow::{Result, bail};
 const ATTEMPTS: usize = 5;
 
 /// Something to open on each thread.
+#[derive(Clone)]
 pub struct Wanted {
     pub attributes: Attributes,
     pub cpu: Option<u32>,
@@ -21,6 +23,8 @@ pub struct Attached {
     /// The threads that were running already.
     pub tasks: Vec<Task>,
     pub notes: Vec<String>,
+    /// For a cgroup or the machine, whose events are on CPUs and not on threads.
+    pub each_cpu: Option<EachCpu>,
 }
 
 /// On a launched target the events start at `exec`. On others the caller enables them.
@@ -31,7 +35,10 @@ pub fn attach(target: &Target, wanted: &[Wanted]) -> Result<Attached> {
             Err(error) => bail!(refusal::on_task(&error, *pid)),
         },
         Target::Running(pids) => attach_running(pids, wanted),
-        Target::Cgroup(_) | Target::Machine => bail!("this source cannot follow -a or --cgroup"),
+        Target::Cgroup(_) | Target::Machine => {
+            let (each_cpu, events) = EachCpu::open(target, wanted)?;
+            Ok(Attached { events, each_cpu: Some(each_cpu), ..Attached::default() })
+        }
     }
 }
 

@@ -1,10 +1,11 @@
 //! Counts events without sampling them.
 
 use super::attach::{self, Wanted};
+use super::each_cpu::{CAME_ONLINE, EachCpu};
 use super::event::{self, PerfEvent, Reading, Scope};
 use super::event_names::EventSpec;
 use super::{refusal, sampled};
-use crate::capture::Target;
+use crate::capture::{Target, system};
 use anyhow::Result;
 use perf_event_open_sys::bindings as sys;
 
@@ -23,6 +24,8 @@ pub struct Counters {
     counts: Vec<Count>,
     /// Each with the index of its count; `None` for a clock that runs whenever a target does.
     events: Vec<(Option<usize>, PerfEvent)>,
+    owners: Vec<Option<usize>>,
+    each_cpu: Option<EachCpu>,
     shares_hardware: Vec<bool>,
     pub notes: Vec<String>,
 }
@@ -49,7 +52,18 @@ impl Counters {
             events.iter().for_each(|(_, event)| event.set_enabled(true));
         }
         let shares_hardware = specs.iter().map(|spec| spec.needs_hardware).collect();
-        Ok(Self { counts, events, shares_hardware, notes: attached.notes })
+        Ok(Self { counts, events, owners, each_cpu: attached.each_cpu, shares_hardware, notes: attached.notes })
+    }
+
+    /// Counts on CPUs that have come online too, and says so. Call it several times a second.
+    pub fn follow_cpus(&mut self) -> Option<&'static str> {
+        let newcomers = self.each_cpu.as_mut()?.newcomers(system::now());
+        let note = (!newcomers.is_empty()).then_some(CAME_ONLINE);
+        for (index, event) in newcomers.into_iter().flatten() {
+            event.set_enabled(true);
+            self.events.push((self.owners[index], event));
+        }
+        note
     }
 
     pub fn finish(mut self) -> Vec<Count> {

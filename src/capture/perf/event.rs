@@ -18,6 +18,8 @@ pub enum Scope {
     Ourselves,
     /// Whichever task is on the event's CPU.
     Anyone,
+    /// Likewise, if it is in or below the cgroup whose folder this is.
+    Cgroup(RawFd),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +39,12 @@ pub fn online_cpus() -> Vec<u32> {
     // Sandboxes often lack /sys.
     let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
     stat.lines().filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()).collect()
+}
+
+/// With those that are offline.
+pub fn present_cpus() -> Vec<u32> {
+    let listed = parse_cpu_list(std::fs::read_to_string("/sys/devices/system/cpu/present").unwrap_or_default().trim());
+    if listed.is_empty() { online_cpus() } else { listed }
 }
 
 pub fn software(config: sys::perf_sw_ids) -> Counter {
@@ -69,10 +77,12 @@ impl PerfEvent {
             Scope::Family(tid) => tid as i32,
             Scope::Ourselves => 0,
             Scope::Anyone => -1,
+            Scope::Cgroup(folder) => folder,
         };
+        let cgroup_flag = if matches!(scope, Scope::Cgroup(_)) { sys::PERF_FLAG_PID_CGROUP } else { 0 };
         attributes.set_inherit(matches!(scope, Scope::Family(_)).into());
         let open = |attributes: &mut Attributes| {
-            let (cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), sys::PERF_FLAG_FD_CLOEXEC.into());
+            let (cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), (sys::PERF_FLAG_FD_CLOEXEC | cgroup_flag).into());
             // SAFETY: the attributes are live and state their own size, and the descriptor is new.
             unsafe { check(perf_event_open(attributes, pid, cpu, -1, flags)).map(|fd| Self(File::from_raw_fd(fd))) }
         };

@@ -3,11 +3,13 @@
 mod attach;
 mod buffers;
 mod counters;
+mod each_cpu;
 pub(super) mod event;
 pub mod event_names;
 mod probed;
 mod refusal;
 mod ring;
+mod roster;
 mod sampled;
 mod sleepers;
 mod source;

@@ -43,6 +43,18 @@ pub fn on_task(error: &io::Error, tid: u32) -> String {
     }
 }
 
+pub fn on_cpu(error: &io::Error, cpu: u32) -> String {
+    match error.raw_os_error() {
+        Some(libc::EMFILE | libc::ENFILE) => on_task(error, std::process::id()),
+        _ if is_denied(error) => "-a and --cgroup need root, or CAP_PERFMON; run wallprof with sudo".into(),
+        Some(libc::ENOENT | libc::EBADF) => {
+            "perf events cannot follow this cgroup; if the perf_event controller is mounted as version 1, unmount it"
+                .into()
+        }
+        _ => format!("cannot open a perf event on CPU {cpu}: {error}; `wallprof doctor` says what is allowed"),
+    }
+}
+
 /// Why one event cannot be used on a machine where others can.
 pub fn unavailable(spec: &EventSpec, error: &io::Error) -> String {
     match error.raw_os_error() {

@@ -1,11 +1,12 @@
 //! One perf ring buffer, read as a stream of events.
 
 use super::event::{self, PerfEvent, Scope};
+use super::roster::Roster;
 use super::sleepers::Asleep;
 use crate::capture::system::{PAGE_SIZE, SharedMemory};
 use crate::capture::{Sink, Stream};
-use crate::events::EventKind;
-use crate::events::perf::{Decoder, HEADER_LEN, Header, Layout};
+use crate::events::perf::{Decoder, HEADER_LEN, Header, Layout, run_time_function};
+use crate::events::{BPF_PROGRAMS, Event, EventKind, KernelCode};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -28,6 +29,7 @@ pub struct Ring {
     pub loss_reason: &'static str,
     pub reports_exits: bool,
     pub asleep: Option<Rc<RefCell<Asleep>>>,
+    pub roster: Option<Rc<RefCell<Roster>>>,
     memory: SharedMemory,
     size: u64,
     head: u64,
@@ -53,6 +55,7 @@ impl Ring {
             loss_reason,
             reports_exits: true,
             asleep: None,
+            roster: None,
             memory,
             size: size as u64,
             head: 0,
@@ -96,9 +99,14 @@ impl Ring {
             self.wrapped.extend(Self::bytes(&self.memory, self.size, 0, len - body.len()));
             body = &self.wrapped;
         }
-        if (self.reports_exits || header.kind != sys::PERF_RECORD_EXIT)
+        if let Some((range, name)) = run_time_function(header, body) {
+            let symbols = format!("{:x} t {name}", range.start);
+            let code = KernelCode { range, owner: BPF_PROGRAMS, symbols: &symbols };
+            sink.event(&Event::global(0, EventKind::KernelCode(&code)));
+        } else if (self.reports_exits || header.kind != sys::PERF_RECORD_EXIT)
             && let Some(layout) = self.layouts.get(&id)
             && let Ok(Some(mut event)) = self.decoder.decode(layout, header, body)
+            && self.roster.as_ref().is_none_or(|roster| roster.borrow_mut().admits(&event, sink))
         {
             event.cpu = self.cpu;
             if let (sys::PERF_RECORD_LOST, EventKind::Lost { count, reason }) = (header.kind, &mut event.kind) {

@@ -2,9 +2,11 @@
 
 use super::attach::{self, Wanted};
 use super::buffers::{Buffers, CpuRings};
+use super::each_cpu::{CAME_ONLINE, EachCpu};
 use super::event::{self, Attributes, PerfEvent};
 use super::refusal;
 use super::ring::{COMMON_FIELDS, Ring};
+use super::roster::Roster;
 use super::sampled::{self, Limits, Sampled};
 use super::sleepers::Sleepers;
 use super::tally::Tally;
@@ -14,20 +16,31 @@ use crate::events::perf::Layout;
 use crate::events::{Event, EventKind, PERF_REGISTER_MASK};
 use anyhow::{Context, Result, anyhow};
 use perf_event_open_sys::bindings as sys;
+use std::cell::RefCell;
 use std::os::fd::{AsRawFd, RawFd};
+use std::rc::Rc;
 use std::time::Duration;
 
 /// A prime, so that it cannot keep step with a loop. Every fault would overrun rings of this size.
 const FAULT_PERIOD: u64 = 61;
 
+/// The part of a [`Sampled`] that is the same on each CPU.
 #[derive(Clone, Copy)]
-enum Role<'a> {
-    Tasks,
-    Switches,
-    Samples(&'a Sampled),
+struct Sampling {
+    metric: usize,
+    attributes: Attributes,
+    period: u64,
+    is_hardware: bool,
 }
 
-impl Role<'_> {
+#[derive(Clone, Copy)]
+enum Role {
+    Tasks,
+    Switches,
+    Samples(Sampling),
+}
+
+impl Role {
     fn ring(self, rings: &mut CpuRings) -> Option<&mut Ring> {
         match self {
             Self::Tasks => Some(&mut rings.tasks),
@@ -45,6 +58,7 @@ impl Role<'_> {
                 attributes.set_comm(1);
                 attributes.set_comm_exec(1);
                 attributes.set_task(1);
+                attributes.set_ksymbol(1);
             }
             Self::Switches => attributes.set_context_switch(1),
             Self::Samples(sampled) => {
@@ -75,6 +89,16 @@ pub struct PerfSource {
     sleepers: Option<Sleepers>,
     /// Empty for a launched target.
     found: Vec<Task>,
+    target: Target,
+    /// For each wanted event: its attributes, the index of its CPU, and its role.
+    routes: Vec<(Attributes, usize, Role)>,
+    each_cpu: Option<EachCpu>,
+    roster: Option<Rc<RefCell<Roster>>>,
+}
+
+/// A CPU that is offline gets rings too if its events can be opened later.
+fn cpus_for(target: &Target) -> Vec<u32> {
+    if target.is_wide() { event::present_cpus() } else { event::online_cpus() }
 }
 
 impl PerfSource {
@@ -82,7 +106,7 @@ impl PerfSource {
         let kernel = event::may_watch_kernel().map_err(|error| anyhow!(refusal::forbidden(&error)))?;
         let mut description =
             Description { source: "perf events".into(), timing: Timing::Switches, ..Description::default() };
-        let buffers = Buffers::map(&event::online_cpus(), request.buffer_size, true)?;
+        let buffers = Buffers::map(&cpus_for(target), request.buffer_size, true)?;
         let frequency = if buffers.is_short { buffers.bearable_frequency() } else { u64::MAX };
         if frequency < request.frequency {
             description.notes.push(format!(
@@ -93,52 +117,66 @@ impl PerfSource {
         }
         let sampled =
             sampled::choose(request, &Limits { kernel, frequency, fault_period: FAULT_PERIOD }, &mut description);
-        let roles: Vec<_> =
-            [Role::Tasks, Role::Switches].into_iter().chain(sampled.iter().map(Role::Samples)).collect();
+        let samples = sampled.into_iter().map(|Sampled { metric, attributes, period, cpus, is_hardware }| {
+            (Role::Samples(Sampling { metric, attributes, period, is_hardware }), cpus)
+        });
+        let roles: Vec<_> = [(Role::Tasks, None), (Role::Switches, None)].into_iter().chain(samples).collect();
         let mut source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
+        source.roster = target.is_wide().then(|| Rc::new(Roster::new(target).into()));
         let sleepers = source.sleepers.insert(Sleepers::default());
         for ring in source.buffers.cpus.iter_mut().flat_map(CpuRings::all) {
             ring.asleep = Some(sleepers.asleep.clone());
+            ring.roster = source.roster.clone();
         }
         Ok((source, description))
     }
 
     /// Only forks, names and mappings, beside a source that gives the rest. That one also says when threads end.
     pub fn for_tasks(target: &Target, notes: &mut Vec<String>) -> Result<Self> {
-        let mut buffers = Buffers::map(&event::online_cpus(), None, false)?;
+        let mut buffers = Buffers::map(&cpus_for(target), None, false)?;
         buffers.cpus.iter_mut().for_each(|rings| rings.tasks.reports_exits = false);
-        Self::connect(target, buffers, &[Role::Tasks], false, notes)
+        Self::connect(target, buffers, &[(Role::Tasks, None)], false, notes)
     }
 
     fn connect(
         target: &Target,
         buffers: Buffers,
-        roles: &[Role],
+        roles: &[(Role, Option<Vec<u32>>)],
         kernel: bool,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let (mut wanted, mut destinations) = (Vec::new(), Vec::new());
+        let (mut wanted, mut routes) = (Vec::new(), Vec::new());
         for (index, rings) in buffers.cpus.iter().enumerate() {
             let cpu = rings.tasks.cpu;
-            for &role in roles {
-                if !matches!(role, Role::Samples(Sampled { cpus: Some(cpus), .. }) if !cpus.contains(&cpu)) {
-                    wanted.push(Wanted { attributes: role.attributes(buffers.stack_copy(), kernel), cpu: Some(cpu) });
-                    destinations.push((index, role));
-                }
+            for &(role, _) in roles.iter().filter(|(_, cpus)| cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))) {
+                let attributes = role.attributes(buffers.stack_copy(), kernel);
+                wanted.push(Wanted { attributes, cpu: Some(cpu) });
+                routes.push((attributes, index, role));
             }
         }
         let attached = attach::attach(target, &wanted)?;
         notes.extend(attached.notes);
         let (task_events, switch_events, tally) = Default::default();
-        let mut source = Self { buffers, task_events, switch_events, tally, sleepers: None, found: attached.tasks };
+        let mut source = Self {
+            buffers,
+            task_events,
+            switch_events,
+            tally,
+            sleepers: None,
+            found: attached.tasks,
+            target: target.clone(),
+            routes,
+            each_cpu: attached.each_cpu,
+            roster: None,
+        };
         for (index, event) in attached.events {
-            let (cpu_index, role) = destinations[index];
-            source.route(event, &wanted[index].attributes, cpu_index, role).context("cannot connect a perf buffer")?;
+            source.route(event, index).context("cannot connect a perf buffer")?;
         }
         Ok(source)
     }
 
-    fn route(&mut self, event: PerfEvent, attributes: &Attributes, cpu_index: usize, role: Role) -> Result<()> {
+    fn route(&mut self, event: PerfEvent, index: usize) -> Result<()> {
+        let (attributes, cpu_index, role) = self.routes[index];
         let ring = role.ring(&mut self.buffers.cpus[cpu_index]).context("it is not mapped")?;
         event.redirect(&ring.owner)?;
         let (sample_type, user_registers) = (attributes.sample_type, attributes.sample_regs_user);
@@ -153,6 +191,11 @@ impl PerfSource {
             }
         }
         Ok(())
+    }
+
+    fn enable(&self) {
+        self.task_events.iter().chain(&self.switch_events).for_each(|event| event.set_enabled(true));
+        self.tally.events().for_each(|event| event.set_enabled(true));
     }
 
     /// The kernel tells of a loss only in front of the next record that fits, and there may be none.
@@ -174,11 +217,12 @@ impl PerfSource {
 
 impl Source for PerfSource {
     fn start(&mut self, origin: u64, sink: &mut dyn Sink) -> Result<()> {
-        if !self.found.is_empty() {
+        if !matches!(self.target, Target::Launched(_)) {
             // A mapping made meanwhile is then seen twice, which is harmless, and not never.
-            self.task_events.iter().chain(&self.switch_events).for_each(|event| event.set_enabled(true));
-            self.tally.events().for_each(|event| event.set_enabled(true));
-            let tasks = procfs::family_now(&self.found);
+            self.enable();
+            let is_wide = self.target.is_wide();
+            let tasks = if is_wide { procfs::threads_in(&self.target) } else { procfs::family_now(&self.found) };
+            self.roster.iter().for_each(|roster| roster.borrow_mut().add(&tasks, origin));
             procfs::announce(&tasks, origin, sink);
             if let Some(sleepers) = &self.sleepers {
                 tasks.iter().for_each(|task| sleepers.asleep.borrow_mut().add(task.pid, task.tid, origin));
@@ -198,6 +242,19 @@ impl Source for PerfSource {
         rings.chain(self.sleepers.iter_mut().map(|sleepers| sleepers as &mut dyn Stream)).collect()
     }
 
+    fn before_drain(&mut self) {
+        self.roster.iter().for_each(|roster| roster.borrow_mut().before_drain());
+    }
+
+    fn after_drain(&mut self, now: u64, sink: &mut dyn Sink) {
+        self.roster.iter().for_each(|roster| roster.borrow_mut().after_drain(sink));
+        for events in self.each_cpu.as_mut().map(|each_cpu| each_cpu.newcomers(now)).unwrap_or_default() {
+            let _ = events.into_iter().try_for_each(|(index, event)| self.route(event, index));
+            self.enable();
+            sink.event(&Event::global(now, EventKind::Lost { count: 1, reason: CAME_ONLINE }));
+        }
+    }
+
     fn drained(&mut self, now: u64) -> Duration {
         self.sleepers.as_mut().map_or(Duration::MAX, |sleepers| sleepers.look(now))
     }
@@ -207,6 +264,7 @@ impl Source for PerfSource {
     }
 
     fn stop(&mut self) {
+        self.each_cpu = None;
         self.tally
             .events()
             .chain(&self.switch_events)

@@ -1,6 +1,7 @@
 /* System calls: the stack and arguments on the way in, the result on the way out. */
 #pragma once
 #include "files.h"
+#include "members.h"
 #include "stacks.h"
 
 #define LONGEST_ITEM 4096
@@ -145,8 +146,8 @@ INLINE void end_call(struct task *target, s64 result, bool never_returned, u32 s
 
 SECTION("raw_tp/sys_enter") int wallprof_enter(u64 *arguments) {
     struct task_struct *task = current_task();
-    struct task *target = find_target(task);
-    if (!target) return 0;
+    struct task *target = current_target(task);
+    if (!target || is_recorder(target)) return 0;
     u32 call = call_number(task, arguments[1]);
     target->skip_return = false;
     if (target->phase == DORMANT) {
@@ -159,8 +160,8 @@ SECTION("raw_tp/sys_enter") int wallprof_enter(u64 *arguments) {
 
 SECTION("raw_tp/sys_exit") int wallprof_return(u64 *arguments) {
     struct task_struct *task = current_task();
-    struct task *target = find_target(task);
-    if (!target || target->phase == DORMANT) return 0;
+    struct task *target = current_target(task);
+    if (!target || is_recorder(target) || target->phase == DORMANT) return 0;
     if (!target->in_call) {
         bool skip = target->skip_return;
         target->skip_return = false;
@@ -173,7 +174,7 @@ SECTION("raw_tp/sys_exit") int wallprof_return(u64 *arguments) {
 }
 
 SECTION("raw_tp/signal_deliver") int wallprof_signal(u64 *arguments) {
-    struct task *target = find_target(current_task());
+    struct task *target = current_target(current_task());
     if (!target || target->phase == DORMANT) return 0;
     struct { s32 number, error, code; } info = {};
     if (arguments[1]) read_kernel(&info, sizeof(info), arguments[1]);

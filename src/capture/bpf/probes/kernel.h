@@ -23,6 +23,7 @@ typedef _Bool bool;
 
 #define PAGE_SIZE 4096
 #define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define TASK_NEW 0x800
@@ -69,7 +70,13 @@ struct perf_event { struct perf_event_attr attr; };
 struct thread_info { u32 status; };
 struct thread_struct { unsigned long fsbase; };
 struct sched_entity { u64 sum_exec_runtime; };
+struct kernfs_node { u64 id; };
+struct cgroup_subsys_state { struct cgroup_subsys_state *parent; };
+struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; };
+struct css_set { struct cgroup *dfl_cgrp; };
 struct task_struct {
+    struct css_set *cgroups;
+    char comm[16];
     struct sched_entity se;
     struct thread_info thread_info;
     unsigned int __state, flags;
@@ -96,6 +103,7 @@ static long (*const map_delete)(void *map, const void *key) = (void *)3;
 static u64 (*const now)(void) = (void *)5;
 static u32 (*const random_word)(void) = (void *)7;
 static u32 (*const this_cpu)(void) = (void *)8;
+static u64 (*const current_task_address)(void) = (void *)35;
 static long (*const kernel_chain)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u32 size, u64 from) = (void *)113;

@@ -11,7 +11,8 @@
 enum slot { SLOT_CALL, SLOT_WAIT, SLOT_WAKE, SLOT_SAMPLE, SLOT_RETURN, SLOT_TASK, SLOT_ADOPT, SLOT_FIRST_PROBE };
 #define PROBE_SLOTS 16
 
-enum kind { PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT };
+enum kind { PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT,
+            ENTERED_SCOPE, LEFT_SCOPE };
 
 struct head {
     u64 time;
@@ -231,3 +232,20 @@ enum loss { LOST_CALL, LOST_BLOCK, LOST_HOLD, LOSS_COUNT };
 
 /* Only the probes use this. `role` is zero outside the allocator, and the next five describe the outermost call. */
 struct probed_thread { u64 role, entry, sp, return_address, pointer, size, last_block, has_joined; };
+
+/* A thread has entered the cgroup, or its fork was not seen. */
+struct joined {
+    struct head head;
+    char name[16];
+};
+
+/* A thread has left the cgroup. */
+struct departed {
+    struct head head;
+    struct task task;
+};
+
+enum scope { SCOPE_TREE, SCOPE_CGROUP, SCOPE_MACHINE };
+
+/* Probes add newcomers only once the first targets have been adopted. */
+enum stage { STAGE_RUNS, STAGE_STOPPED, STAGE_ADMITS };

@@ -8,6 +8,8 @@ const volatile u32 records_calls = 0, attaches = 0, copies_every_stack = 0, take
 const volatile u32 has_uprobes = 0;
 /* The mean bytes between the allocations that uprobes report; zero for all of them. */
 const volatile u64 sampled_bytes = 0;
+const volatile u32 scope = SCOPE_TREE, recorder_pid = 0;
+const volatile u64 cgroup_id = 0;
 
 #define AREA_SIZE (32 << 10)
 struct area { u8 bytes[AREA_SIZE]; };
@@ -22,11 +24,11 @@ MAP(totals, MAP_HASH, struct total_key, struct total, 8192, 0);
 MAP(tasks, MAP_HASH, u64, struct task, 32768, 0);
 
 /* Stops all probes at one moment, which detaching them one by one cannot. */
-volatile u32 stopped;
+volatile u32 stage;
 
 INLINE struct task *find_target(struct task_struct *task) {
     u64 key = (u64)task;
-    return stopped ? NULL : map_lookup(&tasks, &key);
+    return stage == STAGE_STOPPED ? NULL : map_lookup(&tasks, &key);
 }
 
 INLINE void fill_head(struct head *head, struct task *task, enum kind kind, u64 time, u32 stack) {

@@ -128,6 +128,7 @@ INLINE void die(struct task_struct *task, struct task *target, u64 time) {
 
 SECTION("raw_tp/sched_switch") int wallprof_switch(u64 *arguments) {
     struct task_struct *task = current_task();
+    if (scope != SCOPE_TREE) reconcile(arguments[2], STARTING), reconcile(current_task_address(), RUNNING);
     struct task *arriving = find_target((void *)arguments[2]);
     u64 time = arriving ? now() : 0;
     if (arriving && arriving->phase != DORMANT) arrive(arriving, time);

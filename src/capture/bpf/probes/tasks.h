@@ -7,32 +7,10 @@
 /* The processes to adopt, by their ids in the recorder's namespace. */
 MAP(wanted, MAP_HASH, u32, u32, 1, 0);
 
-INLINE u32 id_in_our_namespace(struct task_struct *task) {
-    struct shared *shared = entry_at(&shared_state, 0);
-    struct pid *pid = fetch(task->thread_pid);
-    if (!shared || fetch(pid->level) < shared->pid_level) return 0;
-    u64 numbers = (u64)pid + field_offset(struct pid, numbers);
-    struct upid *upid = (void *)numbers + shared->pid_level * __builtin_preserve_type_info(*(struct upid *)0, 1);
-    return fetch(upid->nr);
-}
-
-INLINE void identify(struct task *target, struct task_struct *task, u64 time) {
-    target->pid = id_in_our_namespace(task->group_leader), target->tid = id_in_our_namespace(task);
-    target->kernel_tid = task->pid;
-    target->owner = time << 22 | task->pid;
-}
-
-/* A fork and an adoption can race for one thread, which may be running by the time that the loser comes. */
-INLINE void add_target(struct task_struct *task, struct task *state, u64 flags) {
-    u64 key = (u64)task;
-    struct shared *shared = entry_at(&shared_state, 0);
-    if (map_update(&tasks, &key, state, flags) && !find_target(task) && shared) __sync_fetch_and_add(&shared->lost_tasks, 1);
-}
-
 SECTION("tp_btf/sched_process_fork") int wallprof_fork(u64 *arguments) {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
-    struct task *forker = find_target(parent);
-    if (!forker) return 0;
+    struct task *forker = current_target(parent);
+    if (!forker || !is_in_scope(child)) return 0;
     u64 time = now(), sp = user_registers(child)->sp;
     /* The child returns from a call that it never entered. */
     struct task state = {.since = time, .phase = STARTING, .skip_return = true};
@@ -44,7 +22,7 @@ SECTION("tp_btf/sched_process_fork") int wallprof_fork(u64 *arguments) {
 
 SECTION("raw_tp/sched_process_exec") int wallprof_exec(u64 *arguments) {
     struct task_struct *task = current_task();
-    struct task *target = find_target(task);
+    struct task *target = current_target(task);
     struct head *record = target ? entry_at(&areas, SLOT_TASK) : NULL;
     if (!record) return 0;
     u64 time = now();
@@ -69,7 +47,7 @@ SECTION("raw_tp/sched_process_exec") int wallprof_exec(u64 *arguments) {
 INLINE void adopt_call(struct task_struct *task, struct task *target, u32 call, u32 stack, u64 time) {
     struct enter *enter = entry_at(&areas, SLOT_ADOPT);
     struct plan *plan = records_calls && call != NO_CALL ? plan_for(call) : NULL;
-    if (!enter || !plan || plan->flags & PLAN_SKIP) return;
+    if (!enter || !plan || plan->flags & PLAN_SKIP || is_recorder(target)) return;
     copy_arguments(enter->arguments, user_registers(task), call);
     fill_head(&enter->head, target, ENTER, time, call);
     send(target, enter, sizeof(*enter));
@@ -84,7 +62,8 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     fill_head(&piece->head, target, PIECE, time, STACK_FIRST_SLOT + SLOT_ADOPT);
     piece->flags = PIECE_FIRST | PIECE_LAST | PIECE_READ_LIVE, piece->owner = target->owner;
     copy_in_dwarf_order(piece->registers, user_registers(task));
-    u32 stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED, call = current_call(task);
+    u32 stack = STACK_NONE, call = current_call(task);
+    if (!(task->flags & PF_KTHREAD)) stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED;
     adopt_call(task, target, call, stack, time);
     u64 file = awaited_file(target, task, call, SLOT_ADOPT);
     struct leave *record = (void *)piece;
@@ -104,10 +83,11 @@ struct task_iteration { void *meta; struct task_struct *task; };
 SECTION("iter/task") int wallprof_adopt(struct task_iteration *iteration) {
     struct task_struct *task = iteration->task, *recorder = current_task();
     struct shared *shared = entry_at(&shared_state, 0);
-    if (!task || !shared || task->tgid == recorder->tgid) return 0;
+    if (!task || !shared || (scope == SCOPE_TREE && task->tgid == recorder->tgid)) return 0;
     shared->pid_level = recorder->thread_pid->level;
     u32 pid = id_in_our_namespace(task->group_leader);
-    if (!map_lookup(&wanted, &pid) && !(attaches && find_target(task->real_parent))) return 0;
+    if (scope == SCOPE_TREE && !map_lookup(&wanted, &pid) && !(attaches && find_target(task->real_parent))) return 0;
+    if (!is_in_scope(task)) return 0;
     /* One that is exiting may have had its last switch, and nothing would remove it. */
     if (task->flags & PF_EXITING || find_target(task)) return 0;
     u64 time = now();

@@ -1,5 +1,6 @@
 /* Who woke a target. An interrupt borrows whichever task is running, and must not be taken for that task. */
 #pragma once
+#include "members.h"
 #include "stacks.h"
 
 struct cpu_state {
@@ -24,7 +25,7 @@ INLINE bool on_task_stack(struct cpu_state *cpu, void *context, struct task_stru
 }
 
 SECTION("raw_tp/sched_waking") int wallprof_waking(u64 *arguments) {
-    struct task *woken = find_target((void *)arguments[0]);
+    struct task *woken = find_member((void *)arguments[0]);
     struct cpu_state *cpu = woken ? entry_at(&cpu_states, 0) : NULL;
     if (!cpu || woken->phase == DORMANT) return 0;
     struct task_struct *task = current_task();
@@ -39,7 +40,7 @@ SECTION("raw_tp/sched_waking") int wallprof_waking(u64 *arguments) {
         woken->waker = BY_INTERRUPT;
         return 0;
     }
-    struct task *waker = find_target(task);
+    struct task *waker = find_member(task);
     bool in_call = current_call(task) != NO_CALL || task->flags & PF_EXITING;
     if (!waker || waker->phase == DORMANT) {
         woken->waker = in_call || !task->mm ? BY_OUTSIDER : BY_INTERRUPT;

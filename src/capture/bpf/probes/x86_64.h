@@ -35,7 +35,7 @@ INLINE u32 call_number(struct task_struct *task, u64 raw) {
 /* The call that the task is in, or NO_CALL if an interrupt or a fault brought it into the kernel. */
 INLINE u32 current_call(struct task_struct *task) {
     u64 raw = user_registers(task)->orig_ax;
-    return (s64)raw < 0 ? NO_CALL : call_number(task, raw);
+    return (s64)raw < 0 || task->flags & PF_KTHREAD ? NO_CALL : call_number(task, raw);
 }
 
 INLINE void copy_arguments(u64 *to, struct pt_regs *from, u32 call) {

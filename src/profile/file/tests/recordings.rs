@@ -78,8 +78,9 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
         exit: exit(i),
         interference: Interference { steal_ns: Some(a), throttled_ns: (b % 2 == 0).then_some(c), ..Default::default() },
         usage: (j % 2 == 0).then_some(usage),
-        recorded: Recorded { metrics: vec![text(k)], kernel, switches, syscalls, heap, calls },
+        recorded: Recorded { metrics: vec![text(k)], kernel, machine: heap, switches, syscalls, heap, calls },
         cpu_period: k,
+        kernel_text: kernel.then_some((a, b)),
         notes: vec![text(l)],
     }
 }

@@ -1,0 +1,92 @@
+//! The threads of a cgroup or of the machine. perf says nothing when one enters or leaves a cgroup, so a newcomer is
+//! known by its first event, and a leaver by its absence from the cgroup's list.
+
+use crate::capture::procfs::{self, Task};
+use crate::capture::{Sink, Target, system};
+use crate::events::{Event, EventKind, UNKNOWN_CPU};
+use rustc_hash::FxHashMap;
+
+/// In nanoseconds.
+const LIST_INTERVAL: u64 = 50_000_000;
+/// A dying thread has events after its exit record.
+const KEEP_AFTER_EXIT: u64 = 1_000_000_000;
+/// The id of a thread so far into its exit that it has none.
+const RELEASED: u32 = u32::MAX;
+
+struct Entry {
+    pid: u32,
+    last_seen: u64,
+    has_exited: bool,
+}
+
+pub struct Roster {
+    target: Target,
+    threads: FxHashMap<u32, Entry>,
+    listed_at: u64,
+    /// Read before the events that it must be compared with.
+    list: Option<Vec<u32>>,
+}
+
+impl Roster {
+    pub fn new(target: &Target) -> Self {
+        Self { target: target.clone(), threads: FxHashMap::default(), listed_at: 0, list: None }
+    }
+
+    pub fn add(&mut self, tasks: &[Task], time: u64) {
+        self.threads
+            .extend(tasks.iter().map(|task| (task.tid, Entry { pid: task.pid, last_seen: time, has_exited: false })));
+    }
+
+    /// Whether to hand the event on. Its thread has been announced by then.
+    pub fn admits(&mut self, event: &Event, sink: &mut dyn Sink) -> bool {
+        let &Event { time, pid, tid, .. } = event;
+        match (tid, &event.kind) {
+            (_, EventKind::Lost { .. }) => return true,
+            // The idle threads of all CPUs share one id, so their switches make no sense together.
+            (0, EventKind::Sample { .. }) => return matches!(self.target, Target::Machine),
+            (0 | RELEASED, _) => return false,
+            _ => {}
+        }
+        let is_fork = matches!(event.kind, EventKind::Fork { .. });
+        if !is_fork && !self.threads.contains_key(&tid) {
+            procfs::announce_newcomer(&self.target, (pid, tid), None, time, sink);
+        }
+        let entry = self.threads.entry(tid).or_insert(Entry { pid, last_seen: time, has_exited: false });
+        (entry.pid, entry.last_seen) = (pid, time);
+        match event.kind {
+            EventKind::Fork { .. } | EventKind::Exec { .. } => entry.has_exited = false,
+            EventKind::Exit => entry.has_exited = true,
+            _ => {}
+        }
+        true
+    }
+
+    pub fn before_drain(&mut self) {
+        let now = system::now();
+        if now - self.listed_at < LIST_INTERVAL {
+            return;
+        }
+        self.listed_at = now;
+        self.threads.retain(|_, entry| !entry.has_exited || now.saturating_sub(entry.last_seen) < KEEP_AFTER_EXIT);
+        if let Target::Cgroup(cgroup) = &self.target {
+            self.list = Some(cgroup.thread_ids());
+        }
+    }
+
+    /// Ends each leaver at the last time when it was known to be inside.
+    pub fn after_drain(&mut self, sink: &mut dyn Sink) {
+        let Some(list) = self.list.take() else { return };
+        self.threads.retain(|&tid, Entry { pid, last_seen, has_exited }| {
+            if *has_exited || *last_seen >= self.listed_at {
+                return true;
+            }
+            let is_listed = list.binary_search(&tid).is_ok();
+            if is_listed {
+                *last_seen = self.listed_at;
+            } else {
+                sink.event(&Event { time: *last_seen, pid: *pid, tid, cpu: UNKNOWN_CPU, kind: EventKind::Exit });
+            }
+            is_listed
+        });
+    }
+}
