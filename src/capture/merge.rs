@@ -65,6 +65,12 @@ pub trait Source {
         Vec::new()
     }
 
+    /// Hands on each thread's open slice or wait as if it ended at `now`, if the events so far do not tell of it.
+    fn report_open(&mut self, _now: u64, _sink: &mut dyn Sink) {}
+
+    /// While paused, a source follows tasks and mappings, and may leave out all else.
+    fn set_paused(&mut self, _is_paused: bool) {}
+
     /// No event is written after this returns.
     fn stop(&mut self);
 

@@ -32,6 +32,8 @@ pub struct Request {
     pub period: Option<u64>,
     /// In bytes, for bulk events.
     pub buffer_size: Option<u64>,
+    /// Only CPU time is wanted of context switches.
+    pub without_waits: bool,
     pub syscalls: Option<CallRequest>,
     /// Copy every stack, and recognise none. It is slower, and must give the same stacks.
     pub copy_stacks: bool,

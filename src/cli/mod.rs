@@ -1,11 +1,13 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
 mod ctl;
+mod daemon;
 mod doctor;
 mod export;
 mod info;
 mod input;
 mod record;
+mod recording;
 mod report;
 mod runtime;
 mod script;
@@ -42,6 +44,10 @@ enum Command {
     Info(info::Args),
     /// Count events and resource usage, without stacks
     Stat(stat::Args),
+    /// Wait, at no cost, to be told to record
+    Daemon(Box<daemon::Args>),
+    #[command(hide = true)]
+    DaemonRecorder(Box<daemon::RecorderArgs>),
     /// Switch a daemon or a paused recording on and off, and take its data
     Ctl(ctl::Args),
     /// Write the library that gives static programs heap profiles and call counts
@@ -60,6 +66,8 @@ impl Command {
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
             Self::Stat(args) => stat::run(args),
+            Self::Daemon(args) => daemon::run(*args),
+            Self::DaemonRecorder(args) => daemon::run_recorder(*args),
             Self::Ctl(args) => ctl::run(args),
             Self::Runtime(args) => runtime::run(args),
             Self::Doctor(args) => doctor::run(args),

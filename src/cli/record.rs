@@ -1,31 +1,21 @@
 //! `wallprof record`.
 
+use super::recording::RecordingArgs;
 use super::target::{self, TargetArgs, tell};
+use crate::capture::Request;
 use crate::capture::preload::{Runtime, RuntimeRequest};
-use crate::capture::{CallRequest, Request};
-use crate::record::{OutputFile, Recorder, SourceChoice, uprobe_request};
+use crate::record::control::Server;
+use crate::record::{ControlledFile, OutputFile, Recorder, SharedFile, uprobe_request};
 use anyhow::{Result, anyhow, bail};
 use regex::Regex;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CPU samples a second
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 999, value_parser = clap::value_parser!(u64).range(1..=100_000))]
-    frequency: u64,
-    /// Also sample an event, such as cycles, page-faults, r01c2 or cpu/event=0x3c/ (repeatable)
-    #[arg(short, long, value_name = "EVENT")]
-    event: Vec<String>,
-    /// Take a sample of each -e event every PERIOD events
-    #[arg(short = 'c', long = "count", value_name = "PERIOD", requires = "event", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
-    period: Option<u64>,
-    /// Record every system call, with its stack, duration and result
-    #[arg(long)]
-    syscalls: bool,
-    /// Keep the first BYTES of each buffer that a system call reads or writes
-    #[arg(short = 's', long = "string-limit", value_name = "BYTES", requires = "syscalls", value_parser = clap::value_parser!(u16).range(..=4096))]
-    buffer_bytes: Option<u16>,
+    #[command(flatten)]
+    recording: RecordingArgs,
     /// Record every allocation with its stack, or sample one in about every BYTES bytes
     #[arg(long, value_name = "BYTES", require_equals = true, value_parser = parse_sample_bytes)]
     heap: Option<Option<u64>>,
@@ -35,18 +25,15 @@ pub struct Args {
     /// Count the calls of a program that was built with -pg, or those to the matching functions of any program
     #[arg(long, value_name = "REGEX", require_equals = true)]
     calls: Option<Option<Regex>>,
-    /// Copy every stack, even one that was seen before
-    #[arg(long, hide = true)]
-    copy_stacks: bool,
     /// Where to save the recording; an earlier one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "wallprof.data")]
     output: PathBuf,
-    /// Memory for events on their way from the kernel, such as 64M
-    #[arg(long, value_name = "SIZE", value_parser = target::parse_size)]
-    buffer_size: Option<u64>,
-    /// Where events come from
-    #[arg(long, value_enum, default_value_t)]
-    source: SourceChoice,
+    /// Listen here for `wallprof ctl`, or for the program itself
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["heap", "calls"])]
+    socket: Option<PathBuf>,
+    /// Record nothing until `start` comes through the socket
+    #[arg(long, requires = "socket")]
+    paused: bool,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -63,7 +50,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn record(args: Args) -> Result<ExitCode> {
-    let events = target::parse_events(&args.event)?;
     let (heap, counts_pg) = (args.heap.map(Option::unwrap_or_default), matches!(args.calls, Some(None)));
     let is_attaching = !args.target.pid.is_empty();
     if is_attaching && counts_pg {
@@ -71,20 +57,18 @@ fn record(args: Args) -> Result<ExitCode> {
     }
     let in_process = RuntimeRequest { heap, calls: counts_pg };
     let request = Request {
-        frequency: args.frequency,
-        events,
-        period: args.period,
-        buffer_size: args.buffer_size,
-        syscalls: args
-            .syscalls
-            .then(|| CallRequest { buffer_bytes: args.buffer_bytes.unwrap_or(0), ..CallRequest::default() }),
-        copy_stacks: args.copy_stacks,
         runtime: (!is_attaching && (heap.is_some() || counts_pg)).then(|| Runtime::prepare(in_process)).transpose()?,
         uprobes: uprobe_request(heap, args.calls.flatten(), args.uprobes),
+        ..args.recording.request()?
     };
     let mut subject = args.target.prepare()?;
+    let server = args.socket.as_deref().map(Server::bind).transpose()?;
     let (mut output, file) = OutputFile::create(&args.output)?;
-    let recorder = Recorder::start(&subject, args.source, &request, file)?;
+    let file = SharedFile::new(file);
+    let mut recorder = Recorder::start(&subject, args.recording.source, &request, file.clone())?;
+    if let Some(server) = &server {
+        server.serve(Arc::new(ControlledFile::new(&mut recorder, file, args.paused)?))?;
+    }
     if args.quiet || subject.command.is_empty() {
         recorder.notes.iter().for_each(|note| tell(note));
     }
@@ -93,9 +77,14 @@ fn record(args: Args) -> Result<ExitCode> {
         tell(&format!("{error:#}"));
     }
     if !args.quiet && subject.command.is_empty() {
-        tell("recording; Ctrl-C ends it");
+        tell(if args.paused {
+            "paused; `wallprof ctl start` records, and Ctrl-C ends it"
+        } else {
+            "recording; Ctrl-C ends it"
+        });
     }
     let (ending, written) = recorder.follow(&mut subject);
+    drop(server);
     // As plain text, so that a closed pipe is not taken for success.
     written.map_err(|error| anyhow!("{error:#}. What was written before that is in {:?}", args.output))?;
     if let Some(path) = output.readable_path().filter(|_| !args.quiet)

@@ -18,6 +18,12 @@ pub struct Run {
     pub recorder_version: String,
     /// Time zero, in nanoseconds since 1970.
     pub started_at: u64,
+    /// The time from which a segment holds events. Readers make the earliest one time zero, so they see zero here.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub start: u64,
+    /// For how long recording has been switched off so far. Readers turn it into a note.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub paused: u64,
     /// The time up to which the file holds events.
     pub duration: u64,
     /// The recorder finished the file.
@@ -34,6 +40,10 @@ pub struct Run {
     pub kernel_text: Option<(u64, u64)>,
     /// Sentences about what the recording lacks or what was changed to make it.
     pub notes: Vec<String>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

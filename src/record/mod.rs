@@ -6,16 +6,20 @@
 mod adoption;
 pub mod backlog;
 pub mod control;
+mod controlled_file;
+pub mod daemon;
 mod excess;
 mod interference;
 mod live_host;
 mod output_file;
 mod probe_sites;
 mod recorder;
+mod remote;
 mod sources;
 mod store_thread;
 mod subject;
 
+pub use controlled_file::{ControlledFile, SharedFile};
 pub use output_file::OutputFile;
 pub use probe_sites::uprobe_request;
 pub use recorder::Recorder;

@@ -1,5 +1,7 @@
 //! The loop that drains the sources into the resolver, and hands its batches to the store.
 
+mod orders;
+
 use super::adoption::Adoption;
 use super::interference::Baseline;
 use super::live_host::LiveHost;
@@ -46,6 +48,7 @@ pub struct Recorder {
     store: StoreThread,
     baseline: Baseline,
     adoption: Option<Adoption>,
+    control: Option<orders::Control>,
     flushed_at: u64,
     flush_interval: u64,
     is_writing: bool,
@@ -55,7 +58,7 @@ pub struct Recorder {
     pub notes: Vec<String>,
 }
 
-fn describe_run(subject: &Subject, description: &Description) -> Run {
+fn describe_run(subject: &Subject, request: &Request, description: &Description) -> Run {
     Run {
         key: RandomState::new().hash_one(std::process::id()),
         command: subject.command.clone(),
@@ -65,7 +68,7 @@ fn describe_run(subject: &Subject, description: &Description) -> Run {
         started_at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
         recorded: Recorded {
             kernel: description.kernel_stacks,
-            switches: description.timing != Timing::None,
+            switches: description.timing != Timing::None && !request.without_waits,
             machine: matches!(subject.target, Target::Machine),
             syscalls: description.syscalls,
             heap: description.heap,
@@ -122,7 +125,7 @@ impl Recorder {
             Target::Running(pids) => pids,
             Target::Cgroup(_) | Target::Machine => &[],
         });
-        let run = Run { kernel_text: kernel_symbols.text_range(), ..describe_run(subject, &description) };
+        let run = Run { kernel_text: kernel_symbols.text_range(), ..describe_run(subject, request, &description) };
         let origin = system::now();
         let settings = Settings {
             origin,
@@ -137,6 +140,9 @@ impl Recorder {
         }
         resolver
             .expect_runtime(Expected { heap: description.heap, calls: description.calls && !request.probes_calls() });
+        if request.without_waits {
+            resolver.leave_out_waits();
+        }
         system::prefer_this_thread();
         capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
         let adoption = match &subject.target {
@@ -150,6 +156,7 @@ impl Recorder {
             store,
             baseline,
             adoption,
+            control: None,
             flushed_at: origin,
             flush_interval: FLUSH_INTERVAL,
             is_writing: true,
@@ -166,7 +173,9 @@ impl Recorder {
     /// Records until the subject is over, and closes the file. If the file cannot be written, a launched subject
     /// still runs to its end.
     pub fn follow(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
-        let descriptors = self.capture.descriptors();
+        let mut descriptors = self.capture.descriptors();
+        descriptors.extend(self.control.as_ref().map(orders::Control::descriptor));
+        self.pause_sources_if_wanted();
         let is_attached = matches!(subject.target, Target::Running(_));
         while self.is_writing && !subject.is_over() && !(is_attached && self.resolver.live_processes() == 0) {
             subject.wait(
@@ -186,9 +195,11 @@ impl Recorder {
         self.patience = self.capture.drained(now);
         if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {
             self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
+            self.control.iter_mut().for_each(|control| control.segment_rows += self.resolver.pending_rows());
             self.is_writing = self.store.send(self.resolver.take_batch(now), |_| ());
             self.flushed_at = now;
         }
+        self.obey(now);
     }
 
     /// A parent hears of its child's death just before the child leaves its CPU for good.
@@ -205,7 +216,9 @@ impl Recorder {
     fn finish(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
         self.await_last_switch(subject);
         let end = system::now();
-        let interference = self.baseline.since();
+        // Totals for the whole run would bring back what was left out.
+        let is_whole = self.resolver.is_whole_run();
+        let interference = if is_whole { self.baseline.since() } else { Default::default() };
         self.capture.sources.iter_mut().for_each(|source| source.stop());
         self.capture.drain(&mut self.resolver);
         self.capture.sources.iter_mut().for_each(|source| source.finish(end, &mut self.resolver));
@@ -218,7 +231,7 @@ impl Recorder {
         let ended_by_itself = subject.ended_by_itself();
         let ending = subject.end();
         // The usage of a target that we ended lacks its descendants, and has its shutdown in it.
-        let usage = ending.usage.filter(|_| ended_by_itself);
+        let usage = ending.usage.filter(|_| ended_by_itself && is_whole);
         let mut notes: Vec<_> = self.capture.sources.iter().flat_map(|source| source.closing_notes()).collect();
         if let (Target::Launched(pid), Some(exit)) = (&subject.target, ending.exit) {
             self.resolver.set_exit(*pid, exit);
@@ -227,6 +240,10 @@ impl Recorder {
                 0 => {}
                 count => notes.push(format!("{count} of the command's processes outlived it, and the recording.")),
             }
+        }
+        let control = self.control.take().map(|control| (control.was_started, control.on_cut));
+        if let Some((false, _)) = control {
+            notes.push("Recording was never started; send `start` through the socket.".into());
         }
         self.resolver.finish(end, usage.as_ref());
         let stolen = interference.steal_ns.unwrap_or(0);
@@ -237,6 +254,12 @@ impl Recorder {
             run.interference = interference;
             run.notes.extend(notes);
         });
+        if let Some((_, on_cut)) = control {
+            self.store.run(move |store| {
+                on_cut(&store.run, store.rows_since_cut);
+                Ok(())
+            });
+        }
         // Closing perf events is slow, and the store works meanwhile.
         drop(self.capture);
         (ending, self.store.finish())

@@ -10,10 +10,11 @@ use std::thread::JoinHandle;
 /// Past this the recorder waits, and its sources count what they lose meanwhile.
 const QUEUED_BATCHES: usize = 64;
 
-type RunChange = Box<dyn FnOnce(&mut Run) + Send>;
+type AnyStore = Store<Box<dyn Write>>;
+type Job = Box<dyn FnOnce(&mut AnyStore) -> io::Result<()> + Send>;
 
 pub struct StoreThread {
-    queue: SyncSender<(Batch, RunChange)>,
+    queue: SyncSender<Job>,
     thread: JoinHandle<io::Result<()>>,
 }
 
@@ -22,16 +23,13 @@ const WRITE_FAILED: &str = "cannot write the recording; free some space, or choo
 impl StoreThread {
     /// Returns once `first` is written, so that a full disk shows before the target runs.
     pub fn spawn(out: impl Write + Send + 'static, run: Run, metrics: Vec<Metric>, first: Batch) -> Result<Self> {
-        let (queue, batches) = sync_channel::<(Batch, RunChange)>(QUEUED_BATCHES);
+        let (queue, jobs) = sync_channel::<Job>(QUEUED_BATCHES);
         let (report_start, started) = sync_channel(1);
         let work = move || {
-            let mut store = Store::new(out, run, metrics)?;
+            let mut store = AnyStore::new(Box::new(out), run, metrics)?;
             store.add(first)?;
             let _ = report_start.send(());
-            batches.into_iter().try_for_each(|(batch, change)| {
-                change(&mut store.run);
-                store.add(batch)
-            })
+            jobs.into_iter().try_for_each(|job| job(&mut store))
         };
         // Debug information can nest deeply.
         let thread = std::thread::Builder::new().name("store".into()).stack_size(64 << 20).spawn(work);
@@ -44,7 +42,15 @@ impl StoreThread {
 
     /// Returns whether the file is still being written. If not, `finish` says why.
     pub fn send(&self, batch: Batch, change: impl FnOnce(&mut Run) + Send + 'static) -> bool {
-        self.queue.send((batch, Box::new(change))).is_ok()
+        self.run(|store| {
+            change(&mut store.run);
+            store.add(batch)
+        })
+    }
+
+    /// As `send`, for any work on the store.
+    pub fn run(&self, job: impl FnOnce(&mut AnyStore) -> io::Result<()> + Send + 'static) -> bool {
+        self.queue.send(Box::new(job)).is_ok()
     }
 
     pub fn finish(self) -> Result<()> {

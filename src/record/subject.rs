@@ -141,6 +141,16 @@ impl Subject {
         }
     }
 
+    /// For a daemon, which outlives its target: sleeps until a signal asks it to end, or the time is up.
+    pub fn wait_until_dismissed(&mut self) {
+        while self.signals.next_request_to_stop().is_none() && self.deadline.is_none_or(|end| Instant::now() < end) {
+            if let (Some(child), None) = (&mut self.child, self.ending) {
+                self.ending = child.reap(false).map(Ending::of);
+            }
+            self.wait(&[], Duration::from_secs(u32::MAX.into()));
+        }
+    }
+
     fn handle(&mut self, signal: Received) {
         let previous = self.last_signal.replace(Instant::now());
         let insists = previous.is_some_and(|time| !signal.from_terminal || time.elapsed() < DOUBLE_INTERRUPT);

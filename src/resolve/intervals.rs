@@ -8,7 +8,7 @@ use crate::profile::{Marker, Sample, Slice, Syscall, TextId, UNKNOWN_CPU, Wait, 
 
 /// What is known of the wait that a thread is in. Either part may be left over from an earlier wait whose end was
 /// lost, so each has its time.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct OpenWait {
     began: Option<(u64, Cause)>,
     woken: Option<(u64, Waker)>,

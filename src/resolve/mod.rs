@@ -5,6 +5,7 @@
 //! the file; it may be slow, so a live recording runs it on another thread.
 
 mod cut_stacks;
+mod gate;
 mod heap;
 mod host;
 mod intervals;
@@ -68,6 +69,7 @@ pub struct Resolver<H> {
     wait_reasons: WaitReasons,
     output: Output,
     pending: PendingCalls,
+    gate: gate::Gate,
     metrics: Vec<MetricTally>,
 }
 
@@ -83,6 +85,7 @@ impl<H: Host> Resolver<H> {
             wait_reasons: WaitReasons::default(),
             output: Output::default(),
             pending: PendingCalls::default(),
+            gate: gate::Gate::default(),
             metrics: vec![MetricTally::default(); settings.metrics],
         }
     }
@@ -149,6 +152,7 @@ impl<H: Host> Resolver<H> {
             EventKind::Status(status) => tasks.note_status(pid, status),
             EventKind::Lost { count, reason } => output.gap(time, GapKind::LostEvents, count, reason),
             EventKind::Scale { metric, factor } => self.scale(metric, factor),
+            EventKind::Total { .. } if self.gate.has_left_out_time() => {}
             EventKind::Total { metric, count } => self.add_unsampled(metric, count, time),
         }
     }
@@ -242,6 +246,7 @@ impl<H: Host> Resolver<H> {
         for reason in self.locations.take_problems() {
             self.output.gap(time, GapKind::UnreadableFiles, 1, &reason);
         }
+        self.gate.apply(&mut self.output.rows);
         for sample in &self.output.rows.samples {
             let tally = &mut self.metrics[sample.metric.index()];
             tally.sampled = tally.sampled.saturating_add(sample.weight);

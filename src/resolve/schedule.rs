@@ -1,7 +1,7 @@
 //! Turns one thread's context switches into slices and waits that add up to its lifetime.
 
 use super::output::Output;
-use crate::profile::{Marker, Slice, StackId, TextId, ThreadId, Wait, WaitReason};
+use crate::profile::{Marker, Slice, StackId, TextId, ThreadId, UNKNOWN_CPU, Wait, WaitReason};
 
 #[derive(Clone, Copy)]
 pub enum State {
@@ -24,6 +24,7 @@ pub type Cause = (StackId, WaitReason, TextId, Option<u32>);
 pub struct Schedule {
     thread: ThreadId,
     state: State,
+    last_cpu: u32,
     since: u64,
     cpu_time: u64,
     pub blocked_time: u64,
@@ -44,6 +45,7 @@ impl Schedule {
             state,
             since,
             cpu_time: 0,
+            last_cpu: UNKNOWN_CPU,
             blocked_time: 0,
             cause,
             call_cause,
@@ -85,6 +87,7 @@ impl Schedule {
     }
 
     pub fn seen_running(&mut self, cpu: u32) {
+        self.last_cpu = cpu;
         if let State::Unknown = self.state {
             self.state = State::Running { cpu };
         }
@@ -116,6 +119,22 @@ impl Schedule {
         if let State::Running { .. } = self.state {
             self.enter(self.state, time, output);
         }
+    }
+
+    /// Stores the open interval up to `time`, whatever its kind, and lets it go on.
+    pub fn split(&mut self, time: u64, output: &mut Output) {
+        let rest = match self.state {
+            State::Off { reason, .. } => State::Off { reason, switches: 0 },
+            other => other,
+        };
+        let cause = self.cause;
+        self.enter(rest, time, output);
+        self.cause = cause;
+    }
+
+    /// The time up to which its intervals are stored, and the CPU that it was last seen on.
+    pub fn progress(&self) -> (u64, u32) {
+        (self.since, self.last_cpu)
     }
 
     pub fn close(&mut self, time: u64, output: &mut Output) {

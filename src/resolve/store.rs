@@ -20,6 +20,11 @@ pub struct Store<W: Write> {
     files: FxHashMap<ModuleId, CodeFile>,
     symbolizers: FxHashMap<ModuleId, Symbolizer>,
     segment_start: u64,
+    is_controlled: bool,
+    is_paused: bool,
+    /// The next write lists every task that is alive, since earlier segments may be dropped or lack it.
+    lists_tasks: bool,
+    pub rows_since_cut: u64,
 }
 
 /// Replaces an entry, or adds the next one.
@@ -37,7 +42,18 @@ impl<W: Write> Store<W> {
         run.recorder_version = env!("CARGO_PKG_VERSION").into();
         let (files, symbolizers) = Default::default();
         let catalog = Catalog { metrics, ..Catalog::default() };
-        Ok(Self { run, catalog, writer: Writer::new(out)?, files, symbolizers, segment_start: 0 })
+        Ok(Self {
+            run,
+            catalog,
+            writer: Writer::new(out)?,
+            files,
+            symbolizers,
+            segment_start: 0,
+            is_controlled: false,
+            is_paused: false,
+            lists_tasks: false,
+            rows_since_cut: 0,
+        })
     }
 
     /// Set `run.closed` before the last batch.
@@ -52,22 +68,79 @@ impl<W: Write> Store<W> {
         }
         self.catalog.stacks.extend(batch.stacks);
         self.catalog.texts.extend(batch.texts);
+        // Of a pause, the file holds only marks, and the ends of the tasks that it knows.
+        let (is_paused, until) = (self.is_paused, if self.is_paused { self.run.duration } else { batch.time });
+        let is_cut = self.run.closed && self.is_controlled;
+        let is_told = |start, end: Option<u64>| {
+            if is_paused { start < until && end.is_some() } else { start <= until || !is_cut }
+        };
         for (id, process) in batch.processes {
+            if is_told(process.start, process.end) {
+                self.writer.process_changed(id);
+            }
             put(&mut self.catalog.processes, id.index(), process);
-            self.writer.process_changed(id);
         }
         for (id, thread) in batch.threads {
+            if is_told(thread.start, thread.end) {
+                self.writer.thread_changed(id);
+            }
             put(&mut self.catalog.threads, id.index(), thread);
-            self.writer.thread_changed(id);
         }
         self.note_problems();
-        self.run.duration = self.run.duration.max(batch.time);
+        if is_paused {
+            for mark in &batch.rows.marks {
+                self.skip_to(mark.time);
+                self.run.duration += 1;
+            }
+            if batch.rows.marks.is_empty() && !self.run.closed {
+                return Ok(());
+            }
+        } else {
+            self.list_tasks_if_wanted(until);
+            self.run.duration = self.run.duration.max(batch.time);
+        }
+        self.rows_since_cut += batch.rows.count() as u64;
         self.writer.write(&self.run, &self.catalog, &batch.rows)?;
         if batch.time.saturating_sub(self.segment_start) > SEGMENT_DURATION {
             self.segment_start = batch.time;
             self.writer.end_segment();
         }
         Ok(())
+    }
+
+    /// Has the next batch start a segment that can be read without those before it, as a recording of its own time.
+    pub fn cut(&mut self) {
+        (self.run.start, self.run.closed, self.segment_start) = (self.run.duration, false, self.run.duration);
+        (self.lists_tasks, self.rows_since_cut) = (true, 0);
+        self.writer.end_segment();
+    }
+
+    /// `time` is that of the last batch.
+    pub fn set_paused(&mut self, is_paused: bool, time: u64) {
+        if self.is_paused && !is_paused {
+            self.skip_to(time);
+            (self.lists_tasks, self.segment_start) = (true, time);
+        }
+        (self.is_paused, self.is_controlled) = (is_paused, true);
+    }
+
+    fn skip_to(&mut self, time: u64) {
+        let (time, run) = (time.max(self.run.duration), &mut self.run);
+        if run.start == run.duration {
+            run.start = time;
+        }
+        run.paused += time - std::mem::replace(&mut run.duration, time);
+    }
+
+    fn list_tasks_if_wanted(&mut self, until: u64) {
+        if std::mem::take(&mut self.lists_tasks) {
+            for (index, thread) in self.catalog.threads.iter().enumerate() {
+                if thread.start <= until && thread.end.is_none_or(|end| end > self.run.duration) {
+                    self.writer.thread_changed(index.into());
+                    self.writer.process_changed(thread.process);
+                }
+            }
+        }
     }
 
     fn name(&mut self, NewFrame { module, address, function }: NewFrame) -> Frame {

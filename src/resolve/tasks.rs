@@ -105,6 +105,10 @@ impl Tasks {
         self.threads.values().filter(|thread| thread.record.end.is_none())
     }
 
+    pub fn live_threads_mut(&mut self) -> impl Iterator<Item = &mut LiveThread> {
+        self.threads.values_mut().filter(|thread| thread.record.end.is_none())
+    }
+
     pub fn process(&self, pid: u32) -> Option<&LiveProcess> {
         self.processes.get(&pid)
     }

@@ -237,8 +237,8 @@ impl Decoder {
         emit(head, EventKind::Command(command), sink);
     }
 
-    /// Ends at `now` the interval and the call that a thread is in.
-    pub fn close(&mut self, task: &layout::Task, now: u64, sink: &mut dyn Sink) {
+    /// Ends at `now` the interval that a thread is in.
+    pub fn close_interval(task: &layout::Task, now: u64, sink: &mut dyn Sink) -> Head {
         let head = Head {
             time: now.max(task.since),
             pid: task.pid,
@@ -259,6 +259,12 @@ impl Decoder {
             let arrive = layout::Arrive { since: task.since, woken, waker, flags: kind | u32::from(task.switched) };
             emit(&head, EventKind::Waited(waited(&arrive)), sink);
         }
+        head
+    }
+
+    /// Ends its call too.
+    pub fn close(&mut self, task: &layout::Task, now: u64, sink: &mut dyn Sink) {
+        let head = Self::close_interval(task, now, sink);
         if task.in_call != 0 {
             let (start, entered, switches) =
                 (task.call_start, task.call_entered, task.call_switches | layout::NEVER_RETURNED);

@@ -115,6 +115,12 @@ pub mod shared {
     pub const ANNOUNCED_FILES: std::ops::Range<usize> = 5..5 + 4096;
 }
 
+/// Bits of the probes' `mode`.
+pub mod mode {
+    pub const PAUSED: u32 = 1;
+    pub const RESUMING: u32 = 2;
+}
+
 pub const STACK_NONE: u32 = 0;
 pub const STACK_FIRST_SLOT: u32 = 2;
 pub const SLOT_FIRST_PROBE: u32 = 7;

@@ -25,14 +25,16 @@ const SAMPLER: &str = "wallprof_sample";
 const ADOPTER: &str = "wallprof_adopt";
 
 /// Each program and its tracepoint. The end of an interrupt is attached before its start, so that none stays open.
-const ALWAYS: [(&str, &str); 9] = [
+const FOR_WAITS: [(&str, &str); 6] = [
     ("wallprof_timer_exit", "hrtimer_expire_exit"),
     ("wallprof_timer_entry", "hrtimer_expire_entry"),
     ("wallprof_softirq_exit", "softirq_exit"),
     ("wallprof_softirq_entry", "softirq_entry"),
     ("wallprof_softirq_raise", "softirq_raise"),
-    ("wallprof_switch", "sched_switch"),
     ("wallprof_waking", "sched_waking"),
+];
+const ALWAYS: [(&str, &str); 3] = [
+    ("wallprof_switch", "sched_switch"),
     ("wallprof_fork", "sched_process_fork"),
     ("wallprof_exec", "sched_process_exec"),
 ];
@@ -43,6 +45,7 @@ pub struct Settings {
     pub target: Target,
     pub ring_size: usize,
     pub records_calls: bool,
+    pub records_waits: bool,
     pub attaches: bool,
     pub copies_every_stack: bool,
     pub takes_no_stack: bool,
@@ -128,6 +131,7 @@ impl Probes {
         let (wake_after_bytes, room_for_stacks) = ((size / 8).min(256 << 10), size / 4 * 3);
         let [records_calls, attaches, copies] =
             [settings.records_calls, settings.attaches, settings.copies_every_stack].map(u32::from);
+        let records_waits = u32::from(settings.records_waits);
         let takes_no_stack = u32::from(settings.takes_no_stack);
         let has_uprobes = u32::from(settings.has_uprobes);
         let (areas, probed) = if settings.has_uprobes { (SLOT_COUNT as u32, 32_768) } else { (SLOT_FIRST_PROBE, 1) };
@@ -147,6 +151,7 @@ impl Probes {
             .map_max_entries("probed_programs", probed)
             .map_max_entries("probed_threads", probed)
             .map_max_entries("arcs", if settings.counts_calls { 1 << 17 } else { 1 })
+            .override_global("records_waits", &records_waits, true)
             .override_global("takes_no_stack", &takes_no_stack, true)
             .override_global("wake_after_bytes", &wake_after_bytes, true)
             .override_global("room_for_stacks", &room_for_stacks, true)
@@ -158,7 +163,9 @@ impl Probes {
             .verifier_log_level(aya::VerifierLogLevel::DEBUG)
             .load(OBJECT)
             .context("the probes do not load here; try a smaller --buffer-size")?;
-        let tracepoints = ALWAYS.into_iter().chain(FOR_CALLS.into_iter().filter(|_| settings.records_calls)).collect();
+        let for_waits = FOR_WAITS.into_iter().filter(|_| settings.records_waits);
+        let tracepoints =
+            for_waits.chain(ALWAYS).chain(FOR_CALLS.into_iter().filter(|_| settings.records_calls)).collect();
         let kernel_types = Btf::from_sys_fs().with_context(|| format!("cannot read {BTF_PATH}"))?;
         let mut probes = Self { object, kernel_types, tracepoints };
         for (name, hook) in probes.tracepoints.clone().into_iter().chain([(SAMPLER, ""), (ADOPTER, "task")]) {
@@ -220,6 +227,11 @@ impl Probes {
     fn enter_stage(&mut self, next: u32) -> Result<()> {
         let mut stage: Array<_, u32> = self.object.map_mut(".bss").context("a map is missing")?.try_into()?;
         Ok(stage.set(0, next, 0)?)
+    }
+
+    pub fn set_mode(&mut self, bits: u32) -> Result<()> {
+        let mut mode: Array<_, u32> = self.object.map_mut(".data").context("a map is missing")?.try_into()?;
+        Ok(mode.set(0, bits, 0)?)
     }
 
     pub fn descriptor(&self, map: &str) -> Result<BorrowedFd<'_>> {

@@ -3,7 +3,7 @@
 use super::decoder::Decoder;
 use super::gaps::StackGaps;
 use super::known_stacks::KnownStacks;
-use super::layout::{self, GAP_OWNERS, shared};
+use super::layout::{self, GAP_OWNERS, mode, shared};
 use super::loader::{NEWS_SIZE, Probes, Settings, may_use_uprobes};
 use super::plans::Plans;
 use super::ring::Ring;
@@ -38,6 +38,7 @@ pub struct BpfSource {
     decoder: Decoder,
     totals: Totals,
     tasks: HashMap<MapData, u64, layout::Task>,
+    records_waits: bool,
     losses_reported: [u64; LOSSES.len()],
 }
 
@@ -56,6 +57,7 @@ impl BpfSource {
             counts_calls: wanted_uprobes.is_some_and(|uprobes| uprobes.calls.is_some()),
             sampled_bytes: wanted_uprobes.and_then(|uprobes| uprobes.heap).unwrap_or(0),
             ring_size,
+            records_waits: !request.without_waits,
             records_calls: request.syscalls.is_some(),
             attaches,
             copies_every_stack: request.copy_stacks,
@@ -84,6 +86,7 @@ impl BpfSource {
             decoder: Decoder::new(probes.array("shared_state", shared::ANNOUNCED_FILES.end)?, stacks, plans, target),
             totals: Totals::new(probes.take_hash("totals")?),
             tasks: probes.take_hash("tasks")?,
+            records_waits: !request.without_waits,
             losses_reported: Default::default(),
             probes,
         };
@@ -180,6 +183,29 @@ impl Source for BpfSource {
                 sink.event(&Event::global(now, EventKind::Lost { count, reason }));
             }
         }
+    }
+
+    fn report_open(&mut self, now: u64, sink: &mut dyn Sink) {
+        // The walk starts again when the entry that it is at goes.
+        let tasks: rustc_hash::FxHashMap<_, _> = self.tasks.iter().flatten().collect();
+        for task in tasks.values().filter(|task| task.since < now) {
+            Decoder::close_interval(task, now, sink);
+        }
+    }
+
+    /// Neither call can fail on maps and programs that have worked before.
+    fn set_paused(&mut self, is_paused: bool) {
+        if is_paused {
+            self.events.set_paused(true);
+            let _ = self.probes.set_mode(mode::PAUSED);
+            return;
+        }
+        if self.records_waits {
+            // Threads that fell asleep during the pause have no stacks yet.
+            let _ = self.probes.set_mode(mode::RESUMING).and_then(|()| self.probes.adopt(&[]));
+        }
+        let _ = self.probes.set_mode(0);
+        self.events.set_paused(false);
     }
 
     fn stop(&mut self) {

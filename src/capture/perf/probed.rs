@@ -16,6 +16,7 @@ pub struct ProbedEvents {
     clocks: Vec<PerfEvent>,
     tally: Tally,
     starts_at_exec: bool,
+    is_paused: bool,
     program: RawFd,
     /// For a cgroup or the machine.
     clocks_on_each_cpu: Option<EachCpu>,
@@ -80,11 +81,16 @@ impl ProbedEvents {
 
     pub fn start(&self) {
         let counters = self.tally.events().filter(|_| !self.starts_at_exec);
-        self.clocks.iter().chain(counters).for_each(|event| event.set_enabled(true));
+        self.clocks.iter().chain(counters).for_each(|event| event.set_enabled(!self.is_paused));
     }
 
     pub fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {
         self.tally.scale(now, sink);
+    }
+
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
+        self.tally.events().chain(&self.clocks).for_each(|event| event.set_enabled(!is_paused));
     }
 
     pub fn stop(&mut self) {

@@ -85,7 +85,8 @@ pub struct PerfSource {
     task_events: Vec<PerfEvent>,
     switch_events: Vec<PerfEvent>,
     tally: Tally,
-    /// Only where there are switches.
+    is_paused: bool,
+    /// Only where waits are recorded.
     sleepers: Option<Sleepers>,
     /// Empty for a launched target.
     found: Vec<Task>,
@@ -123,9 +124,9 @@ impl PerfSource {
         let roles: Vec<_> = [(Role::Tasks, None), (Role::Switches, None)].into_iter().chain(samples).collect();
         let mut source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
         source.roster = target.is_wide().then(|| Rc::new(Roster::new(target).into()));
-        let sleepers = source.sleepers.insert(Sleepers::default());
+        source.sleepers = (!request.without_waits).then(Sleepers::default);
         for ring in source.buffers.cpus.iter_mut().flat_map(CpuRings::all) {
-            ring.asleep = Some(sleepers.asleep.clone());
+            ring.asleep = source.sleepers.as_ref().map(|sleepers| sleepers.asleep.clone());
             ring.roster = source.roster.clone();
         }
         Ok((source, description))
@@ -162,6 +163,7 @@ impl PerfSource {
             task_events,
             switch_events,
             tally,
+            is_paused: false,
             sleepers: None,
             found: attached.tasks,
             target: target.clone(),
@@ -195,7 +197,7 @@ impl PerfSource {
 
     fn enable(&self) {
         self.task_events.iter().chain(&self.switch_events).for_each(|event| event.set_enabled(true));
-        self.tally.events().for_each(|event| event.set_enabled(true));
+        self.tally.events().for_each(|event| event.set_enabled(!self.is_paused));
     }
 
     /// The kernel tells of a loss only in front of the next record that fits, and there may be none.
@@ -261,6 +263,12 @@ impl Source for PerfSource {
 
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {
         self.tally.scale(now, sink);
+    }
+
+    /// Switches are cheap, and without them nobody would know what each thread is doing when the pause ends.
+    fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
+        self.tally.events().for_each(|event| event.set_enabled(!is_paused));
     }
 
     fn stop(&mut self) {

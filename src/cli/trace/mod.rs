@@ -98,6 +98,7 @@ fn start(args: &Args, filter: &CallFilter, subject: &Subject, out: impl Write + 
         without_stacks: args.layout().depth == 0,
     };
     let request = Request {
+        without_waits: false,
         frequency: 0,
         events: Vec::new(),
         period: None,

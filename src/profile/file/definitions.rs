@@ -3,6 +3,7 @@
 use super::Malformed;
 use super::chunk::kind;
 use super::columns::{TableReader, take_bytes, take_varint};
+use super::rebase::{Beginning, rebase};
 use super::segment_ids::Entry;
 use crate::profile::{
     Catalog, Frame, FrameId, Marker, Metric, MetricId, Module, ModuleId, Process, ProcessId, Run, RunId, StackId,
@@ -29,6 +30,8 @@ pub struct CatalogIds {
     texts: Vec<TextId>,
     frames: Vec<FrameId>,
     stacks: Vec<StackId>,
+    /// What to take from every time, where the file lacks the beginning of the run.
+    time_zero: u64,
     /// Owns the rows whose thread or metric was defined in a damaged chunk.
     pub damaged: Option<(ThreadId, MetricId)>,
 }
@@ -36,6 +39,11 @@ pub struct CatalogIds {
 impl CatalogIds {
     pub fn for_next_segment(&self) -> Self {
         Self { earlier_run: self.run, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn time(&self, stored: u64) -> u64 {
+        stored.saturating_sub(self.time_zero)
     }
 
     #[inline]
@@ -69,6 +77,7 @@ fn look_up<T: Copy>(table: &[T], id: u64, zero: T, missing: T) -> T {
 pub struct CatalogBuilder {
     catalog: Catalog,
     runs: FxHashMap<u64, RunId>,
+    beginnings: FxHashMap<RunId, Beginning>,
     processes: FxHashMap<(RunId, u32), ProcessId>,
     threads: FxHashMap<(RunId, u32), ThreadId>,
     metrics: FxHashMap<Metric, MetricId>,
@@ -110,6 +119,7 @@ impl CatalogBuilder {
         catalog.texts.push(Marker::Damaged.name().into());
         Self {
             runs: FxHashMap::default(),
+            beginnings: FxHashMap::default(),
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
             metrics: FxHashMap::default(),
@@ -144,7 +154,7 @@ impl CatalogBuilder {
         Ok(())
     }
 
-    fn add_run(&mut self, ids: &mut CatalogIds, run: Run) {
+    fn add_run(&mut self, ids: &mut CatalogIds, mut run: Run) {
         // A segment whose first chunk is damaged has a nameless run by now, which this one fills in.
         let id = *self.runs.entry(run.key).or_insert_with(|| {
             ids.run.filter(|&run| Some(run) != ids.earlier_run).unwrap_or_else(|| {
@@ -152,6 +162,17 @@ impl CatalogBuilder {
                 RunId::from(self.catalog.runs.len() - 1)
             })
         });
+        if run.duration > run.start {
+            let earliest = self.beginnings.entry(id).or_insert(Beginning::of(&run));
+            if run.start < earliest.start {
+                *earliest = Beginning::of(&run);
+            }
+        }
+        // Dumps may have been joined in any order.
+        let known = &self.catalog.runs[id.index()];
+        if known.start > run.start {
+            (run.duration, run.paused) = (run.duration.max(known.duration), run.paused.max(known.paused));
+        }
         self.catalog.runs[id.index()] = run;
         ids.run = Some(id);
     }
@@ -264,7 +285,14 @@ impl CatalogBuilder {
         &self.catalog
     }
 
-    pub fn finish(mut self) -> Catalog {
+    pub fn finish(mut self, segments: &mut [CatalogIds]) -> Catalog {
+        let beginning =
+            |(id, run): (usize, &Run)| self.beginnings.get(&id.into()).copied().unwrap_or(Beginning::of(run));
+        let beginnings: Vec<_> = self.catalog.runs.iter().enumerate().map(beginning).collect();
+        for ids in segments {
+            ids.time_zero = ids.run.or(ids.earlier_run).map_or(0, |run| beginnings[run.index()].start);
+        }
+        rebase(&mut self.catalog, &beginnings);
         self.catalog.stacks.extend(self.stacks.take_new_nodes());
         self.catalog
     }

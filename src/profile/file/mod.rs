@@ -9,6 +9,7 @@ mod columns;
 mod definitions;
 mod follower;
 mod reader;
+mod rebase;
 mod row_codec;
 mod segment_ids;
 #[cfg(test)]

@@ -133,7 +133,7 @@ impl Profile {
             let owner = builder.add_damaged_owner();
             profile.segments.iter_mut().for_each(|ids| ids.damaged = Some(owner));
         }
-        profile.catalog = builder.finish();
+        profile.catalog = builder.finish(&mut profile.segments);
         Ok(profile)
     }
 

@@ -45,7 +45,7 @@ impl Row for Sample {
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([time, thread, cpu, stack, metric, weight], ids) = source.cells();
         let (thread, metric) = (ids.thread(thread)?, ids.metric(metric)?);
-        Ok(Self { time, thread, cpu: cpu as u32, stack: ids.stack(stack), metric, weight })
+        Ok(Self { time: ids.time(time), thread, cpu: cpu as u32, stack: ids.stack(stack), metric, weight })
     }
 }
 
@@ -60,7 +60,7 @@ impl Row for Slice {
     #[inline]
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([start, thread, cpu, duration], ids) = source.cells();
-        Ok(Self { start, thread: ids.thread(thread)?, cpu: cpu as u32, duration })
+        Ok(Self { start: ids.time(start), thread: ids.thread(thread)?, cpu: cpu as u32, duration })
     }
 }
 
@@ -97,7 +97,7 @@ impl Row for Wait {
         let ([start, thread, stack, blocked, runqueue, switches, reason, object, waker, by, at, call], ids) =
             source.cells();
         Ok(Self {
-            start,
+            start: ids.time(start),
             thread: ids.thread(thread)?,
             stack: ids.stack(stack),
             blocked,
@@ -154,7 +154,7 @@ impl Row for Syscall {
         let [start, thread, stack, number, duration, no_result, result, calls, errors, switches, len, arguments @ ..] =
             cells;
         Ok(Self {
-            start,
+            start: ids.time(start),
             thread: ids.thread(thread)?,
             stack: ids.stack(stack),
             number: number as u32,
@@ -183,7 +183,7 @@ impl Row for HeapChange {
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([time, thread, stack, allocations, allocated_bytes, frees, freed_bytes, temporary], ids) = source.cells();
         let (thread, stack) = (ids.thread(thread)?, ids.stack(stack));
-        Ok(Self { time, thread, stack, allocations, allocated_bytes, frees, freed_bytes, temporary })
+        Ok(Self { time: ids.time(time), thread, stack, allocations, allocated_bytes, frees, freed_bytes, temporary })
     }
 }
 
@@ -197,7 +197,7 @@ impl Row for CallCount {
 
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([time, thread, stack, calls], ids) = source.cells();
-        Ok(Self { time, thread: ids.thread(thread)?, stack: ids.stack(stack), calls })
+        Ok(Self { time: ids.time(time), thread: ids.thread(thread)?, stack: ids.stack(stack), calls })
     }
 }
 
@@ -211,7 +211,12 @@ impl Row for Signal {
 
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([time, thread, number, code], ids) = source.cells();
-        Ok(Self { time, thread: ids.thread(thread)?, number: number as u32, code: unzigzag(code) as i32 })
+        Ok(Self {
+            time: ids.time(time),
+            thread: ids.thread(thread)?,
+            number: number as u32,
+            code: unzigzag(code) as i32,
+        })
     }
 }
 
@@ -225,7 +230,7 @@ impl Row for Mark {
 
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([time, name], ids) = source.cells();
-        Ok(Self { time, name: ids.text(name) })
+        Ok(Self { time: ids.time(time), name: ids.text(name) })
     }
 }
 
@@ -240,6 +245,6 @@ impl Row for Gap {
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
         let ([time, kind, count, reason], ids) = source.cells();
         let kind = GapKind::ALL.get(kind as usize).copied().unwrap_or_default();
-        Ok(Self { time, kind, count, reason: ids.text(reason) })
+        Ok(Self { time: ids.time(time), kind, count, reason: ids.text(reason) })
     }
 }

@@ -154,7 +154,7 @@ SECTION("raw_tp/sys_enter") int wallprof_enter(u64 *arguments) {
         struct plan *plan = plan_for(call);
         if (!plan || !(plan->flags & PLAN_REPLACES_PROGRAM)) return 0;
     }
-    target->skip_return = !begin_call(target, call, SLOT_CALL);
+    target->skip_return = mode & PAUSED || !begin_call(target, call, SLOT_CALL);
     return 0;
 }
 

@@ -5,7 +5,7 @@
 /* Set before loading, so the verifier drops what they rule out. */
 const volatile u64 wake_after_bytes = 0, room_for_stacks = 0;
 const volatile u32 records_calls = 0, attaches = 0, copies_every_stack = 0, takes_no_stack = 0;
-const volatile u32 has_uprobes = 0;
+const volatile u32 has_uprobes = 0, records_waits = 0;
 /* The mean bytes between the allocations that uprobes report; zero for all of them. */
 const volatile u64 sampled_bytes = 0;
 const volatile u32 scope = SCOPE_TREE, recorder_pid = 0;
@@ -25,6 +25,14 @@ MAP(tasks, MAP_HASH, u64, struct task, 32768, 0);
 
 /* Stops all probes at one moment, which detaching them one by one cannot. */
 volatile u32 stage;
+
+/* Targets and their states are followed, and nothing else is reported. */
+#define PAUSED 1
+/* The adopter only describes the targets that are asleep. */
+#define RESUMING 2
+SECTION(".data") volatile u32 mode = 0;
+
+INLINE bool wants_waits(void) { return records_waits && !(mode & PAUSED); }
 
 INLINE struct task *find_target(struct task_struct *task) {
     u64 key = (u64)task;

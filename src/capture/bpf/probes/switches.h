@@ -13,7 +13,7 @@ INLINE void fold_slice(struct task *target, u64 time) {
 INLINE void send_slice(struct task *target, u64 time) {
     struct ran ran = {.since = target->since};
     fill_head(&ran.head, target, RAN, time, STACK_NONE);
-    if (!send(target, &ran, sizeof(ran))) fold_slice(target, time);
+    if (!(mode & PAUSED) && !send(target, &ran, sizeof(ran))) fold_slice(target, time);
     target->since = time;
 }
 
@@ -27,7 +27,7 @@ VERIFIED_ONCE int send_withheld(struct task *target, u64 time, u64 withheld) {
     struct arrive record = {.since = time - withheld, .woken = time - withheld, .flags = ARRIVE_PREEMPTED};
     fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
     struct total total = {.extra = withheld, .last = time};
-    if (!send(target, &record, sizeof(record))) fold(target, TOTAL_PREEMPTED, &total);
+    if (wants_waits() && !send(target, &record, sizeof(record))) fold(target, TOTAL_PREEMPTED, &total);
     target->since = time;
     return 0;
 }
@@ -52,6 +52,11 @@ INLINE u32 recognise_kernel_stack(u64 base, u32 call, u32 flags) {
 }
 
 INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u64 time, bool preempted) {
+    if (!wants_waits()) {
+        send_slice(target, time);
+        target->phase = preempted ? PREEMPTED : BLOCKED, target->call_switches++;
+        return;
+    }
     u32 call = current_call(task);
     u32 flags = preempted ? LEAVE_PREEMPTED : task->__state & TASK_STOPPED_OR_TRACED ? LEAVE_STOPPED : 0;
     u32 stack = take_stack(target, SLOT_WAIT, !preempted || call != NO_CALL);
@@ -95,7 +100,7 @@ INLINE void arrive(struct task *target, u64 time) {
     struct arrive record = {.since = since, .woken = woken, .waker = was_woken ? target->waker : BY_NOBODY};
     record.flags = target->switched | (target->phase == STARTING ? ARRIVE_NEW : was_blocked ? 0 : ARRIVE_PREEMPTED);
     fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
-    if (!send(target, &record, sizeof(record))) {
+    if (wants_waits() && !send(target, &record, sizeof(record))) {
         struct total total = {target->switched, 0, woken - since, time - woken, time};
         fold(target, record.flags & ARRIVE_PREEMPTED ? TOTAL_PREEMPTED : TOTAL_BLOCKED, &total);
     }

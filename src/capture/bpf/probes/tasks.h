@@ -64,7 +64,7 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     copy_in_dwarf_order(piece->registers, user_registers(task));
     u32 stack = STACK_NONE, call = current_call(task);
     if (!(task->flags & PF_KTHREAD)) stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED;
-    adopt_call(task, target, call, stack, time);
+    if (!(mode & RESUMING)) adopt_call(task, target, call, stack, time);
     u64 file = awaited_file(target, task, call, SLOT_ADOPT);
     struct leave *record = (void *)piece;
     *record = (struct leave){.since = time, .file = file, .call_start = target->call_start, .call = call};
@@ -85,6 +85,15 @@ SECTION("iter/task") int wallprof_adopt(struct task_iteration *iteration) {
     struct shared *shared = entry_at(&shared_state, 0);
     if (!task || !shared || (scope == SCOPE_TREE && task->tgid == recorder->tgid)) return 0;
     shared->pid_level = recorder->thread_pid->level;
+    if (mode & RESUMING) {
+        struct task *target = find_member(task);
+        if (!target || target->phase != BLOCKED || target->switched) return 0;
+        /* A copy, since the thread may wake meanwhile. */
+        struct task sleeper = *target;
+        if (!sleeper.in_call) sleeper.call_start = 0;
+        describe_sleeper(task, &sleeper, sleeper.since);
+        return 0;
+    }
     u32 pid = id_in_our_namespace(task->group_leader);
     if (scope == SCOPE_TREE && !map_lookup(&wanted, &pid) && !(attaches && find_target(task->real_parent))) return 0;
     if (!is_in_scope(task)) return 0;

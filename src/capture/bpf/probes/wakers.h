@@ -40,7 +40,7 @@ SECTION("raw_tp/sched_waking") int wallprof_waking(u64 *arguments) {
         woken->waker = BY_INTERRUPT;
         return 0;
     }
-    struct task *waker = find_member(task);
+    struct task *waker = wants_waits() ? find_member(task) : NULL;
     bool in_call = current_call(task) != NO_CALL || task->flags & PF_EXITING;
     if (!waker || waker->phase == DORMANT) {
         woken->waker = in_call || !task->mm ? BY_OUTSIDER : BY_INTERRUPT;

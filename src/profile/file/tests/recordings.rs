@@ -66,6 +66,8 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
     };
     let [kernel, switches, syscalls, heap, calls] = [a, b, c, d, e].map(|die| die % 2 == 0);
     Run {
+        start: 0,
+        paused: 0,
         key,
         command: vec![text(a), text(b)],
         source: text(c),

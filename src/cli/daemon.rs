@@ -1,0 +1,106 @@
+//! `wallprof daemon`, and the hidden command that it runs as its recorder.
+
+use super::ctl::DEFAULT_SOCKET;
+use super::recording::RecordingArgs;
+use super::target::{self, TargetArgs};
+use crate::capture::{Request, Target};
+use crate::record::control::{Controlled, Server};
+use crate::record::daemon::{Daemon, Limits, record_for_daemon};
+use crate::record::{Subject, Whom};
+use anyhow::Result;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen for `wallprof ctl`
+    #[arg(long, value_name = "PATH", default_value = DEFAULT_SOCKET)]
+    socket: PathBuf,
+    /// Start recording at once
+    #[arg(long)]
+    start: bool,
+    /// Keep only the latest data, such as 60s or 10m of it
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    keep: Option<Duration>,
+    /// The most data to keep; past it the oldest goes, and dumps say so
+    #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = target::parse_size)]
+    max_size: u64,
+    /// Replace a recorder whose tables of stacks, names and processes outgrow this
+    #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = target::parse_size)]
+    max_memory: u64,
+    /// Record waits too, with their stacks and wakers
+    #[arg(long)]
+    waits: bool,
+    #[command(flatten)]
+    recording: RecordingArgs,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+/// A daemon's own arguments, and the processes that its target came to.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct RecorderArgs {
+    #[arg(long)]
+    attach: Vec<u32>,
+    #[command(flatten)]
+    daemon: Args,
+}
+
+pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let units = [("ms", 0.001), ("", 1.0), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
+    let unit = units.into_iter().find(|unit| unit.0 == &text[number.len()..]);
+    let time = unit.and_then(|unit| Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit.1).ok());
+    time.filter(|time| !time.is_zero()).ok_or("give a time such as 500ms, 60s, 10m or 2h")
+}
+
+impl Args {
+    fn limits(&self) -> Limits {
+        Limits { keep: self.keep, bytes: self.max_size, recorder_memory: self.max_memory }
+    }
+
+    fn request(&self) -> Result<Request> {
+        Ok(Request { without_waits: !self.waits, ..self.recording.request()? })
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    target::with_launch_status(serve(&args))
+}
+
+fn serve(args: &Args) -> Result<ExitCode> {
+    // A mistake in the flags should show now, and not on the day when something is slow.
+    args.request()?;
+    let mut subject = args.target.prepare()?;
+    let server = Server::bind(&args.socket)?;
+    let pids = match &subject.target {
+        Target::Launched(pid) => std::slice::from_ref(pid),
+        Target::Running(pids) => pids,
+        Target::Cgroup(_) | Target::Machine => &[],
+    };
+    let daemon = Daemon::new(std::env::args_os().skip(2).collect(), pids, args.limits());
+    if args.start {
+        daemon.start()?;
+        daemon.status().notes.iter().for_each(|note| target::tell(note));
+    }
+    subject.release()?;
+    server.serve(daemon.clone())?;
+    subject.wait_until_dismissed();
+    drop(server);
+    daemon.free()?;
+    subject.end();
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn run_recorder(RecorderArgs { attach, daemon: args }: RecorderArgs) -> Result<ExitCode> {
+    let prepare = || {
+        let whom = match args.target.whom()? {
+            Whom::Wide(target, _) => Whom::Wide(target, Vec::new()),
+            Whom::Command(_) | Whom::Processes(_) => Whom::Processes(attach),
+        };
+        Ok((Subject::prepare(&whom, None)?, args.request()?))
+    };
+    record_for_daemon(prepare(), args.recording.source, args.limits()).map(|()| ExitCode::SUCCESS)
+}

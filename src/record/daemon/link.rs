@@ -1,0 +1,36 @@
+//! What a daemon and its recorder say to each other: a JSON line for each message. Both are the same binary.
+
+use crate::profile::Run;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufRead, Write};
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// It is attached and paused. These are its notes.
+    Ready(Vec<String>),
+    Failed(String),
+    /// So many bytes of the present segment follow.
+    Data(u64),
+    SegmentEnd {
+        run: Box<Run>,
+        rows: u64,
+    },
+    /// The last order has taken effect.
+    Done,
+    /// It asks to be replaced.
+    Overgrown,
+}
+
+pub fn send(mut out: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    out.write_all(&line)
+}
+
+/// `None` once the other end is gone.
+pub fn receive<T: DeserializeOwned>(input: &mut impl BufRead) -> Option<T> {
+    let mut line = Vec::new();
+    input.read_until(b'\n', &mut line).ok()?;
+    serde_json::from_slice(&line).ok()
+}

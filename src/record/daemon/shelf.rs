@@ -1,0 +1,136 @@
+//! The finished segments that a daemon holds. A dump is those, one after another.
+
+use crate::profile::{Catalog, Gap, GapKind, Rows, Run, TextId, Writer};
+use crate::record::control::Snapshot;
+use crate::record::remote::SegmentLimits;
+use anyhow::Result;
+use std::collections::VecDeque;
+use std::io::{self, Cursor, Read};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const FULL: &str = "the daemon's buffer was full, and its oldest data went; dump more often, or raise --max-size";
+/// Each segment repeats its names and stacks, and is also the step in which old data goes.
+const SEGMENTS_KEPT: u32 = 8;
+const SEGMENT_DURATIONS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(30)];
+const USUAL_ROW_BYTES: u64 = 8;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub keep: Option<Duration>,
+    pub bytes: u64,
+    pub recorder_memory: u64,
+}
+
+impl Limits {
+    pub(super) fn of_segments(&self) -> SegmentLimits {
+        let [shortest, longest] = SEGMENT_DURATIONS;
+        let duration = self.keep.map_or(longest, |keep| (keep / SEGMENTS_KEPT).clamp(shortest, longest));
+        let rows = self.bytes / u64::from(SEGMENTS_KEPT) / USUAL_ROW_BYTES;
+        SegmentLimits { nanoseconds: duration.as_nanos() as u64, rows: rows.max(100) as usize }
+    }
+}
+
+struct Segment {
+    bytes: Arc<[u8]>,
+    rows: u64,
+    ended: Instant,
+    /// The rows just before it that went for lack of room.
+    lost_before: u64,
+}
+
+pub struct Shelf {
+    pub limits: Limits,
+    /// Of the segment that is still being written.
+    pub open_bytes: u64,
+    segments: VecDeque<Segment>,
+    /// How many segments came before the first that is here.
+    gone: u64,
+    last_run: Run,
+    /// The rows that the last snapshot held, or told of as lost.
+    handed_over: u64,
+}
+
+struct Concatenation(VecDeque<Cursor<Arc<[u8]>>>);
+
+impl Read for Concatenation {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.pop_front_if(|first| first.position() == first.get_ref().len() as u64);
+        self.0.front_mut().map_or(Ok(0), |first| first.read(buffer))
+    }
+}
+
+impl Shelf {
+    pub fn new(limits: Limits) -> Self {
+        let (segments, last_run, handed_over) = Default::default();
+        Self { limits, open_bytes: 0, segments, gone: 0, last_run, handed_over }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.bytes.len() as u64).sum()
+    }
+
+    pub fn add(&mut self, bytes: Vec<u8>, run: Run, rows: u64) {
+        let covers_time = run.duration > run.start;
+        (self.last_run, self.open_bytes) = (run, 0);
+        if covers_time {
+            self.push(bytes, rows);
+        }
+    }
+
+    /// What a killed recorder left. It opens, and a dump that ends with it says that it is not complete.
+    pub fn add_unfinished(&mut self, bytes: Vec<u8>) {
+        self.open_bytes = 0;
+        if !bytes.is_empty() {
+            self.push(bytes, 0);
+        }
+    }
+
+    fn push(&mut self, bytes: Vec<u8>, rows: u64) {
+        self.segments.push_back(Segment { bytes: bytes.into(), rows, ended: Instant::now(), lost_before: 0 });
+        while self.segments.len() > 1 {
+            let is_old = self.limits.keep.is_some_and(|keep| self.segments[0].ended.elapsed() >= keep);
+            if !is_old && self.bytes() <= self.limits.bytes {
+                break;
+            }
+            let Some(oldest) = self.segments.pop_front() else { break };
+            self.gone += 1;
+            if !is_old {
+                self.segments[0].lost_before = oldest.lost_before + oldest.rows;
+            }
+        }
+    }
+
+    /// A segment that covers no time.
+    fn preface(&self, lost: u64) -> io::Result<Arc<[u8]>> {
+        let mut catalog = Catalog::default();
+        let gap = Gap { time: 0, kind: GapKind::LostEvents, count: lost, reason: TextId::from(catalog.texts.len()) };
+        catalog.texts.push(FULL.into());
+        let rows = Rows { gaps: Vec::from_iter((lost > 0).then_some(gap)), ..Rows::default() };
+        let mut writer = Writer::new(Vec::new())?;
+        writer.write(&Run { start: self.last_run.duration, closed: true, ..self.last_run.clone() }, &catalog, &rows)?;
+        Ok(writer.into_inner().into())
+    }
+
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let mut parts: VecDeque<_> = self.segments.iter().map(|segment| Cursor::new(segment.bytes.clone())).collect();
+        let lost = self.segments.front().map_or(0, |first| first.lost_before);
+        if lost > 0 || parts.is_empty() {
+            parts.push_front(Cursor::new(self.preface(lost)?));
+        }
+        let position = self.gone + self.segments.len() as u64;
+        self.handed_over = lost + self.segments.iter().map(|segment| segment.rows).sum::<u64>();
+        let bytes = parts.iter().map(|part| part.get_ref().len() as u64).sum();
+        Ok(Snapshot { bytes, data: Box::new(Concatenation(parts)), position })
+    }
+
+    pub fn discard(&mut self, position: u64) {
+        if let Some(count) = position.checked_sub(self.gone).filter(|&count| count > 0) {
+            self.segments.drain(..self.segments.len().min(count as usize));
+            self.gone = position;
+        } else if let Some(first) = self.segments.front_mut() {
+            // Those segments went for lack of room meanwhile, but the client has them.
+            first.lost_before = first.lost_before.saturating_sub(self.handed_over);
+        }
+    }
+}

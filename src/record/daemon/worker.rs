@@ -1,0 +1,140 @@
+//! The daemon's handle on a recorder process.
+
+use super::Daemon;
+use super::link::{self, Report};
+use crate::record::control::State;
+use crate::record::controlled_file::lock;
+use crate::record::remote::Order;
+use anyhow::{Context, Result, bail};
+use std::ffi::OsString;
+use std::io::{BufReader, Read};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_secs(100);
+
+/// Dropping it ends the process, and waits for that.
+pub struct Worker {
+    pub pid: u32,
+    pub notes: Vec<String>,
+    link: UnixStream,
+    answers: Receiver<Report>,
+    /// Answers still to come for orders that we gave up on.
+    overdue: usize,
+    has_ended: Arc<AtomicBool>,
+    reader: Option<JoinHandle<()>>,
+}
+
+impl Worker {
+    /// Returns once the recorder is attached. It is paused.
+    pub fn spawn(arguments: &[OsString], pids: &[u32], daemon: Weak<Daemon>) -> Result<Self> {
+        let advice = "cannot start a recorder; check `ulimit -n` and `ulimit -u`";
+        let (link, theirs) = UnixStream::pair().context(advice)?;
+        let (reports, (sender, answers)) = (link.try_clone().context(advice)?, channel());
+        // This path works even after an upgrade has replaced the binary. Its own group keeps Ctrl-C from it.
+        let child = (Command::new("/proc/self/exe").arg0("wallprof").arg("daemon-recorder"))
+            .args(pids.iter().map(|pid| format!("--attach={pid}")))
+            .args(arguments)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .context(advice)?;
+        let (pid, has_ended) = (child.id(), Arc::<AtomicBool>::default());
+        let reader = Reader { child, daemon, answers: sender, has_ended: has_ended.clone() };
+        let reader = std::thread::Builder::new().name("reader".into()).spawn(|| reader.run(reports)).context(advice)?;
+        let mut worker = Self { pid, notes: Vec::new(), link, answers, overdue: 0, has_ended, reader: Some(reader) };
+        if let Report::Ready(notes) = worker.answer()? {
+            worker.notes = notes;
+        }
+        Ok(worker)
+    }
+
+    pub fn order(&mut self, order: &Order) -> Result<()> {
+        // If it has ended, `answer` waits for the last of its data.
+        let _ = link::send(&self.link, order);
+        self.answer().map(drop)
+    }
+
+    fn answer(&mut self) -> Result<Report> {
+        loop {
+            match self.answers.recv_timeout(PATIENCE) {
+                Ok(Report::Failed(error)) => bail!(error),
+                Ok(_) if self.overdue > 0 => self.overdue -= 1,
+                Ok(report) => return Ok(report),
+                Err(RecvTimeoutError::Disconnected) => bail!("the recorder has ended; `wallprof ctl status` says why"),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.overdue += 1;
+                    bail!("the recorder does not answer; try again, or end it with `wallprof ctl free`");
+                }
+            }
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::Acquire)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.link.shutdown(Shutdown::Both);
+        let _ = self.reader.take().map(JoinHandle::join);
+    }
+}
+
+struct Reader {
+    child: Child,
+    daemon: Weak<Daemon>,
+    answers: Sender<Report>,
+    has_ended: Arc<AtomicBool>,
+}
+
+impl Reader {
+    fn run(mut self, reports: UnixStream) {
+        let Some(daemon) = self.daemon.upgrade() else { return };
+        let (pid, mut reports, mut segment, mut failure) = (self.child.id(), BufReader::new(reports), Vec::new(), None);
+        while let Some(report) = link::receive(&mut reports) {
+            match report {
+                Report::Data(len) => {
+                    let _ = (&mut reports).take(len).read_to_end(&mut segment);
+                    lock(&daemon.kept).shelf.open_bytes = segment.len() as u64;
+                }
+                Report::SegmentEnd { run, rows } => {
+                    lock(&daemon.kept).shelf.add(std::mem::take(&mut segment), *run, rows)
+                }
+                Report::Overgrown => {
+                    let daemon = daemon.clone();
+                    let _ = std::thread::Builder::new().spawn(move || daemon.renew(pid));
+                }
+                answer => {
+                    if let Report::Failed(error) = &answer {
+                        failure = Some(error.clone());
+                    }
+                    let _ = self.answers.send(answer);
+                }
+            }
+        }
+        let _ = self.child.kill();
+        let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let mut kept = lock(&daemon.kept);
+        self.has_ended.store(true, Ordering::Release);
+        if kept.recorder_pid.take_if(|current| *current == pid).is_some() {
+            kept.state = State::Stopped;
+            kept.notes.push(match failure {
+                Some(error) => format!("The recorder failed: {error}."),
+                None if segment.is_empty() => "The recorder has ended, as it does with its target.".into(),
+                None => format!("The recorder was ended ({status})."),
+            });
+            kept.shelf.add_unfinished(segment);
+        }
+    }
+}
