@@ -128,7 +128,7 @@ fn old_data_goes_by_age_or_as_a_counted_gap(lab: &Lab) {
     by_age.finish().succeeds();
 
     let _by_size = daemon(lab, &["--start", "--max-size", "32K", "-F", "199", "--", &program, "100000"]);
-    wait_until("data is dropped", || dump(lab, "dump").to_string().contains("--max-size"));
+    wait_until("data is dropped", || dump(lab, "dump")["gaps"].to_string().contains("--max-size"));
     let (info, size) = (lab.info(), fs::metadata(lab.path("wallprof.data")).unwrap().len());
     assert!(info["lost_events"].as_u64() > Some(0) && size < 34 << 10, "{size} bytes: {info}");
 }
@@ -138,7 +138,7 @@ fn a_recorder_that_outgrows_its_limit_or_dies_costs_no_stored_data(lab: &Lab) {
     ctl(lab, "mark early").succeeds();
     let first = status(lab)["recorder_pid"].clone();
     wait_until("it is replaced", || ![&first, &Value::Null].contains(&&status(lab)["recorder_pid"]));
-    assert!(dump(lab, "dump").to_string().contains("--max-memory"));
+    assert!(dump(lab, "dump")["gaps"].to_string().contains("--max-memory"));
     send_signal("KILL", status(lab)["recorder_pid"].as_i64().unwrap());
     wait_until("it is missed", || status(lab)["state"] == "stopped");
     ctl(lab, "start").succeeds();
