@@ -18,6 +18,7 @@ pub mod procfs;
 pub mod ptrace;
 mod request;
 mod signals;
+mod stream_swap;
 pub mod system;
 mod x86_64;
 
@@ -27,3 +28,4 @@ pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};
 pub use request::{CallRequest, Description, Escort, Request, SampledMetric, Target, Timing};
 pub use signals::{Received, Signals};
+pub use stream_swap::StreamSwap;

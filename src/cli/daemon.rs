@@ -1,5 +1,6 @@
 //! `wallprof daemon`, and the hidden command that it runs as its recorder.
 
+use super::continuous::{self, Continuous};
 use super::ctl::DEFAULT_SOCKET;
 use super::recording::RecordingArgs;
 use super::target::{self, TargetArgs};
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     start: bool,
     /// Keep only the latest data, such as 60s or 10m of it
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = target::parse_time, conflicts_with = "every")]
     keep: Option<Duration>,
     /// The most data to keep; past it the oldest goes, and dumps say so
     #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = target::parse_size)]
@@ -36,6 +37,8 @@ pub struct Args {
     recording: RecordingArgs,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    continuous: continuous::Args,
 }
 
 /// A daemon's own arguments, and the processes that its target came to.
@@ -46,14 +49,6 @@ pub struct RecorderArgs {
     attach: Vec<u32>,
     #[command(flatten)]
     daemon: Args,
-}
-
-pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let units = [("ms", 0.001), ("", 1.0), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
-    let unit = units.into_iter().find(|unit| unit.0 == &text[number.len()..]);
-    let time = unit.and_then(|unit| Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit.1).ok());
-    time.filter(|time| !time.is_zero()).ok_or("give a time such as 500ms, 60s, 10m or 2h")
 }
 
 impl Args {
@@ -85,9 +80,11 @@ fn serve(args: &Args) -> Result<ExitCode> {
         daemon.start()?;
         daemon.status().notes.iter().for_each(|note| target::tell(note));
     }
-    subject.release()?;
     server.serve(daemon.clone())?;
+    let continuous = Continuous::start(&args.continuous, &args.socket)?;
+    subject.release()?;
     subject.wait_until_dismissed();
+    drop(continuous);
     drop(server);
     daemon.free()?;
     subject.end();

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
+mod continuous;
 mod ctl;
 mod daemon;
 mod doctor;
@@ -13,6 +14,7 @@ mod runtime;
 mod script;
 mod stat;
 mod target;
+mod top;
 mod trace;
 
 use crate::views::text::escape;
@@ -38,6 +40,8 @@ enum Command {
     Export(export::Args),
     /// Print system calls as they happen, with their arguments, durations and stacks
     Trace(Box<trace::Args>),
+    /// Show where time goes right now, in a live table
+    Top(top::Args),
     /// Write every event of a recording as a line of JSON
     Script(script::Args),
     /// Say what a recording holds and lacks
@@ -63,6 +67,7 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Export(args) => export::run(args),
             Self::Trace(args) => trace::run(*args),
+            Self::Top(args) => top::run(args),
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
             Self::Stat(args) => stat::run(args),
@@ -76,7 +81,7 @@ impl Command {
 }
 
 /// These pass on their target's exit status, so their own failures need one that targets rarely use, as in `env`.
-const WRAPPERS: [&str; 3] = ["record", "stat", "trace"];
+const WRAPPERS: [&str; 4] = ["record", "stat", "top", "trace"];
 const WRAPPER_FAILURE: u8 = 125;
 const FAILURE: u8 = 1;
 const USAGE_FAILURE: u8 = 2;

@@ -55,6 +55,19 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|duration| !duration.is_zero()).ok_or("give a positive number of seconds, such as 10 or 0.5")
 }
 
+pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let units = [("ms", 0.001), ("", 1.0), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
+    let unit = units.into_iter().find(|unit| unit.0 == &text[number.len()..]);
+    let time = unit.and_then(|unit| Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit.1).ok());
+    time.filter(|time| !time.is_zero()).ok_or("give a time such as 500ms, 60s, 10m or 2h")
+}
+
+pub fn parse_period(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_millis(100)..=Duration::from_secs(3600);
+    parse_time(text).ok().filter(|time| range.contains(time)).ok_or("give a time from 100ms to 1h, such as 10s")
+}
+
 /// Bytes, with K, M or G for powers of 1024.
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let digits = text.trim_end_matches(|character: char| character.is_ascii_alphabetic());

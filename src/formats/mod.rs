@@ -4,6 +4,7 @@ pub mod folded;
 pub mod gmon;
 pub mod perf_data;
 pub mod pprof;
+pub mod pyroscope;
 
 use crate::profile::{MAGIC, Profile};
 use anyhow::{Context, Result, bail};

@@ -100,6 +100,12 @@ impl<'p> Query<'p> {
         Self { progress: Box::new(report), ..self }
     }
 
+    /// Where the time that the filter leaves begins, in nanoseconds since 1970; zero if unknown.
+    pub fn started_at(&self) -> u64 {
+        let known = self.catalog.runs.iter().map(|run| run.started_at).filter(|&time| time > 0);
+        known.min().map_or(0, |time| time.saturating_add(self.window.start))
+    }
+
     /// The wall time that the filter leaves, over all runs.
     pub fn duration(&self) -> u64 {
         self.catalog.runs.iter().map(|run| self.window.overlap(0, run.duration)).fold(0, u64::saturating_add)

@@ -23,5 +23,6 @@ pub use controlled_file::{ControlledFile, SharedFile};
 pub use output_file::OutputFile;
 pub use probe_sites::uprobe_request;
 pub use recorder::Recorder;
+pub use remote::SegmentLimits;
 pub use sources::SourceChoice;
 pub use subject::{Ending, Subject, Whom};

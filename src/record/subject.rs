@@ -57,6 +57,7 @@ pub struct Subject {
     last_signal: Option<Instant>,
     last_seen_alive: Instant,
     must_stop: bool,
+    stop_condition: Box<dyn Fn() -> bool>,
     ending: Option<Ending>,
 }
 
@@ -99,6 +100,7 @@ impl Subject {
             last_signal,
             last_seen_alive,
             must_stop: false,
+            stop_condition: Box::new(|| false),
             ending,
         })
     }
@@ -115,6 +117,11 @@ impl Subject {
         system::wait_readable(descriptors.iter().copied().chain([self.signals.descriptor()]), timeout.min(left));
     }
 
+    /// Lets another thread end the recording. It is asked whenever the recorder wakes.
+    pub fn stop_when(&mut self, condition: impl Fn() -> bool + 'static) {
+        self.stop_condition = Box::new(condition);
+    }
+
     /// Whether a launched target has ended, the time is up, or the user asked to stop.
     pub fn is_over(&mut self) -> bool {
         while let Some(signal) = self.signals.next_request_to_stop() {
@@ -123,7 +130,10 @@ impl Subject {
         if let (Some(child), None) = (&mut self.child, self.ending) {
             self.ending = child.reap(false).map(Ending::of);
         }
-        self.must_stop || self.ending.is_some() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.must_stop
+            || (self.stop_condition)()
+            || self.ending.is_some()
+            || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// For a caller that has no events to tell it when attached processes end.

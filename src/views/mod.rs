@@ -11,6 +11,7 @@ pub mod script;
 pub mod summary;
 pub mod table;
 pub mod text;
+pub mod top;
 pub mod trace;
 pub mod tree;
 

@@ -91,6 +91,10 @@ fn every_metric_label_and_frame_matches_the_report() {
     assert_eq!(focused["totals"]["cpu"], lab.json(&["report", "--focus", "^outer$"])["total"]);
     assert_eq!(focused["totals"]["alloc-count"], 0);
 
+    let part = export(&lab, &["--time", "1ms..3ms"]);
+    assert_eq!(part["time"], profile["time"].as_u64().unwrap() + 1_000_000);
+    assert_eq!(part["duration"], 2_000_000);
+
     let woken = export(&lab, &["--wakers"]);
     assert_eq!(woken["totals"], profile["totals"]);
     assert!(woken["samples"].to_string().contains("[woken by]"));

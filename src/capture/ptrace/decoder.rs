@@ -24,6 +24,8 @@ pub struct Decoder {
     is_alone: bool,
     stack: UserStack<'static>,
     entered: FxHashMap<u32, Entered>,
+    /// Threads that were last seen in a wait, and since when.
+    asleep: FxHashMap<u32, (Who, u64)>,
 }
 
 fn file_kind(word: u64) -> Option<FileKind> {
@@ -46,6 +48,11 @@ impl Decoder {
 
     pub fn decode(&mut self, record: &Record, sink: &mut dyn Sink) {
         let &Record { time, who, bytes, words: ref words @ [first, second, third, ..], .. } = record;
+        match record.kind {
+            Kind::Leave => drop(self.asleep.insert(who.tid, (who, time))),
+            Kind::Spent | Kind::Status | Kind::Exit => drop(self.asleep.remove(&who.tid)),
+            _ => {}
+        }
         let kind = match record.kind {
             Kind::Found => EventKind::Found { parent_pid: first as u32, name: bytes },
             Kind::Fork => EventKind::Fork { parent_pid: first as u32, parent_tid: second as u32 },
@@ -134,6 +141,15 @@ impl Decoder {
             entered.was_announced = true;
             let call = Call { data: &entered.data, ..entered.call };
             emit(now, Who { pid: entered.pid, tid }, EventKind::Pending(&call), sink);
+        }
+    }
+
+    /// The tracer tells of a wait only when it ends, which may be many cuts later.
+    pub fn report_sleepers(&self, now: u64, sink: &mut dyn Sink) {
+        for &(who, since) in self.asleep.values().filter(|(_, since)| *since < now) {
+            let (known_wait, switches) = (now - since, [0; 3]);
+            let spent = Spent { since, known_wait, other_waits: 0, runqueue: 0, held: 0, cpu: 0, switches };
+            emit(now, who, EventKind::Spent(&spent), sink);
         }
     }
 

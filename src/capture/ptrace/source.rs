@@ -184,6 +184,10 @@ impl Source for PtraceSource {
         }
     }
 
+    fn report_open(&mut self, now: u64, sink: &mut dyn Sink) {
+        self.decoder.report_sleepers(now, sink);
+    }
+
     fn stop(&mut self) {
         if self.stopped_at.replace(system::now()).is_some() {
             return;

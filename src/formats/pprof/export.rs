@@ -57,7 +57,7 @@ pub fn build(query: &Query, content: &Content) -> Profile {
         sample_type,
         period_type,
         period: signed(catalog.runs.iter().map(|run| run.cpu_period).max().unwrap_or(0)),
-        time_nanos: signed(catalog.runs.iter().map(|run| run.started_at).min().unwrap_or(0)),
+        time_nanos: signed(query.started_at()),
         duration_nanos: signed(query.duration()),
         comment,
         ..tables.profile

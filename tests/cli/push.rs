@@ -1,0 +1,245 @@
+//! `daemon --every`, into a folder and to a server on loopback that decodes with Google's protobuf library.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::Value;
+
+use crate::pprof::{PROTOBUF, decode, install_consumer, list};
+use crate::support::{Lab, Need, Outcome, Recorder, Running, wait_until};
+
+const SECRET: &str = "open-sesame";
+
+/// Makes one `getppid` call a round while the file `go` exists, and then says how many.
+const WORKER: &str = r#"#include <stdio.h>
+#include <unistd.h>
+volatile long sink;
+__attribute__((noinline)) void counted(void) { getppid(); for (int i = 0; i < 1000000; i++) sink++; }
+int main(void) {
+    long rounds = 0;
+    while (access("go", F_OK)) usleep(5000);
+    for (; !access("go", F_OK); rounds++) counted(), usleep(5000);
+    FILE *out = fopen("rounds", "w");
+    fprintf(out, "%ld\n", rounds);
+    fclose(out);
+    pause();
+}
+"#;
+
+struct Scene {
+    server: Running,
+    worker: Running,
+    url: String,
+    lab: Lab,
+}
+
+fn await_line(lab: &Lab, name: &str) -> String {
+    wait_until(&format!("{name} is written"), || lab.path(name).exists() && lab.read(name).ends_with('\n'));
+    lab.read(name).trim().into()
+}
+
+impl Scene {
+    fn new(with_tls: bool) -> Option<Self> {
+        let needs = [PROTOBUF, Need::Tool("openssl")];
+        let lab = Lab::recording(Recorder::BPF).filter(|lab| needs.iter().all(|need| need.is_met_or_skip(lab)))?;
+        install_consumer(&lab, "pprof.py");
+        let program = install_consumer(&lab, "pyroscope.py");
+        lab.shell(
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+             -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        )
+        .succeeds();
+        let server = lab.start(&[&program, "cert.pem", "key.pem"][..if with_tls { 3 } else { 1 }]);
+        let worker = lab.start(&[&lab.compile("worker", WORKER, &[])]);
+        let url = format!("{}://127.0.0.1:{}", if with_tls { "https" } else { "http" }, await_line(&lab, "port"));
+        lab.write("secret", format!("{SECRET}\r\n"));
+        Some(Self { server, worker, url, lab })
+    }
+
+    /// Its log goes to the file `log`.
+    fn daemon(&self, prefix: &str, flags: &str) -> Running {
+        let (lab, pid) = (&self.lab, self.worker.pid());
+        let line = format!("{prefix} exec ./wallprof daemon --socket sock -p {pid} --every 200ms {flags} 2>log");
+        let daemon = lab.start(&["sh", "-c", &line]);
+        wait_until("profiling is on", || {
+            lab.wallprof(&["ctl", "--socket", "sock", "status"]).stdout.contains("running")
+        });
+        lab.write("go", "");
+        daemon
+    }
+
+    fn requests(&self, answer: &str) -> Vec<Value> {
+        let text = self.lab.read("requests");
+        let requests = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        requests.filter(|request| request["answer"] == answer).collect()
+    }
+
+    fn answer(&self, answer: &str, times: usize) {
+        self.lab.write("next", answer);
+        fs::rename(self.lab.path("next"), self.lab.path("answer")).unwrap();
+        wait_until(&format!("{times} requests got {answer}"), || self.requests(answer).len() >= times);
+    }
+
+    fn await_log(&self, text: &str) {
+        wait_until(&format!("the log has {text:?}"), || self.lab.read("log").contains(text));
+    }
+
+    fn end(&self, daemon: Running) -> String {
+        daemon.signal("TERM");
+        daemon.finish().succeeds();
+        let log = self.lab.read("log");
+        assert!(!log.contains(SECRET) && !log.contains("panicked"), "{log}");
+        log
+    }
+}
+
+fn counted_calls(profile: &Value) -> u64 {
+    let samples = list(&profile["samples"]).iter().filter(|sample| sample["stack"].to_string().contains("counted"));
+    samples.filter_map(|sample| sample["values"]["syscalls"].as_u64()).sum()
+}
+
+fn start_of(request: &Value) -> u64 {
+    request["series"][0]["profile"]["time"].as_u64().unwrap()
+}
+
+#[test]
+fn an_outage_costs_no_call_and_doubles_none() {
+    let Some(scene) = Scene::new(false) else { return };
+    let (lab, url) = (&scene.lab, &scene.url);
+    let flags = "--push-user ada --push-secret-file secret --push-tenant team --push-label region=eu --push-timeout 2s";
+    let daemon = scene.daemon("", &format!("--syscalls --dir kept --push {url}/base/ {flags}"));
+    scene.answer("200", 2);
+    scene.answer("503", 2);
+    scene.answer("hang", 1);
+    fs::remove_file(lab.path("go")).unwrap();
+    let rounds: u64 = await_line(lab, "rounds").parse().unwrap();
+    fs::remove_file(lab.path("answer")).unwrap();
+    let pushed = || -> u64 {
+        let requests = scene.requests("200");
+        let series = requests.iter().flat_map(|request| list(&request["series"]));
+        series.map(|series| counted_calls(&series["profile"])).sum()
+    };
+    wait_until("the spool is sent", || pushed() >= rounds);
+    let log = scene.end(daemon);
+    for text in ["HTTP 503 Service Unavailable: no, Basic [secret]", "--push-timeout", "takes profiles again"] {
+        assert!(log.contains(text), "{log}");
+    }
+    assert!(!log.contains("push: lost"), "{log}");
+    assert_eq!(pushed(), rounds);
+    let files = decode(lab, "kept/wallprof-*.pb.gz");
+    assert_eq!(files.iter().map(counted_calls).sum::<u64>(), rounds);
+
+    let (taken, failed) = (scene.requests("200"), scene.requests("503"));
+    assert!(taken.windows(2).all(|pair| start_of(&pair[0]) < start_of(&pair[1])), "periods come once, in order");
+    for pair in files.windows(2) {
+        let [start, length, next] = [&pair[0]["time"], &pair[0]["duration"], &pair[1]["time"]].map(Value::as_u64);
+        assert!(length > Some(0) && start.unwrap() + length.unwrap() <= next.unwrap(), "periods overlap");
+    }
+    let tries = [&failed[0], &failed[1], &scene.requests("hang")[0]].map(|request| request["at"].as_f64().unwrap());
+    assert!(tries[1] - tries[0] > 0.37 && tries[2] - tries[1] > 0.74, "no back-off: {tries:?}");
+
+    assert_eq!(taken[0]["path"], "/base/push.v1.PusherService/Push");
+    assert_eq!(taken[0]["headers"]["authorization"], "Basic YWRhOm9wZW4tc2VzYW1l");
+    assert_eq!(taken[0]["headers"]["x-scope-orgid"], "team");
+    let mut series = taken.iter().flat_map(|request| list(&request["series"]));
+    let cpu = series.find(|series| series["labels"]["__name__"] == "process_cpu").unwrap();
+    let labels = &cpu["labels"];
+    assert_eq!([&labels["service_name"], &labels["process"], &labels["region"]], ["worker", "worker", "eu"]);
+    assert_eq!(labels["host"], fs::read_to_string("/proc/sys/kernel/hostname").unwrap().trim());
+    let cgroup = format!(":{}\n", labels["cgroup"].as_str().unwrap());
+    assert!(fs::read_to_string("/proc/self/cgroup").unwrap().contains(&cgroup));
+    assert_eq!(cpu["profile"]["units"], serde_json::json!({"cpu": "nanoseconds"}));
+}
+
+#[test]
+fn losses_are_counted_exactly() {
+    let Some(scene) = Scene::new(false) else { return };
+    let flags = format!("--dir kept --push {} --spool-size 1", scene.url);
+    let daemon = scene.daemon(&format!("WALLPROF_PUSH_SECRET={SECRET}"), &flags);
+    scene.answer("400", 1);
+    scene.await_log("refused it: HTTP 400 Bad Request: no, Bearer [secret]");
+    scene.answer("401", 1);
+    scene.await_log("the spool is full");
+    scene.server.signal("KILL");
+    scene.await_log("Connection refused");
+    let log = scene.end(daemon);
+    let taken: BTreeSet<u64> = scene.requests("200").iter().map(start_of).collect();
+    let lost = fs::read_dir(scene.lab.path("kept")).unwrap().count() - taken.len();
+    assert!(log.contains(&format!("({lost} in all): the daemon ends")), "{lost} were lost:\n{log}");
+}
+
+#[test]
+fn tls_needs_a_known_authority() {
+    let Some(scene) = Scene::new(true) else { return };
+    let flags = format!("--push {} --push-secret-file secret", scene.url);
+    let daemon = scene.daemon("", &flags);
+    scene.await_log("name its authority with --push-ca");
+    scene.end(daemon);
+    assert_eq!(scene.lab.read("requests"), "");
+
+    let daemon = scene.daemon("", &format!("{flags} --push-ca cert.pem"));
+    scene.answer("200", 1);
+    scene.end(daemon);
+    assert_eq!(scene.requests("200")[0]["headers"]["authorization"], format!("Bearer {SECRET}"));
+}
+
+#[test]
+fn retention_removes_only_our_own_files() {
+    let Some(scene) = Scene::new(false) else { return };
+    let lab = &scene.lab;
+    lab.shell("mkdir kept; cd kept; touch wallprof-1000000000000.pb.gz wallprof-mine.pb.gz notes").succeeds();
+    let names = || lab.shell("ls -A kept").stdout;
+    let daemon = scene.daemon("", "--dir kept --retain 1h");
+    wait_until("three periods are kept", || names().lines().count() >= 6);
+    scene.end(daemon);
+    assert!(!names().contains("1000000000000"));
+
+    let daemon = scene.daemon("", "--dir kept --dir-size 1");
+    scene.await_log("has reached --dir-size");
+    scene.end(daemon);
+    let left = names();
+    assert!(left.lines().count() == 3 && left.contains("notes") && left.contains("mine"), "{left}");
+}
+
+#[test]
+fn a_period_that_cannot_be_written_goes_with_the_next() {
+    let Some(scene) = Scene::new(false) else { return };
+    let lab = &scene.lab;
+    let daemon = scene.daemon("", "--syscalls --dir kept");
+    fs::rename(lab.path("kept"), lab.path("away")).unwrap();
+    scene.await_log("stays in the daemon's buffer");
+    fs::remove_file(lab.path("go")).unwrap();
+    let rounds: u64 = await_line(lab, "rounds").parse().unwrap();
+    fs::rename(lab.path("away"), lab.path("kept")).unwrap();
+    lab.wallprof(&["ctl", "--socket", "sock", "stop"]).succeeds();
+    scene.await_log("profiling is stopped");
+    scene.end(daemon);
+    assert_eq!(decode(lab, "kept/wallprof-*.pb.gz").iter().map(counted_calls).sum::<u64>(), rounds);
+}
+
+#[test]
+fn bad_flags_are_explained_without_secrets() {
+    let lab = Lab::new();
+    let target = lab.start(&["sleep", "300"]);
+    let daemon = |flags: &str| -> Outcome {
+        let outcome = lab.shell(&format!("./wallprof daemon --socket sock -p {} {flags}", target.pid()));
+        assert!(!outcome.stderr.contains(SECRET) && !lab.path("sock").exists(), "{outcome}");
+        outcome
+    };
+    // The test holds the port, so nothing else can be listening there.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    daemon("--every 1s").exits(2).says("--dir");
+    daemon("--dir kept").exits(2).says("--every");
+    daemon("--every 1ms --dir kept").exits(2).says("from 100ms");
+    daemon("--every 1s --dir kept --push-tenant team").exits(2).says("--push");
+    daemon("--every 1s --dir wallprof/kept").exits(1).says("name another folder");
+    daemon(&format!("--every 1s --push {address}")).exits(1).says("needs a URL");
+    daemon(&format!("--every 1s --push http://ada:{SECRET}@{address}")).exits(1).says("no password");
+    let push = format!("--every 1s --push http://{address}");
+    daemon(&format!("{push} --push-user ada:{SECRET}")).exits(1).says("without a colon");
+    daemon(&format!("{push} --push-user ada")).exits(1).says("needs a password");
+    daemon(&format!("{push} --push-label 1=2")).exits(2).says("NAME=VALUE");
+    lab.write("secret", format!("{SECRET}\nmore"));
+    daemon(&format!("{push} --push-secret-file secret")).exits(1).says("one line");
+}
