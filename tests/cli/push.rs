@@ -5,8 +5,9 @@ use std::fs;
 
 use serde_json::Value;
 
+use crate::cgroup::Cgroup;
 use crate::pprof::{PROTOBUF, decode, install_consumer, list};
-use crate::support::{Lab, Need, Outcome, Recorder, Running, wait_until};
+use crate::support::{Lab, Need, Outcome, Recorder, Running, assert_near, wait_until};
 
 const SECRET: &str = "open-sesame";
 
@@ -215,6 +216,32 @@ fn a_period_that_cannot_be_written_goes_with_the_next() {
     scene.await_log("profiling is stopped");
     scene.end(daemon);
     assert_eq!(decode(lab, "kept/wallprof-*.pb.gz").iter().map(counted_calls).sum::<u64>(), rounds);
+}
+
+#[test]
+fn a_cgroup_is_labelled_and_its_cpu_time_arrives_whole() {
+    let Some(scene) = Scene::new(false) else { return };
+    let lab = &scene.lab;
+    let Some(cgroup) = Cgroup::new(lab) else { return };
+    let target = ["--cgroup", cgroup.path(), "--every", "200ms", "--push", &scene.url];
+    let daemon = lab.start(&[&["./wallprof", "daemon", "--socket", "sock"], &target[..]].concat());
+    wait_until("profiling is on", || lab.wallprof(&["ctl", "--socket", "sock", "status"]).stdout.contains("running"));
+    let command = format!("{} {} 40", lab.workload("with_rusage"), lab.workload("cpu_split"));
+    lab.shell(&cgroup.running(&command)).succeeds();
+    let live = format!("./wallprof top --cgroup {} --by process -- sh -c '{}'", cgroup.path(), cgroup.running("ls"));
+    lab.shell(&live).succeeds().prints("  process\n");
+    daemon.signal("TERM");
+    daemon.finish().succeeds();
+
+    let (requests, mut cpu) = (scene.requests("200"), 0.0);
+    for series in requests.iter().flat_map(|request| list(&request["series"])) {
+        if series["labels"]["process"] == "cpu_split" {
+            let label = series["labels"]["cgroup"].as_str().unwrap();
+            assert!(label.ends_with("/below") && cgroup.below().ends_with(label), "{label}");
+            cpu += series["profile"]["totals"]["cpu"].as_f64().unwrap();
+        }
+    }
+    assert_near("pushed CPU time over the kernel's", cpu / lab.rusage("cpu"), 1.0, 0.1);
 }
 
 #[test]
