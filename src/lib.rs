@@ -12,6 +12,7 @@ mod profile;
 mod query;
 mod record;
 mod resolve;
+mod symbols;
 mod syscalls;
 mod views;
 

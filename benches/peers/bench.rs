@@ -68,6 +68,7 @@ impl Bench {
         let mut command = Command::new(words[0]);
         // perf keeps copies of binaries under HOME.
         command.args(&words[1..]).current_dir(self.folder.path()).env("HOME", self.folder.path());
+        command.env_remove("DEBUGINFOD_URLS");
         command.stdin(Stdio::null()).stderr(File::create(self.path("stderr"))?);
         Ok(command)
     }

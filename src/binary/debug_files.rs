@@ -20,6 +20,8 @@ pub struct DebugSearch {
     pub directories: Vec<PathBuf>,
     /// Prefixes under which absolute paths are tried.
     pub roots: Vec<PathBuf>,
+    /// Files to try before any other.
+    pub files: Vec<PathBuf>,
 }
 
 pub(super) struct DebugFile {
@@ -112,7 +114,8 @@ impl DebugSearch {
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
         let Some((first, rest)) = build_id.split_first() else { return Vec::new() };
         let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-        self.under_roots(format!("{DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").as_ref())
+        let installed = self.under_roots(format!("{DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").as_ref());
+        [self.files.clone(), installed].concat()
     }
 
     fn beside(&self, name: &Path) -> Vec<PathBuf> {
@@ -130,7 +133,7 @@ fn relative(path: &Path) -> &Path {
 }
 
 /// The target chooses these paths. Opening a device can have effects, and a FIFO would block.
-fn open(path: &Path) -> Option<Binary> {
+pub fn open(path: &Path) -> Option<Binary> {
     if !path.metadata().ok()?.is_file() {
         return None;
     }

@@ -91,6 +91,22 @@ impl Binary {
         self.build_id.as_deref()
     }
 
+    /// A separate debug file has the sections' headers without their bytes.
+    pub fn has_code(&self) -> bool {
+        self.sections.is_empty()
+            || self.sections.iter().any(|section| section.is_code && section.kind != elf::SHT_NOBITS)
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.section(".debug_info").is_some()
+    }
+
+    /// The build id of the file that holds what this one shares with other debug files.
+    pub fn supplement_id(&self) -> Option<Vec<u8>> {
+        let link = self.read_named(".gnu_debugaltlink")?;
+        link.get(string_at(&link, 0).len() + 1..).map(Vec::from)
+    }
+
     /// Run-time address minus ELF virtual address, for an executable mapping at `start` of `len`
     /// bytes from file `offset`. The difference wraps.
     pub fn load_bias(&self, start: u64, len: u64, offset: u64) -> Option<u64> {

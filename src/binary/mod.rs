@@ -26,14 +26,15 @@ mod unwind;
 mod unwind_table;
 mod x86_64;
 
-pub use debug_files::DebugSearch;
+pub use debug_files::{DebugSearch, open as open_binary};
 pub use demangle::demangle;
 pub use elf::Binary;
 pub use registers::{Memory, Registers, Word};
 pub use simple_rule::SimpleRule;
-pub use symbolizer::Symbolizer;
+pub use symbolizer::{Location, Symbolizer};
 pub use unwind::{Code, CodeMap, FrameAddress, Stop, Walk, unwind};
 pub use unwind_table::UnwindTable;
+pub use x86_64::disassemble;
 
 #[cfg(test)]
 mod tests;

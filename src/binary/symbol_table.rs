@@ -21,6 +21,12 @@ pub struct Symbol {
     is_indirect: bool,
 }
 
+impl Symbol {
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.size.into())
+    }
+}
+
 #[derive(Default)]
 pub struct SymbolTable {
     symbols: Vec<Symbol>,

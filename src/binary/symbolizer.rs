@@ -1,6 +1,7 @@
 //! From an address to the functions, files and lines there.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -112,6 +113,12 @@ impl Symbolizer {
         }
         let name = symbol.map(|symbol| self.names.function(self.symbols.name(&symbol)));
         Location { function_start, symbols: self.source_symbols(address, name) }
+    }
+
+    /// The symbol or unwind entry that covers `address`.
+    pub fn function_range(&self, address: u64) -> Option<Range<u64>> {
+        let symbol = self.symbols.covering(address).map(|symbol| symbol.start..symbol.end());
+        symbol.or_else(|| Some(self.extent(address)?.range))
     }
 
     /// Whether only exported functions have names.

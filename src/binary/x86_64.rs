@@ -1,9 +1,11 @@
 //! Everything specific to x86-64: register numbers, PLT stubs, and code that has no unwind entry.
 
+mod disassembly;
 mod instruction;
 mod prologue;
 mod return_path;
 
+pub use disassembly::disassemble;
 pub use prologue::frame_size;
 
 use object::elf;

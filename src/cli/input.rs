@@ -2,6 +2,7 @@
 
 use crate::profile::Profile;
 use crate::query::{Filter, Measure, Query, TimeSpan};
+use crate::symbols::Finder;
 use crate::views::caveats;
 use crate::views::text::Style;
 use anyhow::Result;
@@ -19,6 +20,9 @@ pub struct Input {
     /// The file to read; `-` is the standard input
     #[arg(default_value = DEFAULT_FILE)]
     pub file: PathBuf,
+    /// Find binaries and debug files in this folder, by build id (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub symbols: Vec<PathBuf>,
     #[command(flatten)]
     pub filters: Filters,
 }
@@ -80,7 +84,7 @@ impl SharedFilters {
 
 impl Input {
     pub fn open(&self) -> Result<Profile> {
-        crate::formats::open(&self.file)
+        crate::formats::open_with(&self.file, &Finder::new(&self.symbols)?)
     }
 }
 

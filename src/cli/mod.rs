@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
+mod annotate;
 mod continuous;
 mod ctl;
 mod daemon;
@@ -36,6 +37,8 @@ enum Command {
     Record(record::Args),
     /// Show a recording: its summary, a table or a call tree
     Report(report::Args),
+    /// Show one function's source and assembly, with the cost of each line and instruction
+    Annotate(annotate::Args),
     /// Write a recording as a flame graph or for another tool
     Export(export::Args),
     /// Print system calls as they happen, with their arguments, durations and stacks
@@ -65,6 +68,7 @@ impl Command {
         match self {
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
+            Self::Annotate(args) => annotate::run(args),
             Self::Export(args) => export::run(args),
             Self::Trace(args) => trace::run(*args),
             Self::Top(args) => top::run(args),

@@ -7,6 +7,7 @@ pub mod pprof;
 pub mod pyroscope;
 
 use crate::profile::{MAGIC, Profile};
+use crate::symbols::{Finder, improve_names};
 use anyhow::{Context, Result, bail};
 use flate2::read::MultiGzDecoder;
 use std::fs::File;
@@ -21,7 +22,7 @@ struct Importer {
     /// Judges by the first `HEAD_LEN` bytes, or fewer if the file is shorter.
     recognises: fn(head: &[u8]) -> bool,
     /// The file is a regular one, positioned at its start.
-    read: fn(File, written_at: Option<SystemTime>) -> Result<Profile>,
+    read: fn(File, written_at: Option<SystemTime>, &Finder) -> Result<Profile>,
 }
 
 /// The first that recognises a file reads it, so formats with a magic number come before text.
@@ -29,7 +30,7 @@ const IMPORTERS: &[Importer] = &[
     Importer {
         name: "wallprof",
         recognises: |head| head.starts_with(MAGIC) || MAGIC.starts_with(head),
-        read: |file, _| Ok(Profile::from_file(file)?),
+        read: |file, _, _| Ok(Profile::from_file(file)?),
     },
     Importer { name: "perf.data", recognises: perf_data::recognises, read: perf_data::import },
 ];
@@ -41,6 +42,12 @@ const MAX_UNPACKED_GIB: u64 = 4;
 
 /// Tells formats apart by content. `-` is the standard input, and gzip is unpacked.
 pub fn open(path: &Path) -> Result<Profile> {
+    open_with(path, &Finder::default())
+}
+
+/// Also gives frames the names that `finder` has for them.
+pub fn open_with(path: &Path, finder: &Finder) -> Result<Profile> {
+    let read = |file| read(file, finder);
     if path == Path::new("-") {
         let stdin = io::stdin().as_fd().try_clone_to_owned().map(File::from);
         return stdin.map_err(Into::into).and_then(read).context("cannot read the standard input");
@@ -53,7 +60,7 @@ pub fn open(path: &Path) -> Result<Profile> {
     }
 }
 
-fn read(mut file: File) -> Result<Profile> {
+fn read(mut file: File, finder: &Finder) -> Result<Profile> {
     let metadata = file.metadata()?;
     if metadata.is_dir() {
         bail!("it is a folder; name a file");
@@ -72,7 +79,9 @@ fn read(mut file: File) -> Result<Profile> {
         let names: Vec<_> = IMPORTERS.iter().map(|importer| importer.name).collect();
         bail!("its content is in no format that wallprof reads ({})", names.join(", "));
     };
-    (importer.read)(file, metadata.modified().ok().filter(|_| metadata.is_file()))
+    let mut profile = (importer.read)(file, metadata.modified().ok().filter(|_| metadata.is_file()), finder)?;
+    improve_names(&mut profile.catalog, finder);
+    Ok(profile)
 }
 
 fn head_of(file: &File) -> io::Result<Vec<u8>> {

@@ -6,6 +6,7 @@
 //! Only [`Query::timeline`] hands out single rows.
 
 mod amount;
+mod annotation;
 mod call_stats;
 mod columns;
 mod cpu;
@@ -38,6 +39,7 @@ mod weights;
 mod wrappers;
 
 pub use amount::{Amount, FEW_SAMPLES, percent};
+pub use annotation::{Annotation, Body, Cost, Instruction, SourceFile};
 pub use call_stats::{CallStats, CallSummary};
 pub use columns::Cell;
 pub use escape::escape;

@@ -154,7 +154,7 @@ impl Query<'_> {
     }
 
     /// The name itself, or the only one that contains it.
-    fn function_named<'a>(&'a self, wanted: &'a str) -> Result<&'a str> {
+    pub(super) fn function_named<'a>(&'a self, wanted: &'a str) -> Result<&'a str> {
         let names = || self.functions.iter().map(|(_, function)| &*function.name);
         if names().any(|name| name == wanted) {
             return Ok(wanted);

@@ -3,7 +3,7 @@
 use crate::binary::{Binary, DebugSearch};
 use crate::capture::{procfs, system};
 use crate::events::{FileIdentity, Mapping};
-use crate::resolve::{CodeFile, CodeMappings, CommandLine, Host};
+use crate::resolve::{CodeFile, CodeMappings, CommandLine, Host, MapFile};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -89,18 +89,19 @@ impl LiveHost {
         Err(cause.into())
     }
 
-    fn debug_search(&mut self, tid: u32, path: &Path) -> DebugSearch {
-        let mut search = DebugSearch { path: path.into(), directories: Vec::new(), roots: vec!["/".into()] };
+    /// A lasting path to the thread's `folder`, unless that is the same as ours.
+    fn keep_if_foreign(&mut self, tid: u32, folder: &Path) -> Option<PathBuf> {
         let identity = |path: &Path| fs::metadata(path).ok().map(|stat| (stat.dev(), stat.ino()));
-        let mut keep_if_foreign = |folder: &Path| {
-            let theirs = under_root_of(tid, folder);
-            let key = identity(&theirs).filter(|&key| identity(folder) != Some(key))?;
-            let handle =
-                OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(theirs).ok()?;
-            Some(path_of(self.folders.entry(key).or_insert(handle)))
-        };
-        search.roots.extend(keep_if_foreign(Path::new("/")));
-        search.directories.extend(path.parent().and_then(keep_if_foreign));
+        let theirs = under_root_of(tid, folder);
+        let key = identity(&theirs).filter(|&key| identity(folder) != Some(key))?;
+        let handle = OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(theirs).ok()?;
+        Some(path_of(self.folders.entry(key).or_insert(handle)))
+    }
+
+    fn debug_search(&mut self, tid: u32, path: &Path) -> DebugSearch {
+        let mut search = DebugSearch { path: path.into(), roots: vec!["/".into()], ..DebugSearch::default() };
+        search.roots.extend(self.keep_if_foreign(tid, Path::new("/")));
+        search.directories.extend(path.parent().and_then(|folder| self.keep_if_foreign(tid, folder)));
         if (search.roots.len() > 1 || !search.directories.is_empty()) && !self.sandboxed.contains(&tid) {
             self.sandboxed.insert(0, tid);
             self.sandboxed.truncate(SANDBOXES_REMEMBERED);
@@ -165,6 +166,15 @@ impl Host for LiveHost {
             _ => None,
         };
         Some(CodeMappings { mappings: procfs::mappings(&maps).filter_map(own).collect(), read_at })
+    }
+
+    fn perf_map(&mut self, pid: u32, time: u64) -> Option<MapFile> {
+        let folder = Path::new("/tmp");
+        super::perf_map::locate(pid, self.keep_if_foreign(pid, folder).as_deref().unwrap_or(folder), time)
+    }
+
+    fn open_jitdump(&mut self, tid: u32, mapping: &Mapping) -> Option<File> {
+        self.find(tid, mapping, Path::new(OsStr::from_bytes(mapping.path))).ok()
     }
 
     fn cgroup(&mut self, pid: u32) -> Option<String> {

@@ -12,6 +12,7 @@ mod excess;
 mod interference;
 mod live_host;
 mod output_file;
+mod perf_map;
 mod probe_sites;
 mod recorder;
 mod remote;

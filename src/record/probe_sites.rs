@@ -26,7 +26,7 @@ fn role_of(name: &str) -> Option<Role> {
 fn find_sites(file: File, path: &Path, pattern: Option<&Regex>) -> Sites {
     let mut sites = Sites::default();
     let Ok(binary) = Binary::open(file) else { return sites };
-    let search = DebugSearch { path: path.into(), directories: Vec::new(), roots: vec!["/".into()] };
+    let search = DebugSearch { path: path.into(), roots: vec!["/".into()], ..DebugSearch::default() };
     binary.for_each_entry_point(&search, |name, offset| {
         sites.allocator.extend(role_of(name).map(|role| (offset, role)));
         sites.has_runtime |= name == "wallprof_hooks_heap";

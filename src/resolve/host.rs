@@ -1,7 +1,9 @@
 //! What resolving needs from the machine that the events came from.
 
+use super::MapFile;
 use crate::binary::{Binary, DebugSearch};
 use crate::events::Mapping;
+use std::fs::File;
 use std::sync::Arc;
 
 /// An open ELF file, and where its debug files may be.
@@ -45,6 +47,16 @@ pub trait Host {
 
     /// The code that a live thread has mapped by now.
     fn code_mappings(&mut self, _tid: u32) -> Option<CodeMappings> {
+        None
+    }
+
+    /// Where the process would write a perf map. It was seen to map code at `time`, on the events' clock.
+    fn perf_map(&mut self, _pid: u32, _time: u64) -> Option<MapFile> {
+        None
+    }
+
+    /// As for `open`, the very file that was mapped.
+    fn open_jitdump(&mut self, _tid: u32, _mapping: &Mapping) -> Option<File> {
         None
     }
 

@@ -25,6 +25,7 @@ struct LoadedModule {
     table: Option<UnwindTable>,
     /// Why there is no file. It is worth a word only once a frame is found in the module.
     problem: Option<String>,
+    is_anonymous: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +78,7 @@ impl Locations {
             let build_id = file.as_ref().and_then(|file| file.binary.build_id()).unwrap_or_default();
             let build_id = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
             let table = file.clone().map(|file| UnwindTable::new(file.binary, file.search));
-            self.modules.push(LoadedModule { table, problem: None });
+            self.modules.push(LoadedModule { table, problem: None, is_anonymous: kind == ModuleKind::Anonymous });
             self.new_modules.push((Module { kind, path: path.into(), build_id, stripped: false }, file));
             ModuleId::from(self.modules.len() - 1)
         })
@@ -158,8 +159,12 @@ impl Locations {
             Some(region) => (region.module, address.wrapping_sub(region.bias)),
             None => (self.module_without_file(ModuleKind::Anonymous, "[unknown]"), address),
         };
+        if let Some(epoch) = space.epoch().filter(|_| self.modules[module.index()].is_anonymous) {
+            let add = || self.add_frame(NewFrame { module, address, function: None, generated: Some(epoch.site()) });
+            return *epoch.frames.borrow_mut().entry(address).or_insert_with(add);
+        }
         self.frame_ids.get(&(module, address)).copied().unwrap_or_else(|| {
-            let id = self.add_frame(NewFrame { module, address, function: None });
+            let id = self.add_frame(NewFrame { module, address, function: None, generated: None });
             self.frame_ids.insert((module, address), id);
             id
         })
@@ -187,7 +192,7 @@ impl Locations {
         } else {
             function.as_ref().and_then(|(_, name)| KernelRole::of(name))
         };
-        let frame = KernelFrame { id: self.add_frame(NewFrame { module, address, function }), role };
+        let frame = KernelFrame { id: self.add_frame(NewFrame { module, address, function, generated: None }), role };
         self.kernel_frames.insert(address, frame);
         frame
     }

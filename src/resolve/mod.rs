@@ -9,6 +9,7 @@ mod gate;
 mod heap;
 mod host;
 mod intervals;
+mod jit;
 mod kernel_roles;
 mod kernel_symbols;
 mod locations;
@@ -26,6 +27,7 @@ mod unwatched;
 mod wait_reasons;
 
 pub use host::{CodeFile, CodeMappings, CommandLine, Host};
+pub use jit::MapFile;
 pub use kernel_symbols::KernelSymbols;
 pub use missed::Expected;
 pub use output::Batch;
@@ -33,6 +35,7 @@ pub use store::Store;
 
 use crate::events::{Event, EventKind, Mapping, StackCopy, Unwound};
 use crate::profile::{Exit, GapKind, Marker, MetricId, Sample, Signal, Slice, UNKNOWN_CPU, Usage};
+use jit::Epochs;
 use locations::Locations;
 use members::Membership;
 use output::Output;
@@ -62,6 +65,9 @@ struct MetricTally {
 pub struct Resolver<H> {
     host: H,
     origin: u64,
+    /// Time zero on `CLOCK_MONOTONIC`, which jitdump files use. It is `origin` unless events come on another clock.
+    pub monotonic_origin: Option<u64>,
+    epochs: Epochs,
     tasks: Tasks,
     locations: Locations,
     stacks: Stacks,
@@ -78,6 +84,8 @@ impl<H: Host> Resolver<H> {
         Self {
             host,
             origin: settings.origin,
+            monotonic_origin: Some(settings.origin),
+            epochs: Epochs::default(),
             tasks: Tasks::new(settings.switches),
             locations: Locations::new(settings.kernel_symbols),
             stacks: Stacks::default(),
@@ -94,6 +102,7 @@ impl<H: Host> Resolver<H> {
     pub fn handle(&mut self, event: &Event) {
         let &Event { pid, tid, cpu, .. } = event;
         let time = self.since_origin(event.time);
+        self.end_epochs(time);
         let (tasks, output) = (&mut self.tasks, &mut self.output);
         match event.kind {
             EventKind::Sample { metric, weight, ref stack } => {
@@ -111,7 +120,10 @@ impl<H: Host> Resolver<H> {
                     tasks.read_cgroup(pid, &mut self.host);
                 }
             }
-            EventKind::Fork { parent_pid, parent_tid } => tasks.fork(pid, tid, parent_pid, parent_tid, time, output),
+            EventKind::Fork { parent_pid, parent_tid } => {
+                tasks.fork(pid, tid, parent_pid, parent_tid, time, output);
+                self.fork_jit(pid, parent_pid, time);
+            }
             EventKind::Exec { name } => {
                 self.pending.end_process(pid);
                 self.members.end_program(pid, time, output);
@@ -159,6 +171,7 @@ impl<H: Host> Resolver<H> {
 
     /// Unwinds a stack ahead of the events that will refer to it.
     pub fn unwind(&mut self, time: u64, pid: u32, tid: u32, copy: &StackCopy) -> Unwound<'_> {
+        self.end_epochs(self.since_origin(time));
         self.look_for_unannounced_code(time, pid, tid, copy);
         let (thread, process) = self.tasks.get(pid, tid, time.saturating_sub(self.origin));
         self.stacks.unwind(copy, thread, process, &mut self.locations, &mut self.host)
@@ -185,6 +198,7 @@ impl<H: Host> Resolver<H> {
         self.tasks.read_command(pid, &mut self.host);
         let region = self.locations.region(tid, mapping, &mut self.host);
         self.tasks.map(pid, tid, mapping, region, time);
+        self.look_for_jit(pid, tid, mapping, time);
         self.members.missed.mapped(pid, mapping);
         self.members.remap(pid, &self.tasks.get(pid, tid, time).1.space);
     }
@@ -240,6 +254,7 @@ impl<H: Host> Resolver<H> {
     /// All that was found since the last batch. Every event up to `now` must have been handled.
     pub fn take_batch(&mut self, now: u64) -> Batch {
         let time = self.since_origin(now);
+        self.end_epochs(time);
         self.tasks.checkpoint(time, &mut self.output);
         self.members.flush(&mut self.output);
         self.pending.announce(time, &mut self.output.rows.syscalls);
@@ -255,7 +270,17 @@ impl<H: Host> Resolver<H> {
         let (modules, frames) = self.locations.take_new();
         let (processes, threads) = self.tasks.take_changed();
         let (texts, rows) = self.output.take();
-        Batch { time, modules, frames, stacks: self.stacks.take_new_nodes(), texts, processes, threads, rows }
+        Batch {
+            time,
+            monotonic_origin: self.monotonic_origin,
+            modules,
+            frames,
+            stacks: self.stacks.take_new_nodes(),
+            texts,
+            processes,
+            threads,
+            rows,
+        }
     }
 
     /// Closes what is still open at `now`. `usage` is the kernel's account of the same tasks, if there is one.

@@ -1,6 +1,7 @@
 //! What a resolver has found and not yet handed on.
 
 use super::CodeFile;
+use super::jit::Site;
 use crate::profile::{
     Gap, GapKind, Marker, Module, ModuleId, Process, ProcessId, Rows, Slice, StackId, StackNode, TextId, Thread,
     ThreadId,
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub struct Batch {
     /// The batch holds all that happened up to this time.
     pub time: u64,
+    pub(super) monotonic_origin: Option<u64>,
     pub(super) modules: Vec<(Module, Option<CodeFile>)>,
     pub(super) frames: Vec<NewFrame>,
     pub(super) stacks: Vec<StackNode>,
@@ -27,6 +29,7 @@ pub struct NewFrame {
     pub address: u64,
     /// The function's start and name, where they need no file: in the kernel.
     pub function: Option<(u64, Arc<str>)>,
+    pub generated: Option<Site>,
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! The executable parts of one address space.
 
+use super::jit::Epoch;
 use crate::profile::ModuleId;
 use std::ops::Range;
 use std::rc::Rc;
@@ -22,6 +23,8 @@ pub struct AddressSpace {
     generation: u64,
     /// The profiler's own, which stacks leave out: a preloaded copy and a linked one.
     own_code: [Range<u64>; 2],
+    /// Only where there is generated code.
+    epoch: Option<Rc<Epoch>>,
 }
 
 impl AddressSpace {
@@ -33,6 +36,15 @@ impl AddressSpace {
     pub fn find(&self, address: u64) -> Option<&Region> {
         let index = self.regions.partition_point(|region| region.end <= address);
         self.regions.get(index).filter(|region| region.start <= address)
+    }
+
+    pub fn epoch(&self) -> Option<&Rc<Epoch>> {
+        self.epoch.as_ref()
+    }
+
+    pub fn set_epoch(&mut self, epoch: Epoch) {
+        self.epoch = Some(Rc::new(epoch));
+        self.generation += 1;
     }
 
     pub fn is_empty(&self) -> bool {

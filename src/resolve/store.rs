@@ -1,9 +1,10 @@
 //! Names the frames of each batch, and writes it to the file.
 
 use super::CodeFile;
+use super::jit::JitNames;
 use super::output::{Batch, NewFrame};
 use crate::binary::Symbolizer;
-use crate::profile::{Catalog, Frame, Metric, ModuleId, Run, Symbol, Writer};
+use crate::profile::{Catalog, Frame, FrameId, Metric, ModuleId, Run, Symbol, Writer};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 
@@ -19,6 +20,7 @@ pub struct Store<W: Write> {
     /// Debug information is loaded only for the files that have frames.
     files: FxHashMap<ModuleId, CodeFile>,
     symbolizers: FxHashMap<ModuleId, Symbolizer>,
+    jit: JitNames,
     segment_start: u64,
     is_controlled: bool,
     is_paused: bool,
@@ -40,7 +42,7 @@ impl<W: Write> Store<W> {
     pub fn new(out: W, mut run: Run, metrics: Vec<Metric>) -> io::Result<Self> {
         run.recorded.metrics = metrics.iter().map(|metric| metric.name.clone()).collect();
         run.recorder_version = env!("CARGO_PKG_VERSION").into();
-        let (files, symbolizers) = Default::default();
+        let (files, symbolizers, jit) = Default::default();
         let catalog = Catalog { metrics, ..Catalog::default() };
         Ok(Self {
             run,
@@ -48,6 +50,7 @@ impl<W: Write> Store<W> {
             writer: Writer::new(out)?,
             files,
             symbolizers,
+            jit,
             segment_start: 0,
             is_controlled: false,
             is_paused: false,
@@ -62,9 +65,25 @@ impl<W: Write> Store<W> {
             self.files.extend(file.map(|file| (ModuleId::from(self.catalog.modules.len()), file)));
             self.catalog.modules.push(module);
         }
-        for frame in batch.frames {
-            let frame = self.name(frame);
+        let first_new = self.catalog.frames.len();
+        for mut new in batch.frames {
+            let (id, site) = (FrameId::from(self.catalog.frames.len()), new.generated.take());
+            let mut frame = self.name(new);
+            if let Some(site) = site {
+                // Its ticket for a later name.
+                frame.symbols[0].line = id.0;
+                self.jit.add(id, site);
+            }
             self.catalog.frames.push(frame);
+        }
+        // A controlled recording is closed for each dump, and goes on.
+        let is_last = self.run.closed && !self.is_controlled;
+        let (renamed, problems) = self.jit.update(&mut self.catalog.frames, batch.monotonic_origin, is_last);
+        renamed.into_iter().filter(|id| id.index() < first_new).for_each(|id| self.writer.frame_renamed(id));
+        for problem in problems {
+            if !self.run.notes.contains(&problem) {
+                self.run.notes.push(problem);
+            }
         }
         self.catalog.stacks.extend(batch.stacks);
         self.catalog.texts.extend(batch.texts);
@@ -143,7 +162,7 @@ impl<W: Write> Store<W> {
         }
     }
 
-    fn name(&mut self, NewFrame { module, address, function }: NewFrame) -> Frame {
+    fn name(&mut self, NewFrame { module, address, function, .. }: NewFrame) -> Frame {
         if let Some((function_start, function)) = function {
             let symbols = vec![Symbol { function, file: Default::default(), line: 0 }];
             return Frame { module, address, function_start, symbols };

@@ -113,6 +113,10 @@ impl Tasks {
         self.processes.get(&pid)
     }
 
+    pub fn process_mut(&mut self, pid: u32) -> Option<&mut LiveProcess> {
+        self.processes.get_mut(&pid)
+    }
+
     /// For a thread that turns out to have run before its first event.
     pub fn backdate(&mut self, pid: u32, tid: u32, start: u64) {
         self.change_thread(tid, |thread| thread.record.start = start);

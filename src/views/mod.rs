@@ -1,5 +1,6 @@
 //! What people and their scripts look at. Views lay out numbers that `query` computed.
 
+pub mod annotation;
 pub mod caveats;
 pub mod critical_path;
 pub mod flamegraph;

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod annotate;
 mod bad_files;
 mod calls;
 mod cases;
@@ -15,6 +16,7 @@ mod faults;
 mod guest;
 mod heap;
 mod heap_faults;
+mod jit;
 mod known_stacks;
 mod paused;
 mod perf_data;
@@ -24,6 +26,7 @@ mod programs;
 mod ptrace;
 mod push;
 mod reports;
+mod symbols;
 mod syscalls;
 mod targets;
 mod top;

@@ -184,7 +184,7 @@ impl Build {
     }
 
     pub fn search(&self, name: &str) -> DebugSearch {
-        DebugSearch { path: self.path(name), directories: Vec::new(), roots: vec![self.path("root"), "/".into()] }
+        DebugSearch { path: self.path(name), roots: vec![self.path("root"), "/".into()], ..DebugSearch::default() }
     }
 
     pub fn symbolizer(&self, name: &str) -> Symbolizer {

@@ -18,6 +18,9 @@ pub struct Args {
     /// Print the calls of a recording that `record --syscalls` made
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["command", "seconds", "buffer_bytes", "buffer_size", "source"])]
     pub input: Option<PathBuf>,
+    /// With -i, find debug files in this folder, by build id (repeatable)
+    #[arg(long, value_name = "PATH", requires = "input")]
+    pub symbols: Vec<PathBuf>,
     /// Where to print; `-` is stdout [default: stderr, or stdout with -i]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,

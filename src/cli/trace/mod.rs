@@ -52,7 +52,7 @@ fn open_output(args: &Args) -> Result<Output> {
 }
 
 fn print_file(args: &Args, path: &Path, filter: CallFilter) -> Result<()> {
-    let profile = crate::formats::open(path)?;
+    let profile = crate::formats::open_with(path, &crate::symbols::Finder::new(&args.symbols)?)?;
     let has_calls = profile.catalog.runs.iter().any(|run| run.recorded.syscalls);
     ensure!(has_calls, "{} holds no system calls; record them with `wallprof record --syscalls`", path.display());
     let query = Query::new(&profile, args.file_filter())?.with_progress(progress());

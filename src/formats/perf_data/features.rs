@@ -46,6 +46,8 @@ pub struct Features {
     pub command_line: Vec<String>,
     /// Add it to an event's time for nanoseconds since 1970.
     pub clock_offset: Option<u64>,
+    /// `perf record -k mono` chose the clock that jitdump files use.
+    pub has_monotonic_clock: bool,
     /// Set for the kinds of file that as a rule hold no samples.
     pub why_no_samples: Option<&'static str>,
     /// `None` where one path stood for several files, as it can with containers.
@@ -91,7 +93,8 @@ impl Features {
                 );
             }
             CLOCK => {
-                let _version_and_clock = fields.u64()?;
+                let (_version, clock) = (fields.u32()?, fields.u32()?);
+                self.has_monotonic_clock = clock == libc::CLOCK_MONOTONIC as u32;
                 self.clock_offset = Some(fields.u64()?.wrapping_sub(fields.u64()?));
             }
             _ => {}

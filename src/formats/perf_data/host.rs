@@ -3,7 +3,8 @@
 use super::features::{BuildId, Features};
 use crate::binary::{Binary, DebugSearch};
 use crate::events::{FileIdentity, Mapping};
-use crate::resolve::{CodeFile, Host};
+use crate::resolve::{CodeFile, Host, MapFile};
+use crate::symbols::Finder;
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -31,14 +32,15 @@ pub struct RecordedHost {
     is_this_host: Option<bool>,
     is_this_kernel: bool,
     written_at: Option<SystemTime>,
+    finder: Finder,
     files: FxHashMap<FileKey, Result<CodeFile, String>>,
 }
 
 impl RecordedHost {
-    pub fn new(features: Features, is_this_kernel: bool, written_at: Option<SystemTime>) -> Self {
+    pub fn new(features: Features, is_this_kernel: bool, written_at: Option<SystemTime>, finder: Finder) -> Self {
         let name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let is_this_host = (!features.host.is_empty()).then(|| features.host == name.trim_end());
-        Self { features, is_this_host, is_this_kernel, written_at, files: FxHashMap::default() }
+        Self { features, is_this_host, is_this_kernel, written_at, finder, files: FxHashMap::default() }
     }
 
     fn evidence(&self, mapping: &Mapping) -> Evidence {
@@ -75,6 +77,7 @@ impl RecordedHost {
                     let cached =
                         directories.iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry.clone()]);
                     let found = cached.filter_map(|path| open(&path).ok()).map(|(binary, _)| binary).find(has_id);
+                    let found = found.or_else(|| id.spellings().find_map(|hex| self.finder.binary(&hex)));
                     found.ok_or(format!("{cause}, and ~/.debug has no copy; `perf archive` packs the recorded files"))
                 })?
             }
@@ -88,7 +91,7 @@ impl RecordedHost {
             Evidence::SameKernel => own_vdso()?,
             Evidence::None => return Err(NO_EVIDENCE.into()),
         };
-        let search = DebugSearch { path: path.into(), directories, roots: vec!["/".into()] };
+        let search = DebugSearch { path: path.into(), directories, roots: vec!["/".into()], files: Vec::new() };
         Ok(CodeFile { binary: Arc::new(binary), search })
     }
 
@@ -116,6 +119,25 @@ impl Host for RecordedHost {
             found
         })
     }
+
+    fn perf_map(&mut self, pid: u32, _time: u64) -> Option<MapFile> {
+        (self.is_this_host == Some(true)).then_some(MapFile {
+            path: format!("/tmp/perf-{pid}.map").into(),
+            owner: fs::metadata("/proc/self").ok()?.uid(),
+            modified_after: None,
+            created_before: self.written_at,
+            clock: None,
+        })
+    }
+
+    /// It may have grown since the recording ended.
+    fn open_jitdump(&mut self, _tid: u32, mapping: &Mapping) -> Option<File> {
+        let Evidence::Inode { device, inode } = self.evidence(mapping) else { return None };
+        let (file, metadata) = open_regular(Path::new(OsStr::from_bytes(mapping.path))).ok()?;
+        let is_same_disk = metadata.dev() == device || self.is_this_host == Some(true);
+        let is_later = self.written_at.is_some_and(|limit| metadata.created().is_ok_and(|time| time > limit));
+        (is_same_disk && metadata.ino() == inode && !is_later).then_some(file)
+    }
 }
 
 /// Where perf may keep its copy of the file with this id.
@@ -124,8 +146,13 @@ pub fn cache_entries(id: BuildId) -> Vec<PathBuf> {
     id.spellings().map(|hex| home.join(".debug/.build-id").join(&hex[..2]).join(&hex[2..])).collect()
 }
 
-/// The recording chooses the path. Opening a device can have effects, and a FIFO would block.
 fn open(path: &Path) -> Result<(Binary, Metadata), String> {
+    let (file, metadata) = open_regular(path)?;
+    Ok((Binary::open(file).map_err(|error| error.to_string())?, metadata))
+}
+
+/// The recording chooses the path. Opening a device can have effects, and a FIFO would block.
+fn open_regular(path: &Path) -> Result<(File, Metadata), String> {
     let cause = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => "it is not on this machine".to_owned(),
         _ if error.raw_os_error() == Some(libc::EMFILE) => "too many files are open (raise `ulimit -n`)".to_owned(),
@@ -137,7 +164,7 @@ fn open(path: &Path) -> Result<(Binary, Metadata), String> {
     let file =
         OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).map_err(cause)?;
     let metadata = file.metadata().map_err(cause)?;
-    Ok((Binary::open(file).map_err(|error| error.to_string())?, metadata))
+    Ok((file, metadata))
 }
 
 fn own_vdso() -> Result<Binary, String> {

@@ -18,6 +18,7 @@ mod tests;
 use crate::events::perf::{Decoder, Header};
 use crate::events::{Event, EventKind, FileIdentity, Mapping};
 use crate::profile::Profile;
+use crate::symbols::Finder;
 use anyhow::Result;
 use fields::Fields;
 use header::Description;
@@ -40,9 +41,9 @@ pub fn recognises(start: &[u8]) -> bool {
 }
 
 /// A binary without a build id is not trusted if it changed after `written_at`.
-pub fn import(mut input: impl Read + Seek, written_at: Option<SystemTime>) -> Result<Profile> {
+pub fn import(mut input: impl Read + Seek, written_at: Option<SystemTime>, finder: &Finder) -> Result<Profile> {
     let (description, extent) = header::read(&mut input)?;
-    let preamble = Preamble { written_at, ..Preamble::default() };
+    let preamble = Preamble { written_at, finder: finder.clone(), ..Preamble::default() };
     let mut importer = Importer { description, preamble, ..Importer::default() };
     let unread = records::read(input, extent.len, |header, body| importer.add(header, body))?;
     let rest =

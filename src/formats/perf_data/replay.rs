@@ -6,6 +6,7 @@ use super::kernel::{KERNEL_PATH, RecordedKernel};
 use crate::events::{Event, EventKind};
 use crate::profile::{Recorded, Run};
 use crate::resolve::{Resolver, Settings, Store};
+use crate::symbols::Finder;
 use anyhow::{Result, bail, ensure};
 use std::hash::{DefaultHasher, Hasher};
 use std::time::SystemTime;
@@ -22,6 +23,7 @@ pub struct Preamble {
     /// Such switches include each CPU's idle task, and all of those have the same id.
     pub has_cpu_wide_switches: bool,
     pub written_at: Option<SystemTime>,
+    pub finder: Finder,
     /// Takes in the first records, so that one file always has the same key and two files have different ones.
     pub key: DefaultHasher,
 }
@@ -31,6 +33,7 @@ pub struct Replay {
     store: Store<Vec<u8>>,
     perf_command: Vec<String>,
     clock_offset: Option<u64>,
+    has_monotonic_clock: bool,
     warns_of_kernel: bool,
     why_no_samples: Option<&'static str>,
     /// The time of the first event that has one.
@@ -66,9 +69,13 @@ impl Replay {
         let mut replay = Self {
             perf_command: features.command_line.clone(),
             clock_offset: features.clock_offset,
+            has_monotonic_clock: features.has_monotonic_clock,
             warns_of_kernel: !kernel.has_table,
             why_no_samples: features.why_no_samples,
-            resolver: Resolver::new(RecordedHost::new(features, kernel.is_running, preamble.written_at), settings),
+            resolver: Resolver::new(
+                RecordedHost::new(features, kernel.is_running, preamble.written_at, preamble.finder),
+                settings,
+            ),
             store: Store::new(Vec::new(), run, summary.metrics)?,
             origin: None,
             now: 0,
@@ -132,6 +139,7 @@ impl Replay {
 
     fn set_origin(&mut self, time: u64) -> u64 {
         self.store.run.started_at = self.clock_offset.map_or(0, |offset| offset.wrapping_add(time));
+        self.resolver.monotonic_origin = self.has_monotonic_clock.then_some(time);
         *self.origin.insert(time)
     }
 

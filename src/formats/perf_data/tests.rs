@@ -11,7 +11,7 @@ use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
 fn import(bytes: &[u8]) -> anyhow::Result<Profile> {
-    super::import(std::io::Cursor::new(bytes), None)
+    super::import(std::io::Cursor::new(bytes), None, &Default::default())
 }
 
 /// `METRIC process;root;…;leaf WEIGHT` for each sample.
@@ -171,7 +171,7 @@ fn a_file_here_lends_its_names_only_on_evidence() {
     let is_opened = |features: &[(u64, Vec<u8>)], inode, written_at| {
         let records = [map(USER, 7, 1, [0x1000, metadata.len(), 0, inode], path), sample(1, 7, 2, 1, &[0x1010])];
         let bytes = PerfData { features: features.to_vec(), ..PerfData::of(&records) }.file();
-        let profile = super::import(std::io::Cursor::new(bytes), written_at).unwrap();
+        let profile = super::import(std::io::Cursor::new(bytes), written_at, &Default::default()).unwrap();
         profile.chunks::<Gap>().flat_map(Result::unwrap).all(|gap| gap.kind != GapKind::UnreadableFiles)
     };
     let inode = metadata.ino();

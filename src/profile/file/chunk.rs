@@ -21,11 +21,12 @@ pub mod kind {
     pub const STRINGS: u32 = 6;
     pub const FRAMES: u32 = 7;
     pub const STACKS: u32 = 8;
+    pub const LATE_NAMES: u32 = 9;
     pub const FIRST_ROWS: u32 = 64;
     pub const LAST_ROWS: u32 = 72;
 
     pub fn is_known(kind: u32) -> bool {
-        matches!(kind, RUN..=STACKS | FIRST_ROWS..=LAST_ROWS)
+        matches!(kind, RUN..=LATE_NAMES | FIRST_ROWS..=LAST_ROWS)
     }
 }
 

@@ -4,10 +4,10 @@ use super::Malformed;
 use super::chunk::kind;
 use super::columns::{TableReader, take_bytes, take_varint};
 use super::rebase::{Beginning, rebase};
-use super::segment_ids::Entry;
+use super::segment_ids::{Entry, LateName};
 use crate::profile::{
-    Catalog, Frame, FrameId, Marker, Metric, MetricId, Module, ModuleId, Process, ProcessId, Run, RunId, StackId,
-    StackInterner, Symbol, TextId, Thread, ThreadId, Unit,
+    Catalog, Frame, FrameId, Marker, Metric, MetricId, Module, ModuleId, ModuleKind, Process, ProcessId, Run, RunId,
+    StackId, StackInterner, Symbol, TextId, Thread, ThreadId, Unit,
 };
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
@@ -84,6 +84,7 @@ pub struct CatalogBuilder {
     modules: FxHashMap<Module, ModuleId>,
     texts: FxHashMap<Arc<str>, TextId>,
     frames: FxHashMap<Frame, FrameId>,
+    tickets: FxHashMap<(RunId, u32), FrameId>,
     stacks: StackInterner,
     table: TableReader,
     missing_ids: usize,
@@ -126,6 +127,7 @@ impl CatalogBuilder {
             modules: catalog.modules.iter().cloned().zip((0..).map(ModuleId)).collect(),
             texts: catalog.texts.iter().cloned().zip((0..).map(TextId)).collect(),
             frames: catalog.frames.iter().cloned().zip((0..).map(FrameId)).collect(),
+            tickets: FxHashMap::default(),
             stacks: StackInterner::default(),
             table: TableReader::default(),
             missing_ids: 0,
@@ -149,6 +151,7 @@ impl CatalogBuilder {
                 }
             }
             kind::STRINGS | kind::FRAMES | kind::STACKS => self.add_table(ids, kind, payload)?,
+            kind::LATE_NAMES => entries(payload)?.into_iter().for_each(|entry| self.add_late_name(ids, entry)),
             _ => {}
         }
         Ok(())
@@ -249,9 +252,28 @@ impl CatalogBuilder {
             }
             let module = ids.modules.get(&(module as u32)).copied().unwrap_or(Marker::Damaged.module());
             let frame = Frame { module, address, function_start: address.wrapping_sub(offset), symbols };
-            ids.frames.push(intern(&mut self.frames, &mut self.catalog.frames, frame, Frame::clone));
+            let id = self.add_frame(ids, frame);
+            ids.frames.push(id);
         }
         Ok(())
+    }
+
+    /// In generated code, a line without a file is a ticket, by which the frame can get its name later.
+    fn add_frame(&mut self, ids: &mut CatalogIds, mut frame: Frame) -> FrameId {
+        let Symbol { file, line, .. } = &mut frame.symbols[0];
+        if self.catalog[frame.module].kind != ModuleKind::Anonymous || *line == 0 || !file.is_empty() {
+            return intern(&mut self.frames, &mut self.catalog.frames, frame, Frame::clone);
+        }
+        let ticket = (self.run_of(ids), std::mem::take(line));
+        intern(&mut self.tickets, &mut self.catalog.frames, ticket, |_| frame)
+    }
+
+    fn add_late_name(&mut self, ids: &mut CatalogIds, Entry { id, value }: Entry<LateName>) {
+        let ticket = (self.run_of(ids), id);
+        if let Some(id) = self.tickets.get(&ticket) {
+            let frame = &mut self.catalog.frames[id.index()];
+            (frame.function_start, frame.symbols[0].function) = (value.function_start, value.function);
+        }
     }
 
     fn add_stacks(&mut self, ids: &mut CatalogIds) -> Result<(), Malformed> {

@@ -15,6 +15,13 @@ pub struct Entry<T> {
     pub value: T,
 }
 
+/// A name that became known after its frame was written. The entry's id is the frame's ticket.
+#[derive(Serialize, Deserialize)]
+pub struct LateName {
+    pub function: Arc<str>,
+    pub function_start: u64,
+}
+
 /// A JSON chunk ends with the entry that takes it past this size.
 const JSON_CHUNK_LEN: usize = 256 << 10;
 

@@ -3,9 +3,11 @@
 use super::chunk::{self, Packer, kind};
 use super::columns::TableWriter;
 use super::row_codec::Row;
-use super::segment_ids::{SegmentIds, SegmentState, to_json};
-use crate::profile::{Catalog, ProcessId, Rows, Run, ThreadId};
+use super::segment_ids::{Entry, LateName, SegmentIds, SegmentState, to_json};
+use crate::profile::{Catalog, FrameId, ProcessId, Rows, Run, ThreadId};
 use std::io::{self, Write};
+
+const LATE_NAMES_PER_CHUNK: usize = 512;
 
 pub struct Writer<W: Write> {
     out: W,
@@ -14,6 +16,7 @@ pub struct Writer<W: Write> {
     segments_started: u32,
     changed_processes: Vec<ProcessId>,
     changed_threads: Vec<ThreadId>,
+    renamed_frames: Vec<FrameId>,
 }
 
 impl<W: Write> Writer<W> {
@@ -25,6 +28,7 @@ impl<W: Write> Writer<W> {
             segments_started: 0,
             changed_processes: Vec::new(),
             changed_threads: Vec::new(),
+            renamed_frames: Vec::new(),
         })
     }
 
@@ -35,6 +39,11 @@ impl<W: Write> Writer<W> {
 
     pub fn thread_changed(&mut self, id: ThreadId) {
         self.changed_threads.push(id);
+    }
+
+    /// Has the next `write` store the new name of a frame that has a ticket.
+    pub fn frame_renamed(&mut self, id: FrameId) {
+        self.renamed_frames.push(id);
     }
 
     /// Has the next `write` start a segment, which depends on nothing before it.
@@ -68,6 +77,14 @@ impl<W: Write> Writer<W> {
         encode(&rows.signals, &mut ids, &mut row_chunks);
         encode(&rows.marks, &mut ids, &mut row_chunks);
         chunks.extend(ids.take_definitions());
+        for frames in std::mem::take(&mut self.renamed_frames).chunks(LATE_NAMES_PER_CHUNK) {
+            let entry = |&id: &FrameId| {
+                let (frame, symbol) = (&catalog[id], &catalog[id].symbols[0]);
+                let value = LateName { function: symbol.function.clone(), function_start: frame.function_start };
+                Entry { id: symbol.line, value }
+            };
+            chunks.push((kind::LATE_NAMES, to_json(&frames.iter().map(entry).collect::<Vec<_>>())));
+        }
         chunks.extend(row_chunks);
         chunks.push((kind::RUN, to_json(run)));
 

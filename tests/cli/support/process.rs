@@ -23,6 +23,8 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
         command.stdin(Stdio::null()).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        // No test may reach the user's debuginfod servers. A test of its own server names it through `env`.
+        command.env_remove("DEBUGINFOD_URLS");
         let description = format!("{command:?}");
         let child = command.process_group(0).spawn().unwrap_or_else(|error| panic!("{description}: {error}"));
         Self { child, description, stdout, stderr }

@@ -1,0 +1,148 @@
+//! One function's cost, by source line and by instruction.
+
+use super::{Amount, Measure, Query, QueryError, Result, Weights};
+use crate::profile::{FrameId, ModuleId, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    /// Of the stacks that end here. Code that was inlined here counts.
+    pub own: Amount,
+    /// Of the stacks that pass through here, each counted once.
+    pub total: Amount,
+}
+
+pub struct Instruction {
+    pub range: Range<u64>,
+    /// `None` for an address that only the recording tells of.
+    pub text: Option<String>,
+    /// As in a frame.
+    pub symbols: Vec<Symbol>,
+    pub cost: Cost,
+}
+
+/// One stretch of machine code: the function itself, or its part of a function that it was inlined into.
+pub struct Body {
+    pub module: ModuleId,
+    pub owner: Arc<str>,
+    pub cost: Cost,
+    pub instructions: Vec<Instruction>,
+}
+
+pub struct SourceFile {
+    pub module: ModuleId,
+    /// Each line that has code.
+    pub costs: BTreeMap<u32, Cost>,
+    /// The file's lines, if the caller has found it.
+    pub text: Vec<String>,
+}
+
+impl SourceFile {
+    pub fn line(&self, number: u32) -> Option<&str> {
+        self.text.get((number as usize).checked_sub(1)?).map(String::as_str)
+    }
+}
+
+pub struct Annotation {
+    pub function: String,
+    pub measure: Measure,
+    /// Of all that the filter leaves.
+    pub whole: Amount,
+    pub cost: Cost,
+    pub files: BTreeMap<Arc<str>, SourceFile>,
+    /// The costliest first.
+    pub bodies: Vec<Body>,
+}
+
+impl Annotation {
+    /// The place in our function that code with these symbols comes from.
+    pub fn place<'a>(&self, symbols: &'a [Symbol]) -> Option<&'a Symbol> {
+        symbols.iter().rfind(|symbol| *symbol.function == *self.function).filter(|symbol| symbol.line > 0)
+    }
+}
+
+impl Query<'_> {
+    /// `disassemble` gives the instructions of the function at an address, in order, or none.
+    pub fn annotate(
+        &self,
+        weights: &Weights,
+        function: &str,
+        mut disassemble: impl FnMut(ModuleId, u64) -> Vec<Instruction>,
+    ) -> Result<Annotation> {
+        let (catalog, function) = (self.catalog, self.function_named(function)?);
+        let holds = |symbols: &[Symbol]| symbols.iter().any(|symbol| *symbol.function == *function);
+        let is_ours: Vec<bool> = catalog.frames.iter().map(|frame| holds(&frame.symbols)).collect();
+        let ours = |id: FrameId| is_ours[id.index()].then(|| &catalog[id]);
+        let Some(&cost) = self.costs(weights, |id| ours(id).map(drop)).get(&()) else {
+            let metric = weights.measure.name();
+            let problem = format!("`{function}` has no {metric} here; try another --metric, or fewer filters");
+            return Err(QueryError::Unanswerable(problem));
+        };
+        let (measure, whole, (files, bodies)) = (weights.measure.clone(), weights.total, Default::default());
+        let mut annotation = Annotation { function: function.into(), measure, whole, cost, files, bodies };
+
+        let body_costs = self.costs(weights, |id| ours(id).map(|frame| (frame.module, frame.function_start)));
+
+        let mut order: Vec<_> = body_costs.into_iter().collect();
+        order.sort_by_key(|&((module, start), cost)| (std::cmp::Reverse(cost.total.weight), module.index(), start));
+        let mut code: FxHashMap<_, _> =
+            order.iter().map(|&((module, start), _)| ((module, start), disassemble(module, start))).collect();
+        let mut instruction_of = FxHashMap::default();
+        for id in self.costs(weights, |id| ours(id).map(|_| id)).into_keys() {
+            let frame = &catalog[id];
+            let body = (frame.module, frame.function_start);
+            let Some(instructions) = code.get_mut(&body) else { continue };
+            let index = instructions.partition_point(|instruction| instruction.range.end <= frame.address);
+            if instructions.get(index).is_none_or(|instruction| instruction.range.start > frame.address) {
+                let range = frame.address..frame.address.saturating_add(1);
+                instructions
+                    .insert(index, Instruction { range, text: None, symbols: Vec::new(), cost: Cost::default() });
+            }
+            // The recording may know lines that the binary here does not.
+            instructions[index].symbols = frame.symbols.clone();
+            instruction_of.insert(id, (body, instructions[index].range.start));
+        }
+        let instruction_costs = self.costs(weights, |id| instruction_of.get(&id).copied());
+        let line_of = |symbols| annotation.place(symbols).map(|symbol| (symbol.file.clone(), symbol.line));
+        let line_costs = self.costs(weights, |id| line_of(&ours(id)?.symbols));
+
+        for (body @ (module, _), cost) in order {
+            let mut instructions = code.remove(&body).unwrap_or_default();
+            instructions.retain(|instruction| instruction.symbols.is_empty() || holds(&instruction.symbols));
+            let owner = instructions.iter().find_map(|instruction| instruction.symbols.first());
+            let owner = owner.map_or_else(|| function.into(), |symbol| symbol.function.clone());
+            for instruction in &mut instructions {
+                instruction.cost = instruction_costs.get(&(body, instruction.range.start)).copied().unwrap_or_default();
+                if let Some(Symbol { file, line, .. }) = annotation.place(&instruction.symbols) {
+                    let new_file = || SourceFile { module, costs: BTreeMap::new(), text: Vec::new() };
+                    let cost = line_costs.get(&(file.clone(), *line)).copied().unwrap_or_default();
+                    annotation.files.entry(file.clone()).or_insert_with(new_file).costs.insert(*line, cost);
+                }
+            }
+            annotation.bodies.push(Body { module, owner, cost, instructions });
+        }
+        Ok(annotation)
+    }
+
+    fn costs<K: Clone + Eq + Hash>(&self, weights: &Weights, key: impl Fn(FrameId) -> Option<K>) -> FxHashMap<K, Cost> {
+        let mut costs: FxHashMap<K, Cost> = FxHashMap::default();
+        let mut seen = FxHashSet::default();
+        for (stack, amount) in weights.by_stack() {
+            seen.clear();
+            for (depth, frame) in self.catalog.frames_of(stack).enumerate() {
+                if let Some(key) = key(frame).filter(|key| seen.insert(key.clone())) {
+                    let cost = costs.entry(key).or_default();
+                    cost.total += amount;
+                    if depth == 0 {
+                        cost.own += amount;
+                    }
+                }
+            }
+        }
+        costs
+    }
+}
