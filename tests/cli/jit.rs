@@ -114,7 +114,9 @@ fn assert_node_is_named(flag: &str, record: &str) {
     let Some(lab) = Lab::recording(Recorder::PERF) else { return };
     require!(lab, Need::Tool("node"), Need::Tool("perf"));
     lab.write("crunch.js", SCRIPT);
-    lab.shell(&format!("HOME=$PWD {record} -o out.data -- node {flag} crunch.js")).succeeds();
+    // With these, `drive` has a frame of its own however far node has optimised it.
+    let frames = "--interpreted-frames-native-stack --no-turbo-inlining";
+    lab.shell(&format!("HOME=$PWD {record} -o out.data -- node {flag} {frames} crunch.js")).succeeds();
     let stacks = lab.folded(&["out.data"]);
     let _ = std::fs::remove_file(format!("/tmp/perf-{}.map", lab.read("pid")));
     assert!(stacks.sum("drive [^;]*;[^;]*crunch [^;]*$") > 0, "{stacks}");
@@ -123,17 +125,17 @@ fn assert_node_is_named(flag: &str, record: &str) {
 
 #[test]
 fn node_with_a_perf_map() {
-    assert_node_is_named("--perf-basic-prof --no-turbo-inlining", "./wallprof record --source perf");
+    assert_node_is_named("--perf-basic-prof", "./wallprof record --source perf");
 }
 
 #[test]
 fn node_with_a_jitdump() {
-    assert_node_is_named("--perf-prof --no-turbo-inlining", "./wallprof record --source perf");
+    assert_node_is_named("--perf-prof", "./wallprof record --source perf");
 }
 
 #[test]
 fn node_under_perf_record() {
     let record = "perf record -g -e cpu-clock:u -F 499 --no-bpf-event -B -N";
-    assert_node_is_named("--perf-basic-prof --no-turbo-inlining", record);
-    assert_node_is_named("--perf-prof --no-turbo-inlining", &format!("{record} -k mono"));
+    assert_node_is_named("--perf-basic-prof", record);
+    assert_node_is_named("--perf-prof", &format!("{record} -k mono"));
 }
