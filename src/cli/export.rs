@@ -1,9 +1,11 @@
 //! `wallprof export`, and the table of its formats.
 
-use super::input::{Input, choice, print_caveats, to_stdout};
+mod graphs;
+
+use super::input::{Input, choice, percentage, print_caveats, to_stdout};
 use crate::formats::{folded, gmon, pprof};
 use crate::profile::{Process, ProcessId};
-use crate::query::{CallTree, Label, Measure, Query, Split, Weights, command_line};
+use crate::query::{CallTree, Label, Measure, Query, Split, Tracks, Weights, command_line};
 use crate::views::caveats::caveats;
 use crate::views::flamegraph;
 use anyhow::{Context, Result, bail};
@@ -27,9 +29,18 @@ const GMON: &str = "gmon";
 
 const FORMATS: &[Format] = &[
     Format { name: "folded", endings: &[".folded", ".collapsed"], write: write_folded },
+    // Before `flamegraph`, which takes every other `.svg`.
+    Format { name: "dot", endings: &[".dot", ".gv", ".dot.svg", ".png", ".pdf"], write: graphs::write_dot },
     Format { name: "flamegraph", endings: &[".svg"], write: write_flamegraph },
     Format { name: GMON, endings: &["gmon.out"], write: write_gmon },
     Format { name: "pprof", endings: &[".pb.gz", ".pprof"], write: write_pprof },
+    Format { name: "callgrind", endings: &[".callgrind", "callgrind.out"], write: graphs::write_callgrind },
+    Format { name: "firefox", endings: &[".json", ".json.gz"], write: graphs::write_firefox },
+    Format {
+        name: "perfetto",
+        endings: &[".pftrace", ".pftrace.gz", ".perfetto-trace", ".perfetto"],
+        write: graphs::write_perfetto,
+    },
 ];
 
 /// What goes into one output file.
@@ -43,6 +54,10 @@ struct Export<'a> {
     labels: &'a [String],
     caveats: &'a [String],
     others: &'a OnceCell<Vec<Weights>>,
+    tracks: &'a OnceCell<Tracks>,
+    output: &'a Path,
+    wakers: bool,
+    min_percent: f64,
 }
 
 impl Export<'_> {
@@ -125,6 +140,9 @@ pub struct Args {
     /// Measure wall time along the chain of wakers that ends the run; --pid, --tid and --comm choose its last thread
     #[arg(long, conflicts_with_all = ["metric", "wakers"])]
     critical_path: bool,
+    /// For dot: leave out functions with less than this share
+    #[arg(long, value_name = "PCT", default_value = "0.5", value_parser = percentage)]
+    min_percent: f64,
     #[command(flatten)]
     input: Input,
 }
@@ -135,9 +153,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.per_process && is_to_stdout {
         bail!("--per-process writes several files; name a folder with -o");
     }
-    let identity =
-        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    if !is_to_stdout && identity(&args.output).is_some_and(|output| Some(output) == identity(&args.input.file)) {
+    if !is_to_stdout && is_same_file(&args.output, &args.input.file) {
         bail!("{} is the file being read; name another with -o", args.output.display());
     }
 
@@ -156,7 +172,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let labels = args.label.all(query.catalog);
     let others = &OnceCell::new();
-    let export = Export { query: &query, weights: &weights, process: None, labels: &labels, caveats: &caveats, others };
+    let export = Export {
+        query: &query,
+        weights: &weights,
+        process: None,
+        labels: &labels,
+        caveats: &caveats,
+        others,
+        tracks: &OnceCell::new(),
+        output: &args.output,
+        wakers: args.wakers,
+        min_percent: args.min_percent,
+    };
     if args.per_process {
         write_per_process(format, export, &args.output)?;
     } else if is_to_stdout {
@@ -167,8 +194,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+pub fn is_same_file(first: &Path, second: &Path) -> bool {
+    let identity =
+        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    identity(first).is_some_and(|first| Some(first) == identity(second))
+}
+
 fn format_by_ending(path: &Path) -> Result<&'static Format> {
     let name = path.to_string_lossy();
+    // Valgrind's files end in a pid, as in `callgrind.out.1234`.
+    let name = name
+        .trim_end_matches(|last: char| last.is_ascii_digit())
+        .strip_suffix("callgrind.out.")
+        .map_or(&*name, |_| "callgrind.out");
     FORMATS.iter().find(|format| format.endings.iter().any(|ending| name.ends_with(ending))).with_context(|| {
         let choices: Vec<_> = FORMATS.iter().map(|format| format!("{} ({})", format.name, format.endings[0])).collect();
         format!("choose a format with -f, or by the ending of -o: {}", choices.join(", "))
@@ -203,6 +241,11 @@ fn file_stem(process: &Process) -> String {
 
 /// Leaves the whole new file, or what was there before.
 pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    write_file_with_mode(path, 0o666, write)
+}
+
+/// A file that exists keeps its own mode.
+pub fn write_file_with_mode(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let fill = |file: &File| -> Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, file);
         write(&mut out)?;
@@ -216,7 +259,7 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>)
             return fill(&File::options().append(true).open(path)?);
         }
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let permissions = existing.map_or_else(|| Permissions::from_mode(0o666), |file| file.permissions());
+        let permissions = existing.map_or_else(|| Permissions::from_mode(mode), |file| file.permissions());
         let mut draft = tempfile::Builder::new();
         let draft = draft.prefix(".wallprof-").permissions(permissions).tempfile_in(path.parent().unwrap_or(&path));
         // The draft's own name would only confuse.

@@ -130,6 +130,12 @@ pub fn print_caveats(lines: &[String]) {
     let _ = io::stderr().write_all(caveats::render(lines, Style::of(&io::stderr())).as_bytes());
 }
 
+/// Takes `5` and `5%` alike.
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    number.filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("give a percentage of 0 or more, such as 5")
+}
+
 /// Parses one of `choices`, and lists them in the help.
 pub fn choice<T: Copy + Send + Sync + 'static>(
     choices: impl IntoIterator<Item = (&'static str, T)>,

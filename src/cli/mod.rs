@@ -4,10 +4,12 @@ mod annotate;
 mod continuous;
 mod ctl;
 mod daemon;
+mod diff;
 mod doctor;
 mod export;
 mod info;
 mod input;
+mod merge;
 mod record;
 mod recording;
 mod report;
@@ -41,6 +43,10 @@ enum Command {
     Annotate(annotate::Args),
     /// Write a recording as a flame graph or for another tool
     Export(export::Args),
+    /// Say which functions got slower or faster between two recordings
+    Diff(diff::Args),
+    /// Sum recordings into one
+    Merge(merge::Args),
     /// Print system calls as they happen, with their arguments, durations and stacks
     Trace(Box<trace::Args>),
     /// Show where time goes right now, in a live table
@@ -70,6 +76,8 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Annotate(args) => annotate::run(args),
             Self::Export(args) => export::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Merge(args) => merge::run(args),
             Self::Trace(args) => trace::run(*args),
             Self::Top(args) => top::run(args),
             Self::Script(args) => script::run(args),

@@ -1,10 +1,16 @@
 //! Formats other than our own, one file each, and the opening of a file of any format.
 
+pub mod callgrind;
+pub mod firefox;
 pub mod folded;
 pub mod gmon;
 pub mod perf_data;
+pub mod perfetto;
 pub mod pprof;
 pub mod pyroscope;
+mod timeline;
+
+pub use timeline::Timeline;
 
 use crate::profile::{MAGIC, Profile};
 use crate::symbols::{Finder, improve_names};

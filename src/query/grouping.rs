@@ -94,6 +94,22 @@ impl Query<'_> {
         })
     }
 
+    /// Functions of one name are one row, but for those of the kernel, whose rows come with `true`.
+    pub(super) fn rows_by_name(&self, weights: &Weights) -> Vec<(bool, TableRow)> {
+        let mut in_kernel = Vec::new();
+        let mut rows = self.stack_rows(&weights.measure, weights.by_stack(), |frame, symbol, rows| {
+            let function = &self.functions[self.functions.of(frame)[symbol]];
+            rows.index((&*function.name, function.kind.is_kernel()), || {
+                in_kernel.push(function.kind.is_kernel());
+                TableRow { module: self.module_name(frame), ..named(&*function.name) }
+            })
+        });
+        if weights.measure == Measure::Calls {
+            rows.iter_mut().for_each(|row| row.total = row.own);
+        }
+        in_kernel.into_iter().zip(rows).filter(|(_, row)| row.total.weight > 0).collect()
+    }
+
     /// Code without line information is grouped by function.
     fn line_rows(&self, weights: &Weights) -> Vec<TableRow> {
         self.stack_rows(&weights.measure, weights.by_stack(), |frame, index, rows| {

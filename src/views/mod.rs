@@ -3,6 +3,8 @@
 pub mod annotation;
 pub mod caveats;
 pub mod critical_path;
+pub mod diff;
+pub mod dot;
 pub mod flamegraph;
 pub mod grid;
 pub mod heap_history;

@@ -1,5 +1,7 @@
 //! Opens a recording: checks every chunk, loads the catalog, and remembers where the rows are.
 
+mod append;
+
 use super::chunk::{CHUNK_MAGIC, HEADER_LEN, Header, SEGMENT_HEADER_LEN, Unpacker, kind};
 use super::columns::TableReader;
 use super::definitions::{CatalogBuilder, CatalogIds};
@@ -47,6 +49,7 @@ pub struct Profile {
     storage: Storage,
     segments: Vec<CatalogIds>,
     row_chunks: Vec<RowChunk>,
+    run_chunks: Vec<(u64, Header)>,
 }
 
 impl Profile {
@@ -118,6 +121,7 @@ impl Profile {
             storage,
             segments: Vec::new(),
             row_chunks: Vec::new(),
+            run_chunks: Vec::new(),
         };
         let mut buffer = Vec::new();
         profile.storage.read_at(0, MAGIC.len().min(bytes as usize), &mut buffer)?;
@@ -163,6 +167,7 @@ impl Profile {
             last_tag = tag;
             let segment = self.segments.len() - 1;
             self.unknown_chunks += u64::from(!kind::is_known(header.kind));
+            self.run_chunks.extend((header.kind == kind::RUN).then_some((offset, header)));
             if header.kind >= kind::FIRST_ROWS {
                 self.row_chunks.push(RowChunk { offset, header, segment });
             } else if kind::is_known(header.kind) {

@@ -18,6 +18,19 @@ const MIN_LABELLED_PERCENT: f64 = 1.0;
 
 /// `caveats` are already free of control characters.
 pub fn write(tree: &CallTree, title: &str, caveats: &[String], out: &mut dyn Write) -> io::Result<()> {
+    write_painted(tree, title, caveats, &|row| (colour(row), String::new()), out)
+}
+
+/// Gives a frame's colour, and the end of its tooltip.
+type Paint<'a> = &'a dyn Fn(&TreeRow) -> (String, String);
+
+pub fn write_painted(
+    tree: &CallTree,
+    title: &str,
+    caveats: &[String],
+    paint: Paint,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let rows: Vec<TreeRow> = tree.rows_by_name(LIMITS).collect();
     let header_height = 70 + ROW_HEIGHT * caveats.len();
     let levels = rows.iter().map(|row| row.depth + 2).max().unwrap_or(1);
@@ -35,7 +48,7 @@ pub fn write(tree: &CallTree, title: &str, caveats: &[String], out: &mut dyn Wri
         let place = Place::Process;
         let all =
             TreeRow { name: "all", place, depth: 0, own, total, is_first: true, is_last: true, hidden: 0, node: None };
-        write_frame(tree, &all, 0, y(0), out)?;
+        write_frame(tree, &all, 0, y(0), paint, out)?;
     }
     // Where the next frame of each level starts.
     let mut starts: Vec<u64> = vec![0];
@@ -44,7 +57,7 @@ pub fn write(tree: &CallTree, title: &str, caveats: &[String], out: &mut dyn Wri
         let start = starts[row.depth];
         starts[row.depth] = start.saturating_add(row.total.weight);
         starts.push(start);
-        write_frame(tree, row, start, y(row.depth + 1), out)?;
+        write_frame(tree, row, start, y(row.depth + 1), paint, out)?;
     }
     writeln!(out, "</svg>")?;
 
@@ -69,7 +82,15 @@ fn write_header(
     writeln!(out, r#"<foreignObject id="controls" x="40%" y="26" width="59%" height="26"/></g>"#)
 }
 
-fn write_frame(tree: &CallTree, row: &TreeRow, start: u64, y: usize, out: &mut dyn Write) -> io::Result<()> {
+fn write_frame(
+    tree: &CallTree,
+    row: &TreeRow,
+    start: u64,
+    y: usize,
+    paint: Paint,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (fill, remark) = paint(row);
     let (x, width) = (percent(start, tree.total.weight), percent(row.total.weight, tree.total.weight));
     let name = tree::name(row);
     let name = escape(&name);
@@ -77,8 +98,8 @@ fn write_frame(tree: &CallTree, row: &TreeRow, start: u64, y: usize, out: &mut d
     let (value, share) = (quantity(row.total.weight, tree.measure.unit()), share(row.total, tree.total));
     write!(out, r#"<svg{class} x="{x:.5}%" y="{y}" width="{width:.5}%" height="{}""#, ROW_HEIGHT - 1)?;
     write!(out, r#" data-start="{start}" data-weight="{}">"#, row.total.weight)?;
-    write!(out, "<title>{} ({value}, {})</title>", markup(&name), markup(&share))?;
-    write!(out, r#"<rect width="100%" height="100%" fill="{}"/>"#, colour(row))?;
+    write!(out, "<title>{} ({value}, {})</title>", markup(&name), markup(&(share + &remark)))?;
+    write!(out, r#"<rect width="100%" height="100%" fill="{fill}"/>"#)?;
     writeln!(out, r#"<text x="3" y="12">{}</text></svg>"#, markup(&clip(&name, 250)))
 }
 

@@ -1,0 +1,120 @@
+//! `wallprof diff`.
+
+use super::export::{is_same_file, write_file};
+use super::input::{Filters, percentage, print_caveats, to_stdout};
+use crate::formats;
+use crate::query::{CallTree, Diff, Label, Measure, Query, Weights};
+use crate::views::caveats::caveats;
+use crate::views::diff;
+use crate::views::text::Style;
+use anyhow::{Context, Result, ensure};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Apart from 1 and 2, so that CI can tell a regression from a comparison that could not be made.
+const REGRESSION: u8 = 3;
+const DEFAULT_ROWS: usize = 25;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The recording from before the change
+    #[arg(value_name = "A")]
+    before: PathBuf,
+    /// The recording from after it
+    #[arg(value_name = "B")]
+    after: PathBuf,
+    /// Show this many functions; 0 is all [default: 25, or all with --json]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write a differential flame graph, as SVG
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Exit with 3 if the total grew by more than this, and noise does not explain it
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    fail_above: Option<f64>,
+    /// How much two runs of the same work may differ, apart from sampling [default: 10 for times, else 0]
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    tolerance: Option<f64>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+struct Side<'p> {
+    query: Query<'p>,
+    weights: Weights,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (paths, stdio) = ([&args.before, &args.after], Path::new("-"));
+    ensure!(paths != [stdio; 2], "only one of the two can be the standard input");
+    if let Some(output) = &args.output {
+        ensure!(output != stdio, "the standard output takes the table; name a file with -o");
+        let is_input = paths.iter().any(|path| is_same_file(path, output));
+        ensure!(!is_input, "{} is a file being read; name another with -o", output.display());
+    }
+    let profiles = [formats::open(paths[0])?, formats::open(paths[1])?];
+    let [first, second] = profiles.each_ref().map(|profile| Measure::available(&profile.catalog));
+    let shared = first.iter().find(|measure| second.iter().any(|other| other.name() == measure.name()));
+    let mut notes = Vec::new();
+    let mut side = |index: usize| -> Result<Side> {
+        let query = args.filters.query(&profiles[index])?;
+        let measure = args.filters.measure(&profiles[index], shared.or(first.first()).cloned())?;
+        let lacks = caveats(&query, &query.quality(std::slice::from_ref(&measure))?);
+        notes.extend(lacks.iter().map(|line| format!("{}: {line}", ["A", "B"][index])));
+        Ok(Side { weights: query.weights(&measure)?, query })
+    };
+    let mut side = |index: usize| side(index).with_context(|| paths[index].display().to_string());
+    let sides = [side(0)?, side(1)?];
+    notes.extend(mismatches(&sides));
+    let diff = Diff::new(sides.each_ref().map(|side| (&side.query, &side.weights)), args.tolerance)?;
+    let exceeded = args.fail_above.filter(|&percent| diff.exceeds(percent));
+
+    if let Some(output) = &args.output {
+        let title = format!("{} → {}", paths[0].display(), paths[1].display());
+        write_file(output, |out| Ok(diff::write_flamegraph(&diff, &trees(&sides), &title, &notes, out)?))?;
+    }
+    let limit = args.limit.unwrap_or(if args.json { 0 } else { DEFAULT_ROWS });
+    let limit = if limit == 0 { usize::MAX } else { limit };
+    let printed = to_stdout(|out| match args.json {
+        true => Ok(diff::write_json(&diff, limit, exceeded.is_some(), &notes, out)?),
+        false => Ok(out.write_all(diff::render(&diff, limit, Style::of(&io::stdout())).as_bytes())?),
+    });
+    if !args.json {
+        print_caveats(&notes);
+    }
+    // A closed pipe counts as success, which must not hide a regression.
+    let Some(percent) = exceeded else { return printed.map(|()| ExitCode::SUCCESS) };
+    let _ = writeln!(io::stderr(), "wallprof: regression above {percent}%: {}", diff::headline(&diff));
+    Ok(ExitCode::from(REGRESSION))
+}
+
+/// Differences that come from the recording, and not from the program.
+fn mismatches(sides: &[Side; 2]) -> Vec<String> {
+    let [before, after] = sides.each_ref().map(|side| &side.query.catalog.runs);
+    let mut notes = Vec::new();
+    if before.len() != after.len() {
+        notes.push(format!("the files sum different numbers of runs: {} and {}", before.len(), after.len()));
+    }
+    if before.iter().any(|run| run.recorded.kernel) != after.iter().any(|run| run.recorded.kernel) {
+        notes.push("only one file has kernel stacks, so time in the kernel is under different names".into());
+    }
+    notes
+}
+
+/// Processes go by name, since arguments often differ. Where each file has one program, the two are taken as the same.
+fn trees(sides: &[Side; 2]) -> [CallTree; 2] {
+    let mut labels = sides.each_ref().map(|side| Label::Name.all(side.query.catalog));
+    let only_name = |index: usize| {
+        let Side { query, weights } = &sides[index];
+        let mut names = weights.entries.iter().map(|entry| &labels[index][query.catalog[entry.thread].process.index()]);
+        names.next().filter(|&first| names.all(|name| name == first)).cloned()
+    };
+    if let (Some(_), Some(name)) = (only_name(0), only_name(1)) {
+        labels[0].fill(name);
+    }
+    [0, 1].map(|index| sides[index].query.call_tree(&sides[index].weights, &labels[index]))
+}

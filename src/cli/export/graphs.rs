@@ -1,0 +1,89 @@
+//! The exports that are call graphs or timelines.
+
+use super::Export;
+use crate::formats::{Timeline, callgrind, firefox, perfetto};
+use crate::query::{Limits, Query};
+use crate::views::dot;
+use anyhow::{Context, Result, bail, ensure};
+use flate2::{Compression, write::GzEncoder};
+use std::io::{self, BufWriter, Seek, Write};
+use std::process::{Command, Stdio};
+
+/// Graphviz takes minutes over more, and nobody can read the result.
+const MAX_DOT_NODES: usize = 300;
+const PICTURE_ENDINGS: [&str; 3] = ["svg", "png", "pdf"];
+
+impl Export<'_> {
+    fn ending(&self) -> &str {
+        self.output.extension().and_then(|ending| ending.to_str()).filter(|_| self.process.is_none()).unwrap_or("")
+    }
+
+    fn refuse_wakers(&self) -> Result<()> {
+        ensure!(!self.wakers, "a call graph cannot hold wakers; drop --wakers, or use flamegraph, folded or pprof");
+        Ok(())
+    }
+}
+
+pub fn write_callgrind(export: &Export, out: &mut dyn Write) -> Result<()> {
+    export.refuse_wakers()?;
+    let weights = Vec::from_iter(std::iter::once(export.weights).chain(export.other_weights()?));
+    let graph = export.query.call_graph(&weights, export.process, true);
+    Ok(callgrind::export::write(export.query, &graph, &export.title(), export.caveats, out)?)
+}
+
+pub fn write_dot(export: &Export, out: &mut dyn Write) -> Result<()> {
+    export.refuse_wakers()?;
+    let graph = export.query.call_graph(&[export.weights], None, false);
+    let limits = Limits { rows: MAX_DOT_NODES, min_percent: export.min_percent };
+    let write = |out: &mut dyn Write| dot::write(export.query, &graph, limits, (&export.title(), export.caveats), out);
+    if !PICTURE_ENDINGS.contains(&export.ending()) {
+        return Ok(write(out)?);
+    }
+    let mut source = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a writable folder")?;
+    write(&mut source)?;
+    source.rewind()?;
+    let drawn = match Command::new("dot").args(["-T", export.ending()]).stdin(source).stderr(Stdio::inherit()).output()
+    {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            bail!("a picture needs Graphviz's `dot`, which is not on the PATH; install it, or end the name in .dot")
+        }
+        drawn => drawn.context("cannot run Graphviz's `dot`")?,
+    };
+    ensure!(
+        drawn.status.success(),
+        "Graphviz's `dot` failed ({}); end the name in .dot to get its input",
+        drawn.status
+    );
+    Ok(out.write_all(&drawn.stdout)?)
+}
+
+pub fn write_firefox(export: &Export, out: &mut dyn Write) -> Result<()> {
+    write_timeline(export, firefox::write, out)
+}
+
+pub fn write_perfetto(export: &Export, out: &mut dyn Write) -> Result<()> {
+    write_timeline(export, perfetto::write, out)
+}
+
+fn write_timeline(
+    export: &Export,
+    write: fn(&Query, &Timeline, &mut dyn Write) -> io::Result<()>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let Export { query, process, labels, caveats: notes, .. } = *export;
+    let tracks = match export.tracks.get() {
+        Some(tracks) => tracks,
+        None => {
+            let tracks = query.tracks(&export.weights.measure)?;
+            export.tracks.get_or_init(|| tracks)
+        }
+    };
+    let timeline = Timeline { tracks, process, labels, title: &export.title(), notes };
+    if export.ending() != "gz" {
+        return Ok(write(query, &timeline, out)?);
+    }
+    let mut packer = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    write(query, &timeline, &mut packer)?;
+    packer.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
+    Ok(())
+}
