@@ -1,7 +1,7 @@
 //! What changed between two recordings, and which changes chance could explain.
 
 use super::{Amount, CallTree, Measure, Query, QueryError, Result, TableRow, Weights};
-use crate::profile::Unit;
+use crate::profile::{Marker, Unit};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -11,6 +11,8 @@ const FALSE_ALARM_RATE: f64 = 0.01;
 const DEFAULT_TIME_TOLERANCE_PERCENT: f64 = 10.0;
 /// About what one interruption by the scheduler costs.
 const TIME_FLOOR_NANOSECONDS: f64 = 2e6;
+/// Interruptions also add up with the length of a run: the part of the whole's tolerance that any function gets.
+const TIME_FLOOR_FRACTION: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Change {
@@ -139,18 +141,20 @@ impl Diff {
         }
         let is_time = measure.unit() == Unit::Nanoseconds;
         let tolerance = tolerance_percent.unwrap_or(if is_time { DEFAULT_TIME_TOLERANCE_PERCENT } else { 0.0 }) / 100.0;
+        let slack = if is_time { tolerance * before.total.weight as f64 } else { 0.0 };
         let noise = Noise {
             sampling: sides.map(|(query, weights)| Sampling::of(query, weights)),
             // The more functions are compared, the further chance takes one of them.
             threshold: (2.0 * (pairs.len().max(1) as f64 / FALSE_ALARM_RATE).ln()).sqrt(),
             tolerance,
-            floor: if is_time && tolerance > 0.0 { TIME_FLOOR_NANOSECONDS } else { 0.0 },
+            floor: if slack > 0.0 { TIME_FLOOR_NANOSECONDS.max(slack * TIME_FLOOR_FRACTION) } else { 0.0 },
         };
-        let rows = pairs.into_iter().map(|((name, _), [before, after])| DiffRow {
-            name,
-            own: noise.change(before.own, after.own),
-            total: noise.change(before.total, after.total),
-            module: after.module.or(before.module),
+        let rows = pairs.into_iter().map(|((name, _), [before, after])| {
+            // This is what sampling missed of all functions, so it varies as the whole does.
+            let floor = if name == Marker::Unsampled.name() { noise.floor.max(slack) } else { noise.floor };
+            let noise = Noise { floor, ..noise };
+            let (own, total) = (noise.change(before.own, after.own), noise.change(before.total, after.total));
+            DiffRow { name, own, total, module: after.module.or(before.module) }
         });
         let mut rows: Vec<DiffRow> = rows.collect();
         rows.sort_by(|a, b| b.rank().0.cmp(&a.rank().0).then(b.rank().1.total_cmp(&a.rank().1)));

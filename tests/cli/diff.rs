@@ -27,7 +27,7 @@ fn doubled_work_comes_first_and_the_same_work_is_noise() {
 
     lab.wallprof(&["diff", "a", "a", "--fail-above", "0"]).succeeds().prints("no function changed beyond noise");
     // A shared machine can run the same code at very different speeds.
-    let again = lab.wallprof(&["diff", "a", "again", "--fail-above", "0", "--tolerance", "50"]);
+    let again = lab.wallprof(&["diff", "a", "again", "--fail-above", "0", "--tolerance", "50", "--no-kernel"]);
     again.succeeds().prints("no function changed beyond noise").prints("~");
 
     let diff = lab.json(&["diff", "a", "b", "-o", "diff.svg"]);

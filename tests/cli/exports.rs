@@ -1,12 +1,13 @@
 //! The call graphs and timelines of `export`, each read by its consumer and compared with `report`.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use regex::Regex;
 use serde_json::Value;
 
 use crate::pprof::{install_consumer, list};
-use crate::support::{Lab, Need, Recorder, assert_near};
+use crate::support::{Lab, Need, Recorder, assert_near, wait_until};
 
 /// The Python that has gprof2dot has Perfetto's schema too.
 const PERFETTO: Need = Need::Works(r#""$(dirname "$(command -v gprof2dot)")/python" -c 'import perfetto'"#);
@@ -37,15 +38,24 @@ fn lengthy() -> String {
     "long".repeat(2500)
 }
 
+/// A lab with the source and one recording of it, which the tests share.
 fn recorded() -> Option<Lab> {
+    static RECORDING: OnceLock<Vec<u8>> = OnceLock::new();
     let lab = Lab::recording(Recorder::BPF)?;
+    lab.write("wallprof.data", RECORDING.get_or_init(|| record(&lab)));
+    lab.write("program.c", PROGRAM);
+    Some(lab)
+}
+
+fn record(lab: &Lab) -> Vec<u8> {
     let body = "(void) { for (volatile long i = 0; i < 20000000; i++); }\n";
     lab.compile("names.o", &format!("void odd{body}void lengthy{body}"), &["-c", "-g0", "-fno-ipa-icf"]);
-    let program = lab.compile("program", PROGRAM, &["names.o"]);
+    let relative = format!("-fdebug-prefix-map={}=.", lab.path("").canonicalize().unwrap().display());
+    let program = lab.compile("program", PROGRAM, &["names.o", &relative]);
     let names = [format!("--redefine-sym=odd={ODD}"), format!("--redefine-sym=lengthy={}", lengthy())];
     lab.run(&["objcopy", &names[0], &names[1], &program]).succeeds();
     lab.record(&["--syscalls", "--heap", "--", &program]).succeeds();
-    Some(lab)
+    std::fs::read(lab.path("wallprof.data")).unwrap()
 }
 
 fn export(lab: &Lab, arguments: &[&str]) {
@@ -96,7 +106,7 @@ fn callgrind_has_every_metric_of_the_report() {
     for name in ["main", "recurse", "leaf", ODD_SHOWN, &lengthy()] {
         assert_eq!(inclusive[name], totals[name], "{name}");
     }
-    let source = lab.run(&["callgrind_annotate", "--show=cpu", "callgrind.out.1", "program.c"]).succeeds().stdout;
+    let source = lab.run(&["callgrind_annotate", "--show=cpu", "--auto=yes", "callgrind.out.1"]).succeeds().stdout;
     assert!(Regex::new(r"(?m)^ *[1-9][\d,]+ .*KEEP void leaf").unwrap().is_match(&source), "{source}");
 
     let graph = lab.run(&["gprof2dot", "-f", "callgrind", "callgrind.out.1"]).succeeds().stdout;
@@ -107,6 +117,19 @@ fn callgrind_has_every_metric_of_the_report() {
     let files = lab.shell("ls each/*.callgrind").succeeds().stdout;
     let each = Vec::from_iter(files.lines().map(|file| annotated(&lab, "cpu", "no", file).values().sum::<u64>()));
     assert_eq!((each.len(), each.iter().sum()), (2, total(&lab, &["--focus", "recurse"])));
+}
+
+#[test]
+fn counted_calls_are_exact_in_call_graphs() {
+    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+    require!(lab, Need::Tool("callgrind_annotate"));
+    let source = "#include \"common.h\"\nKEEP void step(void) { burn(1); }
+        int main(void) { for (int i = 0; i < 37; i++) step(); }";
+    lab.record(&["--calls", "--", &lab.compile("counted", source, &["-pg", "-fno-omit-frame-pointer"])]).succeeds();
+    export(&lab, &["-o", "callgrind.out"]);
+    assert_eq!(annotated(&lab, "calls", "no", "callgrind.out"), reported(&lab, "self", &["-m", "calls"]));
+    lab.run(&["callgrind_annotate", "--tree=calling", "callgrind.out"]).succeeds().prints(":step (37x)");
+    lab.wallprof(&["export", "-f", "dot", "-m", "calls"]).succeeds().prints("37×");
 }
 
 #[test]
@@ -172,30 +195,20 @@ fn perfetto_traces_follow_the_schema_and_the_report() {
 
 #[test]
 fn the_firefox_profiler_loads_the_timeline() {
-    /// Its daemon has a process group of its own.
-    struct Session<'a>(&'a Lab);
-    impl Session<'_> {
-        fn run(&self, arguments: &str) -> crate::support::Outcome {
-            let settings = "PROFILER_CLI_SESSION_DIR=$PWD/s PROFILER_CLI_NO_SYMBOLICATE=1";
-            self.0.shell(&format!("{settings} profiler-cli {arguments}"))
-        }
-    }
-    impl Drop for Session<'_> {
-        fn drop(&mut self) {
-            self.run("stop");
-        }
-    }
-
     let Some(lab) = recorded() else { return };
     require!(lab, Need::Tool("profiler-cli"));
     export(&lab, &["-o", "out.json.gz", "-m", "wall"]);
-    let session = Session(&lab);
-    session.run("load out.json.gz").succeeds();
-    let threads = session.run("thread list --json").succeeds().json();
+    // `load` gives its daemon half a second to start, which a busy machine can miss.
+    let client = "PROFILER_CLI_SESSION_DIR=$PWD/s PROFILER_CLI_NO_SYMBOLICATE=1 profiler-cli";
+    let _daemon = lab.start(&["sh", "-c", &format!("{client} --daemon $PWD/out.json.gz --session test")]);
+    let run = |arguments: &str| lab.shell(&format!("{client} {arguments} --session test"));
+    let log = || std::fs::read_to_string(lab.path("s/test.log")).unwrap_or_default();
+    wait_until("the profile is loaded", || log().contains("loaded successfully") || log().contains("Failed"));
+    let threads = run("thread list --json").succeeds().json();
     assert_eq!(threads["totalThreadCount"], 2);
     let thread = &threads["threads"][0];
     let (handle, tid) = (thread["threadHandle"].as_str().unwrap(), thread["tid"].as_str().unwrap());
-    let ask = |what: &str| session.run(&format!("thread {what} --thread {handle} --json")).succeeds().json();
+    let ask = |what: &str| run(&format!("thread {what} --thread {handle} --json")).succeeds().json();
 
     let functions = ask("functions --limit 0 --include-idle");
     for (theirs, ours) in [("selfSamples", "self"), ("totalSamples", "total")] {
@@ -212,5 +225,8 @@ fn the_firefox_profiler_loads_the_timeline() {
         |name: &str| &list(&markers["byCategory"]).iter().find(|row| row["categoryName"] == name).unwrap()["count"];
     assert_eq!(*count("syscall"), total(&lab, &["-m", "syscalls", "--tid", tid]));
     let sleep = list(&markers["byType"]).iter().find(|row| row["markerName"] == "timer").unwrap();
-    assert!(sleep["durationStats"]["max"].as_f64().unwrap() > 15.0 && sleep["topMarkers"][0]["hasStack"] == true);
+    let reasons = lab.json(&["report", "-m", "wait", "--by", "reason", "--tid", tid]);
+    let slept = list(&reasons["rows"]).iter().find(|row| row["name"] == "timer").unwrap()["self"].as_f64().unwrap();
+    assert_near("the sleep", sleep["durationStats"]["max"].as_f64().unwrap() * 1e6, slept, 1.0);
+    assert_eq!(sleep["topMarkers"][0]["hasStack"], true);
 }
