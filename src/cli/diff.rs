@@ -4,6 +4,7 @@ use super::export::{is_same_file, write_file};
 use super::input::{Filters, percentage, print_caveats, to_stdout};
 use crate::formats;
 use crate::query::{CallTree, Diff, Label, Measure, Query, Weights};
+use crate::symbols::Finder;
 use crate::views::caveats::caveats;
 use crate::views::diff;
 use crate::views::text::Style;
@@ -39,6 +40,9 @@ pub struct Args {
     /// How much two runs of the same work may differ, apart from sampling [default: 10 for times, else 0]
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     tolerance: Option<f64>,
+    /// Take names and lines from this file, or from the files in this folder, by build id
+    #[arg(long, value_name = "PATH")]
+    symbols: Vec<PathBuf>,
     #[command(flatten)]
     filters: Filters,
 }
@@ -56,7 +60,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let is_input = paths.iter().any(|path| is_same_file(path, output));
         ensure!(!is_input, "{} is a file being read; name another with -o", output.display());
     }
-    let profiles = [formats::open(paths[0])?, formats::open(paths[1])?];
+    let finder = Finder::new(&args.symbols)?;
+    let profiles = [formats::open_with(paths[0], &finder)?, formats::open_with(paths[1], &finder)?];
     let [first, second] = profiles.each_ref().map(|profile| Measure::available(&profile.catalog));
     let shared = first.iter().find(|measure| second.iter().any(|other| other.name() == measure.name()));
     let mut notes = Vec::new();

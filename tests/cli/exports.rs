@@ -128,7 +128,9 @@ fn counted_calls_are_exact_in_call_graphs() {
     lab.record(&["--calls", "--", &lab.compile("counted", source, &["-pg", "-fno-omit-frame-pointer"])]).succeeds();
     export(&lab, &["-o", "callgrind.out"]);
     assert_eq!(annotated(&lab, "calls", "no", "callgrind.out"), reported(&lab, "self", &["-m", "calls"]));
-    lab.run(&["callgrind_annotate", "--tree=calling", "callgrind.out"]).succeeds().prints(":step (37x)");
+    lab.run(&["callgrind_annotate", "--tree=calling", "--sort=calls", "--threshold=100", "callgrind.out"])
+        .succeeds()
+        .prints(":step (37x)");
     lab.wallprof(&["export", "-f", "dot", "-m", "calls"]).succeeds().prints("37×");
 }
 
