@@ -40,7 +40,7 @@ pub struct Args {
     /// How much two runs of the same work may differ, apart from sampling [default: 10 for times, else 0]
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     tolerance: Option<f64>,
-    /// Take names and lines from this file, or from the files in this folder, by build id
+    /// Find binaries and debug files in this folder, by build id (repeatable)
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
     #[command(flatten)]
@@ -110,16 +110,17 @@ fn mismatches(sides: &[Side; 2]) -> Vec<String> {
     notes
 }
 
-/// Processes go by name, since arguments often differ. Where each file has one program, the two are taken as the same.
+/// Processes go by name, since arguments often differ. If each file's largest program is missing from the other, the
+/// two are taken as builds of one.
 fn trees(sides: &[Side; 2]) -> [CallTree; 2] {
     let mut labels = sides.each_ref().map(|side| Label::Name.all(side.query.catalog));
-    let only_name = |index: usize| {
+    let largest = |index: usize| {
         let Side { query, weights } = &sides[index];
-        let mut names = weights.entries.iter().map(|entry| &labels[index][query.catalog[entry.thread].process.index()]);
-        names.next().filter(|&first| names.all(|name| name == first)).cloned()
+        let (process, _) = weights.by_process(query.catalog).into_iter().max_by_key(|(_, part)| part.total.weight)?;
+        Some(labels[index][process.index()].clone()).filter(|name| !labels[1 - index].contains(name))
     };
-    if let (Some(_), Some(name)) = (only_name(0), only_name(1)) {
-        labels[0].fill(name);
+    if let (Some(old), Some(new)) = (largest(0), largest(1)) {
+        labels[0].iter_mut().filter(|name| **name == old).for_each(|name| name.clone_from(&new));
     }
     [0, 1].map(|index| sides[index].query.call_tree(&sides[index].weights, &labels[index]))
 }
