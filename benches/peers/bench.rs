@@ -128,7 +128,7 @@ impl Bench {
     }
 }
 
-fn resident_bytes_outside_rings(smaps: &str) -> u64 {
+pub fn resident_bytes_outside_rings(smaps: &str) -> u64 {
     let (mut total, mut in_ring) = (0, false);
     for line in smaps.lines() {
         let mut words = line.split_whitespace();

@@ -3,6 +3,7 @@
 //! docs/benchmark.md has the method. A filter picks the groups whose names contain it.
 
 mod bench;
+mod daemon;
 mod heap;
 mod probes;
 mod reading;
@@ -29,6 +30,9 @@ const GROUPS: &[(&str, Group)] = &[
     ("heap-storm", heap::storm),
     ("heap-sqlite3", heap::sqlite3),
     ("heap-compiler", heap::compiler),
+    ("daemon-cycles", daemon::cycles),
+    ("daemon-soak", daemon::soak),
+    ("daemon-paused", daemon::paused),
     ("report", reading::report),
 ];
 

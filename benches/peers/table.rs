@@ -8,6 +8,7 @@ pub const HEADER: &str = "| what | wallprof | against | ratio | target | met |\n
 pub enum Unit {
     Seconds,
     Bytes,
+    Count,
     /// 0.02 shows as 2%.
     Fraction,
 }
@@ -17,6 +18,7 @@ impl Unit {
         let scales: &[(f64, &str)] = match self {
             Self::Seconds => &[(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
             Self::Bytes => &[(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")],
+            Self::Count => return format!("{value:.0}"),
             Self::Fraction => return format!("{:.1}%", value * 100.0),
         };
         let (scale, name) = scales.iter().find(|(scale, _)| value.abs() >= *scale).unwrap_or(&scales[scales.len() - 1]);
