@@ -78,7 +78,8 @@ impl Gate {
 
     pub fn apply(&self, rows: &mut Rows) {
         if self.is_closed {
-            *rows = Rows { marks: std::mem::take(&mut rows.marks), ..Rows::default() };
+            let gaps = rows.gaps.extract_if(.., |gap| gap.kind == GapKind::UnreadableFiles).collect();
+            *rows = Rows { marks: std::mem::take(&mut rows.marks), gaps, ..Rows::default() };
         }
         if self.drops_waits {
             rows.waits.clear();

@@ -4,7 +4,7 @@ use super::CodeFile;
 use super::jit::JitNames;
 use super::output::{Batch, NewFrame};
 use crate::binary::Symbolizer;
-use crate::profile::{Catalog, Frame, FrameId, Metric, ModuleId, Run, Symbol, Writer};
+use crate::profile::{Catalog, Frame, FrameId, GapKind, Metric, ModuleId, Run, Symbol, Writer};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 
@@ -22,6 +22,8 @@ pub struct Store<W: Write> {
     symbolizers: FxHashMap<ModuleId, Symbolizer>,
     jit: JitNames,
     segment_start: u64,
+    /// Each is a gap only once, so it becomes a note for the segments after a cut or pause.
+    unreadable: Vec<String>,
     is_controlled: bool,
     is_paused: bool,
     /// The next write lists every task that is alive, since earlier segments may be dropped or lack it.
@@ -52,6 +54,7 @@ impl<W: Write> Store<W> {
             symbolizers,
             jit,
             segment_start: 0,
+            unreadable: Vec::new(),
             is_controlled: false,
             is_paused: false,
             lists_tasks: false,
@@ -106,6 +109,9 @@ impl<W: Write> Store<W> {
             put(&mut self.catalog.threads, id.index(), thread);
         }
         self.note_problems();
+        for gap in batch.rows.gaps.iter().filter(|gap| self.is_controlled && gap.kind == GapKind::UnreadableFiles) {
+            self.unreadable.push(self.catalog[gap.reason].to_string());
+        }
         if is_paused {
             for mark in &batch.rows.marks {
                 self.skip_to(mark.time);
@@ -136,6 +142,8 @@ impl<W: Write> Store<W> {
 
     /// `time` is that of the last batch.
     pub fn set_paused(&mut self, is_paused: bool, time: u64) {
+        let room = MAX_NOTES.saturating_sub(self.run.notes.len());
+        self.run.notes.extend(self.unreadable.drain(..).take(room));
         if self.is_paused && !is_paused {
             self.skip_to(time);
             (self.lists_tasks, self.segment_start) = (true, time);

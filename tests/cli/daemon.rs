@@ -124,6 +124,11 @@ fn old_data_goes_by_age_or_as_a_counted_gap(lab: &Lab) {
     sleep(Duration::from_millis(1500));
     let info = dump(lab, "dump");
     assert!(duration(&info) >= 0.39e9 && info["lost_events"] == 0 && lab.events("mark").is_empty(), "{info}");
+    ctl(lab, "stop").succeeds();
+    let samples = dump(lab, "dump")["samples"].clone();
+    sleep(Duration::from_millis(500));
+    ctl(lab, "mark late").succeeds();
+    assert!(dump(lab, "dump")["samples"] == samples && lab.events("mark").len() == 1);
     by_age.signal("TERM");
     by_age.finish().succeeds();
 

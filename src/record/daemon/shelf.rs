@@ -72,9 +72,13 @@ impl Shelf {
 
     pub fn add(&mut self, bytes: Vec<u8>, run: Run, rows: u64) {
         let covers_time = run.duration > run.start;
+        let recorded = |run: &Run| run.duration - run.paused;
+        let before = if run.key == self.last_run.key { recorded(&self.last_run) } else { 0 };
+        // A mark covers a nanosecond. One that is set while recording is off must not make the data old.
+        let ages = recorded(&run).saturating_sub(before) > rows;
         (self.last_run, self.open_bytes) = (run, 0);
         if covers_time {
-            self.push(bytes, rows);
+            self.push(bytes, rows, ages);
         }
     }
 
@@ -82,14 +86,14 @@ impl Shelf {
     pub fn add_unfinished(&mut self, bytes: Vec<u8>) {
         self.open_bytes = 0;
         if !bytes.is_empty() {
-            self.push(bytes, 0);
+            self.push(bytes, 0, false);
         }
     }
 
-    fn push(&mut self, bytes: Vec<u8>, rows: u64) {
+    fn push(&mut self, bytes: Vec<u8>, rows: u64, ages: bool) {
         self.segments.push_back(Segment { bytes: bytes.into(), rows, ended: Instant::now(), lost_before: 0 });
         while self.segments.len() > 1 {
-            let is_old = self.limits.keep.is_some_and(|keep| self.segments[0].ended.elapsed() >= keep);
+            let is_old = ages && self.limits.keep.is_some_and(|keep| self.segments[0].ended.elapsed() >= keep);
             if !is_old && self.bytes() <= self.limits.bytes {
                 break;
             }

@@ -1,6 +1,7 @@
 //! How a recorder is switched on and off, and cut into segments.
 
 use super::Recorder;
+use crate::capture::system;
 use crate::record::remote::{Inbox, OnCut, Order, Remote, SegmentLimits};
 use anyhow::{Context, Result};
 use std::os::fd::RawFd;
@@ -71,7 +72,13 @@ impl Recorder {
                 self.cut(false, false, None);
             }
             Order::Start | Order::Stop => {}
-            Order::Mark(name) => self.resolver.mark(crate::capture::system::now(), &name),
+            Order::Mark(name) => {
+                self.resolver.mark(system::now(), &name);
+                // Nothing else would end this segment.
+                if is_paused {
+                    self.cut(true, true, None);
+                }
+            }
             Order::Gap(reason) => self.resolver.note_gap(now, &reason),
         }
         let _ = done.send(());
