@@ -7,7 +7,7 @@ use anyhow::Result;
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const FULL: &str = "the daemon's buffer was full, and its oldest data went; dump more often, or raise --max-size";
 /// Each segment repeats its names and stacks, and is also the step in which old data goes.
@@ -34,7 +34,8 @@ impl Limits {
 struct Segment {
     bytes: Arc<[u8]>,
     rows: u64,
-    ended: Instant,
+    /// Since 1970. Its arrival can be much later, if names were slow to read.
+    ended: Duration,
     /// The rows just before it that went for lack of room.
     lost_before: u64,
 }
@@ -91,9 +92,11 @@ impl Shelf {
     }
 
     fn push(&mut self, bytes: Vec<u8>, rows: u64, ages: bool) {
-        self.segments.push_back(Segment { bytes: bytes.into(), rows, ended: Instant::now(), lost_before: 0 });
+        let ended = Duration::from_nanos(self.last_run.started_at + self.last_run.duration);
+        self.segments.push_back(Segment { bytes: bytes.into(), rows, ended, lost_before: 0 });
         while self.segments.len() > 1 {
-            let is_old = ages && self.limits.keep.is_some_and(|keep| self.segments[0].ended.elapsed() >= keep);
+            let is_old =
+                ages && self.limits.keep.is_some_and(|keep| ended.saturating_sub(self.segments[0].ended) >= keep);
             if !is_old && self.bytes() <= self.limits.bytes {
                 break;
             }
