@@ -165,6 +165,10 @@ pub struct Symbol {
 }
 
 impl Symbol {
+    /// As the file of a frame that is being written: its line is a ticket, by which the frame can be named later.
+    /// Readers clear both.
+    pub const TICKET: &str = "[ticket]";
+
     pub fn named(function: &str) -> Self {
         Self { function: function.into(), file: Arc::default(), line: 0 }
     }

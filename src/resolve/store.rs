@@ -73,8 +73,7 @@ impl<W: Write> Store<W> {
             let (id, site) = (FrameId::from(self.catalog.frames.len()), new.generated.take());
             let mut frame = self.name(new);
             if let Some(site) = site {
-                // Its ticket for a later name.
-                frame.symbols[0].line = id.0;
+                (frame.symbols[0].file, frame.symbols[0].line) = (Symbol::TICKET.into(), id.0);
                 self.jit.add(id, site);
             }
             self.catalog.frames.push(frame);

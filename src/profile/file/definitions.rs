@@ -6,8 +6,8 @@ use super::columns::{TableReader, take_bytes, take_varint};
 use super::rebase::{Beginning, rebase};
 use super::segment_ids::{Entry, LateName};
 use crate::profile::{
-    Catalog, Frame, FrameId, Marker, Metric, MetricId, Module, ModuleId, ModuleKind, Process, ProcessId, Run, RunId,
-    StackId, StackInterner, Symbol, TextId, Thread, ThreadId, Unit,
+    Catalog, Frame, FrameId, Marker, Metric, MetricId, Module, ModuleId, Process, ProcessId, Run, RunId, StackId,
+    StackInterner, Symbol, TextId, Thread, ThreadId, Unit,
 };
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
@@ -258,12 +258,12 @@ impl CatalogBuilder {
         Ok(())
     }
 
-    /// In generated code, a line without a file is a ticket, by which the frame can get its name later.
     fn add_frame(&mut self, ids: &mut CatalogIds, mut frame: Frame) -> FrameId {
         let Symbol { file, line, .. } = &mut frame.symbols[0];
-        if self.catalog[frame.module].kind != ModuleKind::Anonymous || *line == 0 || !file.is_empty() {
+        if **file != *Symbol::TICKET {
             return intern(&mut self.frames, &mut self.catalog.frames, frame, Frame::clone);
         }
+        *file = Arc::default();
         let ticket = (self.run_of(ids), std::mem::take(line));
         intern(&mut self.tickets, &mut self.catalog.frames, ticket, |_| frame)
     }

@@ -164,7 +164,7 @@ fn unknown_chunks_are_skipped_and_counted() {
         let mut file = recording.write();
         let chunks: Vec<_> = pieces(&file).into_iter().filter_map(|piece| Some((piece.header?, piece.range))).collect();
         let (header, range) = which.get(&chunks);
-        let kinds = [0, kind::STACKS + 1, kind::LAST_ROWS + 1, u32::MAX];
+        let kinds = [0, kind::LATE_NAMES + 1, kind::LAST_ROWS + 1, u32::MAX];
         file.splice(range.start..range.start, kinds.map(|kind| chunk(kind, header.segment_tag, &payload)).concat());
         let profile = open(&file).unwrap();
         prop_assert!(profile.is_complete() && profile.unknown_chunks == 4);

@@ -10,6 +10,8 @@ mod jitdump;
 mod loads;
 mod names;
 mod perf_map;
+#[cfg(test)]
+mod tests;
 
 pub use epochs::{Epoch, Epochs};
 pub use files::{MapFile, Site};
