@@ -8,6 +8,8 @@ mod capture;
 mod cli;
 mod events;
 mod formats;
+#[doc(hidden)]
+pub mod fuzzing;
 mod profile;
 mod query;
 mod record;

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ensure!(folder.is_dir(), "{}, which --source-dir names, is not a folder", folder.display());
     }
     let finder = Finder::new(&args.input.symbols)?;
-    let profile = crate::formats::open_with(&args.input.file, &finder)?;
+    let profile = args.input.open_with(&finder)?;
     let (catalog, query) = (&profile.catalog, args.input.filters.query(&profile)?);
     let measure = args.input.filters.measure(&profile, None)?;
     let mut files = Files { catalog, finder, binaries: FxHashMap::default(), missing: Vec::new() };

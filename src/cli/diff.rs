@@ -79,6 +79,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let exceeded = args.fail_above.filter(|&percent| diff.exceeds(percent));
 
     if let Some(output) = &args.output {
+        sides.iter().try_for_each(|side| side.query.require_stacks("a flame graph"))?;
         let title = format!("{} → {}", paths[0].display(), paths[1].display());
         write_file(output, |out| Ok(diff::write_flamegraph(&diff, &trees(&sides), &title, &notes, out)?))?;
     }

@@ -90,6 +90,7 @@ fn write_folded(export: &Export, out: &mut dyn Write) -> Result<()> {
 }
 
 fn write_flamegraph(export: &Export, out: &mut dyn Write) -> Result<()> {
+    export.query.require_stacks("a flame graph")?;
     Ok(flamegraph::write(&export.tree(), &export.title(), export.caveats, out)?)
 }
 

@@ -1,5 +1,6 @@
 //! What all commands that read a file share: the file, the filter flags, and where text goes.
 
+use crate::formats::{Options, open_all};
 use crate::profile::Profile;
 use crate::query::{Filter, Measure, Query, TimeSpan};
 use crate::symbols::Finder;
@@ -20,7 +21,14 @@ pub struct Input {
     /// The file to read; `-` is the standard input
     #[arg(default_value = DEFAULT_FILE)]
     pub file: PathBuf,
-    /// Find binaries and debug files in this folder, by build id (repeatable)
+    /// Further gmon.out files, which are summed with the first
+    #[arg(value_name = "MORE")]
+    more: Vec<PathBuf>,
+    /// The program that wrote a gmon.out, for its names and lines
+    #[arg(long, value_name = "PROGRAM")]
+    exe: Vec<PathBuf>,
+    /// A folder of binaries and debug files, found by build id; or a file from nm, or a System.map, for gmon.out and
+    /// /proc/profile (repeatable)
     #[arg(long, value_name = "PATH")]
     pub symbols: Vec<PathBuf>,
     #[command(flatten)]
@@ -84,7 +92,12 @@ impl SharedFilters {
 
 impl Input {
     pub fn open(&self) -> Result<Profile> {
-        crate::formats::open_with(&self.file, &Finder::new(&self.symbols)?)
+        self.open_with(&Finder::new(&self.symbols)?)
+    }
+
+    pub fn open_with(&self, finder: &Finder) -> Result<Profile> {
+        let options = Options { executables: self.exe.clone(), symbols: self.symbols.clone(), finder: finder.clone() };
+        open_all(&self.file, &self.more, &options)
     }
 }
 

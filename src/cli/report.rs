@@ -1,6 +1,7 @@
 //! `wallprof report`.
 
 use super::input::{DEFAULT_FILE, Input, choice, progress, to_stdout};
+use crate::profile::Shape;
 use crate::query::{Filter, GroupBy, Label, Limits, Measure, Order, Query, Split};
 use crate::views::caveats::{self, caveats};
 use crate::views::text::{Style, bytes, escape};
@@ -118,8 +119,11 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         let tree_of = |measure, split| {
             let weights = query.weights_split(measure, split)?;
             match &args.callers {
+                Some(function) if query.shape() != Shape::Stacks => {
+                    query.caller_tree(&query.calls_of(measure, function)?, function)
+                }
                 Some(function) => query.caller_tree(&weights, function),
-                None => Ok(query.call_tree(&weights, &labels)),
+                None => query.require_stacks("--tree").map(|()| query.call_tree(&weights, &labels)),
             }
         };
         let mut tree = tree_of(&measure, if args.wakers { Split::Waker } else { Split::None })?;

@@ -4,47 +4,74 @@ pub mod callgrind;
 pub mod firefox;
 pub mod folded;
 pub mod gmon;
+pub mod import;
 pub mod perf_data;
+mod perf_script;
 pub mod perfetto;
+mod pmcstat;
 pub mod pprof;
+pub mod proc_profile_import;
 pub mod pyroscope;
 mod timeline;
+mod unread;
 
+pub use import::Options;
 pub use timeline::Timeline;
 
 use crate::profile::{MAGIC, Profile};
 use crate::symbols::{Finder, improve_names};
 use anyhow::{Context, Result, bail};
-use flate2::read::MultiGzDecoder;
+use import::Source;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
 
-struct Importer {
-    name: &'static str,
-    /// Judges by the first `HEAD_LEN` bytes, or fewer if the file is shorter.
+pub struct Importer {
+    pub name: &'static str,
+    /// Judges by the start of the content.
     recognises: fn(head: &[u8]) -> bool,
-    /// The file is a regular one, positioned at its start.
-    read: fn(File, written_at: Option<SystemTime>, &Finder) -> Result<Profile>,
+    pub read: fn(Source, &Options) -> Result<Profile>,
 }
 
 /// The first that recognises a file reads it, so formats with a magic number come before text.
-const IMPORTERS: &[Importer] = &[
+pub const IMPORTERS: &[Importer] = &[
     Importer {
         name: "wallprof",
         recognises: |head| head.starts_with(MAGIC) || MAGIC.starts_with(head),
-        read: |file, _, _| Ok(Profile::from_file(file)?),
+        read: |source, _| Ok(Profile::from_file(source.into_file()?)?),
     },
-    Importer { name: "perf.data", recognises: perf_data::recognises, read: perf_data::import },
+    Importer {
+        name: "perf.data",
+        recognises: perf_data::recognises,
+        read: |source, options| {
+            let written_at = source.written_at;
+            perf_data::import(source.into_file()?, written_at, &options.finder)
+        },
+    },
+    Importer {
+        name: GMON,
+        recognises: gmon::recognises,
+        read: |source, options| {
+            let mut importer = gmon::Importer::new(GMON, options)?;
+            importer.add(&source.into_bytes()?)?;
+            importer.finish()
+        },
+    },
+    Importer { name: "ktrace.out", recognises: gmon::ktrace::recognises, read: gmon::ktrace::import },
+    Importer { name: "pprof", recognises: pprof::recognises, read: |source, _| pprof::import(source) },
+    Importer { name: "callgrind", recognises: callgrind::recognises, read: |source, _| callgrind::import(source) },
+    Importer { name: "pmcstat -G", recognises: pmcstat::recognises, read: |source, _| pmcstat::import(source) },
+    Importer {
+        name: "perf script",
+        recognises: perf_script::recognises,
+        read: |source, _| perf_script::import(source),
+    },
+    Importer { name: "folded", recognises: folded::recognises, read: |source, _| folded::import(source) },
+    Importer { name: "/proc/profile", recognises: proc_profile_import::recognises, read: proc_profile_import::import },
 ];
 
-const HEAD_LEN: usize = 4096;
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-/// Keeps a small hostile file from filling the disk.
-const MAX_UNPACKED_GIB: u64 = 4;
+const GMON: &str = "gmon.out";
 
 /// Tells formats apart by content. `-` is the standard input, and gzip is unpacked.
 pub fn open(path: &Path) -> Result<Profile> {
@@ -53,56 +80,51 @@ pub fn open(path: &Path) -> Result<Profile> {
 
 /// Also gives frames the names that `finder` has for them.
 pub fn open_with(path: &Path, finder: &Finder) -> Result<Profile> {
-    let read = |file| read(file, finder);
+    open_all(path, &[], &Options { finder: finder.clone(), ..Options::default() })
+}
+
+/// `more` are summed with the first, which only gmon.out allows.
+pub fn open_all(path: &Path, more: &[PathBuf], options: &Options) -> Result<Profile> {
+    if more.is_empty() {
+        return with_source(path, |source| read(source, options));
+    }
+    let mut importer = gmon::Importer::new(GMON, options)?;
+    for path in std::iter::once(path).chain(more.iter().map(PathBuf::as_path)) {
+        with_source(path, |source| match unread::describe(&source.head) {
+            _ if gmon::recognises(&source.head) => importer.add(&source.into_bytes()?),
+            Some(what) => bail!("it is {what}"),
+            None => bail!("only gmon.out files can be named together; `wallprof merge` sums others"),
+        })?;
+    }
+    importer.finish()
+}
+
+fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
+    let read = |file: io::Result<File>| read(Source::of_file(file?)?);
     if path == Path::new("-") {
         let stdin = io::stdin().as_fd().try_clone_to_owned().map(File::from);
-        return stdin.map_err(Into::into).and_then(read).context("cannot read the standard input");
+        return read(stdin).context("cannot read the standard input");
     }
     match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             bail!("{} does not exist; name a recording, or make one with `wallprof record -- CMD`", path.display())
         }
-        file => file.map_err(Into::into).and_then(read).with_context(|| format!("cannot read {}", path.display())),
+        file => read(file).with_context(|| format!("cannot read {}", path.display())),
     }
 }
 
-fn read(mut file: File, finder: &Finder) -> Result<Profile> {
-    let metadata = file.metadata()?;
-    if metadata.is_dir() {
-        bail!("it is a folder; name a file");
+pub fn read(source: Source, options: &Options) -> Result<Profile> {
+    if let Some(importer) = IMPORTERS.iter().find(|importer| (importer.recognises)(&source.head)) {
+        let mut profile = (importer.read)(source, options)?;
+        // The addresses of a pprof file are offsets in its binaries, which a lookup would misname.
+        if importer.name != "pprof" {
+            improve_names(&mut profile.catalog, &options.finder);
+        }
+        return Ok(profile);
     }
-    if !metadata.is_file() || file.stream_position()? != 0 {
-        file = spool(file)?;
+    if let Some(what) = unread::describe(&source.head) {
+        bail!("it is {what}");
     }
-    if head_of(&file)?.starts_with(GZIP_MAGIC) {
-        file = spool(MultiGzDecoder::new(file)).context("cannot unpack its gzip stream")?;
-    }
-    let head = head_of(&file)?;
-    if head.is_empty() {
-        bail!("it is empty");
-    }
-    let Some(importer) = IMPORTERS.iter().find(|importer| (importer.recognises)(&head)) else {
-        let names: Vec<_> = IMPORTERS.iter().map(|importer| importer.name).collect();
-        bail!("its content is in no format that wallprof reads ({})", names.join(", "));
-    };
-    let mut profile = (importer.read)(file, metadata.modified().ok().filter(|_| metadata.is_file()), finder)?;
-    improve_names(&mut profile.catalog, finder);
-    Ok(profile)
-}
-
-fn head_of(file: &File) -> io::Result<Vec<u8>> {
-    let mut head = vec![0; file.metadata()?.len().min(HEAD_LEN as u64) as usize];
-    file.read_exact_at(&mut head, 0)?;
-    Ok(head)
-}
-
-/// Rows are read once for each question, so a stream has to become a file.
-fn spool(stream: impl Read) -> Result<File> {
-    let limit = MAX_UNPACKED_GIB << 30;
-    let mut file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a writable folder")?;
-    if io::copy(&mut stream.take(limit + 1), &mut file)? > limit {
-        bail!("it is over {MAX_UNPACKED_GIB} GiB, the limit for pipes and gzip; save it as a plain file and name that");
-    }
-    file.rewind()?;
-    Ok(file)
+    let names: Vec<_> = IMPORTERS.iter().map(|importer| importer.name).collect();
+    bail!("its content is in no format that wallprof reads ({})", names.join(", "))
 }

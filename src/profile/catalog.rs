@@ -91,6 +91,8 @@ pub struct Metric {
 impl Metric {
     /// The name of the metric whose samples explain on-CPU time.
     pub const CPU: &str = "cpu";
+    /// Before a metric's name, it names the cost of calls. Each such stack is one edge, and in no total.
+    pub const EDGE_PREFIX: &str = "edge of ";
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

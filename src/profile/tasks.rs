@@ -40,6 +40,35 @@ pub struct Run {
     pub kernel_text: Option<(u64, u64)>,
     /// Sentences about what the recording lacks or what was changed to make it.
     pub notes: Vec<String>,
+    /// Set for an imported file whose rows are sums, and not single samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Totals>,
+}
+
+impl Run {
+    pub fn shape(&self) -> Shape {
+        self.totals.as_ref().map_or(Shape::Stacks, |totals| totals.shape)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub shape: Shape,
+    /// The metrics whose weights are numbers of samples.
+    pub sample_counts: Vec<String>,
+}
+
+/// What a run knows of callers, from most to least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    #[default]
+    Stacks,
+    /// Own costs, and the cost of the calls from each function to each other.
+    Edges,
+    /// Own costs, and at most counts of calls.
+    Flat,
 }
 
 fn is_zero(number: &u64) -> bool {

@@ -77,6 +77,25 @@ impl<'p> Query<'p> {
                     }
                 }
             }
+            // A file without stacks gives each call's cost itself.
+            let has_edges = self.shape() == crate::profile::Shape::Edges && weights.measure != Measure::Calls;
+            let edges = has_edges.then(|| self.edge_weights(&weights.measure).ok()).flatten();
+            for entry in edges.iter().flat_map(|edges| &edges.entries) {
+                self.fill_path(&mut path, entry.stack, false, by_line);
+                let [callee, caller] = path[..] else { continue };
+                if process.is_some_and(|id| id != self.catalog[entry.thread].process) {
+                    continue;
+                }
+                let new_call = || Call { through: zeros(), entering: zeros(), count: 0, last_visit: 0 };
+                let call = calls.entry((caller, callee.function)).or_insert_with(new_call);
+                add(&mut call.through[column], entry.amount.weight);
+                totals.entry(callee.function).or_insert_with(|| (zeros(), 0));
+                if caller.function != callee.function {
+                    add(&mut call.entering[column], entry.amount.weight);
+                    let total = &mut totals.entry(caller.function).or_insert_with(|| (zeros(), 0)).0[column];
+                    *total = total.saturating_add(entry.amount.weight).min(sums[column]);
+                }
+            }
         }
         CallGraph {
             measures: all.iter().map(|weights| weights.measure.clone()).collect(),

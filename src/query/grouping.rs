@@ -4,7 +4,7 @@ use super::labels::process_label;
 use super::{
     Amount, Detail, GroupBy, Layer, Limits, Measure, Order, Query, QueryError, Result, Split, Table, TableRow, Weights,
 };
-use crate::profile::{FrameId, Marker, ModuleKind, StackId, UNKNOWN_CPU};
+use crate::profile::{FrameId, Marker, ModuleKind, Shape, StackId, UNKNOWN_CPU};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
@@ -78,10 +78,24 @@ impl Query<'_> {
             // A call's stack is one edge, so a sum over stacks would mix the calls that a function gets and makes.
             rows.iter_mut().for_each(|row| row.total = row.own);
         }
+        let has_edges = self.shape() == Shape::Edges && by == GroupBy::Function && *measure != Measure::Calls;
+        if has_edges {
+            self.add_callees(&mut rows, measure)?;
+        }
+        let has_callees = matches!(by, GroupBy::Function | GroupBy::Line | GroupBy::Module | GroupBy::Layer);
+        let has_totals = has_edges || !has_callees || self.shape() == Shape::Stacks || *measure == Measure::Calls;
         rows.retain(|row| row.total.weight > 0);
         let (measure, total) = (weights.measure, weights.total);
-        let mut table =
-            Table { by, measure, total, columns: Vec::new(), rows, hidden_rows: 0, hidden: Amount::default() };
+        let mut table = Table {
+            by,
+            measure,
+            total,
+            has_totals,
+            columns: Vec::new(),
+            rows,
+            hidden_rows: 0,
+            hidden: Amount::default(),
+        };
         table.arrange(Order::Own, Limits::NONE);
         Ok(table)
     }
@@ -202,7 +216,7 @@ impl Query<'_> {
         grouping.rows.into_iter().zip(totals).map(|(row, (total, _))| TableRow { total, ..row }).collect()
     }
 
-    fn module_name(&self, frame: FrameId) -> Option<String> {
+    pub(super) fn module_name(&self, frame: FrameId) -> Option<String> {
         let module = &self.catalog[self.catalog[frame].module];
         (module.kind != ModuleKind::Marker).then(|| module.name().into())
     }

@@ -90,10 +90,15 @@ impl Measure {
         let mut measures: Vec<Self> = Self::BUILT_IN.into_iter().filter(is_held).collect();
         let listed = catalog.runs.iter().flat_map(|run| &run.recorded.metrics);
         for name in listed.chain(catalog.metrics.iter().map(|metric| &metric.name)) {
-            if name != Marker::Damaged.name() && measures.iter().all(|measure| measure.name() != name) {
+            let is_hidden = name == Marker::Damaged.name() || name.starts_with(Metric::EDGE_PREFIX);
+            if !is_hidden && measures.iter().all(|measure| measure.name() != name) {
                 let metric = catalog.metrics.iter().find(|metric| metric.name == *name).cloned();
                 measures.push(Event(metric.unwrap_or_else(|| Metric { name: name.clone(), unit: Unit::Count })));
             }
+        }
+        // An imported file is about its costs first.
+        if measures.first() == Some(&Calls) && catalog.runs.iter().any(|run| run.totals.is_some()) {
+            measures.rotate_left(1);
         }
         measures
     }

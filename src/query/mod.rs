@@ -12,6 +12,7 @@ mod columns;
 mod cpu;
 mod critical_path;
 mod diff;
+mod edges;
 mod escape;
 mod failures;
 mod filter;
@@ -100,7 +101,14 @@ impl<'p> Query<'p> {
         let selection = Selection::new(catalog, &functions, &filter)?;
         let window = filter.time.as_ref().map_or(Ok(Window::ALL), |span| span.resolve(profile))?;
         let (tallies, progress) = (Tallies::default(), Box::new(|_, _| ()));
-        Ok(Self { profile, catalog, functions, filter, selection, window, tallies, progress })
+        let query = Self { profile, catalog, functions, filter, selection, window, tallies, progress };
+        if query.filter.picks_stacks() {
+            query.require_stacks("--focus or --ignore")?;
+        }
+        if query.filter.time.is_some() && catalog.runs.iter().any(|run| run.totals.is_some()) {
+            return Err(QueryError::Unanswerable("--time needs times, and this file holds only totals".into()));
+        }
+        Ok(query)
     }
 
     /// Has each pass over the file call `report` with the chunks done and the chunks in all.

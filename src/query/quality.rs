@@ -2,7 +2,7 @@
 
 use super::amount::add;
 use super::{Measure, Query, Result, Weights};
-use crate::profile::{Gap, GapKind, Marker, ModuleKind, StackId, TextId, ThreadId};
+use crate::profile::{Gap, GapKind, Marker, ModuleKind, Shape, StackId, TextId, ThreadId};
 use std::collections::BTreeMap;
 
 const SOURCE_WITHOUT_WAKEUPS: &str = "perf events";
@@ -41,7 +41,8 @@ impl Query<'_> {
         let mut count = |thread: ThreadId, stack: StackId, syscall: Option<u32>, events: u64| {
             let is_kept = self.select(thread, stack, syscall).is_some();
             let root = roots[stack.index()];
-            if is_kept && root != StackId::EMPTY && root != Marker::NoStack.stack() {
+            let has_stacks = self.run_of(thread).shape() == Shape::Stacks;
+            if is_kept && has_stacks && root != StackId::EMPTY && root != Marker::NoStack.stack() {
                 add(&mut quality.stacks, events);
                 if root == Marker::Truncated.stack() || root == Marker::Damaged.stack() {
                     add(&mut quality.truncated_stacks, events);
@@ -59,7 +60,7 @@ impl Query<'_> {
             let is_used: Vec<bool> = self.catalog.metrics.iter().map(|metric| names.contains(&metric.name)).collect();
             for (key, sums) in self.any_samples()? {
                 if is_used[key.metric.index()] && count(key.thread, key.stack, None, sums.samples) {
-                    samples += sums.samples;
+                    add(&mut samples, sums.samples);
                 }
             }
         }

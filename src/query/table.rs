@@ -95,6 +95,8 @@ pub struct Table {
     pub by: GroupBy,
     pub measure: Measure,
     pub total: Amount,
+    /// False where the file cannot say what callees add. A row's total is then its own amount.
+    pub has_totals: bool,
     pub columns: Vec<Measure>,
     pub rows: Vec<TableRow>,
     pub hidden_rows: usize,

@@ -92,6 +92,9 @@ impl Query<'_> {
                 }
             })?;
             counter.finish();
+            if self.catalog.runs.iter().any(|run| run.totals.is_some()) {
+                self.count_summed_samples(tally);
+            }
             Ok(())
         })
     }

@@ -105,6 +105,10 @@ impl Query<'_> {
         let mut label_names = FxHashMap::default();
         let mut task = |builder: &mut Builder, parent: u32, thread: ThreadId, stack: StackId| {
             let process = self.catalog[thread].process;
+            // An imported file that names no process gets none.
+            if self.catalog[process].placeholder && self.run_of(thread).totals.is_some() {
+                return builder.stack(parent, stack);
+            }
             let name = *label_names
                 .entry(process)
                 .or_insert_with(|| builder.name(labels[process.index()].as_str().into(), Place::Process));

@@ -219,7 +219,7 @@ impl Query<'_> {
             stack: key.stack,
             detail: if by_cpu { Detail::Cpu(key.cpu) } else { Detail::None },
             // A sample that stands for one event is a count.
-            amount: match sums.weight == sums.samples {
+            amount: match sums.weight == sums.samples || sums.samples == 0 {
                 true => Amount { samples: sums.samples, ..Amount::exact(sums.weight) },
                 false => Amount::sampled(sums.weight, sums.samples),
             },

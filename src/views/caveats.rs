@@ -1,7 +1,7 @@
 //! The sentences that every view shows about what a recording lacks.
 
 use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
-use crate::profile::{CallCount, GapKind, HeapChange};
+use crate::profile::{CallCount, GapKind, HeapChange, Shape};
 use crate::query::{Quality, Query};
 
 pub(super) const UNSEEN_WAKEUPS: &str = "perf events count run-queue time after a wake-up as blocked";
@@ -39,6 +39,11 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     if quality.has_unseen_wakeups {
         lines.push(UNSEEN_WAKEUPS.into());
     }
+    lines.extend(match query.shape() {
+        Shape::Stacks => None,
+        Shape::Edges => Some("the file holds calls, not stacks: in a ring of calls, totals are upper bounds".into()),
+        Shape::Flat => Some("the file holds no stacks, so each function has only its own cost".into()),
+    });
     for note in query.catalog.runs.iter().flat_map(|run| &run.notes) {
         if !lines.contains(note) {
             lines.push(note.clone());

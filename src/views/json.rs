@@ -63,6 +63,7 @@ pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> i
         .rows
         .iter()
         .map(|row| table_row(row).with_columns(table.columns.iter().zip(row.cells.iter().copied())))
+        .map(|row| if table.has_totals { row } else { Row { total: None, total_samples: None, ..row } })
         .collect();
     if table.hidden_rows > 0 {
         rows.push(Row::new(hidden_name(table.hidden_rows), table.hidden, None).with("hidden", Some(table.hidden_rows)));

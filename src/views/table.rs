@@ -37,7 +37,7 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
         (table.measure.name(), Align::Right, Box::new(move |row| quantity(row.own.weight, unit))),
     ];
     let mut add = |heading, align, cell: Cell| columns.push((heading, align, cell));
-    if has_callees && table.measure != Measure::Calls {
+    if has_callees && table.has_totals && table.measure != Measure::Calls {
         add("total", Align::Right, Box::new(move |row| share(row.total, whole)));
     }
     for (index, measure) in table.columns.iter().enumerate() {
@@ -91,6 +91,8 @@ pub(super) fn hidden_name(rows: usize) -> String {
 pub(super) fn describe_total(measure: &Measure, total: Amount) -> String {
     let amount = format!("{}: {}", escape(measure.name()), quantity(total.weight, measure.unit()));
     match (measure, total.samples) {
+        // An imported total may be counted, and not sampled.
+        (Measure::Event(_), 0) if total.weight > 0 => amount,
         (Measure::Cpu | Measure::Event(_), 0) => format!("{amount}, no samples"),
         (Measure::Cpu | Measure::Event(_), samples) => format!("{amount}, {}", counted(samples, "sample")),
         _ => amount,

@@ -18,6 +18,7 @@ mod faults;
 mod guest;
 mod heap;
 mod heap_faults;
+mod imports;
 mod jit;
 mod known_stacks;
 mod paused;

@@ -71,6 +71,8 @@ fn write_timeline(
     out: &mut dyn Write,
 ) -> Result<()> {
     let Export { query, process, labels, caveats: notes, .. } = *export;
+    let has_times = query.catalog.runs.iter().all(|run| run.totals.is_none());
+    ensure!(has_times, "a timeline needs times, and this file holds only totals; use flamegraph, dot or pprof");
     let tracks = match export.tracks.get() {
         Some(tracks) => tracks,
         None => {

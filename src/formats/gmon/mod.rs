@@ -1,8 +1,13 @@
 //! GNU gprof's `gmon.out`. [`Gmon`] is what such a file holds, whoever fills it.
 
+mod decode;
 mod encode;
+mod import;
+pub mod ktrace;
 mod program;
 
+pub use decode::recognises;
+pub use import::Importer;
 pub use program::{file_name, of_program};
 
 use std::collections::BTreeMap;

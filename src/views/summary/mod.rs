@@ -46,6 +46,7 @@ impl Summary<'_> {
         let title = match (&catalog.runs[..], processes.first()) {
             ([run], _) if !run.command.is_empty() => command_line(&run.command),
             ([_], Some(&(first, _))) => process_label(&catalog[first]),
+            ([run], None) if run.totals.is_some() => run.source.clone(),
             (runs, _) => counted(runs.len() as u64, "recording"),
         };
         let mut parts = vec![clip_middle(&escape(&title), 60).into_owned()];
@@ -59,7 +60,9 @@ impl Summary<'_> {
             parts.push(format!("cpu {}", duration(self.cpu.total.weight)));
         }
         let (processes, threads) = query.task_counts();
-        parts.push(format!("{}, {}", counted(processes, "process"), counted(threads, "thread")));
+        if processes > 0 || catalog.runs.iter().all(|run| run.totals.is_none()) {
+            parts.push(format!("{}, {}", counted(processes, "process"), counted(threads, "thread")));
+        }
         parts.join(SEPARATOR)
     }
 

@@ -127,6 +127,7 @@ fn counters(summary: &Summary) -> Result<Vec<Line>> {
     for measure in events {
         let weights = summary.query.weights(measure)?;
         let samples = match weights.total.samples {
+            0 if weights.total.weight > 0 => String::new(),
             0 => "no samples".into(),
             samples => counted(samples, "sample"),
         };

@@ -84,6 +84,7 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
         cpu_period: k,
         kernel_text: kernel.then_some((a, b)),
         notes: vec![text(l)],
+        totals: None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Folded stacks, which flame graph tools read: `process;root;…;leaf VALUE`, one line for each distinct stack.
+//! A call tree as folded stacks.
 
 use crate::query::{CallTree, Limits, Place, escape};
 use std::io::{self, Write};

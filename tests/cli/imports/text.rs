@@ -1,0 +1,93 @@
+//! The text formats, clean and as people save them.
+
+use super::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT};
+use super::{assert_column, folded, refuses, report};
+use crate::support::Lab;
+
+#[test]
+fn text_as_people_save_it_reads_like_the_clean_file() {
+    let lab = Lab::new();
+    for clean in [FOLDED, PERF_SCRIPT, PMCSTAT, CALLGRIND] {
+        lab.write("clean", clean);
+        let expected = report(&lab, "clean")["rows"].clone();
+        let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let forms: [Vec<u8>; 8] = [
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            marked.into(),
+            clean.chars().map(|letter| letter as u8).collect(),
+            clean.replace('\n', "\r").into(),
+            clean.replace('\n', " \n\n").trim_end().into(),
+            format!("# a comment\n\n{clean}").into(),
+            format!("Profile of build 2041\n\n{clean}").into(),
+        ];
+        for (index, form) in forms.iter().enumerate() {
+            lab.write("form", form);
+            assert_eq!(report(&lab, "form")["rows"], expected, "form {index} of {clean}");
+        }
+        assert!(report(&lab, "form")["warnings"].to_string().contains("line 1, `Profile of build 2041`"));
+        assert_eq!(lab.shell("gzip <clean | ./wallprof report --json -").succeeds().json()["rows"], expected);
+    }
+}
+
+#[test]
+fn folded_stacks_come_back_as_they_were() {
+    let lab = Lab::new();
+    lab.write("in", FOLDED);
+    assert_eq!(folded(&lab, "in"), FOLDED);
+    assert_column(&lab, "in --by layer", "self", &[("kernel", 4), ("user", 5)]);
+    lab.write("in", "a;b 2.0\na;c 1e1\n");
+    assert_eq!(folded(&lab, "in"), "a;b 2\na;c 10\n");
+    lab.write("in", "a;b 0.25\na;c 1.5\n");
+    lab.wallprof(&["export", "-f", "folded", "in"]).prints("a;b 250\na;c 1500\n").says("multiplied by 1000");
+}
+
+#[test]
+fn perf_script_gives_tasks_events_and_losses() {
+    let lab = Lab::new();
+    lab.write("in", PERF_SCRIPT);
+    let stacks = "Web Content 2;[libc.so.6];ns::(anonymous namespace)::f;inner;ext4_read_[k] 250000\ndd;beta 250000\n";
+    assert_eq!(folded(&lab, "in"), stacks);
+    assert_column(&lab, "in --tid 71 --by module", "self", &[("[ext4]", 250_000)]);
+    assert_column(&lab, "in --time 0.4..0.6", "self", &[("beta", 250_000)]);
+    assert_column(&lab, "in -m sched:sched_switch", "self", &[("schedule", 1)]);
+    assert_eq!(lab.json(&["info", "in"])["lost_events"], 7);
+}
+
+#[test]
+fn pmcstat_keeps_what_its_chains_leave() {
+    let lab = Lab::new();
+    lab.write("in", PMCSTAT);
+    assert_eq!(folded(&lab, "in"), "[no stack] 2\ncopy_[k] 1\nmain;write;copy_[k] 6\nread;copy_[k] 3\n");
+}
+
+#[test]
+fn callgrind_gives_exact_edges_and_no_stacks() {
+    let lab = Lab::new();
+    lab.write("in", CALLGRIND);
+    assert_column(&lab, "in", "self", &[("(below main)", 20), ("work", 70), ("copy", 46)]);
+    assert_column(&lab, "in", "total", &[("(below main)", 136), ("work", 100), ("copy", 46)]);
+    assert_column(&lab, "in --callers copy", "total", &[("(below main)", 16), ("work", 30), ("copy", 46)]);
+    assert_column(&lab, "in -m calls", "self", &[("work", 7), ("copy", 1)]);
+    assert_column(&lab, "in -m Dr --by line", "self", &[("a.c:5", 1), ("a.c:9", 7)]);
+    assert_column(&lab, "in --by module", "total", &[]);
+    for view in [&["report", "--tree"][..], &["report", "--focus", "work"], &["export", "-f", "flamegraph"]] {
+        lab.wallprof(&[view, &["in"]].concat()).exits(1).says("needs stacks");
+    }
+    lab.wallprof(&["export", "in", "-f", "callgrind", "-o", "out"]).succeeds();
+    assert_column(&lab, "out", "total", &[("(below main)", 136), ("work", 100), ("copy", 46)]);
+    lab.write("in", CALLGRIND.replace("0x80 1 46\n", ""));
+    lab.wallprof(&["report", "in"]).prints("states a total of 136 for Ir, but its costs sum to 90");
+}
+
+#[test]
+fn a_bad_line_is_named() {
+    let lab = Lab::new();
+    refuses(&lab, "a;b 1\na;c 1,234\n", "line 2: `1,234` is no count");
+    refuses(&lab, "a;b 1\r\n\r\na;c -3\r\n", "line 3: the count `-3` is negative");
+    refuses(&lab, "a;b 1 2\na;c 3 4\n", "differential");
+    refuses(&lab, "events: Ir\nfn=(4)\n1 1\n", "line 2: the name (4) was never defined");
+    refuses(&lab, "events: Ir\nfn=f\n1 1 1\n", "line 3: it has more costs");
+    refuses(&lab, PMCSTAT.replace("[6] ", "[60] "), "line 4: it has more samples");
+    refuses(&lab, "Dear reader,\nthis is page 2\n", "no format that wallprof reads");
+}
