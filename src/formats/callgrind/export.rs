@@ -14,7 +14,7 @@ struct Names<'a>(FxHashMap<&'a str, usize>);
 
 impl<'a> Names<'a> {
     fn write(&mut self, key: &str, name: &'a str, out: &mut dyn Write) -> io::Result<()> {
-        let name = if name.trim().is_empty() { UNKNOWN } else { name };
+        let name = if escape(name).trim().is_empty() { UNKNOWN } else { name };
         let next = self.0.len() + 1;
         match *self.0.entry(name).or_insert(next) {
             id if id == next => writeln!(out, "{key}=({id}) {}", escape(name)),
