@@ -157,6 +157,12 @@ pub fn announce_newcomer(target: &Target, (pid, tid): (u32, u32), name: Option<&
     }
 }
 
+/// In clock ticks since boot. With the id, it tells a process from any other.
+pub fn start_time(pid: u32) -> Option<u64> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -167,10 +173,4 @@ mod tests {
         let found: Vec<_> = mappings(maps).map(|(m, code)| (m.start, m.len, m.offset, m.path, code)).collect();
         assert_eq!(found, [(0x1000, 0x2000, 0x2000, &b"/tmp/a b"[..], true), (0x4000, 0x1000, 0, b"", false)]);
     }
-}
-
-/// In clock ticks since boot. With the id, it tells a process from any other.
-pub fn start_time(pid: u32) -> Option<u64> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
 }
