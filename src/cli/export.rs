@@ -3,6 +3,7 @@
 mod graphs;
 
 use super::input::{Input, choice, percentage, print_caveats, to_stdout};
+use crate::formats::proc_profile::ProcProfile;
 use crate::formats::{folded, gmon, pprof};
 use crate::profile::{Process, ProcessId};
 use crate::query::{CallTree, Label, Measure, Query, Split, Tracks, Weights, command_line};
@@ -41,6 +42,7 @@ const FORMATS: &[Format] = &[
         endings: &[".pftrace", ".pftrace.gz", ".perfetto-trace", ".perfetto"],
         write: graphs::write_perfetto,
     },
+    Format { name: "proc-profile", endings: &[".proc-profile"], write: write_proc_profile },
 ];
 
 /// What goes into one output file.
@@ -99,6 +101,10 @@ fn write_pprof(export: &Export, out: &mut dyn Write) -> Result<()> {
     let Export { query, process, labels, caveats, .. } = *export;
     let content = pprof::Content { weights, process, labels: Some(labels), comments: caveats };
     Ok(pprof::write(&pprof::build(query, &content), out)?)
+}
+
+fn write_proc_profile(export: &Export, out: &mut dyn Write) -> Result<()> {
+    Ok(ProcProfile::of_recording(export.query, export.weights)?.write(out)?)
 }
 
 fn write_gmon(export: &Export, out: &mut dyn Write) -> Result<()> {

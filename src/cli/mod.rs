@@ -10,6 +10,8 @@ mod export;
 mod info;
 mod input;
 mod merge;
+mod kgmon;
+mod readprofile;
 mod record;
 mod recording;
 mod report;
@@ -22,7 +24,9 @@ mod trace;
 
 use crate::views::text::escape;
 use clap::{Parser, Subcommand};
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 /// Says where a program's wall time and memory went.
@@ -63,6 +67,10 @@ enum Command {
     DaemonRecorder(Box<daemon::RecorderArgs>),
     /// Switch a daemon or a paused recording on and off, and take its data
     Ctl(ctl::Args),
+    /// Switch the daemon on and off as BSD's kgmon does, and write the kernel's gmon.out
+    Kgmon(kgmon::Args),
+    /// List ticks by kernel function as util-linux's readprofile does, with modules
+    Readprofile(readprofile::Args),
     /// Write the library that gives static programs heap profiles and call counts
     Runtime(runtime::Args),
     /// Say what this machine allows, and how to allow more
@@ -86,6 +94,8 @@ impl Command {
             Self::Daemon(args) => daemon::run(*args),
             Self::DaemonRecorder(args) => daemon::run_recorder(*args),
             Self::Ctl(args) => ctl::run(args),
+            Self::Kgmon(args) => kgmon::run(args),
+            Self::Readprofile(args) => readprofile::run(args),
             Self::Runtime(args) => runtime::run(args),
             Self::Doctor(args) => doctor::run(args),
         }
@@ -98,10 +108,23 @@ const WRAPPER_FAILURE: u8 = 125;
 const FAILURE: u8 = 1;
 const USAGE_FAILURE: u8 = 2;
 
+/// A link to the program under one of these names runs that subcommand.
+const LINK_NAMES: [&str; 2] = ["kgmon", "readprofile"];
+
+fn arguments() -> Vec<OsString> {
+    let mut words = Vec::from_iter(std::env::args_os());
+    let program = words.first().and_then(|word| Path::new(word).file_name());
+    if let Some(name) = LINK_NAMES.into_iter().find(|name| program.is_some_and(|program| program == *name)) {
+        words.splice(..1, ["wallprof".into(), name.into()]);
+    }
+    words
+}
+
 pub fn main() -> ExitCode {
-    let wraps = std::env::args_os().nth(1).is_some_and(|word| WRAPPERS.iter().any(|name| word == *name));
+    let words = arguments();
+    let wraps = words.get(1).is_some_and(|word| WRAPPERS.iter().any(|name| word == name));
     let failure = |status| ExitCode::from(if wraps { WRAPPER_FAILURE } else { status });
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

@@ -17,6 +17,7 @@ mod unread;
 
 pub use import::Options;
 pub use timeline::Timeline;
+pub mod proc_profile;
 
 use crate::profile::{MAGIC, Profile};
 use crate::symbols::{Finder, improve_names};

@@ -10,6 +10,7 @@ pub mod grid;
 pub mod heap_history;
 pub mod info;
 pub mod json;
+pub mod readprofile;
 pub mod script;
 pub mod summary;
 pub mod table;

@@ -28,6 +28,7 @@ mod probes;
 mod programs;
 mod ptrace;
 mod push;
+mod readprofile;
 mod reports;
 mod symbols;
 mod syscalls;

@@ -32,6 +32,8 @@ pub struct EachCpu {
     wanted: Vec<Wanted>,
     sentinels: BTreeMap<u32, Sentinel>,
     checked_at: u64,
+    /// The CPUs that the last call of `newcomers` found gone or new.
+    pub changed: Vec<u32>,
 }
 
 /// Each with its index among the wanted ones.
@@ -40,8 +42,13 @@ type Events = Vec<(usize, PerfEvent)>;
 impl EachCpu {
     /// The events are not enabled yet.
     pub fn open(target: &Target, wanted: &[Wanted]) -> Result<(Self, Events)> {
-        let mut this =
-            Self { target: target.clone(), wanted: wanted.into(), sentinels: BTreeMap::new(), checked_at: 0 };
+        let mut this = Self {
+            target: target.clone(),
+            wanted: wanted.into(),
+            sentinels: BTreeMap::new(),
+            checked_at: 0,
+            changed: Vec::new(),
+        };
         let mut events = Vec::new();
         for cpu in event::online_cpus() {
             match this.open_on(cpu) {
@@ -71,13 +78,16 @@ impl EachCpu {
 
     /// The events, not yet enabled, of each CPU that has come online. Call it often; it paces itself.
     pub fn newcomers(&mut self, now: u64) -> Vec<Events> {
+        self.changed.clear();
         if now.saturating_sub(self.checked_at) < CHECK_INTERVAL {
             return Vec::new();
         }
         self.checked_at = now;
         let mut online = event::online_cpus();
-        self.sentinels.retain(|cpu, sentinel| online.contains(cpu) && sentinel.still_runs());
+        let gone = self.sentinels.extract_if(.., |cpu, sentinel| !online.contains(cpu) || !sentinel.still_runs());
+        self.changed.extend(gone.map(|(cpu, _)| cpu));
         online.retain(|cpu| !self.sentinels.contains_key(cpu));
+        self.changed.extend(&online);
         online.into_iter().filter_map(|cpu| self.open_on(cpu).ok()).collect()
     }
 }

@@ -48,7 +48,8 @@ pub fn on_cpu(error: &io::Error, cpu: u32) -> String {
         Some(libc::EMFILE | libc::ENFILE) => on_task(error, std::process::id()),
         _ if is_denied(error) => "-a and --cgroup need root, or CAP_PERFMON; run wallprof with sudo".into(),
         Some(libc::ENOENT | libc::EBADF) => {
-            "perf events cannot follow this cgroup; if the perf_event controller is mounted as version 1, unmount it"
+            "this cgroup lacks the perf_event controller; unmount that from version 1 if it is there, or else enable any \
+             controller in the root, as with `echo +pids > /sys/fs/cgroup/cgroup.subtree_control`"
                 .into()
         }
         _ => format!("cannot open a perf event on CPU {cpu}: {error}; `wallprof doctor` says what is allowed"),

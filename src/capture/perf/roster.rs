@@ -4,7 +4,7 @@
 use crate::capture::procfs::{self, Task};
 use crate::capture::{Sink, Target, system};
 use crate::events::{Event, EventKind, UNKNOWN_CPU};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// In nanoseconds.
 const LIST_INTERVAL: u64 = 50_000_000;
@@ -22,6 +22,10 @@ struct Entry {
 pub struct Roster {
     target: Target,
     threads: FxHashMap<u32, Entry>,
+    /// By CPU: the thread that is on it, and when it was last seen there.
+    running: FxHashMap<u32, (u32, u32, u64)>,
+    /// CPUs that have had no event since they went offline or came online.
+    unknown_cpus: FxHashSet<u32>,
     listed_at: u64,
     /// Read before the events that it must be compared with.
     list: Option<Vec<u32>>,
@@ -29,7 +33,8 @@ pub struct Roster {
 
 impl Roster {
     pub fn new(target: &Target) -> Self {
-        Self { target: target.clone(), threads: FxHashMap::default(), listed_at: 0, list: None }
+        let (threads, running, unknown_cpus) = Default::default();
+        Self { target: target.clone(), threads, running, unknown_cpus, listed_at: 0, list: None }
     }
 
     pub fn add(&mut self, tasks: &[Task], time: u64) {
@@ -39,7 +44,7 @@ impl Roster {
 
     /// Whether to hand the event on. Its thread has been announced by then.
     pub fn admits(&mut self, event: &Event, sink: &mut dyn Sink) -> bool {
-        let &Event { time, pid, tid, .. } = event;
+        let &Event { time, pid, tid, cpu, .. } = event;
         match (tid, &event.kind) {
             (_, EventKind::Lost { .. }) => return true,
             // The idle threads of all CPUs share one id, so their switches make no sense together.
@@ -58,7 +63,24 @@ impl Roster {
             EventKind::Exit => entry.has_exited = true,
             _ => {}
         }
+        if matches!(event.kind, EventKind::SwitchIn | EventKind::SwitchOut { .. } | EventKind::Sample { .. }) {
+            if self.unknown_cpus.remove(&cpu) && !matches!(event.kind, EventKind::SwitchIn) {
+                sink.event(&Event { kind: EventKind::SwitchIn, ..*event });
+            }
+            match event.kind {
+                EventKind::SwitchOut { .. } => self.running.remove(&cpu),
+                _ => self.running.insert(cpu, (pid, tid, time)),
+            };
+        }
         true
+    }
+
+    /// A CPU's events end while a thread is still on it, and begin again with another already there.
+    pub fn lose_track_of(&mut self, cpu: u32, sink: &mut dyn Sink) {
+        self.unknown_cpus.insert(cpu);
+        if let Some((pid, tid, time)) = self.running.remove(&cpu).filter(|last| self.threads.contains_key(&last.1)) {
+            sink.event(&Event { time, pid, tid, cpu, kind: EventKind::SwitchOut { preempted: false } });
+        }
     }
 
     pub fn before_drain(&mut self) {

@@ -255,6 +255,9 @@ impl Source for PerfSource {
             self.enable();
             sink.event(&Event::global(now, EventKind::Lost { count: 1, reason: CAME_ONLINE }));
         }
+        if let (Some(each_cpu), Some(roster)) = (&self.each_cpu, &self.roster) {
+            each_cpu.changed.iter().for_each(|&cpu| roster.borrow_mut().lose_track_of(cpu, sink));
+        }
     }
 
     fn drained(&mut self, now: u64) -> Duration {

@@ -8,6 +8,10 @@ mod program;
 
 pub use decode::recognises;
 pub use import::Importer;
+mod kernel;
+mod program;
+
+pub use kernel::of_kernel;
 pub use program::{file_name, of_program};
 
 use std::collections::BTreeMap;

@@ -76,7 +76,7 @@ pub fn of_program(query: &Query, costs: &Weights, calls: &[Entry]) -> (Gmon, Vec
 }
 
 /// A bin has two bytes, and the second may start the next function. Stepping back keeps a tick in its own.
-fn bin_address(frame: &Frame) -> u64 {
+pub(super) fn bin_address(frame: &Frame) -> u64 {
     frame.address.saturating_sub(1).max(frame.function_start)
 }
 
