@@ -20,6 +20,7 @@ mod heap;
 mod heap_faults;
 mod imports;
 mod jit;
+mod kgmon;
 mod known_stacks;
 mod paused;
 mod perf_data;

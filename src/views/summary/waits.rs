@@ -18,6 +18,10 @@ fn path_parts<'q>(summary: &Summary<'q>) -> Result<Vec<((State, LongWait<'q>), A
     if !summary.has(&Measure::Wait) || !query.has_wakers()? {
         return Ok(Vec::new());
     }
+    // A machine has no last thread that the others were holding up.
+    if summary.query.catalog.runs.iter().any(|run| run.recorded.machine) {
+        return Ok(Vec::new());
+    }
     let total = summary.total(&Measure::CriticalPath)?;
     let mut parts = query.path_parts(PATH_PARTS)?;
     parts.retain(|(_, time)| percent(time.weight, total) >= 2.0);
