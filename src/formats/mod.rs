@@ -18,6 +18,7 @@ mod unread;
 pub use import::Options;
 pub use timeline::Timeline;
 pub mod proc_profile;
+pub mod pyroscope;
 
 use crate::profile::{MAGIC, Profile};
 use crate::symbols::{Finder, improve_names};

@@ -20,6 +20,7 @@ mod heap;
 mod heap_faults;
 mod imports;
 mod jit;
+mod kernel_code;
 mod kgmon;
 mod known_stacks;
 mod paused;
