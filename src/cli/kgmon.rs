@@ -1,7 +1,7 @@
 //! `wallprof kgmon`: BSD's command for the kernel's profile, as a client of the daemon.
 
 use super::ctl::DEFAULT_SOCKET;
-use super::export::write_file;
+use super::export::write_file_with_mode;
 use super::input::{print_caveats, to_stdout};
 use crate::formats::gmon;
 use crate::profile::Profile;
@@ -11,7 +11,6 @@ use crate::views::caveats::caveats;
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -74,10 +73,6 @@ fn save(recording: File) -> Result<()> {
     let (file, symbols) = gmon::of_kernel(&query)?;
     print_caveats(&caveats(&query, &query.quality(&[Measure::Cpu])?));
     // Both show the kernel's addresses, which are a secret from other users.
-    let write_privately = |name: &str, write: &dyn Fn(&mut dyn Write) -> std::io::Result<()>| {
-        let _ = File::options().write(true).create_new(true).mode(0o600).open(name);
-        write_file(Path::new(name), |out| Ok(write(out)?))
-    };
-    write_privately("gmon.syms", &|out| out.write_all(symbols.as_bytes()))?;
-    write_privately("gmon.out", &|out| file.write(out))
+    write_file_with_mode(Path::new("gmon.syms"), 0o600, |out| Ok(out.write_all(symbols.as_bytes())?))?;
+    write_file_with_mode(Path::new("gmon.out"), 0o600, |out| Ok(file.write(out)?))
 }

@@ -10,6 +10,7 @@ mod perf_script;
 pub mod perfetto;
 mod pmcstat;
 pub mod pprof;
+pub mod proc_profile;
 pub mod proc_profile_import;
 pub mod pyroscope;
 mod timeline;
@@ -17,8 +18,6 @@ mod unread;
 
 pub use import::Options;
 pub use timeline::Timeline;
-pub mod proc_profile;
-pub mod pyroscope;
 
 use crate::profile::{MAGIC, Profile};
 use crate::symbols::{Finder, improve_names};

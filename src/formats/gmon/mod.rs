@@ -3,14 +3,12 @@
 mod decode;
 mod encode;
 mod import;
+mod kernel;
 pub mod ktrace;
 mod program;
 
 pub use decode::recognises;
 pub use import::Importer;
-mod kernel;
-mod program;
-
 pub use kernel::of_kernel;
 pub use program::{file_name, of_program};
 
