@@ -27,7 +27,7 @@ const CHECKS: &[Check] = &[
     Check { name: "waits", script: "ip link set lo up; cd /tmp; $record --source bpf -- wait_reasons", verify: waits },
     Check {
         name: "unprivileged",
-        script: "chmod 1777 /tmp; cd /tmp; /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups wallprof record -q -o user.data -- cpu_split 500; cp user.data /mnt/unprivileged.data",
+        script: "chmod 1777 /tmp; cd /tmp; /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups wallprof record -q -o user.data -- cpu_split 1500; cp user.data /mnt/unprivileged.data",
         verify: |lab, _| crate::ptrace::assert_cpu_split(lab),
     },
     Check {
