@@ -5,7 +5,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::support::{Lab, Need};
+use crate::readprofile::{STOCK, assert_stock_reads_the_export, ticks_by_name};
+use crate::support::{Lab, Need, assert_near};
 use crate::syscalls::assert_nothing_is_missing;
 use crate::waits::{assert_reasons_and_objects, longest_wait_in};
 
@@ -17,19 +18,25 @@ struct Check {
     verify: fn(&Lab, &str),
 }
 
-const WORKLOADS: &[&str] = &["alloc_storm", "cpu_split", "syscall_storm", "wait_reasons"];
+const WORKLOADS: &[&str] = &["alloc_storm", "cpu_split", "module_hash", "syscall_storm", "wait_reasons"];
+/// The first runs beside the others until a script says `finish_first`, since it needs time for its samples.
 const CHECKS: &[Check] = &[
+    Check {
+        name: "unprivileged",
+        script: "chmod 1777 /tmp; cd /tmp
+            /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups wallprof record -q -o user.data -- cpu_split 3000
+            cp user.data /mnt/unprivileged.data",
+        verify: |lab, _| {
+            eprintln!("ptrace took {} samples: {}", lab.info()["samples"], lab.folded(&[]).matching(";main;"));
+            crate::ptrace::assert_cpu_split(lab);
+        },
+    },
     Check {
         name: "storm",
         script: "$record --source bpf --syscalls -e page-faults -- syscall_storm 4000 16 2",
         verify: storm,
     },
     Check { name: "waits", script: "ip link set lo up; cd /tmp; $record --source bpf -- wait_reasons", verify: waits },
-    Check {
-        name: "unprivileged",
-        script: "chmod 1777 /tmp; cd /tmp; /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups wallprof record -q -o user.data -- cpu_split 1500; cp user.data /mnt/unprivileged.data",
-        verify: |lab, _| crate::ptrace::assert_cpu_split(lab),
-    },
     Check {
         name: "attach",
         script: "/usr/bin/sleep 300 & sleep 2; $record --source bpf --syscalls -p $! -d 1; kill $!",
@@ -40,7 +47,103 @@ const CHECKS: &[Check] = &[
         script: "$record --source bpf --heap --calls=^churn$ -- env -i /mnt/alloc_storm 300",
         verify: uprobes,
     },
+    Check {
+        name: "cgroup",
+        script: "echo +pids > /sys/fs/cgroup/cgroup.subtree_control; mkdir -p /sys/fs/cgroup/a/b
+            $record --source bpf --syscalls --cgroup /a -- sh -c \\
+                'syscall_storm 400 16 2; echo $$ > /sys/fs/cgroup/a/b/cgroup.procs; syscall_storm 1000 16 2'",
+        verify: |lab, _| assert_eq!(lab.folded(&["--metric", "syscalls"]).sum(";storm;.*getppid"), 2000),
+    },
+    Check {
+        name: "hidden",
+        script: "echo 2 > /proc/sys/kernel/kptr_restrict
+            $record --source perf -F 199 -- module_hash 300; echo 0 > /proc/sys/kernel/kptr_restrict",
+        verify: |lab, _| {
+            assert!(lab.info().to_string().contains("kptr_restrict"));
+            assert!(share(lab, "layer", "modules", &[]) > 0.7);
+        },
+    },
+    Check {
+        name: "ticks",
+        script: r"wallprof readprofile -r; $record --source perf -F 199 -- dd if=/dev/urandom of=/dev/null bs=1M count=100
+            cat /proc/profile > /tmp/ticks; cat /proc/kallsyms > /tmp/map; cp /tmp/ticks /tmp/map .; wallprof readprofile",
+        verify: ticks,
+    },
+    Check {
+        name: "kgmon",
+        script: "mkdir -p /run; wallprof daemon -a & until wallprof kgmon -b || ! kill -0 $!; do sleep 1; done; module_hash 300
+            wallprof kgmon -hp; wallprof ctl dump -o kgmon.data; kill $!; wait
+            wallprof stat -a -e task-clock --json -o stat.json -- sleep 2",
+        verify: kgmon,
+    },
+    Check { name: "all_bpf", script: r#"finish_first; cpu1 0; $record --source bpf -F 199 -a -- sh -c "$MACHINE""#, verify: machine },
+    Check { name: "all_perf", script: r#"cpu1 0; $record --source perf -F 99 -a -- sh -c "$MACHINE""#, verify: machine },
 ];
+
+/// In `$MACHINE`, CPU 1 comes online twice. Then wp512 is removed, replaced at its address by a copy under another
+/// name, and that is removed too, all while the recording goes on.
+const PRELUDE: &str = r#"
+finish_first() { until [ -f /mnt/unprivileged.data ] || ! kill -0 $first; do sleep 0.5; done; }
+cpu1() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
+/usr/bin/sed 's/wp512/xp512/g' /mods/*wp512.ko | /usr/bin/head -c -28 > /tmp/xp512.ko
+/usr/bin/sed 's/wp512/xp512/g' module_hash > /tmp/other_hash; chmod +x /tmp/other_hash
+MACHINE='for state in 1 0 1; do echo $state > /sys/devices/system/cpu/cpu1/online; sleep 0.$((state * 9)); done
+    grep ^wp512 /proc/modules; taskset 2 module_hash 300; rmmod wp512; sleep 1
+    insmod /tmp/xp512.ko; grep ^xp512 /proc/modules; sleep 1; /tmp/other_hash 300; rmmod xp512; sleep 1
+    insmod /mods/*wp512.ko'
+"#;
+
+/// Of the rows whose names start with `name`, in the time that was sampled. A busy host withholds many of the guest's ticks.
+fn share(lab: &Lab, by: &str, name: &str, filters: &[&str]) -> f64 {
+    let table = lab.json(&[&["report", "--by", by], filters].concat());
+    let sum = |name: &str| {
+        let rows = table["rows"].as_array().unwrap().iter();
+        let rows = rows.filter(|row| row["name"].as_str().unwrap().starts_with(name));
+        rows.map(|row| row["self"].as_u64().unwrap()).sum::<u64>() as f64
+    };
+    let share = sum(name) / (sum("") - sum("[unsampled]"));
+    eprintln!("{name} by {by} {filters:?}: {share:.3} of the sampled time, {:.3} of all", sum(name) / sum(""));
+    share
+}
+
+fn ticks(lab: &Lab, live: &str) {
+    let list =
+        |words: &[&str]| ticks_by_name(&lab.run(&[words, &["-m", "map", "-p", "ticks"]].concat()).succeeds().stdout);
+    let (own, stock) = (list(&["./wallprof", "readprofile"]), list(&[STOCK]));
+    assert!(own["total"] > 100 && own["total"] == stock["total"], "{own:?} and {stock:?}");
+    assert!(own["chacha_permute"] > 10 && ticks_by_name(live)["chacha_permute"] >= own["chacha_permute"], "{live}");
+    assert_stock_reads_the_export(lab, "map");
+}
+
+fn kgmon(lab: &Lab, _: &str) {
+    let flat = crate::kgmon::flat_profile(lab);
+    assert!(flat.iter().take(5).any(|(name, _)| name == "wp512_process_buffer"), "{flat:?}");
+    assert!(share(lab, "module", "[wp512]", &["--comm", "module_hash"]) >= 0.7);
+    let stat: serde_json::Value = serde_json::from_str(&lab.read("stat.json")).unwrap();
+    let cpus = stat["counters"][0]["value"].as_f64().unwrap() / stat["wall_ns"].as_f64().unwrap();
+    assert_near("CPUs that `stat -a` counted", cpus, 2.0, 0.4);
+}
+
+fn machine(lab: &Lab, modules: &str) {
+    for (program, own, other) in [("module_hash", "wp512", "xp512"), ("other_hash", "xp512", "wp512")] {
+        let only = ["--comm", program];
+        assert!(share(lab, "module", &format!("[{own}]"), &only) >= 0.7);
+        assert!(share(lab, "function", &format!("{own}_"), &only) >= 0.7);
+        assert_eq!(share(lab, "module", &format!("[{other}]"), &only), 0.0);
+    }
+    assert!(share(lab, "cpu", "1", &["--comm", "module_hash"]) > 0.9);
+    assert!(share(lab, "layer", "idle", &[]) > 0.0);
+    assert!(share(lab, "layer", "modules", &[]) > 0.0);
+    assert!(share(lab, "layer", "interrupts", &[]) > 0.0);
+    let listing = ticks_by_name(&lab.wallprof(&["readprofile", "-p", "wallprof.data"]).succeeds().stdout);
+    assert!(listing["wp512_process_buffer[wp512]"] > 0 && listing["xp512_process_buffer[xp512]"] > 0);
+    let info = lab.info();
+    assert!(info["processes"].as_array().unwrap().iter().any(|process| process["name"] == "kthreadd"));
+    let cpus = info["metrics"]["cpu"].as_f64().unwrap() / info["duration"].as_f64().unwrap();
+    assert_near("busy and idle time, in CPUs", cpus, 1.7, 0.4);
+    let addresses = Vec::from_iter(modules.split_whitespace().filter(|word| word.starts_with("0x")));
+    assert!(addresses.len() == 2 && addresses[0] == addresses[1], "no address was used twice: {modules}");
+}
 
 fn uprobes(lab: &Lab, _: &str) {
     crate::uprobes::assert_storm_is_exact(lab, 300);
@@ -71,12 +174,23 @@ fn attach(lab: &Lab, _: &str) {
 #[test]
 fn checks_pass_on_linux_6_1() {
     let lab = Lab::new();
-    require!(lab, Need::Root, Need::Tool("qemu-system-x86_64"), Need::Tool("busybox"), Need::Tool("cpio"));
+    require!(
+        lab,
+        Need::Root,
+        Need::Tool("qemu-system-x86_64"),
+        Need::Tool("busybox"),
+        Need::Tool("cpio"),
+        Need::Tool(STOCK)
+    );
     WORKLOADS.iter().for_each(|name| drop(lab.workload(name)));
     let run = |Check { name, script, .. }: &Check| {
-        format!("(record='wallprof record -q -o /mnt/{name}.data'; {script}) > {name}.out 2> {name}.err\n")
+        let ended = "echo ended at $(cut -d' ' -f1 /proc/uptime) s >&2";
+        format!("(record='wallprof record -q -o /mnt/{name}.data'; {script}; {ended}) > {name}.out 2> {name}.err")
     };
-    lab.write("checks", String::from_iter(CHECKS.iter().map(run)));
+    let others = Vec::from_iter(CHECKS[1..].iter().map(run)).join("\n");
+    lab.write("checks", format!("{PRELUDE}{} &\nfirst=$!\n{others}\nwait", run(&CHECKS[0])));
+    // A recording of the machine names the recorder's frames too, and its debug information takes long to read.
+    lab.shell("strip -o stripped wallprof && mv stripped wallprof").succeeds();
     lab.run(&[concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest"), ".", "sh checks; true"]).succeeds();
 
     let fails = |Check { name, verify, .. }: &&Check| {
