@@ -34,7 +34,6 @@ pub fn run_cases(lab: &Lab, arguments: &[&str]) {
     );
     lab.write("wrapper.txt", script);
     lab.run(&["install", "wrapper.txt", "wrapper"]).succeeds();
-    lab.run_alone();
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/run"));
     command.arg(lab.path("wrapper")).args(arguments).env("TMPDIR", lab.path(""));
     Running::start(&mut command).finish().succeeds().prints(" passed, 0 failed");

@@ -130,7 +130,10 @@ fn a_disk_that_fills_keeps_what_was_written(lab: &Lab) {
 
 /// Returns once some samples are in the file, with the target's pid.
 fn start_endless_recording(lab: &Lab) -> (Running, u32) {
-    let recorder = lab.start(&lab.record_words(&["--", &lab.workload("cpu_split"), "100000"]));
+    let cpu_split = lab.workload("cpu_split");
+    // A shell starts background jobs with SIGINT ignored, and the target would inherit that from the tests.
+    let recorder =
+        lab.start(&[&["env", "--default-signal=INT"], &lab.record_words(&["--", &cpu_split, "100000"])[..]].concat());
     let folded = || lab.wallprof(&["export", "-f", "folded", "-o", "-"]).stdout;
     wait_until("the file holds samples", || folded().contains("seventy"));
     (recorder, lab.info()["processes"][0]["pid"].as_u64().unwrap() as u32)

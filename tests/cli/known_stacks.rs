@@ -125,7 +125,7 @@ KEEP void on_pipe(int fd) { long n; sink += read(fd, &n, 8); }
 KEEP void on_socket(int fd) { long n; sink += read(fd, &n, 8); }
 KEEP void on_counter(int fd) { long n; sink += read(fd, &n, 8); }
 int main(void) {
-    int pipes[2], sockets[2], counter = eventfd(0, 0);
+    int pipes[2], sockets[2], counter = eventfd(0, EFD_SEMAPHORE);
     if (pipe(pipes) || socketpair(AF_UNIX, SOCK_STREAM, 0, sockets)) return 1;
     if (fork()) for (int i = 0; i < 300; i++) on_pipe(pipes[0]), on_socket(sockets[0]), on_counter(counter);
     else for (int i = 0; i < 900; i++) usleep(500), sink += write((int[]){pipes[1], sockets[1], counter}[i % 3], &(long){1}, 8), i % 3 == 2 && usleep(500);
