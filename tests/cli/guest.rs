@@ -140,6 +140,7 @@ fn machine(lab: &Lab, modules: &str) {
     let info = lab.info();
     assert!(info["processes"].as_array().unwrap().iter().any(|process| process["name"] == "kthreadd"));
     let cpus = info["metrics"]["cpu"].as_f64().unwrap() / info["duration"].as_f64().unwrap();
+    eprintln!("{}", lab.wallprof(&["report", "--by", "thread"]).stdout);
     assert_near("busy and idle time, in CPUs", cpus, 1.7, 0.4);
     let addresses = Vec::from_iter(modules.split_whitespace().filter(|word| word.starts_with("0x")));
     assert!(addresses.len() == 2 && addresses[0] == addresses[1], "no address was used twice: {modules}");

@@ -66,7 +66,9 @@ fn passes_through(stack: &Value, function: &str) -> bool {
 
 #[track_caller]
 pub fn longest_wait_in<'a>(waits: &'a [Value], function: &str) -> &'a Value {
-    let waits = waits.iter().filter(|wait| passes_through(&wait["stack"], function) && wait["tid"] == waits[0]["tid"]);
+    let main_thread = waits.iter().filter_map(|wait| wait["pid"].as_u64()).min();
+    let waits =
+        waits.iter().filter(|wait| passes_through(&wait["stack"], function) && wait["tid"].as_u64() == main_thread);
     waits.max_by_key(|wait| wait["blocked"].as_u64()).unwrap_or_else(|| panic!("no wait in {function}"))
 }
 

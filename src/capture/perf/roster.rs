@@ -45,6 +45,14 @@ impl Roster {
     /// Whether to hand the event on. Its thread has been announced by then.
     pub fn admits(&mut self, event: &Event, sink: &mut dyn Sink) -> bool {
         let &Event { time, pid, tid, cpu, .. } = event;
+        let shows_who_runs = matches!(
+            event.kind,
+            EventKind::SwitchIn | EventKind::SwitchOut { .. } | EventKind::Sample { .. } | EventKind::Exec { .. }
+        );
+        // A CPU runs one thread at a time, so the last one has left, even if no record said so.
+        if shows_who_runs && self.running.get(&cpu).is_some_and(|last| last.1 != tid) {
+            self.switch_out_unseen(cpu, sink);
+        }
         match (tid, &event.kind) {
             (_, EventKind::Lost { .. }) => return true,
             // The idle threads of all CPUs share one id, so their switches make no sense together.
@@ -63,7 +71,8 @@ impl Roster {
             EventKind::Exit => entry.has_exited = true,
             _ => {}
         }
-        if matches!(event.kind, EventKind::SwitchIn | EventKind::SwitchOut { .. } | EventKind::Sample { .. }) {
+        if shows_who_runs {
+            self.running.retain(|&other, last| other == cpu || last.1 != tid);
             if self.unknown_cpus.remove(&cpu) && !matches!(event.kind, EventKind::SwitchIn) {
                 sink.event(&Event { kind: EventKind::SwitchIn, ..*event });
             }
@@ -78,7 +87,12 @@ impl Roster {
     /// A CPU's events end while a thread is still on it, and begin again with another already there.
     pub fn lose_track_of(&mut self, cpu: u32, sink: &mut dyn Sink) {
         self.unknown_cpus.insert(cpu);
-        if let Some((pid, tid, time)) = self.running.remove(&cpu).filter(|last| self.threads.contains_key(&last.1)) {
+        self.switch_out_unseen(cpu, sink);
+    }
+
+    fn switch_out_unseen(&mut self, cpu: u32, sink: &mut dyn Sink) {
+        let is_live = |last: &(u32, u32, u64)| self.threads.get(&last.1).is_some_and(|entry| !entry.has_exited);
+        if let Some((pid, tid, time)) = self.running.remove(&cpu).filter(is_live) {
             sink.event(&Event { time, pid, tid, cpu, kind: EventKind::SwitchOut { preempted: false } });
         }
     }

@@ -27,7 +27,7 @@ struct head {
 #define PIECE_REPEATS 4
 /* The thread is asleep, and the recorder reads its stack itself. */
 #define PIECE_READ_LIVE 8
-/* The outer part was left out to spare the ring, and the recorder reads it from the live process. */
+/* The middle was left out to spare the ring. If that matters, the recorder reads it from the live process. */
 #define PIECE_CUT 16
 
 /* Stack bytes follow. */

@@ -7,7 +7,8 @@
 #define LARGEST_COPY (8 << 20)
 /* For a stack whose top we do not know, such as a coroutine's. The recorder reads on from the live process. */
 #define BLIND_COPY (64 << 10)
-/* A burst of very large stacks would fill any ring before the recorder has learnt what to leave out of them. */
+/* A burst of very large stacks would fill any ring before the recorder has learnt what to leave out of them.
+ * So only this much of each end is sent then, which is all of the frames if one large frame lies between. */
 #define COPY_UNDER_PRESSURE (2 * PIECE_BYTES)
 #define LARGEST_MAIN_STACK (1 << 30)
 /* The return address of a thread's first function may lie a little above the stack pointer that it began with. */
@@ -101,8 +102,9 @@ VERIFIED_ONCE int send_piece(struct copy *copy) {
     }
     copy->bytes_sent += is_read ? length : 0;
     bool is_last = copy->left.start >= copy->left.end;
-    if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE && ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 4)
-        is_last = true, copy->flags |= PIECE_CUT;
+    if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE && copy->left.end - copy->left.start > COPY_UNDER_PRESSURE &&
+        ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 4)
+        copy->left.start = (copy->left.end - COPY_UNDER_PRESSURE) & -8ull, copy->flags |= PIECE_CUT, copy->bytes_sent = 0;
     if (!is_read && !is_last) return false;
     if (has_uprobes && is_read) restore_return_addresses(copy->slot, start, length);
     piece->address = start;
