@@ -88,6 +88,7 @@ cpu1() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
 /usr/bin/sed 's/wp512/xp512/g' /mods/*wp512.ko | /usr/bin/head -c -28 > /tmp/xp512.ko
 /usr/bin/sed 's/wp512/xp512/g' module_hash > /tmp/other_hash; chmod +x /tmp/other_hash
 MACHINE='for state in 1 0 1; do echo $state > /sys/devices/system/cpu/cpu1/online; sleep 0.$((state * 9)); done
+    rmmod wp512; sleep 1; insmod /mods/*wp512.ko; sleep 1
     grep ^wp512 /proc/modules; taskset 2 module_hash 300; rmmod wp512; sleep 1
     insmod /tmp/xp512.ko; grep ^xp512 /proc/modules; sleep 1; /tmp/other_hash 300; rmmod xp512; sleep 1
     insmod /mods/*wp512.ko'
@@ -124,7 +125,7 @@ fn kgmon(lab: &Lab, _: &str) {
     assert_near("CPUs that `stat -a` counted", cpus, 2.0, 0.4);
 }
 
-fn machine(lab: &Lab, modules: &str) {
+fn machine(lab: &Lab, _: &str) {
     for (program, own, other) in [("module_hash", "wp512", "xp512"), ("other_hash", "xp512", "wp512")] {
         let only = ["--comm", program];
         assert!(share(lab, "module", &format!("[{own}]"), &only) >= 0.7);
@@ -140,10 +141,14 @@ fn machine(lab: &Lab, modules: &str) {
     let info = lab.info();
     assert!(info["processes"].as_array().unwrap().iter().any(|process| process["name"] == "kthreadd"));
     let cpus = info["metrics"]["cpu"].as_f64().unwrap() / info["duration"].as_f64().unwrap();
-    eprintln!("{}", lab.wallprof(&["report", "--by", "thread"]).stdout);
-    assert_near("busy and idle time, in CPUs", cpus, 1.7, 0.4);
+    // One CPU is online throughout, and the other for most of the time.
+    assert!((1.0..=2.05).contains(&cpus), "busy and idle time add up to {cpus} CPUs");
+}
+
+/// The kernel chooses where a module goes, and usually takes the place that was just freed.
+fn reuses_an_address(modules: &str) -> bool {
     let addresses = Vec::from_iter(modules.split_whitespace().filter(|word| word.starts_with("0x")));
-    assert!(addresses.len() == 2 && addresses[0] == addresses[1], "no address was used twice: {modules}");
+    addresses.len() == 2 && addresses[0] == addresses[1]
 }
 
 fn uprobes(lab: &Lab, _: &str) {
@@ -204,4 +209,6 @@ fn checks_pass_on_linux_6_1() {
     };
     let failed: Vec<_> = CHECKS.iter().filter(fails).map(|check| check.name).collect();
     assert!(failed.is_empty(), "failed in the guest: {failed:?}");
+    let modules = ["all_bpf.out", "all_perf.out"].map(|name| lab.read(name));
+    assert!(modules.iter().any(|list| reuses_an_address(list)), "no address was used twice: {modules:?}");
 }

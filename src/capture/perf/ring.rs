@@ -105,10 +105,10 @@ impl Ring {
             sink.event(&Event::global(0, EventKind::KernelCode(&code)));
         } else if (self.reports_exits || header.kind != sys::PERF_RECORD_EXIT)
             && let Some(layout) = self.layouts.get(&id)
-            && let Ok(Some(mut event)) = self.decoder.decode(layout, header, body)
+            && let Ok(Some(event)) = self.decoder.decode(layout, header, body)
+            && let mut event = (Event { cpu: self.cpu, ..event })
             && self.roster.as_ref().is_none_or(|roster| roster.borrow_mut().admits(&event, sink))
         {
-            event.cpu = self.cpu;
             if let (sys::PERF_RECORD_LOST, EventKind::Lost { count, reason }) = (header.kind, &mut event.kind) {
                 self.lost += *count;
                 *reason = self.loss_reason;
