@@ -129,15 +129,19 @@ impl Bench {
 }
 
 pub fn resident_bytes_outside_rings(smaps: &str) -> u64 {
-    let (mut total, mut in_ring) = (0, false);
+    let (mut total, mut is_left_out, mut listed_until) = (0, false, 0);
     for line in smaps.lines() {
         let mut words = line.split_whitespace();
         match words.next() {
-            Some("Rss:") if !in_ring => {
+            Some("Rss:") if !is_left_out => {
                 total += words.next().and_then(|word| word.parse::<u64>().ok()).unwrap_or(0) << 10
             }
             Some(range) if !range.ends_with(':') => {
-                in_ring = line.ends_with("[perf_event]") || line.ends_with("bpf-map")
+                // A mapping that grows while the file is read is listed again and again.
+                let mut bounds = range.split('-').map(|hex| u64::from_str_radix(hex, 16).unwrap_or(0));
+                let is_repeat = bounds.next() < Some(listed_until);
+                listed_until = listed_until.max(bounds.next().unwrap_or(0));
+                is_left_out = is_repeat || line.ends_with("[perf_event]") || line.ends_with("bpf-map");
             }
             _ => {}
         }
