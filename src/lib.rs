@@ -19,6 +19,6 @@ mod syscalls;
 mod views;
 
 #[doc(hidden)]
-pub use cli::main;
+pub use cli::{definition, main};
 #[doc(hidden)]
 pub use profile::synthetic::write_synthetic_recording;

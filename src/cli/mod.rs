@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is one file with an `Args` and a `run`.
 
 mod annotate;
+mod completions;
 mod continuous;
 mod ctl;
 mod daemon;
@@ -10,6 +11,7 @@ mod export;
 mod info;
 mod input;
 mod kgmon;
+mod man;
 mod merge;
 mod readprofile;
 mod record;
@@ -23,7 +25,7 @@ mod top;
 mod trace;
 
 use crate::views::text::escape;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
@@ -75,6 +77,10 @@ enum Command {
     Runtime(runtime::Args),
     /// Say what this machine allows, and how to allow more
     Doctor(doctor::Args),
+    /// Print the script with which a shell completes wallprof's subcommands and flags
+    Completions(completions::Args),
+    /// Write the man pages
+    Man(man::Args),
 }
 
 impl Command {
@@ -98,8 +104,18 @@ impl Command {
             Self::Readprofile(args) => readprofile::run(args),
             Self::Runtime(args) => runtime::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => completions::run(args, definition()),
+            Self::Man(args) => man::run(args, definition()),
         }
     }
+}
+
+/// The subcommands that are meant for people. Completions would offer a hidden one too.
+pub fn definition() -> clap::Command {
+    let whole = Cli::command();
+    let public = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let about = whole.get_about().cloned().unwrap_or_default();
+    clap::Command::new("wallprof").version(env!("CARGO_PKG_VERSION")).about(about).subcommands(public)
 }
 
 /// These pass on their target's exit status, so their own failures need one that targets rarely use, as in `env`.
