@@ -15,6 +15,7 @@ mod diff;
 mod doctor;
 mod exports;
 mod faults;
+mod fixtures;
 mod guest;
 mod heap;
 mod heap_faults;
