@@ -5,6 +5,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::guide::Session;
 use crate::readprofile::{STOCK, assert_stock_reads_the_export, ticks_by_name};
 use crate::support::{Lab, Need, assert_near};
 use crate::syscalls::assert_nothing_is_missing;
@@ -75,6 +76,11 @@ const CHECKS: &[Check] = &[
             wallprof kgmon -hp; wallprof ctl dump -o kgmon.data; kill $!; wait
             wallprof stat -a -e task-clock --json -o stat.json -- sleep 2",
         verify: kgmon,
+    },
+    Check {
+        name: "guide",
+        script: "sh guide && mv wallprof.data guide.data",
+        verify: |lab, _| Session::of_the_kernel().assert_answers(lab),
     },
     Check { name: "all_bpf", script: r#"finish_first; cpu1 0; $record --source bpf -F 199 -a -- sh -c "$MACHINE""#, verify: machine },
     Check { name: "all_perf", script: r#"cpu1 0; $record --source perf -F 99 -a -- sh -c "$MACHINE""#, verify: machine },
@@ -195,6 +201,7 @@ fn checks_pass_on_linux_6_1() {
     };
     let others = Vec::from_iter(CHECKS[1..].iter().map(run)).join("\n");
     lab.write("checks", format!("{PRELUDE}{} &\nfirst=$!\n{others}\nwait", run(&CHECKS[0])));
+    lab.write("guide", Session::of_the_kernel().script());
     // A recording of the machine names the recorder's frames too, and its debug information takes long to read.
     lab.shell("strip -o stripped wallprof && mv stripped wallprof").succeeds();
     lab.run(&[concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest"), ".", "sh checks; true"]).succeeds();
