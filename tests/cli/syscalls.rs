@@ -13,6 +13,7 @@ for_each_recorder!([bpf: BPF]
     real_programs_lose_no_stack_and_agree_with_strace,
     a_stopped_recorder_keeps_counts_and_time,
     a_tiny_buffer_keeps_counts_and_time,
+    calls_wait_for_a_late_recorder,
     a_thread_can_exec,
     calls_through_int_0x80_have_their_own_names,
     calls_that_seccomp_denies_are_recorded,
@@ -154,6 +155,30 @@ fn a_stopped_recorder_keeps_counts_and_time(lab: &Lab) {
 
 fn a_tiny_buffer_keeps_counts_and_time(lab: &Lab) {
     assert_totals_survive(lab, &["--buffer-size", "4K"], false);
+}
+
+/// Its 2,000 stacks of 10 kB take the ring past the brake's mark, and not to its end.
+fn calls_wait_for_a_late_recorder(lab: &Lab) {
+    let source = r#"#include "common.h"
+        #include <poll.h>
+        KEEP void deep(void) { volatile char frame[10000] = {0}; for (int i = 0; i < 2000; i++) sink += getppid() + *frame; }
+        int main(void) {
+            fclose(fopen("ready", "w"));
+            while (access("go", F_OK)) poll(0, 0, 1);
+            double start = now();
+            deep();
+            printf("%.0f", (now() - start) * 1e3);
+            fclose(fopen("done", "w"));
+        }"#;
+    let recorder = lab.start(&lab.record_words(&["--syscalls", "--", &lab.compile("deep", source, &[])]));
+    wait_until("the target is ready", || lab.path("ready").exists());
+    recorder.signal("STOP");
+    lab.write("go", "");
+    wait_until("the calls are over", || lab.path("done").exists());
+    recorder.signal("CONT");
+    let took_ms: u64 = recorder.finish().succeeds().says("delayed system calls").stdout.parse().unwrap();
+    assert!(took_ms >= 100, "the recorder had only {took_ms} ms to catch up");
+    assert_eq!(lab.folded(SYSCALLS).sum(r";_start;.*;main;deep;.*\[syscall getppid"), 2000);
 }
 
 fn calls_named(lab: &Lab, name: &str) -> Vec<Value> {

@@ -112,7 +112,8 @@ pub mod shared {
     pub const FOLDS: usize = 2;
     pub const LOST_TOTALS: usize = 3;
     pub const LOST_TASKS: usize = 4;
-    pub const ANNOUNCED_FILES: std::ops::Range<usize> = 5..5 + 4096;
+    pub const BRAKED_NS: usize = 5;
+    pub const ANNOUNCED_FILES: std::ops::Range<usize> = 6..6 + 4096;
 }
 
 /// Bits of the probes' `mode`.

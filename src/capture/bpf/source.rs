@@ -25,6 +25,8 @@ const LOSSES: [&str; 3] = [
     "the kernel skipped a probe that was running already, for a target or another process",
 ];
 
+const NOTICEABLE_BRAKING_MS: u64 = 10;
+
 pub struct BpfSource {
     /// If they were asked for. It is a source of its own, for the caller to take.
     pub uprobes: Option<Result<UprobeSource>>,
@@ -183,6 +185,16 @@ impl Source for BpfSource {
                 sink.event(&Event::global(now, EventKind::Lost { count, reason }));
             }
         }
+    }
+
+    fn closing_notes(&self) -> Vec<String> {
+        let braked = self.counter(shared::BRAKED_NS) / 1_000_000;
+        Vec::from_iter((braked >= NOTICEABLE_BRAKING_MS).then(|| {
+            format!(
+                "wallprof fell behind, and delayed system calls by {braked} ms in all to keep their stacks. \
+                 That counts as CPU time in the kernel; a larger --buffer-size avoids it."
+            )
+        }))
     }
 
     fn report_open(&mut self, now: u64, sink: &mut dyn Sink) {

@@ -179,7 +179,7 @@ struct gaps {
 
 struct shared {
     u64 reader_sleeps, pid_level;
-    u64 folds, lost_totals, lost_tasks;
+    u64 folds, lost_totals, lost_tasks, braked_ns;
     u64 announced_files[ANNOUNCED_FILES];
 };
 

@@ -1,5 +1,6 @@
 /* Takes the current thread's user stack: by id if it is known, else as a copy in pieces. */
 #pragma once
+#include "brake.h"
 #include "displaced.h"
 #include "known_stacks.h"
 
@@ -103,7 +104,7 @@ VERIFIED_ONCE int send_piece(struct copy *copy) {
     copy->bytes_sent += is_read ? length : 0;
     bool is_last = copy->left.start >= copy->left.end;
     if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE && copy->left.end - copy->left.start > COPY_UNDER_PRESSURE &&
-        ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 4)
+        ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 2)
         copy->left.start = (copy->left.end - COPY_UNDER_PRESSURE) & -8ull, copy->flags |= PIECE_CUT, copy->bytes_sent = 0;
     if (!is_read && !is_last) return false;
     if (has_uprobes && is_read) restore_return_addresses(copy->slot, start, length);
@@ -122,12 +123,13 @@ static long copy_step(u32 step, struct copy *copy) { return send_piece(copy) != 
 VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
     struct piece *piece = entry_at(&areas, slot);
     if (!target || !piece || !has_room_for_stack(0)) return STACK_DROPPED;
+    struct copy copy = {.flags = flags | PIECE_FIRST, .slot = slot, .failed = true};
+    find_spans(&copy, target);
+    if (slot == SLOT_CALL) brake(sizeof(*piece) + copy.left.end - copy.left.start);
     fill_head(&piece->head, target, PIECE, now(), STACK_FIRST_SLOT + slot);
     piece->owner = target->owner;
     copy_in_dwarf_order(piece->registers, user_registers(current_task()));
     if (has_uprobes) restore_registers(piece);
-    struct copy copy = {.flags = flags | PIECE_FIRST, .slot = slot, .failed = true};
-    find_spans(&copy, target);
     repeat(2 * LARGEST_COPY / PAGE_SIZE, copy_step, &copy, 0);
     return copy.failed ? STACK_DROPPED : STACK_FIRST_SLOT + slot;
 }
