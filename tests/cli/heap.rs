@@ -8,7 +8,8 @@ for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY]
     alloc_storm_is_exact, frees_on_another_thread, endings_lose_nothing, child_of_python, static_program);
 for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY]
     totals_agree_with_valgrind, compiler_behind_its_driver, other_allocators, own_preload_and_errno,
-    sampling_is_unbiased, coroutines, missed_processes_are_named, heap_over_time, wrappers_are_skipped);
+    sampling_is_unbiased, sampled_blocks_are_freed_however_many_are_live, coroutines,
+    missed_processes_are_named, heap_over_time, wrappers_are_skipped);
 for_each_recorder!([bpf: BPF] rust);
 
 pub const BUBBLEWRAP: [&str; 7] = ["bwrap", "--unshare-all", "--dev-bind", "/", "/", "--proc", "/proc"];
@@ -256,6 +257,27 @@ fn sampling_is_unbiased(lab: &Lab) {
         assert_near(function, bytes.sum(function) as f64, 1e5 * size, 6e3 * size);
     }
     assert_sum(lab, "leaked-bytes", ";(small|medium|large)$", 10_000_000);
+}
+
+/// At this period every block is sampled, and there are more of them than the library's table holds.
+fn sampled_blocks_are_freed_however_many_are_live(lab: &Lab) {
+    let source = r#"#include "common.h"
+        #include <pthread.h>
+        static void *blocks[100000];
+        static volatile size_t too_much = -100000;
+        KEEP void freed(void) { for (int i = 0; i < 100000; i++) blocks[i] = malloc(200); }
+        KEEP void moved(void) { for (int i = 0; i < 100000; i += 2) blocks[i] = realloc(blocks[i], 400); }
+        KEEP void failed(void) { for (int i = 0; i < 100000; i += 3) sink += (long)realloc(blocks[i], too_much); }
+        KEEP void *release(void *unused) { for (int i = 0; i < 100000; i++) free(blocks[i]); return unused; }
+        KEEP void kept(void) { sink = (long)malloc(1000); }
+        int main(void) {
+            pthread_t thread;
+            freed(), moved(), failed(), kept();
+            pthread_create(&thread, 0, release, 0), pthread_join(thread, 0);
+        }"#;
+    lab.record(&["--heap=4", "--", &lab.compile("many", source, &["-fno-builtin"])]).succeeds();
+    assert_sum(lab, "alloc-count", ";(freed|moved)$", 150_000);
+    assert_sum(lab, "leaked-bytes", ";(freed|moved|failed|kept)$", 1000);
 }
 
 fn coroutines(lab: &Lab) {

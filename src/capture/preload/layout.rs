@@ -18,6 +18,7 @@ pub mod header {
     pub const GREETINGS: usize = 4;
     pub const LOST: usize = 5;
     pub const CAN_ESCORT: usize = 6;
+    pub const WAITS: usize = 7;
 }
 
 pub mod slot {

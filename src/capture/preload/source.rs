@@ -20,10 +20,12 @@ use std::os::fd::RawFd;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-/// The library cannot wake us, and spins while it waits for an answer. So we look often while anything happens.
+/// The library cannot wake us, and spins while it waits for us. So we look often while threads wait or write much.
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 const IDLE_PAUSE: Duration = Duration::from_millis(2);
 const BUSY_FOR: u64 = 20_000_000;
+/// A sixteenth of the smallest ring.
+const BUSY_WORDS: usize = 1024;
 /// How long a greeting may wait for its thread to become known, in nanoseconds.
 const PATIENCE: u64 = 200_000_000;
 
@@ -54,6 +56,7 @@ pub struct PreloadSource {
     /// Slots, each with when we first saw it greet.
     greetings: Vec<(usize, u64)>,
     greetings_seen: u64,
+    waits_seen: u64,
     rules: Rules,
     weigher: Weigher,
     busy_at: u64,
@@ -85,6 +88,7 @@ impl PreloadSource {
             is_occupied: vec![false; SLOTS],
             greetings: Vec::new(),
             greetings_seen: 0,
+            waits_seen: 0,
             rules: Rules::default(),
             weigher: Weigher { mean_bytes: runtime.request.heap.unwrap_or(0), random: system::now() },
             busy_at: system::now(),
@@ -147,7 +151,7 @@ impl PreloadSource {
     fn handle_records(&mut self, time: u64, members: &mut dyn Members) {
         let memory = &self.memory;
         for program in self.programs.values_mut() {
-            if program.clients.iter_mut().map(|client| client.copy_out(memory)).sum::<usize>() > 0 {
+            if program.clients.iter_mut().map(|client| client.copy_out(memory)).sum::<usize>() >= BUSY_WORDS {
                 self.busy_at = time;
             }
             let (rules, weigher, layout) = (&mut self.rules, &mut self.weigher, program.layout);
@@ -271,6 +275,10 @@ impl Source for PreloadSource {
                     _ => self.memory.set(slot_field(index, slot::STATE), state::REFUSED),
                 }
             }
+        }
+        let waits = self.memory.get(header::WAITS);
+        if std::mem::replace(&mut self.waits_seen, waits) != waits {
+            self.busy_at = now;
         }
         self.handle_records(now, members);
         self.release_slots(now, members);

@@ -170,6 +170,7 @@ bool wallprof_await_room(struct thread *thread, u64 words) {
 }
 
 void wallprof_await_handling(struct thread *thread) {
+    __atomic_fetch_add(&wallprof_connection.shared->header.waits, 1, __ATOMIC_RELAXED);
     while (load(thread->slot->handled) != thread->head && recorder_lives()) {
         store(thread->slot->head, thread->head);
         for (int spins = 0; spins < 32; spins++) relax();

@@ -108,8 +108,8 @@ HOOK(free) {
 /* glibc builds `reallocarray` on this. */
 HOOK(realloc) {
     prepare();
-    log_release(MOVING, (void *)a);
+    bool is_known = log_release(MOVING, (void *)a);
     void *block = call_real(real_realloc, a, b, c);
-    log_release(block || !b ? MOVED : KEPT, (void *)a);
+    if (is_known) log_end_of_move((void *)a, block || !b);
     return log_allocation(block, b, caller);
 }

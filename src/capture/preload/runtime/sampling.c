@@ -4,6 +4,8 @@
 #define FRACTION_BITS 20
 #define LN_2 726817 /* With FRACTION_BITS. */
 
+struct sampled_bucket wallprof_sampled_blocks[1 << SAMPLED_BUCKET_BITS];
+
 OWN static u64 next_random(struct thread *thread) {
     u64 value = thread->random += 0x9e3779b97f4a7c15;
     value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;

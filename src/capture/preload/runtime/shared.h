@@ -29,7 +29,9 @@ struct header {
     u64 greetings, lost;
     /* The recorder can put uprobes on a program that this library will not reach. */
     u64 can_escort;
-    u64 unused[505];
+    /* How often a thread has had to wait for the recorder, which then looks more often. */
+    u64 waits;
+    u64 unused[504];
 };
 
 enum slot_state { FREE, CLAIMED, GREETING, ACTIVE, REFUSED };
