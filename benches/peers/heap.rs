@@ -10,6 +10,8 @@ use crate::table::{Row, Unit};
 const OURS: &[&str] = &[WALLPROF, "record", "--heap", "-o", "run.data", "--"];
 const SAMPLED: &[&str] = &[WALLPROF, "record", "--heap=512K", "-o", "run.data", "--"];
 const ROUNDS: usize = 5;
+/// A few percent are hard to tell from noise.
+const SLOWDOWN_ROUNDS: usize = 21;
 const PAIRS: f64 = 2e6;
 
 /// heaptrack does not follow children, so it cannot go around `with_rusage`. Its own start and end are measured on
@@ -50,10 +52,11 @@ pub fn storm(bench: &Bench) -> Result<Vec<Row>> {
 pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
     let command = &["sqlite3", ":memory:", ".read query.sql"];
     let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
-    let [alone, sampled] = interleave(ROUNDS, [&|| under(&[]), &|| under(SAMPLED)])?.map(median);
+    let [alone, sampled] = interleave(SLOWDOWN_ROUNDS, [&|| under(&[]), &|| under(SAMPLED)])?;
+    let slowdown = median(sampled.iter().zip(&alone).map(|(sampled, alone)| sampled / alone - 1.0));
     Ok(vec![
         added_row("sqlite3: added by `--heap`", added(bench, command)?, 0.5),
-        Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, sampled / alone - 1.0).target(AtMost(0.05)),
+        Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, slowdown).target(AtMost(0.05)),
     ])
 }
 

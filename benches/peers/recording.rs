@@ -9,7 +9,9 @@ use crate::table::{Row, Unit};
 const OURS: &[&str] = &[WALLPROF, "record", "-o", "run.data", "--"];
 const OURS_BY_PERF: &[&str] = &[WALLPROF, "record", "--source", "perf", "-o", "run.data", "--"];
 const PERF: &[&str] = &["perf", "record", "-F", "999", "--call-graph", "dwarf", "-o", "run.data", "--"];
-const ROUNDS: usize = 7;
+/// What the timer's interrupts alone cost.
+const PERF_WITHOUT_STACKS: &[&str] = &["perf", "record", "-F", "999", "-o", "run.data", "--"];
+const ROUNDS: usize = 15;
 /// "Flat" allows for noise, and for stacks that only a long run meets.
 pub const FLAT: f64 = 1.25;
 
@@ -51,9 +53,11 @@ fn slowdown_and_size(bench: &Bench, name: &str, command: &[&str]) -> Result<Vec<
     let has_perf = has_perf(bench);
     let alone = || Ok((bench.cost(command)?.seconds(), 0.0));
     let under = |tool: &[&str]| Ok((bench.cost_under(tool, command)?.seconds(), bench.take_size("run.data")?));
-    let under_perf = || if has_perf { under(PERF) } else { Ok((f64::NAN, f64::NAN)) };
-    let [alone, ours, by_perf, perf] =
-        interleave(ROUNDS, [&alone, &|| under(OURS), &|| under(OURS_BY_PERF), &under_perf])?;
+    let under_perf = |tool| if has_perf { under(tool) } else { Ok((f64::NAN, f64::NAN)) };
+    let [alone, ours, by_perf, perf, floor] = interleave(
+        ROUNDS,
+        [&alone, &|| under(OURS), &|| under(OURS_BY_PERF), &|| under_perf(PERF), &|| under_perf(PERF_WITHOUT_STACKS)],
+    )?;
     let slowdown = |runs: &[(f64, f64)]| median(runs.iter().zip(&alone).map(|(run, alone)| run.0 / alone.0 - 1.0));
     let size = |runs: &[(f64, f64)]| median(runs.iter().map(|run| run.1));
     let usual = median(alone.iter().map(|run| run.0));
@@ -61,6 +65,7 @@ fn slowdown_and_size(bench: &Bench, name: &str, command: &[&str]) -> Result<Vec<
     let what = format!("{name}: slowdown at 999 Hz (noise ±{:.1}%)", noise * 100.0);
     Ok(vec![
         Row::new(what, Unit::Fraction, slowdown(&ours)).against("perf", slowdown(&perf)).target(AtMost(0.02)),
+        Row::new("the same", Unit::Fraction, slowdown(&ours)).against("perf without stacks", slowdown(&floor)),
         Row::new("the same, `--source perf`", Unit::Fraction, slowdown(&by_perf))
             .against("perf", slowdown(&perf))
             .target(AtMost(0.02)),
