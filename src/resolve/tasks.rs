@@ -213,12 +213,15 @@ impl Tasks {
     }
 
     pub fn exec(&mut self, pid: u32, name: &[u8], time: u64, cpu: u32, output: &mut Output) {
+        let expected = self.expected_commands.remove(&pid);
         let (thread, process) = self.get(pid, pid, time);
         thread.schedule.seen_running(cpu);
         thread.schedule.checkpoint(time, output);
         let predecessor = Some(thread.id);
-        let worked = thread.schedule.cpu_time_if_running_until(time) > PREPARATION_CPU
+        let took_long = thread.schedule.cpu_time_if_running_until(time) > PREPARATION_CPU
             || thread.schedule.blocked_time > PREPARATION_BLOCKED;
+        // Our own child does nothing before it starts the command, however slow the disk makes that.
+        let worked = took_long && expected.is_none();
         if process.is_program || worked || thread.record.end.is_some() || process.live_threads.len() > 1 {
             let (parent, tids) = (Some(process.id), Vec::from_iter(process.live_threads.iter().copied()));
             let cgroup = process.record.cgroup.clone();
@@ -235,7 +238,6 @@ impl Tasks {
                 (thread.predecessor, thread.record.creator_tid) = (predecessor, Some(pid))
             });
         }
-        let expected = self.expected_commands.remove(&pid);
         self.change_thread(pid, |thread| thread.record.name = text(name));
         self.change_process(pid, |process| {
             process.space.clear();

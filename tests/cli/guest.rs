@@ -168,6 +168,7 @@ fn storm(lab: &Lab, _: &str) {
     assert_eq!([under("common_caller"), under("rare_caller")], [6000, 2000], "{calls}");
     assert!(lab.folded(&["--metric", "page-faults"]).sum(";main;") > 0);
     assert!(lab.folded(&[]).sum(";storm;descend;") > 0);
+    assert_eq!(lab.info()["processes"].as_array().unwrap().len(), 1, "a slow exec makes no process of its own");
     assert_nothing_is_missing(lab);
 }
 
