@@ -13,6 +13,12 @@ pub struct Cgroup {
     /// The kernel's id for it.
     pub id: u64,
     folder: Arc<File>,
+    mount: Option<PathBuf>,
+}
+
+fn listed_threads(folder: &Path) -> Vec<u32> {
+    let listed = fs::read_to_string(folder.join("cgroup.threads")).unwrap_or_default();
+    listed.lines().filter_map(|line| line.parse().ok()).filter(|&tid| tid != 0).collect()
 }
 
 fn unified_mount() -> Option<PathBuf> {
@@ -30,7 +36,7 @@ impl Cgroup {
         let in_hierarchy = mount.as_ref().map(|mount| mount.join(name.strip_prefix("/").unwrap_or(name)));
         let mut candidates = [Some(name.to_owned()), in_hierarchy].into_iter().flatten();
         let found = candidates.find(|path| !name.as_os_str().is_empty() && path.join("cgroup.procs").exists());
-        let advice = match mount {
+        let advice = match &mount {
             Some(mount) => format!("name a folder under {}", mount.display()),
             None => "mount version 2 with `mount -t cgroup2 none DIR`, and name a folder under it".into(),
         };
@@ -39,19 +45,29 @@ impl Cgroup {
             bail!("{name:?} is a cgroup of version 1, and only version 2 can be recorded; {advice}");
         }
         let folder = File::open(&path).with_context(|| format!("cannot open {path:?}; run wallprof with sudo"))?;
-        Ok(Self { path: fs::canonicalize(path)?, id: folder.metadata()?.ino(), folder: Arc::new(folder) })
+        Ok(Self { path: fs::canonicalize(path)?, id: folder.metadata()?.ino(), folder: Arc::new(folder), mount })
     }
 
     pub fn descriptor(&self) -> RawFd {
         self.folder.as_raw_fd()
     }
 
+    /// Whether the thread is inside now.
+    pub fn holds(&self, tid: u32) -> bool {
+        let Ok(listing) = fs::read(format!("/proc/{tid}/cgroup")) else { return false };
+        // That saves walking the tree, but is only a hint, since a cgroup namespace changes it.
+        let listing = String::from_utf8_lossy(&listing);
+        let name = listing.lines().find_map(|line| line.strip_prefix("0::/")).filter(|name| !name.contains(".."));
+        let hint = self.mount.as_ref().zip(name).map(|(mount, name)| mount.join(name));
+        hint.is_some_and(|folder| folder.starts_with(&self.path) && listed_threads(&folder).contains(&tid))
+            || self.thread_ids().contains(&tid)
+    }
+
     /// Sorted, and without those outside our pid namespace.
     pub fn thread_ids(&self) -> Vec<u32> {
         let (mut tids, mut folders) = (Vec::new(), vec![self.path.clone()]);
         while let Some(folder) = folders.pop() {
-            let listed = fs::read_to_string(folder.join("cgroup.threads")).unwrap_or_default();
-            tids.extend(listed.lines().filter_map(|line| line.parse::<u32>().ok()).filter(|&tid| tid != 0));
+            tids.extend(listed_threads(&folder));
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
         }

@@ -146,9 +146,8 @@ pub fn announce_newcomer(target: &Target, (pid, tid): (u32, u32), name: Option<&
     }
     let is_new_process = sink.members().process_of(pid).is_none();
     let maps = if is_new_process { fs::read(format!("/proc/{tid}/maps")).unwrap_or_default() } else { Vec::new() };
-    let is_inside = |_: &_| !matches!(target, Target::Cgroup(cgroup) if !cgroup.thread_ids().contains(&tid));
     let mut emit = |kind: EventKind| sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind });
-    match read_task(pid, tid).filter(is_inside) {
+    match read_task(pid, tid).filter(|_| target.still_holds(tid)) {
         Some((task, _)) => {
             emit(EventKind::Found { parent_pid: task.parent_pid, name: name.unwrap_or(&task.name) });
             mappings(&maps).filter(|(_, is_code)| *is_code).for_each(|(mapping, _)| emit(EventKind::Map(mapping)));

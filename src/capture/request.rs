@@ -18,6 +18,12 @@ pub enum Target {
 }
 
 impl Target {
+    /// Ask it after each look into /proc. A thread that has left a cgroup may be another program by then, and no event
+    /// tells of that.
+    pub fn still_holds(&self, tid: u32) -> bool {
+        !matches!(self, Self::Cgroup(cgroup) if !cgroup.holds(tid))
+    }
+
     /// It is watched CPU by CPU and not task by task, and it does not end with any process.
     pub fn is_wide(&self) -> bool {
         matches!(self, Self::Cgroup(_) | Self::Machine)

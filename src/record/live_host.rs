@@ -1,7 +1,7 @@
 //! Gives `resolve` the files, memory and command lines of running processes.
 
 use crate::binary::{Binary, DebugSearch};
-use crate::capture::{procfs, system};
+use crate::capture::{Target, procfs, system};
 use crate::events::{FileIdentity, Mapping};
 use crate::resolve::{CodeFile, CodeMappings, CommandLine, Host, MapFile};
 use rustc_hash::FxHashMap;
@@ -31,8 +31,8 @@ fn version(metadata: &Metadata) -> (u64, i64, i64) {
     (metadata.len(), metadata.mtime(), metadata.mtime_nsec())
 }
 
-#[derive(Default)]
 pub struct LiveHost {
+    target: Target,
     files: FxHashMap<(u32, u32, u64), OpenFile>,
     vdso: Option<CodeFile>,
     /// Handles that keep a sandbox's folders within reach, by device and inode.
@@ -64,6 +64,16 @@ fn under_root_of(tid: u32, path: &Path) -> PathBuf {
 }
 
 impl LiveHost {
+    pub fn new(target: Target) -> Self {
+        let (files, vdso, folders, sandboxed) = Default::default();
+        Self { target, files, vdso, folders, sandboxed }
+    }
+
+    /// A file of /proc/TID, unless it is empty or the thread has left the target.
+    fn read_about(&self, tid: u32, name: &str) -> Option<Vec<u8>> {
+        fs::read(format!("/proc/{tid}/{name}")).ok().filter(|bytes| !bytes.is_empty() && self.target.still_holds(tid))
+    }
+
     fn find(&self, tid: u32, mapping: &Mapping, path: &Path) -> Result<File, String> {
         let mapped = format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len);
         let direct = [under_root_of(tid, path), path.into(), mapped.into(), format!("/proc/{tid}/exe").into()];
@@ -157,7 +167,7 @@ impl Host for LiveHost {
 
     fn code_mappings(&mut self, tid: u32) -> Option<CodeMappings> {
         let read_at = system::now();
-        let maps = fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty())?;
+        let maps = self.read_about(tid, "maps")?;
         let own = |(Mapping { start, len, offset, path, identity }, is_code)| match identity {
             FileIdentity::Inode { major, minor, inode } if is_code => {
                 let identity = FileIdentity::Inode { major, minor, inode };
@@ -178,7 +188,7 @@ impl Host for LiveHost {
     }
 
     fn cgroup(&mut self, pid: u32) -> Option<String> {
-        let listing = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+        let listing = self.read_about(pid, "cgroup")?;
         let listing = String::from_utf8_lossy(&listing);
         let path_in = |wanted: &str| {
             let mut hierarchies = listing.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
@@ -190,7 +200,7 @@ impl Host for LiveHost {
     }
 
     fn command_line(&mut self, pid: u32) -> Option<CommandLine> {
-        let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|bytes| !bytes.is_empty())?;
+        let bytes = self.read_about(pid, "cmdline")?;
         Some(CommandLine::parse(&bytes[..bytes.len().min(LONGEST_COMMAND)], system::now()))
     }
 }

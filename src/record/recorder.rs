@@ -133,7 +133,7 @@ impl Recorder {
             switches: description.timing == Timing::Switches,
             kernel_symbols,
         };
-        let mut resolver = Resolver::new(LiveHost::default(), settings);
+        let mut resolver = Resolver::new(LiveHost::new(subject.target.clone()), settings);
         let store = StoreThread::spawn(out, run, metrics, resolver.take_batch(origin))?;
         if let Target::Launched(pid) = subject.target {
             resolver.expect_command(pid, subject.command.clone());

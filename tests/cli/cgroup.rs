@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::support::{Lab, Need, Source, assert_near, wait_until};
+use crate::support::{Lab, Need, Source, assert_near, process_state, wait_until};
 
-for_each_recorder!([bpf: BPF, perf: PERF] only_the_cgroup_and_those_below_are_recorded, a_thread_counts_while_it_is_inside);
+for_each_recorder!([bpf: BPF, perf: PERF] only_the_cgroup_and_those_below_are_recorded, a_thread_counts_while_it_is_inside, a_leaver_keeps_its_next_program_to_itself);
 
 /// A cgroup with a child named `below`. Declare it before the processes that go into it.
 pub struct Cgroup(PathBuf);
@@ -88,6 +88,33 @@ fn a_thread_counts_while_it_is_inside(lab: &Lab) {
         let calls = lab.folded(&["--metric", "syscalls"]);
         assert_eq!([calls.sum(";inside;.*getppid"), calls.sum(";before|;after")], [2, 0], "{calls}");
     }
+}
+
+/// The recorder is stopped meanwhile, so that /proc shows it only the program that came after.
+fn a_leaver_keeps_its_next_program_to_itself(lab: &Lab) {
+    let Some(cgroup) = Cgroup::new(lab) else { return };
+    lab.shell("cp /bin/sleep secret; cp /bin/sh visitor; mkfifo gate").succeeds();
+    lab.write("leave", format!("echo $$ > {}/cgroup.procs; exec ./secret 300", cgroup.path()));
+    let leaver =
+        lab.start(&["sh", "-c", &cgroup.running("sh -c ': > inside; read line < gate; exec ./visitor leave'")]);
+    wait_until("it is inside", || lab.path("inside").exists());
+    let below = cgroup.below();
+    let until_told = ": > ready; until [ -e end ]; do sleep 0.02; done";
+    let recorder = lab.start(&lab.record_words(&["--cgroup", &below, "--", "sh", "-c", until_told]));
+    wait_until("it records", || lab.path("ready").exists());
+    recorder.signal("STOP");
+    wait_until("it is stopped", || process_state(recorder.pid()) == Some('T'));
+    lab.shell("echo > gate").succeeds();
+    wait_until("it has left", || lab.read(&format!("/proc/{}/cmdline", leaver.pid())).contains("secret"));
+    recorder.signal("CONT");
+    lab.write("end", "");
+    recorder.finish().succeeds();
+
+    let processes = lab.info()["processes"].clone();
+    assert!(processes.to_string().contains("visitor"), "{processes}");
+    assert!(processes.as_array().unwrap().iter().all(|each| each["cgroup"].as_str().unwrap().ends_with("/below")));
+    let everything = lab.wallprof(&["script"]).succeeds().stdout + &processes.to_string();
+    assert!(!everything.contains("secret"), "{processes}");
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! only if the thread is still in the wait that was looked at.
 
 use crate::capture::blocked::Blocked;
-use crate::capture::{Sink, Stream, system};
+use crate::capture::{Sink, Stream, Target, system};
 use crate::events::{Event, EventKind, UNKNOWN_CPU};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -57,14 +57,18 @@ struct Look {
     found: Blocked,
 }
 
-#[derive(Default)]
 pub struct Sleepers {
+    target: Target,
     pub asleep: Rc<RefCell<Asleep>>,
     looks: VecDeque<Look>,
     last_round: u64,
 }
 
 impl Sleepers {
+    pub fn new(target: &Target) -> Self {
+        Self { target: target.clone(), asleep: Rc::default(), looks: VecDeque::new(), last_round: 0 }
+    }
+
     /// Every switch up to `now` has been noted. Returns how soon to be called again.
     pub fn look(&mut self, now: u64) -> Duration {
         let asleep = &mut *self.asleep.borrow_mut();
@@ -74,7 +78,8 @@ impl Sleepers {
             let is_due = |sleep: &Sleep| !sleep.was_looked_at && now.saturating_sub(sleep.since) >= SHORTEST_WAIT;
             for (&tid, sleep) in asleep.threads.iter_mut().filter(|(_, sleep)| is_due(sleep)) {
                 sleep.was_looked_at = true;
-                let (found, since, ended) = (Blocked::look(sleep.pid, tid), sleep.since, system::now());
+                let found = Blocked::look(sleep.pid, tid).filter(|_| self.target.still_holds(tid));
+                let (since, ended) = (sleep.since, system::now());
                 self.looks.extend(found.map(|found| Look { tid, since, ended, found }));
                 if ended > deadline {
                     break;

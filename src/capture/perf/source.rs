@@ -124,7 +124,7 @@ impl PerfSource {
         let roles: Vec<_> = [(Role::Tasks, None), (Role::Switches, None)].into_iter().chain(samples).collect();
         let mut source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
         source.roster = target.is_wide().then(|| Rc::new(Roster::new(target).into()));
-        source.sleepers = (!request.without_waits).then(Sleepers::default);
+        source.sleepers = (!request.without_waits).then(|| Sleepers::new(target));
         for ring in source.buffers.cpus.iter_mut().flat_map(CpuRings::all) {
             ring.asleep = source.sleepers.as_ref().map(|sleepers| sleepers.asleep.clone());
             ring.roster = source.roster.clone();
