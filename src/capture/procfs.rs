@@ -54,6 +54,17 @@ pub fn status_field(tid: u32, name: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
 }
 
+/// Our resident anonymous memory, in bytes.
+pub fn own_memory() -> Option<u64> {
+    let kibibytes = status_field(std::process::id(), "RssAnon")?;
+    Some(kibibytes.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
+}
+
+/// The kernel's letter for it: `R`, `S`, `T`, `Z`…
+pub fn state(tid: u32) -> Option<char> {
+    status_field(tid, "State")?.chars().next()
+}
+
 /// The process that a thread belongs to.
 pub fn process_of(tid: u32) -> Option<u32> {
     status_field(tid, "Tgid")?.parse().ok()

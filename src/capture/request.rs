@@ -97,6 +97,8 @@ pub struct Description {
     pub heap: bool,
     pub calls: bool,
     pub escort: Option<Escort>,
+    /// The process that holds the target through ptrace.
+    pub tracer: Option<u32>,
     /// Sentences about what was left out or changed, and why.
     pub notes: Vec<String>,
 }

@@ -56,6 +56,8 @@ pub struct Recorder {
     patience: Duration,
     /// What was left out or changed to make the recording. They are in the file too.
     pub notes: Vec<String>,
+    /// While this process lives, no other can trace the subject.
+    pub tracer: Option<u32>,
 }
 
 fn describe_run(subject: &Subject, request: &Request, description: &Description) -> Run {
@@ -162,6 +164,7 @@ impl Recorder {
             is_writing: true,
             patience: Duration::ZERO,
             notes: description.notes,
+            tracer: description.tracer,
         })
     }
 

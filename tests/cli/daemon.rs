@@ -149,10 +149,15 @@ fn a_recorder_that_outgrows_its_limit_or_dies_costs_no_stored_data(lab: &Lab) {
     ctl(lab, "start").succeeds();
     ctl(lab, "dump").succeeds();
     assert_eq!(lab.events("mark").len(), 1);
+    for command in ["free", "start"].repeat(3) {
+        let reply = reply(&mut send(lab, &format!("{{\"version\":1,\"command\":\"{command}\"}}\n")));
+        assert_eq!(reply["ok"], true, "{reply}");
+    }
 }
 
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY] it_holds_nothing_while_off_and_only_cpu_while_on);
-for_each_recorder!([perf: PERF] old_data_goes_by_age_or_as_a_counted_gap, a_recorder_that_outgrows_its_limit_or_dies_costs_no_stored_data);
+for_each_recorder!([perf: PERF] old_data_goes_by_age_or_as_a_counted_gap);
+for_each_recorder!([perf: PERF, ptrace: PTRACE] a_recorder_that_outgrows_its_limit_or_dies_costs_no_stored_data);
 
 fn send(lab: &Lab, bytes: &str) -> BufReader<UnixStream> {
     let mut stream = UnixStream::connect(lab.path("s")).unwrap();

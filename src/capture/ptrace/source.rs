@@ -97,6 +97,7 @@ impl PtraceSource {
             stopped_at: None,
         };
         description.notes.extend(source.greeting()?);
+        description.tracer = Some(source.tracer);
         if has_filter {
             description.notes.push(
                 "A seccomp filter picks the calls. It lasts for the target's life, and without root it sets no_new_privs."

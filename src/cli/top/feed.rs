@@ -51,11 +51,6 @@ pub struct Feed {
     pub is_unwatched: Arc<AtomicBool>,
 }
 
-fn own_memory() -> Option<u64> {
-    let kibibytes = procfs::status_field(std::process::id(), "RssAnon")?;
-    Some(kibibytes.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
-}
-
 impl Feed {
     pub fn audience(&self) -> Audience {
         Audience(self.is_unwatched.clone())
@@ -73,7 +68,7 @@ impl Feed {
             let on_cut = move |run: &Run, _| {
                 let bytes = std::mem::take(&mut *open.0.lock().unwrap_or_else(PoisonError::into_inner));
                 let _ = intervals.send(Interval { bytes, follows_gap: is_renewed && run.start == 0 });
-                if may_renew && run.duration >= SHORTEST_LIFE * nanoseconds && own_memory() > Some(max_memory) {
+                if may_renew && run.duration >= SHORTEST_LIFE * nanoseconds && procfs::own_memory() > Some(max_memory) {
                     overgrowth.store(true, Relaxed);
                 }
             };

@@ -55,17 +55,12 @@ fn open_files() -> u64 {
     std::fs::read_dir("/proc/self/fd").map_or(u64::MAX, |entries| entries.count() as u64)
 }
 
-fn own_memory() -> Option<u64> {
-    let kibibytes = procfs::status_field(std::process::id(), "RssAnon")?;
-    Some(kibibytes.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
-}
-
 fn report_overgrowth(memory: u64, uplink: &Uplink) {
     let (at_first, allowed) = (open_files(), system::raise_limit(libc::RLIMIT_NOFILE));
     let most_files = at_first.saturating_add(MOST_NEW_FILES.min(allowed.saturating_sub(at_first) / 4 * 3));
     loop {
         std::thread::sleep(CHECK_INTERVAL);
-        if own_memory() > Some(memory) || open_files() > most_files {
+        if procfs::own_memory() > Some(memory) || open_files() > most_files {
             return uplink.report(&Report::Overgrown);
         }
     }
@@ -83,7 +78,7 @@ pub fn record_for_daemon(prepared: Result<(Subject, Request)>, source: SourceCho
         system::give_back_memory();
         std::thread::Builder::new().spawn(move || obey(orders, &remote, &for_orders))?;
         std::thread::Builder::new().spawn(move || report_overgrowth(limits.recorder_memory, &for_checks))?;
-        uplink.report(&Report::Ready(recorder.notes.clone()));
+        uplink.report(&Report::Ready { notes: recorder.notes.clone(), tracer: recorder.tracer });
         recorder.follow(&mut subject).1
     });
     outcome.or_else(|error| Ok(link::send(&*lock(&uplink.0), &Report::Failed(format!("{error:#}")))?))

@@ -7,8 +7,11 @@ use std::io::{self, BufRead, Write};
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// It is attached and paused. These are its notes.
-    Ready(Vec<String>),
+    /// It is attached and paused.
+    Ready {
+        notes: Vec<String>,
+        tracer: Option<u32>,
+    },
     Failed(String),
     /// So many bytes of the present segment follow.
     Data(u64),

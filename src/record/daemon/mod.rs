@@ -74,14 +74,19 @@ impl Daemon {
         Ok(())
     }
 
-    /// A recorder's tables only grow, so one that has grown too large is replaced. The new one is ready first.
+    /// A recorder's tables only grow, so one that has grown too large is replaced. The new one is ready first,
+    /// except under ptrace, since a process can have only one tracer.
     fn renew(&self, pid: u32) {
         let mut slot = lock(&self.worker);
         let Some(mut old) = slot.take_if(|worker| worker.pid == pid) else { return };
         let was_running = lock(&self.kept).state == State::Running;
-        let new = was_running.then(|| self.hire());
+        let new = (was_running && !old.has_tracer).then(|| self.hire());
         let _ = old.order(if was_running { &Order::Stop } else { &Order::Cut });
         lock(&self.kept).recorder_pid = None;
+        let new = new.or_else(|| {
+            drop(old);
+            was_running.then(|| self.hire())
+        });
         let outcome = new.map(|new| new.and_then(|new| self.employ(&mut slot, new)));
         if let Some(Err(error)) = outcome {
             let mut kept = lock(&self.kept);

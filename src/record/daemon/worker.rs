@@ -2,6 +2,7 @@
 
 use super::Daemon;
 use super::link::{self, Report};
+use crate::capture::procfs;
 use crate::record::control::State;
 use crate::record::controlled_file::lock;
 use crate::record::remote::Order;
@@ -17,14 +18,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(100);
+const TRACER_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Dropping it ends the process, and waits for that.
+/// Dropping it ends the process, and waits until it and its tracer are gone.
 pub struct Worker {
     pub pid: u32,
     pub notes: Vec<String>,
+    pub has_tracer: bool,
     link: UnixStream,
     answers: Receiver<Report>,
     /// Answers still to come for orders that we gave up on.
@@ -51,9 +54,18 @@ impl Worker {
         let (pid, has_ended) = (child.id(), Arc::<AtomicBool>::default());
         let reader = Reader { child, daemon, answers: sender, has_ended: has_ended.clone() };
         let reader = std::thread::Builder::new().name("reader".into()).spawn(|| reader.run(reports)).context(advice)?;
-        let mut worker = Self { pid, notes: Vec::new(), link, answers, overdue: 0, has_ended, reader: Some(reader) };
-        if let Report::Ready(notes) = worker.answer()? {
-            worker.notes = notes;
+        let mut worker = Self {
+            pid,
+            notes: Vec::new(),
+            has_tracer: false,
+            link,
+            answers,
+            overdue: 0,
+            has_ended,
+            reader: Some(reader),
+        };
+        if let Report::Ready { notes, tracer } = worker.answer()? {
+            (worker.notes, worker.has_tracer) = (notes, tracer.is_some());
         }
         Ok(worker)
     }
@@ -91,6 +103,15 @@ impl Drop for Worker {
     }
 }
 
+/// It leaves once it misses its recorder, and has let go of the target by the time that it is a zombie.
+fn await_tracer(pid: u32, born: Option<u64>) {
+    let start = Instant::now();
+    let is_there = || procfs::start_time(pid) == born && !matches!(procfs::state(pid), None | Some('Z' | 'X'));
+    while is_there() && start.elapsed() < TRACER_PATIENCE {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 struct Reader {
     child: Child,
     daemon: Weak<Daemon>,
@@ -102,6 +123,7 @@ impl Reader {
     fn run(mut self, reports: UnixStream) {
         let Some(daemon) = self.daemon.upgrade() else { return };
         let (pid, mut reports, mut segment, mut failure) = (self.child.id(), BufReader::new(reports), Vec::new(), None);
+        let mut tracer = None;
         while let Some(report) = link::receive(&mut reports) {
             match report {
                 Report::Data(len) => {
@@ -116,8 +138,10 @@ impl Reader {
                     let _ = std::thread::Builder::new().spawn(move || daemon.renew(pid));
                 }
                 answer => {
-                    if let Report::Failed(error) = &answer {
-                        failure = Some(error.clone());
+                    match &answer {
+                        Report::Failed(error) => failure = Some(error.clone()),
+                        &Report::Ready { tracer: Some(pid), .. } => tracer = Some((pid, procfs::start_time(pid))),
+                        _ => {}
                     }
                     let _ = self.answers.send(answer);
                 }
@@ -125,6 +149,7 @@ impl Reader {
         }
         let _ = self.child.kill();
         let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        tracer.into_iter().for_each(|(pid, born)| await_tracer(pid, born));
         let mut kept = lock(&daemon.kept);
         self.has_ended.store(true, Ordering::Release);
         if kept.recorder_pid.take_if(|current| *current == pid).is_some() {

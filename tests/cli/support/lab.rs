@@ -56,6 +56,7 @@ pub struct Recorder {
 impl Recorder {
     pub const BPF: Self = Self { source: Source::Bpf, user: User::Current };
     pub const PERF: Self = Self { source: Source::Perf, user: User::Current };
+    pub const PTRACE: Self = Self { source: Source::Ptrace, user: User::Current };
     pub const PTRACE_AS_NOBODY: Self = Self { source: Source::Ptrace, user: User::Nobody };
     pub const PERF_AS_NOBODY: Self = Self { source: Source::Perf, user: User::Nobody };
 }
