@@ -8,6 +8,7 @@ for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY, ptrace_as_nobody: PTRACE_AS_
     our_stops_are_not_the_programs_switches,
     exec_from_a_thread_keeps_signals_and_status,
     job_control_works,
+    a_suspended_recorder_holds_nobody_up,
     a_filtered_target_outlives_a_killed_recorder,
     a_traced_target_is_refused,
 );
@@ -69,6 +70,28 @@ fn job_control_works(lab: &Lab) {
         lab.path("ran").exists()
     });
     recorder.finish().succeeds();
+}
+
+fn a_suspended_recorder_holds_nobody_up(lab: &Lab) {
+    let source = r#"#include "common.h"
+        KEEP void deep(void) { volatile char frame[20000]; frame[0] = getppid(); }
+        int main(void) { for (int i = 0; i < 1500; i++) deep(); }"#;
+    let program = lab.compile("calls", source, &[]);
+    let script = format!("echo $$ > pid; read line < gate; {program}; : > done; read line < gate; exec {program}");
+    lab.shell("mkfifo gate").succeeds();
+    let recorder = lab.start(&lab.record_words(&["--syscalls", "--", "sh", "-c", &script]));
+    started_pid(lab);
+    recorder.signal("STOP");
+    lab.shell("echo > gate").succeeds();
+    wait_until("it runs on without the recorder", || lab.path("done").exists());
+    recorder.signal("CONT");
+    wait_until("it has caught up", || lab.wallprof(&["info"]).stdout.contains("suspended"));
+    lab.shell("echo > gate").succeeds();
+    recorder.finish().succeeds();
+    let calls = lab.folded(&["--metric", "syscalls"]);
+    let (seen, lost) = (calls.sum("getppid"), lab.info()["lost_events"].as_u64().unwrap());
+    assert!((1700..3000).contains(&seen) && seen + lost >= 3000, "{seen} seen, {lost} lost");
+    assert!(calls.sum("^calls.*;main;deep;.*getppid") >= 1500, "{calls}");
 }
 
 fn a_filtered_target_outlives_a_killed_recorder(lab: &Lab) {

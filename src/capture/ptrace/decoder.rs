@@ -9,6 +9,8 @@ use crate::events::{
 use crate::syscalls::data;
 use rustc_hash::FxHashMap;
 
+const SUSPENDED: &str = "wallprof was suspended, and the tracer had no room for more calls and samples";
+
 struct Entered {
     pid: u32,
     call: Call<'static>,
@@ -100,6 +102,10 @@ impl Decoder {
             }
             Kind::Enter => return self.enter(record, sink),
             Kind::Return => return self.end_call(time, who.tid, Some(first as i64), bytes, sink),
+            Kind::Lost => {
+                self.stack = UserStack::default();
+                EventKind::Lost { count: first, reason: SUSPENDED }
+            }
             Kind::Question | Kind::End => return,
         };
         emit(time, who, kind, sink);

@@ -2,9 +2,13 @@
 //!
 //! A record is written before its thread runs on, so it is never behind that thread's perf records. The recorder is
 //! woken only by the bell, since waking it for each call would double the cost. A full pipe holds the target up.
+//!
+//! A recorder that is suspended, as by Ctrl-Z, does not. Records then wait in a backlog of bounded size. The recorder
+//! reads all of that before it merges any, since perf's records of the same time must not overtake them.
 
 use super::kernel;
-use crate::capture::system;
+use crate::capture::{procfs, system};
+use rustc_hash::FxHashSet;
 use std::io::{ErrorKind, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -25,6 +29,8 @@ kinds! {
     Enter, Return, Sample, Leave,
     /// The tracer waits until the recorder has come this far.
     Question,
+    /// So many records found no room in the backlog.
+    Lost,
     End,
 }
 
@@ -32,6 +38,24 @@ pub const MOST_WORDS: usize = 18;
 /// A word that stands for `None`.
 pub const ABSENT: u64 = u64::MAX;
 const HEADER_LEN: usize = 24;
+/// What the tracer's bell can say.
+pub const NEWS: u8 = 0;
+pub const BACKLOG_BEGINS: u8 = 1;
+pub const BACKLOG_IS_SENT: u8 = 2;
+/// A wait for the recorder that lasts this long may be one for a suspended recorder.
+const SUSPICIOUS_WAIT: Duration = Duration::from_millis(10);
+
+impl Kind {
+    /// The bytes of backlog from which it is left out. What follows tasks and their times goes last.
+    fn backlog_limit(self) -> usize {
+        match self {
+            Self::Stack | Self::Enter | Self::Sample | Self::Signal => 8 << 20,
+            Self::Held => 16 << 20,
+            Self::Return | Self::Question | Self::Lost | Self::End => usize::MAX,
+            _ => 64 << 20,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Who {
@@ -69,13 +93,33 @@ pub struct Link {
     capacity: usize,
     pending: Vec<u8>,
     unannounced: usize,
+    recorder: u32,
     recorder_left: bool,
+    has_backlog: bool,
+    unanswered: usize,
+    lost: u64,
+    /// The threads whose last `Enter` was left out.
+    in_lost_call: FxHashSet<u32>,
 }
 
 impl Link {
-    pub fn new(pipe: PipeWriter, capacity: usize, bell: UnixStream) -> Self {
+    pub fn new(pipe: PipeWriter, capacity: usize, bell: UnixStream, recorder: u32) -> Self {
         let _ = bell.set_nonblocking(true);
-        Self { pipe: Some(pipe), bell, capacity, pending: Vec::new(), unannounced: 0, recorder_left: false }
+        let (pending, unannounced, recorder_left, has_backlog, unanswered, lost, in_lost_call) = Default::default();
+        let pipe = Some(pipe);
+        Self {
+            pipe,
+            bell,
+            capacity,
+            pending,
+            unannounced,
+            recorder,
+            recorder_left,
+            has_backlog,
+            unanswered,
+            lost,
+            in_lost_call,
+        }
     }
 
     pub fn send(&mut self, who: Who, kind: Kind, words: &[u64], bytes: &[u8]) {
@@ -83,19 +127,65 @@ impl Link {
     }
 
     pub fn send_at(&mut self, time: u64, who: Who, kind: Kind, words: &[u64], bytes: &[u8]) {
+        if self.has_backlog && !self.admits(who, kind) {
+            return;
+        }
         let shape = kind as u64 | (words.len() as u64) << 8 | (bytes.len() as u64) << 16;
         let header = [time, u64::from(who.pid) << 32 | u64::from(who.tid), shape];
         header.iter().chain(words).for_each(|word| self.pending.extend(word.to_ne_bytes()));
         self.pending.extend(bytes);
     }
 
+    fn admits(&mut self, who: Who, kind: Kind) -> bool {
+        let has_room = self.pending.len() < kind.backlog_limit();
+        match kind {
+            Kind::Return => return !self.in_lost_call.remove(&who.tid),
+            Kind::Enter if has_room => _ = self.in_lost_call.remove(&who.tid),
+            Kind::Enter => _ = self.in_lost_call.insert(who.tid),
+            _ => {}
+        }
+        self.lost += u64::from(!has_room && !matches!(kind, Kind::Stack | Kind::Held));
+        has_room
+    }
+
+    fn recorder_is_suspended(&self) -> bool {
+        matches!(procfs::state(self.recorder), Some('T' | 't'))
+    }
+
+    /// Writes all that is pending, unless the recorder is suspended.
     pub fn flush(&mut self) {
+        if !self.write_pending() {
+            if !std::mem::replace(&mut self.has_backlog, true) {
+                self.say(BACKLOG_BEGINS);
+            }
+        } else if std::mem::take(&mut self.has_backlog) {
+            self.in_lost_call.clear();
+            self.pending.shrink_to_fit();
+            if self.lost > 0 {
+                let lost = std::mem::take(&mut self.lost);
+                self.send(Who::default(), Kind::Lost, &[lost], &[]);
+            }
+            self.say(BACKLOG_IS_SENT);
+            self.flush();
+        }
+    }
+
+    fn say(&mut self, word: u8) {
+        let _ = self.bell.write(&[word]);
+    }
+
+    /// Returns whether nothing is left.
+    fn write_pending(&mut self) -> bool {
         let mut written = 0;
         while let Some(mut pipe) = self.pipe.as_ref().filter(|_| written < self.pending.len()) {
             match pipe.write(&self.pending[written..]) {
                 Ok(len) => written += len,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    let _ = self.bell.write(&[0]);
+                    if self.has_backlog && written == 0 || self.recorder_is_suspended() {
+                        self.pending.drain(..written);
+                        return false;
+                    }
+                    let _ = self.bell.write(&[NEWS]);
                     kernel::wait_writable(pipe.as_raw_fd());
                 }
                 Err(_) => (self.pipe, self.recorder_left) = (None, true),
@@ -106,34 +196,40 @@ impl Link {
         if self.unannounced > self.capacity / 4 {
             self.ring();
         }
+        true
     }
 
     pub fn ring(&mut self) {
         self.unannounced = 0;
-        let _ = self.bell.write(&[0]);
+        self.say(NEWS);
     }
 
     /// Waits until the recorder has handled all that was sent, so that it finds the target as it is now.
     pub fn let_recorder_catch_up(&mut self) {
+        if self.has_backlog || self.unanswered > 0 && self.recorder_is_suspended() {
+            return;
+        }
+        self.unanswered += 1;
         self.send(Who::default(), Kind::Question, &[], &[]);
         self.flush();
         // A recorder that was awake already may have taken the bell for an earlier one.
         let mut patience = Duration::from_micros(200);
-        while !self.recorder_left {
+        while !self.recorder_left && !self.has_backlog {
             self.ring();
             system::wait_readable([self.bell.as_raw_fd()], patience);
-            if self.listen() {
+            self.listen();
+            if self.unanswered == 0 || patience >= SUSPICIOUS_WAIT && self.recorder_is_suspended() {
                 return;
             }
             patience = (patience * 2).min(Duration::from_secs(1));
         }
     }
 
-    /// Returns whether an answer has come.
-    pub fn listen(&mut self) -> bool {
+    /// Takes an answer if one has come.
+    pub fn listen(&mut self) {
         let answer = self.bell.read(&mut [0]).map_err(|error| error.kind());
         self.recorder_left |= !matches!(answer, Ok(1) | Err(ErrorKind::WouldBlock));
-        answer == Ok(1)
+        self.unanswered = self.unanswered.saturating_sub(answer.unwrap_or(0));
     }
 
     pub fn recorder_left(&self) -> bool {
@@ -143,6 +239,10 @@ impl Link {
     pub fn close(&mut self) {
         self.send(Who::default(), Kind::End, &[], &[]);
         self.flush();
+        while let (true, Some(pipe)) = (self.has_backlog, &self.pipe) {
+            kernel::wait_writable(pipe.as_raw_fd());
+            self.flush();
+        }
         self.ring();
         self.pipe = None;
     }

@@ -1,7 +1,7 @@
 //! The recorder's side: starts the tracer, and reads its records as a stream.
 
 use super::decoder::Decoder;
-use super::link::{Kind, Link, Record};
+use super::link::{BACKLOG_BEGINS, BACKLOG_IS_SENT, Kind, Link, Record};
 use super::tracer::{Job, Tracer};
 use super::{attach, kernel};
 use crate::capture::{Description, Request, SampledMetric, Sink, Source, Stream, Target, Timing, system};
@@ -76,7 +76,7 @@ impl PtraceSource {
             if writeln!(bell, "{}", serde_json::json!(greeting)).and_then(|()| bell.read_exact(&mut origin)).is_ok()
                 && let Ok(attached) = attached
             {
-                Tracer::new(job, target, Link::new(entry, capacity, bell))
+                Tracer::new(job, target, Link::new(entry, capacity, bell, recorder))
                     .run(&attached.tasks, u64::from_ne_bytes(origin));
             }
         };
@@ -131,8 +131,18 @@ impl PtraceSource {
 
 impl Stream for PtraceSource {
     fn refresh(&mut self) {
-        let _ = self.bell.read(&mut [0; 256]);
-        self.read_pipe();
+        let (mut has_backlog, start) = (false, Instant::now());
+        loop {
+            let mut words = [0; 1024];
+            let count = self.bell.read(&mut words).unwrap_or(0);
+            let last = words[..count].iter().rfind(|word| matches!(**word, BACKLOG_BEGINS | BACKLOG_IS_SENT));
+            has_backlog = last.map_or(has_backlog, |&word| word == BACKLOG_BEGINS);
+            self.read_pipe();
+            if !has_backlog || self.is_closed || start.elapsed() > TIME_TO_LEAVE {
+                return;
+            }
+            system::wait_readable([self.bell.as_raw_fd(), self.pipe.as_raw_fd()], TIME_TO_LEAVE);
+        }
     }
 
     fn next_time(&mut self) -> Option<u64> {

@@ -82,6 +82,7 @@ impl Tracer {
                 break;
             }
             if system::now() - watched_at >= WATCH_INTERVAL {
+                self.link.flush();
                 self.link.listen();
                 watched_at = system::now();
             }
