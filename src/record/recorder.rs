@@ -180,7 +180,8 @@ impl Recorder {
         descriptors.extend(self.control.as_ref().map(orders::Control::descriptor));
         self.pause_sources_if_wanted();
         let is_attached = matches!(subject.target, Target::Running(_));
-        while self.is_writing && !subject.is_over() && !(is_attached && self.resolver.live_processes() == 0) {
+        let is_empty = |resolver: &Resolver<_>| is_attached && resolver.live_processes().next().is_none();
+        while self.is_writing && !subject.is_over() && !subject.wants_another_recorder() && !is_empty(&self.resolver) {
             subject.wait(
                 &descriptors,
                 self.capture.longest_pause(IDLE_WAIT.min(self.patience).min(Duration::from_nanos(self.flush_interval))),
@@ -232,13 +233,18 @@ impl Recorder {
             subject.wait_until_over();
         }
         let ended_by_itself = subject.ended_by_itself();
-        let ending = subject.end();
+        let ending = if subject.wants_another_recorder() {
+            subject.go_on_with(self.resolver.live_processes().collect());
+            Ending::default()
+        } else {
+            subject.end()
+        };
         // The usage of a target that we ended lacks its descendants, and has its shutdown in it.
         let usage = ending.usage.filter(|_| ended_by_itself && is_whole);
         let mut notes: Vec<_> = self.capture.sources.iter().flat_map(|source| source.closing_notes()).collect();
         if let (Target::Launched(pid), Some(exit)) = (&subject.target, ending.exit) {
             self.resolver.set_exit(*pid, exit);
-            match self.resolver.live_processes() {
+            match self.resolver.live_processes().count() {
                 _ if !ended_by_itself => notes.push("wallprof ended the command when the recording stopped.".into()),
                 0 => {}
                 count => notes.push(format!("{count} of the command's processes outlived it, and the recording.")),

@@ -5,6 +5,8 @@ use crate::profile::{Exit, Usage};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
 use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// An interactive target may take Ctrl-C as input, so only two in quick succession end it.
@@ -58,6 +60,8 @@ pub struct Subject {
     last_seen_alive: Instant,
     must_stop: bool,
     stop_condition: Box<dyn Fn() -> bool>,
+    /// Set it to end the recorder but not the subject, which the next recorder finds running.
+    pub changes_recorder: Arc<AtomicBool>,
     ending: Option<Ending>,
 }
 
@@ -101,6 +105,7 @@ impl Subject {
             last_seen_alive,
             must_stop: false,
             stop_condition: Box::new(|| false),
+            changes_recorder: Arc::default(),
             ending,
         })
     }
@@ -134,6 +139,23 @@ impl Subject {
             || (self.stop_condition)()
             || self.ending.is_some()
             || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub fn wants_another_recorder(&self) -> bool {
+        self.changes_recorder.load(Ordering::Relaxed)
+    }
+
+    /// Makes the target what is left of it. `live` has the orphans too, which a search for descendants would miss.
+    pub fn go_on_with(&mut self, mut live: Vec<u32>) {
+        if self.target.is_wide() {
+            return;
+        }
+        let alive = procfs::threads_of(&live);
+        live.retain(|&pid| {
+            alive.iter().any(|task| task.pid == pid && !alive.iter().any(|other| other.pid == task.parent_pid))
+        });
+        live.sort_unstable();
+        self.target = Target::Running(live);
     }
 
     /// For a caller that has no events to tell it when attached processes end.

@@ -246,8 +246,8 @@ impl<H: Host> Resolver<H> {
         self.output.cpu_time
     }
 
-    /// Processes that have not ended.
-    pub fn live_processes(&self) -> usize {
+    /// The pids of the processes that have not ended.
+    pub fn live_processes(&self) -> impl Iterator<Item = u32> {
         self.tasks.live_processes()
     }
 

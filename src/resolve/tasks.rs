@@ -363,8 +363,8 @@ impl Tasks {
         threads.map(|thread| (thread.pid, thread.tid)).collect()
     }
 
-    pub fn live_processes(&self) -> usize {
-        self.processes.values().filter(|process| process.is_live()).count()
+    pub fn live_processes(&self) -> impl Iterator<Item = u32> {
+        self.processes.iter().filter(|(_, process)| process.is_live()).map(|(&pid, _)| pid)
     }
 
     pub fn checkpoint(&mut self, time: u64, output: &mut Output) {

@@ -187,6 +187,23 @@ fn without_a_terminal_the_tables_add_up() {
     lab.wallprof(&["top", "-m", "cpu", "--by", "syscall", "--", "true"]).exits(125).says("--by syscall");
 }
 
+fn a_command_and_its_orphans_outlast_a_recorder(lab: &Lab) {
+    let until = |test: &str| format!("until {test}; do sleep 0.05; done");
+    lab.write("script", format!("(./orphan 300 & echo $! > pid); {}; kill $(cat pid); exit 7", until("[ -e end ]")));
+    let source = lab.recorder.source.name();
+    let top =
+        format!("./wallprof top --source {source} --every 100ms --max-memory 1 -m wall --by process -- sh script");
+    let top = lab.start(&["sh", "-c", &format!("cp /bin/sleep orphan; {top} > tables")]);
+    wait_until("the third recorder sees the orphan", || {
+        let tables = std::fs::read_to_string(lab.path("tables")).unwrap_or_default();
+        tables.splitn(3, "outgrew").nth(2).is_some_and(|later| later.contains("orphan 300"))
+    });
+    lab.write("end", "");
+    top.finish().exits(7);
+}
+
+for_each_recorder!([bpf: BPF, perf: PERF, ptrace: PTRACE] a_command_and_its_orphans_outlast_a_recorder);
+
 fn a_thread_that_never_wakes_waits_in_every_interval(lab: &Lab) {
     let source = lab.recorder.source.name();
     let tables = lab.shell(&format!("./wallprof top --source {source} --every 200ms -m wall -d 1 -- sleep 300")).stdout;

@@ -56,34 +56,48 @@ impl Feed {
         Audience(self.is_unwatched.clone())
     }
 
-    /// A recorder's tables only grow, so one that has grown too large is replaced. That would end a launched command.
+    /// A recorder's tables only grow, so one that has grown too large is replaced.
     pub fn run(self, subject: &mut Subject) -> Result<Ending> {
-        let (is_overgrown, may_renew) = (Arc::<AtomicBool>::default(), subject.command.is_empty());
-        let flags = [self.is_unwatched.clone(), is_overgrown.clone()];
-        subject.stop_when(move || flags.iter().any(|flag| flag.load(Relaxed)));
-        let (nanoseconds, max_memory, mut is_renewed) = (self.every.as_nanos() as u64, self.max_memory, false);
+        let is_unwatched = self.is_unwatched.clone();
+        subject.stop_when(move || is_unwatched.load(Relaxed));
+        let mut recorder = self.start_recorder(subject, false)?;
+        subject.release()?;
         loop {
-            let (open, intervals, overgrowth) = (OpenInterval::default(), self.intervals.clone(), is_overgrown.clone());
-            let mut recorder = Recorder::start(subject, self.source, &self.request, open.clone())?;
-            let on_cut = move |run: &Run, _| {
-                let bytes = std::mem::take(&mut *open.0.lock().unwrap_or_else(PoisonError::into_inner));
-                let _ = intervals.send(Interval { bytes, follows_gap: is_renewed && run.start == 0 });
-                if may_renew && run.duration >= SHORTEST_LIFE * nanoseconds && procfs::own_memory() > Some(max_memory) {
-                    overgrowth.store(true, Relaxed);
-                }
-            };
-            recorder.take_orders(false, Some(SegmentLimits { nanoseconds, rows: usize::MAX }), Arc::new(on_cut))?;
-            if !is_renewed {
-                subject.release()?;
-            }
+            let is_overgrown = subject.changes_recorder.clone();
             let (ending, written) = recorder.follow(subject);
             written?;
-            let has_ended = matches!(&subject.target, Target::Running(pids) if procfs::threads_of(pids).is_empty());
-            if !is_overgrown.swap(false, Relaxed) || subject.is_over() || has_ended {
+            if !is_overgrown.swap(false, Relaxed) {
                 return Ok(ending);
             }
             system::give_back_memory();
-            is_renewed = true;
+            let next = (!has_ended(subject)).then(|| self.start_recorder(subject, true));
+            recorder = match next {
+                Some(Ok(recorder)) => recorder,
+                Some(Err(error)) if !has_ended(subject) => {
+                    return Err(error.context("cannot replace a recorder that outgrew --max-memory"));
+                }
+                _ => return Ok(subject.end()),
+            };
         }
     }
+
+    fn start_recorder(&self, subject: &Subject, is_renewed: bool) -> Result<Recorder> {
+        let (open, intervals) = (OpenInterval::default(), self.intervals.clone());
+        let (nanoseconds, max_memory) = (self.every.as_nanos() as u64, self.max_memory);
+        let is_overgrown = subject.changes_recorder.clone();
+        let mut recorder = Recorder::start(subject, self.source, &self.request, open.clone())?;
+        let on_cut = move |run: &Run, _| {
+            let bytes = std::mem::take(&mut *open.0.lock().unwrap_or_else(PoisonError::into_inner));
+            let _ = intervals.send(Interval { bytes, follows_gap: is_renewed && run.start == 0 });
+            if run.duration >= SHORTEST_LIFE * nanoseconds && procfs::own_memory() > Some(max_memory) {
+                is_overgrown.store(true, Relaxed);
+            }
+        };
+        recorder.take_orders(false, Some(SegmentLimits { nanoseconds, rows: usize::MAX }), Arc::new(on_cut))?;
+        Ok(recorder)
+    }
+}
+
+fn has_ended(subject: &mut Subject) -> bool {
+    subject.is_over() || matches!(&subject.target, Target::Running(pids) if procfs::threads_of(pids).is_empty())
 }

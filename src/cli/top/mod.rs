@@ -67,7 +67,7 @@ pub struct Args {
     /// Memory for events on their way from the kernel, such as 64M
     #[arg(long, value_name = "SIZE", value_parser = target::parse_size)]
     buffer_size: Option<u64>,
-    /// Replace a recorder whose tables of stacks, names and processes outgrow this; not with a command
+    /// Replace a recorder whose tables of stacks, names and processes outgrow this
     #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = target::parse_size)]
     max_memory: u64,
     /// Where events come from
