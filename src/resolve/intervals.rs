@@ -157,9 +157,11 @@ impl<H: Host> Resolver<H> {
         let stack = self.stacks.resolve(&call.stack, thread, process, &mut self.locations, &mut self.host);
         self.output.count_if_dropped(end, stack, 1);
         self.pending.end(event.tid);
+        // `execve` returns in another program than the one that called it.
+        let caller = thread.predecessor.filter(|_| start < thread.start()).unwrap_or(thread.id);
         self.output.rows.syscalls.push(Syscall {
             start,
-            thread: thread.id,
+            thread: caller,
             stack,
             number: call.number,
             duration: end.saturating_sub(start),

@@ -50,7 +50,7 @@ fn exec_from_a_thread_keeps_signals_and_status(lab: &Lab) {
         void *run(void *unused) { execl("/bin/sh", "sh", "-c", "trap 'exit 7' USR1; kill -USR1 $$; exit 1", NULL); return unused; }
         int main(void) { pthread_t thread; pthread_create(&thread, NULL, run, NULL); pause(); }"#;
     lab.record(&["--syscalls", "--", &lab.compile("threaded", source, &[])]).exits(7);
-    assert_eq!(lab.folded(&["--metric", "syscalls"]).sum(";run;execl;.*execve"), 1);
+    assert_eq!(lab.folded(&["--metric", "syscalls"]).sum("^threaded;.*;run;execl;.*execve"), 1);
     lab.record(&["--syscalls", "--", "sh", "-c", "kill -TERM $$"]).exits(143);
 }
 

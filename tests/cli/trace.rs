@@ -11,6 +11,7 @@ for_each_recorder!(
     a_path_in_an_untouched_page_is_shown,
     odd_bytes_and_numbers_stay_text,
     buffers_are_kept_only_on_request,
+    an_exec_belongs_to_its_caller,
     calls_of_32_bits_have_their_own_names,
     signals_and_exits_show,
     filters_pick_calls,
@@ -135,6 +136,15 @@ fn buffers_are_kept_only_on_request(lab: &Lab) {
     lab.trace(&["-s", "6", "--", &program]).says(r#""secret"..., count: 11)"#).says(r#""secret"..., count: 99)"#);
     lab.record(&["--syscalls", "-s", "64", "--", &program]).succeeds();
     lab.wallprof(&["trace", "-i", "wallprof.data", "-e", "read"]).prints(r#""secret text", count: 99)"#);
+}
+
+fn an_exec_belongs_to_its_caller(lab: &Lab) {
+    let program = program(lab, r#"int main(void) { execl("/bin/true", "true", NULL); }"#);
+    lab.record(&["--syscalls", "--", &program]).succeeds();
+    let calls = lab.folded(&["--metric", "syscalls"]);
+    assert_eq!([calls.sum("^program;.*;main;execl;.*execve"), calls.sum("^true.*execve")], [1, 0], "{calls}");
+    let lines = lab.wallprof(&["trace", "-i", "wallprof.data", "-e", "execve"]).succeeds().stdout;
+    assert!(lines.lines().any(|line| line.contains(" program/") && line.contains("/bin/true")), "{lines}");
 }
 
 fn calls_of_32_bits_have_their_own_names(lab: &Lab) {
