@@ -1,15 +1,12 @@
 //! One recorded call as text: its arguments, its result, and what it was about.
 
+use super::limits::{LONGEST_ITEM, LONGEST_LISTED_TEXT, MOST_LISTED_TEXTS};
 use super::names::{errno_message, is_restart};
 use super::signature::{Returns, Shape, Signature, Type, signature};
 use super::values::{self, list, put, quoted};
 use super::{Moment, RESULT, constants, data, errno_name, errno_of, signal_name, structs};
 
-/// The sources cut texts and lists of them at about this length.
-const CUT_LENGTH: usize = 4095;
-/// The probes also cut each text of a list, and the number of them.
-const CUT_LISTED_LENGTH: usize = 511;
-const CUT_LISTED_COUNT: usize = 256;
+const CUT_LENGTH: usize = LONGEST_ITEM - 1;
 
 #[derive(Clone, Copy)]
 pub struct Invocation<'a> {
@@ -116,6 +113,12 @@ impl Invocation<'_> {
         }
     }
 
+    fn buffers(&self, index: usize, kind: Type) -> Option<structs::Buffers<'_>> {
+        let (at, _) = kind.buffers()?;
+        let filled = if at == Moment::Return { self.result? as u64 } else { u64::MAX };
+        Some(structs::Buffers { item: self.item(index | usize::from(data::BUFFERS), at)?, filled })
+    }
+
     /// Writes nothing if it gives `None`.
     fn write_memory(&self, call: &Signature, index: usize, kind: Type, bytes: &[u8], out: &mut String) -> Option<()> {
         let (shape, count) = match kind {
@@ -126,12 +129,19 @@ impl Invocation<'_> {
             _ => (Shape::Text, None),
         };
         let size = shape.size(call.widths);
+        if let Some(buffers) = self.buffers(index, kind) {
+            match count {
+                Some(count) => buffers.write(count as u64, out),
+                None => structs::message(bytes.get(..size)?, call.widths.word, Some(buffers), out),
+            }
+            return Some(());
+        }
         match (shape, count) {
             _ if matches!(kind, Type::TextList) => {
                 let texts = bytes.split_inclusive(|&byte| byte == 0);
-                let is_cut = bytes.len() >= CUT_LENGTH || texts.clone().count() == CUT_LISTED_COUNT;
+                let is_cut = bytes.len() >= CUT_LENGTH || texts.clone().count() == MOST_LISTED_TEXTS;
                 list(texts, is_cut, out, |text, out| match text.strip_suffix(b"\0") {
-                    Some(text) => quoted(text, text.len() == CUT_LISTED_LENGTH, out),
+                    Some(text) => quoted(text, text.len() == LONGEST_LISTED_TEXT - 1, out),
                     None => quoted(text, true, out),
                 });
             }

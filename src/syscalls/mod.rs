@@ -14,7 +14,7 @@ mod values;
 pub use blocking::{Blocking, blocking};
 pub use invocation::Invocation;
 pub use names::{errno_name, errno_of, signal_code_name, signal_name};
-pub use plan::{MAX_READS, Moment, Plan, RESULT, Read, What, plan};
+pub use plan::{MAX_READS, Moment, Plan, RESULT, Read, What, limits, plan};
 pub use select::select;
 
 use std::borrow::Cow;

@@ -45,11 +45,22 @@ pub enum What {
         unit: u16,
         most: u16,
     },
+    /// Up to `most` bytes of each buffer in a list of `iovec`s, which argument `by` counts or else a `msghdr` holds. At
+    /// the return, only what the result says was filled.
+    Buffers {
+        by: Option<u8>,
+        most: u16,
+    },
 }
 
-/// Longer arrays are shown cut short.
-const MOST_ELEMENTS: u16 = 16;
-const LONGEST_TEXT: u16 = 4096;
+/// Where every source cuts what it copies. A text's limit includes its NUL.
+pub mod limits {
+    pub const LONGEST_ITEM: usize = 4096;
+    pub const LONGEST_LISTED_TEXT: usize = 512;
+    pub const MOST_LISTED_TEXTS: usize = 256;
+    pub const MOST_ELEMENTS: usize = 16;
+}
+
 const LONGEST_ADDRESS: u16 = 128;
 
 impl Shape {
@@ -71,12 +82,25 @@ impl Shape {
             Self::Statx => 48,
             Self::LargeStat32 => 52,
             Self::Stat => 56,
-            Self::Vector | Self::Timeval | Self::Limit => 2 * word,
+            Self::Vector | Self::SentVector | Self::FilledVector | Self::Timeval | Self::Limit => 2 * word,
             Self::TimevalPair => 4 * word,
             Self::Timespec => 2 * time,
             Self::TimespecPair => 4 * time,
             Self::SignalAction => 3 * word + 8,
             Self::Message => 7 * word,
+        }
+    }
+}
+
+impl Type {
+    /// When the buffers that it leads to hold data, and the argument that counts them.
+    pub(super) fn buffers(self) -> Option<(Moment, Option<u8>)> {
+        match self {
+            Self::Counted(Shape::SentVector, by) => Some((Moment::Entry, Some(by))),
+            Self::Counted(Shape::FilledVector, by) => Some((Moment::Return, Some(by))),
+            Self::In(Shape::Message) => Some((Moment::Entry, None)),
+            Self::Out(Shape::Message) => Some((Moment::Return, None)),
+            _ => None,
         }
     }
 }
@@ -87,9 +111,9 @@ pub fn plan(number: u32, buffer_bytes: u16) -> Plan {
     let size = |shape: Shape| shape.size(signature.widths) as u16;
     let counted = |shape, by| match shape {
         Shape::Data => What::Counted { by, unit: 1, most: buffer_bytes },
-        Shape::Text => What::Counted { by, unit: 1, most: LONGEST_TEXT },
+        Shape::Text => What::Counted { by, unit: 1, most: limits::LONGEST_ITEM as u16 },
         Shape::Address => What::Counted { by, unit: 1, most: LONGEST_ADDRESS },
-        _ => What::Counted { by, unit: size(shape), most: size(shape) * MOST_ELEMENTS },
+        _ => What::Counted { by, unit: size(shape), most: size(shape) * limits::MOST_ELEMENTS as u16 },
     };
     let mut reads = Vec::new();
     for (argument, &(_, kind)) in (0..).zip(&signature.arguments) {
@@ -110,6 +134,9 @@ pub fn plan(number: u32, buffer_bytes: u16) -> Plan {
         // The kernel writes its answer into the same array.
         if matches!(kind, Type::Counted(Shape::Poll, _)) {
             reads.push(Read { argument, at: Moment::Return, what });
+        }
+        if let Some((at, by)) = kind.buffers().filter(|_| buffer_bytes > 0) {
+            reads.push(Read { argument, at, what: What::Buffers { by, most: buffer_bytes } });
         }
     }
     if signature.result == Returns::Descriptor {

@@ -99,7 +99,8 @@ macro_rules! shapes {
 }
 
 shapes!(
-    Data "data", Text "text", Int "int", DescriptorPair "fd_pair", Vector "iovec", OpenHow "open_how",
+    Data "data", Text "text", Int "int", DescriptorPair "fd_pair", Vector "iovec",
+    SentVector "iovec_sent", FilledVector "iovec_filled", OpenHow "open_how",
     Stat "stat", Statx "statx", Stat32 "stat_i386", LargeStat32 "stat64_i386",
     Timespec "timespec", Timespec64 "timespec64", TimespecPair "timespec_pair",
     Timeval "timeval", TimevalPair "timeval_pair",

@@ -1,9 +1,9 @@
 //! What pointers lead to, as text. Offsets are those of the kernel's ABI.
 
 use super::constants::{self, Constants};
-use super::signal_name;
 use super::signature::{Shape, Widths};
 use super::values::{self, list, put, quoted};
+use super::{data, signal_name};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
 
 /// Little-endian, and zero beyond the end.
@@ -29,7 +29,9 @@ pub fn write(shape: Shape, bytes: &[u8], widths: Widths, out: &mut String) {
         Shape::Data | Shape::Text => quoted(bytes, false, out),
         Shape::Int => put!(out, "[{}]", int(0)),
         Shape::DescriptorPair => put!(out, "[{}, {}]", int(0), int(4)),
-        Shape::Vector => put!(out, "{{iov_base={:#x}, iov_len={}}}", at(0, word), at(word, word)),
+        Shape::Vector | Shape::SentVector | Shape::FilledVector => {
+            put!(out, "{{iov_base={:#x}, iov_len={}}}", at(0, word), at(word, word))
+        }
         Shape::OpenHow => {
             named("{flags=", &constants::O, at(0, 8), out);
             put!(out, ", mode=0{:02o}, resolve={:#x}}}", at(8, 8), at(16, 8));
@@ -53,10 +55,7 @@ pub fn write(shape: Shape, bytes: &[u8], widths: Widths, out: &mut String) {
             put!(out, ", data={:#x}}}", at(4, 8));
         }
         Shape::Address => address(bytes, false, out),
-        Shape::Message => {
-            let (name, vectors, control) = (int(word), at(3 * word, word), at(5 * word, word));
-            put!(out, "{{msg_namelen={name}, msg_iovlen={vectors}, msg_controllen={control}}}");
-        }
+        Shape::Message => message(bytes, word, None, out),
         Shape::SignalSet => values::signal_set(at(0, 8), out),
         Shape::SignalAction => {
             match at(0, word) {
@@ -84,6 +83,42 @@ pub fn write(shape: Shape, bytes: &[u8], widths: Widths, out: &mut String) {
         Shape::Limit => limit(bytes, word, out),
         Shape::Limit64 => limit(bytes, 8, out),
     }
+}
+
+/// What `What::Buffers` copied.
+#[derive(Clone, Copy)]
+pub struct Buffers<'a> {
+    pub item: &'a [u8],
+    /// How many bytes of them all have a meaning.
+    pub filled: u64,
+}
+
+impl Buffers<'_> {
+    /// The call had `count` of them.
+    pub fn write(mut self, count: u64, out: &mut String) {
+        let is_cut = count > data::buffers(self.item).count() as u64;
+        let buffers = data::buffers(self.item).map(|(len, bytes)| {
+            let filled = len.min(self.filled);
+            self.filled -= filled;
+            (len, bytes, filled > bytes.len() as u64)
+        });
+        list(buffers, is_cut, out, |(len, bytes, is_cut), out| {
+            out.push_str("{iov_base=");
+            quoted(bytes, is_cut, out);
+            put!(out, ", iov_len={len}}}");
+        });
+    }
+}
+
+pub fn message(bytes: &[u8], word: usize, buffers: Option<Buffers>, out: &mut String) {
+    let count = field(bytes, 3 * word, word);
+    put!(out, "{{msg_namelen={}, ", signed(bytes, word, 4));
+    if let Some(buffers) = buffers {
+        out.push_str("msg_iov=");
+        buffers.write(count, out);
+        out.push_str(", ");
+    }
+    put!(out, "msg_iovlen={count}, msg_controllen={}}}", field(bytes, 5 * word, word));
 }
 
 fn stat(prefix: &str, mode: u64, size: u64, out: &mut String) {

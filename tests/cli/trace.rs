@@ -20,6 +20,7 @@ for_each_recorder!(
     a_slow_reader_costs_no_call,
     a_closed_pipe_leaves_the_command_its_status,
 );
+for_each_recorder!([bpf: BPF, ptrace: PTRACE_AS_NOBODY] vectors_show_what_was_sent_or_filled);
 for_each_recorder!([bpf: BPF] kernel_stacks_say_where_a_call_waited, a_full_buffer_leaves_totals);
 
 fn program(lab: &Lab, body: &str) -> String {
@@ -136,6 +137,35 @@ fn buffers_are_kept_only_on_request(lab: &Lab) {
     lab.trace(&["-s", "6", "--", &program]).says(r#""secret"..., count: 11)"#).says(r#""secret"..., count: 99)"#);
     lab.record(&["--syscalls", "-s", "64", "--", &program]).succeeds();
     lab.wallprof(&["trace", "-i", "wallprof.data", "-e", "read"]).prints(r#""secret text", count: 99)"#);
+}
+
+pub const VECTORS: &str = r#"#include <sys/socket.h>
+    #include <sys/uio.h>
+    int main(void) {
+        int pair[2];
+        char head[3], rest[] = "stale stale stale", spare[] = "stale";
+        struct iovec out[] = {{"secret text", 11}, {0, 0}, {"ok", 2}}, in[] = {{head, 3}, {rest, 17}, {spare, 5}};
+        socketpair(AF_UNIX, SOCK_STREAM, 0, pair), writev(pair[0], out, 3), readv(pair[1], in, 3);
+        sendmsg(pair[0], &(struct msghdr){.msg_iov = out + 2, .msg_iovlen = 1}, 0);
+        recvmsg(pair[1], &(struct msghdr){.msg_iov = in, .msg_iovlen = 2}, 0);
+    }"#;
+
+/// For a trace of `VECTORS` with `-s 6`.
+pub fn assert_vectors(trace: &str) {
+    for expected in [
+        r#"[{iov_base="secret"..., iov_len=11}, {iov_base="", iov_len=0}, {iov_base="ok", iov_len=2}], iovcnt: 3) = 13"#,
+        r#"[{iov_base="sec", iov_len=3}, {iov_base="ret te"..., iov_len=17}, {iov_base="", iov_len=5}], iovcnt: 3) = 13"#,
+        r#"msg_iov=[{iov_base="ok", iov_len=2}], msg_iovlen=1"#,
+        r#"msg_iov=[{iov_base="ok", iov_len=3}, {iov_base="", iov_len=17}], msg_iovlen=2"#,
+    ] {
+        assert!(trace.contains(expected), "no {expected} in {trace}");
+    }
+}
+
+fn vectors_show_what_was_sent_or_filled(lab: &Lab) {
+    let program = lab.compile("vectors", VECTORS, &[]);
+    assert!(!lab.trace(&["--", &program]).succeeds().says("iov_len=11}").stderr.contains("secr"));
+    assert_vectors(&lab.trace(&["-s", "6", "--no-stacks", "--", &program]).succeeds().stderr);
 }
 
 fn an_exec_belongs_to_its_caller(lab: &Lab) {

@@ -3,6 +3,7 @@
 use super::layout::{self, PLANS_PER_ABI};
 use super::maps::SharedArray;
 use crate::capture::CallRequest;
+use crate::syscalls::limits::LONGEST_ITEM;
 use crate::syscalls::{self, Blocking, COMPAT, MAX_READS, Moment, Plan, Read, What};
 
 /// `uretprobe` and `uprobe`. The kernel's own trampolines make them, and no program may.
@@ -58,7 +59,26 @@ fn encode_read(read: &Read) -> layout::Read {
         What::Descriptor => (layout::READ_DESCRIPTOR, 0, 0, 0),
         What::Bytes(size) => (layout::READ_BYTES, 0, size, 0),
         What::Counted { by, unit, most } => (layout::READ_COUNTED, by, most, unit),
+        What::Buffers { by: Some(by), most } => (layout::READ_VECTORS, by, most, 0),
+        What::Buffers { by: None, most } => (layout::READ_MESSAGE, 0, most, 0),
     };
     let at_return = (read.at == Moment::Return).into();
-    layout::Read { argument: read.argument, kind, at_return, count_argument, size: size.min(4096), unit }
+    layout::Read { argument: read.argument, kind, at_return, count_argument, size: size.min(LONGEST_ITEM as u16), unit }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::syscalls::limits::*;
+
+    #[test]
+    fn the_probes_have_the_limits_of_the_tables() {
+        for (name, limit) in [
+            ("LONGEST_ITEM", LONGEST_ITEM),
+            ("LONGEST_LISTED_TEXT", LONGEST_LISTED_TEXT),
+            ("MOST_LISTED_TEXTS", MOST_LISTED_TEXTS),
+            ("MOST_ELEMENTS", MOST_ELEMENTS),
+        ] {
+            assert!(include_str!("probes/calls.h").contains(&format!("#define {name} {limit}\n")), "{name}");
+        }
+    }
 }

@@ -3,12 +3,8 @@
 use super::link::Who;
 use crate::capture::{descriptors, system};
 use crate::events::FileKind;
-use crate::syscalls::{COMPAT, Plan, Read, What, data};
-
-/// The same limits as the probes have, so that both sources show the same.
-const LONGEST_ITEM: usize = 4096;
-const LONGEST_LISTED_TEXT: usize = 512;
-const MOST_LISTED_TEXTS: usize = 256;
+use crate::syscalls::limits::{LONGEST_ITEM, LONGEST_LISTED_TEXT, MOST_ELEMENTS, MOST_LISTED_TEXTS};
+use crate::syscalls::{COMPAT, Moment, Plan, RESULT, Read, What, data};
 
 pub struct Values {
     who: Who,
@@ -50,6 +46,7 @@ impl Values {
                 What::Text => self.text(value, LONGEST_ITEM),
                 What::TextList => Some(self.text_list(value)),
                 What::Bytes(len) => self.bytes(value, len.into()),
+                What::Buffers { by, most } => self.buffers(value, by, most, read.at),
                 What::Counted { by, unit, most } => {
                     let counted = self.words[usize::from(by)] as u32 as usize * usize::from(unit);
                     self.bytes(value, counted.min(most.into()))
@@ -84,14 +81,33 @@ impl Values {
         Some(text)
     }
 
+    /// An element of an array of pointers or sizes.
+    fn word(&self, array: u64, index: usize) -> Option<u64> {
+        let (mut word, address) = ([0; 8], array.wrapping_add((index * self.pointer_size) as u64));
+        let len = system::read_memory(self.who.tid, address, &mut word[..self.pointer_size]);
+        (len == self.pointer_size).then_some(u64::from_le_bytes(word))
+    }
+
+    fn buffers(&self, address: u64, by: Option<u8>, most: u16, at: Moment) -> Option<Vec<u8>> {
+        let (vectors, count) = match by {
+            Some(by) => (address, u64::from(self.words[usize::from(by)] as u32)),
+            None => (self.word(address, 2)?, self.word(address, 3)?),
+        };
+        let mut filled = if at == Moment::Return { self.words[usize::from(RESULT)] } else { u64::MAX };
+        let (mut item, mut room) = (Vec::new(), LONGEST_ITEM);
+        for index in 0..(count as usize).min(MOST_ELEMENTS) {
+            let (start, len) = (self.word(vectors, 2 * index)?, self.word(vectors, 2 * index + 1)?);
+            let bytes = self.bytes(start, room.min(len.min(filled).min(most.into()) as usize))?;
+            (filled, room) = (filled.saturating_sub(len), room - bytes.len());
+            data::push_buffer(&mut item, len, &bytes);
+        }
+        Some(item)
+    }
+
     fn text_list(&self, address: u64) -> Vec<u8> {
         let mut list = Vec::new();
         for index in 0..MOST_LISTED_TEXTS {
-            let mut pointer = [0; 8];
-            let at = address.wrapping_add((index * self.pointer_size) as u64);
-            system::read_memory(self.who.tid, at, &mut pointer[..self.pointer_size]);
-            let pointer =
-                Some(u64::from_le_bytes(pointer)).filter(|&pointer| pointer != 0 && list.len() < LONGEST_ITEM);
+            let pointer = self.word(address, index).filter(|&pointer| pointer != 0 && list.len() < LONGEST_ITEM);
             let Some(text) = pointer.and_then(|pointer| self.text(pointer, LONGEST_LISTED_TEXT)) else { break };
             list.extend(text);
             list.push(0);

@@ -7,6 +7,7 @@
 #define LONGEST_ITEM 4096
 #define LONGEST_LISTED_TEXT 512
 #define MOST_LISTED_TEXTS 256
+#define MOST_ELEMENTS 16
 #define ITEMS_END (FILE_RECORD_OFFSET - LONGEST_ITEM - LONGEST_LISTED_TEXT - sizeof(struct item))
 
 MAP(plans, MAP_ARRAY, u32, struct plan, 2 * PLANS_PER_ABI, MAP_MMAPABLE);
@@ -37,6 +38,49 @@ static long add_listed_text(u32 index, struct text_list *list) {
     return added <= 0;
 }
 
+struct buffer { u64 length; u16 copied; } __attribute__((packed));
+/* `filled` bytes of those still to come have a meaning, and `room` more may be copied. */
+struct buffer_list { u64 vectors, count, filled; u32 slot, pointer_size, position, room, most, failed; };
+
+/* Two pointers or sizes. */
+INLINE bool read_pair(u64 *pair, u64 address, u32 pointer_size) {
+    if (read_user(pair, pointer_size == 4 ? 8 : 16, address)) return false;
+    if (pointer_size == 4) pair[1] = pair[0] >> 32, pair[0] = (u32)pair[0];
+    return true;
+}
+
+static long add_buffer(u32 index, struct buffer_list *list) {
+    struct area *area = entry_at(&areas, list->slot);
+    if (!area || index >= list->count) return 1;
+    u64 vector[2] = {};
+    list->failed = true;
+    if (!read_pair(vector, list->vectors + 2ul * index * list->pointer_size, list->pointer_size)) return 1;
+    u64 size = vector[1] < list->filled ? vector[1] : list->filled, position = list->position;
+    list->filled -= size;
+    if (size > list->most) size = list->most;
+    if (size > list->room) size = list->room;
+    opaque(size);
+    opaque(position);
+    if (size > LONGEST_ITEM || position > FILE_RECORD_OFFSET) return 1;
+    struct buffer *buffer = (void *)area->bytes + position;
+    *buffer = (struct buffer){vector[1], size};
+    if (size && read_user(buffer + 1, size, vector[0])) return 1;
+    list->position += sizeof(*buffer) + size, list->room -= size, list->failed = false;
+    return 0;
+}
+
+/* Returns the length of the item's content, or -1. */
+VERIFIED_ONCE int add_buffers(struct items *items, struct read *read) {
+    if (!items || !read) return -1;
+    u32 start = items->end + sizeof(struct item);
+    u64 vectors[2] = {items->values[read->argument & 7], (u32)items->values[read->count_argument & 7]};
+    if (read->kind == READ_MESSAGE && !read_pair(vectors, vectors[0] + 2 * items->pointer_size, items->pointer_size)) return -1;
+    u64 filled = read->at_return ? items->values[ARGUMENT_RESULT] : -1;
+    struct buffer_list list = {vectors[0], vectors[1], filled, items->slot, items->pointer_size, start, LONGEST_ITEM, read->size};
+    repeat(MOST_ELEMENTS, add_buffer, &list, 0);
+    return list.failed ? -1 : list.position - start;
+}
+
 /* Returns false if the memory is not there yet. Probes cannot fault it in, but the call itself will. */
 VERIFIED_ONCE int add_item(struct items *items, struct read *read, u32 index, struct task *target) {
     struct area *area = items && read ? entry_at(&areas, items->slot) : NULL;
@@ -58,6 +102,8 @@ VERIFIED_ONCE int add_item(struct items *items, struct read *read, u32 index, st
         struct text_list list = {value, items->slot, items->pointer_size, position + sizeof(*item), 0};
         repeat(MOST_LISTED_TEXTS, add_listed_text, &list, 0);
         length = list.length;
+    } else if (read->kind == READ_VECTORS || read->kind == READ_MESSAGE) {
+        length = add_buffers(items, read);
     } else {
         u64 size = read->size, counted = (u64)(u32)items->values[read->count_argument & 7] * read->unit;
         if (read->kind == READ_COUNTED && counted < size) size = counted;

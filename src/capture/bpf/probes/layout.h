@@ -96,7 +96,7 @@ struct returned {
 /* A flag in `switches`. */
 #define NEVER_RETURNED (1u << 31)
 
-enum read_kind { READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED };
+enum read_kind { READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED, READ_VECTORS, READ_MESSAGE };
 #define ARGUMENT_RESULT 6
 
 /* `length` bytes follow. For a descriptor they are its file's key. */
