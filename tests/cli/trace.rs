@@ -101,6 +101,16 @@ fn a_path_in_an_untouched_page_is_shown(lab: &Lab) {
     let source = "int main(void) { open(mmap(0, 4096, PROT_READ, MAP_PRIVATE, open(\"name\", 0), 0), O_WRONLY); }";
     let outcome = lab.trace(&["--", &program(lab, source)]).succeeds();
     outcome.says(r#"path: "/never/read/by/the/program", flags: O_WRONLY) = -1 ENOENT (No such file or directory)"#);
+
+    lab.write("words", "/bin/true\0./script\0");
+    lab.shell("echo '#!/bin/true' > script; chmod +x script").succeeds();
+    let source = r#"int main(int argc, char **argv) {
+        char *words = mmap(0, 4096, PROT_READ, MAP_PRIVATE, open("words", 0), 0);
+        execl(argc > 1 ? words + 10 : words, "first", words + 5, NULL);
+    }"#;
+    let program = program(lab, source);
+    lab.trace(&["-e", "execve", "--", &program]).says(r#"execve(path: "/bin/true", argv: ["first", "true"]"#);
+    lab.trace(&["-e", "execve", "--", &program, "script"]).says(r#"execve(path: "./script", argv: 0x"#);
 }
 
 fn odd_bytes_and_numbers_stay_text(lab: &Lab) {

@@ -25,16 +25,16 @@ struct items {
     u32 slot, pointer_size;
 };
 
-struct text_list { u64 pointers; u32 slot, pointer_size, start, length; };
+struct text_list { u64 pointers; u32 slot, pointer_size, start, length, failed; };
 
 static long add_listed_text(u32 index, struct text_list *list) {
     struct area *area = entry_at(&areas, list->slot);
     u64 pointer = 0, position = list->start + list->length;
-    read_user(&pointer, list->pointer_size == 4 ? 4 : 8, list->pointers + (u64)index * list->pointer_size);
+    list->failed = read_user(&pointer, list->pointer_size == 4 ? 4 : 8, list->pointers + (u64)index * list->pointer_size) != 0;
     opaque(position);
     if (!area || !pointer || list->length >= LONGEST_ITEM || position > FILE_RECORD_OFFSET) return 1;
     long added = read_user_text(area->bytes + position, LONGEST_LISTED_TEXT, pointer);
-    list->length += added > 0 ? added : 0;
+    list->length += added > 0 ? added : 0, list->failed = added <= 0;
     return added <= 0;
 }
 
@@ -101,7 +101,7 @@ VERIFIED_ONCE int add_item(struct items *items, struct read *read, u32 index, st
     } else if (read->kind == READ_TEXT_LIST) {
         struct text_list list = {value, items->slot, items->pointer_size, position + sizeof(*item), 0};
         repeat(MOST_LISTED_TEXTS, add_listed_text, &list, 0);
-        length = list.length;
+        length = list.failed ? -1l : list.length;
     } else if (read->kind == READ_VECTORS || read->kind == READ_MESSAGE) {
         length = add_buffers(items, read);
     } else {
@@ -160,12 +160,24 @@ INLINE bool begin_call(struct task *target, u32 call, u32 slot) {
     return true;
 }
 
+#define EXECVE_PATH_READ 1
+
+/* What `execve` read is gone when it returns, but the new stack has a copy: the path lies above the environment, and
+ * the argv above its count. */
+INLINE void point_at_new_stack(struct items *items) {
+    struct mm_struct *mm = current_task()->mm;
+    u64 count_at = mm->start_stack;
+    items->values[0] = mm->env_end;
+    items->values[1] = items->pointer_size == 8 && count_at >> 32 ? count_at + 8 : 0;
+}
+
 /* Returns the size of the record in the slot's area, with its items. */
 VERIFIED_ONCE int read_at_return(struct task *target, struct plan *plan, u32 reads, s64 result, u32 slot) {
-    if (!target) return 0;
+    if (!target || !plan) return 0;
     struct items items = {.end = sizeof(struct returned), .slot = slot, .pointer_size = target->call & CALL_COMPAT ? 4 : 8};
     copy_arguments(items.values, user_registers(current_task()), target->call);
     items.values[ARGUMENT_RESULT] = result;
+    if (plan->flags & PLAN_REPLACES_PROGRAM && !result && plan->reads[0].kind == READ_TEXT) point_at_new_stack(&items);
     add_items(&items, plan, reads, target);
     return items.end;
 }

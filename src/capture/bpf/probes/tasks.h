@@ -28,6 +28,9 @@ SECTION("raw_tp/sched_process_exec") int wallprof_exec(u64 *arguments) {
     u64 time = now();
     identify(target, task, time);
     target->stack_top = 0;
+    /* An interpreter gets another argv than the caller gave. */
+    struct linux_binprm *program = (void *)arguments[2];
+    if (fetch(program->interp) != fetch(program->filename)) target->unread_items &= EXECVE_PATH_READ;
     if (target->phase == DORMANT) {
         target->since = time, target->skip_return = true;
         barrier();
