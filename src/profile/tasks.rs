@@ -178,6 +178,22 @@ pub struct Thread {
     /// The thread that started it, or its own tid if `exec` did.
     pub creator_tid: Option<u32>,
     pub name: String,
+    /// For a forked child that counts as the program which it went on to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_exec: Option<FormerName>,
     pub start: u64,
     pub end: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FormerName {
+    pub name: String,
+    pub until: u64,
+}
+
+impl Thread {
+    pub fn name_at(&self, time: u64) -> &str {
+        self.before_exec.as_ref().filter(|former| time < former.until).map_or(&self.name, |former| &former.name)
+    }
 }

@@ -7,7 +7,7 @@ use super::space::{AddressSpace, Region};
 use super::stacks::ThreadStacks;
 use super::{CommandLine, Host};
 use crate::events::Mapping;
-use crate::profile::{Exit, Process, ProcessId, Thread, ThreadId, WaitReason};
+use crate::profile::{Exit, FormerName, Process, ProcessId, Thread, ThreadId, WaitReason};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A forked child that does less than this before `exec` was only getting ready for it.
@@ -156,7 +156,7 @@ impl Tasks {
         let id = ThreadId::from(self.thread_count);
         self.thread_count += 1;
         let name = name.unwrap_or_else(|| process.record.name.clone());
-        let record = Thread { process: process.id, tid, creator_tid: None, name, start: time, end: None };
+        let record = Thread { process: process.id, tid, name, start: time, ..Thread::default() };
         self.changed_threads.push((id, record.clone()));
         // The idle threads of all CPUs share the id zero.
         let schedule = Schedule::new(id, if self.switches && tid != 0 { state } else { State::Untracked }, time);
@@ -238,7 +238,10 @@ impl Tasks {
                 (thread.predecessor, thread.record.creator_tid) = (predecessor, Some(pid))
             });
         }
-        self.change_thread(pid, |thread| thread.record.name = text(name));
+        self.change_thread(pid, |LiveThread { record, predecessor, .. }| {
+            let former = FormerName { name: std::mem::replace(&mut record.name, text(name)), until: time };
+            record.before_exec = Some(former).filter(|_| predecessor.is_none() && record.creator_tid.is_some());
+        });
         self.change_process(pid, |process| {
             process.space.clear();
             (process.unwatched, process.in_exec) = (None, true);
@@ -353,7 +356,7 @@ impl Tasks {
         let (name, start, end) = (name.to_owned(), time, Some(time));
         let record = Process { name: name.clone(), start, end, placeholder: true, ..Process::default() };
         self.changed_processes.push((process, record));
-        self.changed_threads.push((id, Thread { process, tid: 0, creator_tid: None, name, start, end }));
+        self.changed_threads.push((id, Thread { process, name, start, end, ..Thread::default() }));
         id
     }
 

@@ -185,6 +185,11 @@ fn an_exec_belongs_to_its_caller(lab: &Lab) {
     assert_eq!([calls.sum("^program;.*;main;execl;.*execve"), calls.sum("^true.*execve")], [1, 0], "{calls}");
     let lines = lab.wallprof(&["trace", "-i", "wallprof.data", "-e", "execve"]).succeeds().stdout;
     assert!(lines.lines().any(|line| line.contains(" program/") && line.contains("/bin/true")), "{lines}");
+
+    lab.record(&["--syscalls", "--", "sh", "-c", "/bin/true; :"]).succeeds();
+    let lines = lab.wallprof(&["trace", "-i", "wallprof.data", "--no-stacks"]).succeeds().stdout;
+    let (before, after) = lines.split_once(r#"execve(path: "/bin/true""#).unwrap();
+    assert!(!before.contains(" true/") && after.contains(" true/"), "{lines}");
 }
 
 fn calls_of_32_bits_have_their_own_names(lab: &Lab) {

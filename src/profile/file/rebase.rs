@@ -26,7 +26,9 @@ pub fn rebase(catalog: &mut Catalog, beginnings: &[Beginning]) {
         }
     };
     for thread in threads {
-        clip(processes[thread.process.index()].run.index(), &mut thread.start, &mut thread.end);
+        let run = processes[thread.process.index()].run.index();
+        clip(run, &mut thread.start, &mut thread.end);
+        thread.before_exec.iter_mut().for_each(|former| clip(run, &mut former.until, &mut None));
     }
     for process in processes {
         clip(process.run.index(), &mut process.start, &mut process.end);

@@ -13,9 +13,9 @@ macro_rules! fields {
     }};
 }
 
-fn task(catalog: &Catalog, thread: ThreadId, out: &mut String) -> Result<()> {
+fn task(catalog: &Catalog, thread: ThreadId, time: u64, out: &mut String) -> Result<()> {
     let thread = &catalog[thread];
-    fields!(out, "pid": catalog[thread.process].pid, "tid": thread.tid, "comm": thread.name);
+    fields!(out, "pid": catalog[thread.process].pid, "tid": thread.tid, "comm": thread.name_at(time));
     Ok(())
 }
 
@@ -38,12 +38,12 @@ pub fn write(
     match *step {
         Step::Call { row, .. } => {
             fields!(out, "time": row.start);
-            task(catalog, row.thread, out)?;
+            task(catalog, row.thread, row.start, out)?;
             call(row, scratch, out)?;
         }
         Step::Signal(row) => {
             fields!(out, "time": row.time);
-            task(catalog, row.thread, out)?;
+            task(catalog, row.thread, row.time, out)?;
             fields!(out, "number": row.number, "name": signal_name(row.number));
             fields!(out, "code": row.code, "code_name": signal_code_name(row.number, row.code));
         }

@@ -30,8 +30,8 @@ fn times(start: u64, duration: Option<u64>, out: &mut String) -> fmt::Result {
     out.write_str(" ms): ")
 }
 
-fn thread(catalog: &Catalog, thread: ThreadId, out: &mut String) -> fmt::Result {
-    write!(out, "{}/{} ", escape(&catalog[thread].name), catalog[thread].tid)
+fn thread(catalog: &Catalog, thread: ThreadId, time: u64, out: &mut String) -> fmt::Result {
+    write!(out, "{}/{} ", escape(catalog[thread].name_at(time)), catalog[thread].tid)
 }
 
 fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) -> fmt::Result {
@@ -39,7 +39,7 @@ fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut St
         Step::Call { row, is_continued, .. } => call(catalog, row, is_continued, scratch, out),
         Step::Signal(row) => {
             times(row.time, None, out)?;
-            thread(catalog, row.thread, out)?;
+            thread(catalog, row.thread, row.time, out)?;
             write!(out, "--- {} ({}) ---", signal_name(row.number), signal_code_name(row.number, row.code))
         }
         Step::Exit { process, time, exit } => {
@@ -67,7 +67,7 @@ fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut St
 fn call(catalog: &Catalog, row: &Syscall, is_continued: bool, scratch: &mut String, out: &mut String) -> fmt::Result {
     times(row.start, (!row.is_pending()).then_some(row.duration), out)?;
     let start = out.len();
-    thread(catalog, row.thread, out)?;
+    thread(catalog, row.thread, row.start, out)?;
     out.extend([if is_continued { "... [continued]: " } else { "" }, &syscalls::name(row.number)]);
     if row.is_total() && !row.is_pending() {
         let calls = counted(row.calls.into(), "call");

@@ -113,6 +113,7 @@ fn catalog(things: &[Dice]) -> Catalog {
             tid: number,
             creator_tid: (a % 2 == 0).then_some(b as u32),
             name: text(a),
+            before_exec: (c % 2 == 0).then(|| crate::profile::FormerName { name: text(d), until: e }),
             start: b,
             end,
         });
