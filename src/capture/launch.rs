@@ -72,8 +72,12 @@ impl Child {
             let pid = check(libc::fork())?;
             if pid == 0 {
                 libc::close(gate.as_raw_fd());
+                // Our tracer is this child's sibling, which Yama's scope 1 admits only by invitation.
+                libc::prctl(libc::PR_SET_PTRACER, libc::getppid() as libc::c_ulong);
                 let mut byte = 0u8;
+                libc::write(failure_entry.as_raw_fd(), (&raw const byte).cast(), 1);
                 if libc::read(gate_exit.as_raw_fd(), (&raw mut byte).cast(), 1) == 1 {
+                    libc::prctl(libc::PR_SET_PTRACER, 0 as libc::c_ulong);
                     // Rust's start-up code ignores SIGPIPE, and `exec` would pass that on.
                     libc::signal(libc::SIGPIPE, libc::SIG_DFL);
                     libc::sigprocmask(libc::SIG_SETMASK, &signals.original_mask, std::ptr::null_mut());
@@ -86,7 +90,11 @@ impl Child {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             pid
         };
-        Ok(Self { pid: pid as u32, program, gate: Some(gate), failure })
+        drop(failure_entry);
+        let mut child = Self { pid: pid as u32, program, gate: Some(gate), failure };
+        // Its first byte says that a tracer may come.
+        child.failure.read_exact(&mut [0])?;
+        Ok(child)
     }
 
     /// Returns once `exec` has succeeded or failed.

@@ -24,7 +24,7 @@ const WORKLOADS: &[&str] = &["alloc_storm", "cpu_split", "module_hash", "syscall
 const CHECKS: &[Check] = &[
     Check {
         name: "unprivileged",
-        script: "chmod 1777 /tmp; cd /tmp
+        script: "chmod 1777 /tmp; cd /tmp; echo 1 > /proc/sys/kernel/yama/ptrace_scope
             /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups wallprof record -q -o user.data -- cpu_split 3000
             cp user.data /mnt/unprivileged.data",
         verify: |lab, _| {
