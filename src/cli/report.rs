@@ -14,6 +14,7 @@ use std::process::ExitCode;
 
 const TEXT_TABLE_LIMITS: Limits = Limits { rows: 40, min_percent: 0.0 };
 const TEXT_PATH_LIMITS: Limits = Limits { rows: 15, min_percent: 0.5 };
+const SUMMED_BY_NAME: &str = "Processes are summed by name; --label command keeps them apart.\n";
 const TEXT_TREE_LIMITS: Limits = Limits { rows: 200, min_percent: 1.0 };
 const HEAP_SPANS: usize = 20;
 const MOST_HEAP_SPANS: usize = 10_000;
@@ -49,7 +50,7 @@ pub struct Args {
     /// In a tree of waits, go on with the stack that ended each wait
     #[arg(long, requires = "tree", conflicts_with_all = ["by", "callers"])]
     wakers: bool,
-    /// How a tree names processes; those with the same label are summed [default: command]
+    /// How a tree names processes; those with the same label are summed [default: command, or name if there are many]
     #[arg(long, requires = "tree", conflicts_with_all = ["by", "callers"], value_parser = choice(Label::NAMES))]
     label: Option<Label>,
     /// Show these metrics too, each with what its callees add
@@ -115,7 +116,8 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
     let text = if args.critical_path && !args.has_view() && !args.json {
         critical_path::render(query, args.limits(TEXT_PATH_LIMITS), style)?
     } else if args.tree || args.callers.is_some() {
-        let labels = args.label.unwrap_or_default().all(query.catalog);
+        let sums_names = args.label.is_none() && args.callers.is_none() && !args.json && query.has_too_many_commands();
+        let labels = if sums_names { Label::Name } else { args.label.unwrap_or_default() }.all(query.catalog);
         let tree_of = |measure, split| {
             let weights = query.weights_split(measure, split)?;
             match &args.callers {
@@ -135,7 +137,7 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         if args.json {
             return Ok(json::write_tree(&tree, limits, &warnings()?, out)?);
         }
-        tree::render(&tree, direction, limits, style)
+        tree::render(&tree, direction, limits, style) + if sums_names { SUMMED_BY_NAME } else { "" }
     } else {
         let mut table = query.table(&measure, args.by.unwrap_or(GroupBy::Function))?;
         for column in &columns {

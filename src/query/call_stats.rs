@@ -61,8 +61,9 @@ impl Group {
             stats.max = stats.max.max(Some(row.duration));
             let (count, example) = self.outcomes.entry(row.result.and_then(errno_of)).or_default();
             *count += 1;
-            if example.is_none() && !row.data.is_empty() {
-                *example = row.invocation().subject();
+            // The first call is the loader's, which says little of the others.
+            if (example.is_none() || count.is_power_of_two()) && !row.data.is_empty() {
+                *example = row.invocation().subject().or(example.take());
             }
         }
     }

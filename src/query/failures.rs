@@ -9,7 +9,7 @@ pub struct Failure {
     pub number: u32,
     pub errno: u32,
     pub calls: u64,
-    /// The first path that it failed on. Not escaped.
+    /// A path that it failed on. Not escaped.
     pub example: Option<String>,
 }
 
@@ -23,8 +23,13 @@ impl Query<'_> {
                 && self.select(call.thread, call.stack, Some(call.number)).is_some()
             {
                 let (number, errno) = (call.number, result.unsigned_abs() as u32);
-                let first = || Failure { number, errno, calls: 0, example: path(call) };
-                failures.entry((number, errno)).or_insert_with(first).calls += 1;
+                let failure =
+                    failures.entry((number, errno)).or_insert(Failure { number, errno, calls: 0, example: None });
+                failure.calls += 1;
+                // The first failure is the loader's, which says little of the others.
+                if failure.calls.is_power_of_two() {
+                    failure.example = path(call).or(failure.example.take());
+                }
             }
         })?;
         Ok(failures.into_values().max_by_key(|failure| (failure.calls, failure.number, failure.errno)))

@@ -33,8 +33,13 @@ impl Query<'_> {
         while let Some((_, change)) = changes.next_if(|change| change.0 < start) {
             size = size.saturating_add_signed(change);
         }
+        // rusage lacks the processes that nobody waited for, such as all those in a sandbox.
+        let counted =
+            runs.iter().filter_map(|run| run.usage).map(|usage| usage.user_ns.saturating_add(usage.system_ns));
+        let seen = self.slices()?.into_iter().map(|(_, &time)| time).fold(0, u64::saturating_add);
+        let usage_is_whole = counted.fold(0, u64::saturating_add) >= seen / 2;
         let peak_rss_bytes = runs.iter().filter_map(|run| Some(run.usage?.peak_rss_bytes)).max();
-        let peak_rss_bytes = peak_rss_bytes.filter(|_| !self.filter.is_partial());
+        let peak_rss_bytes = peak_rss_bytes.filter(|_| !self.filter.is_partial() && usage_is_whole);
         let mut history = HeapHistory { peak_bytes: size, peak_time: start, peak_rss_bytes, rows: Vec::new() };
         let edge = |index: usize| start + (u128::from(end - start) * index as u128 / spans as u128) as u64;
         for index in 0..spans {

@@ -148,7 +148,9 @@ impl<'p> Query<'p> {
             let name = self.catalog[self.functions[id].module].name();
             ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
         };
-        let entry = user().position(|id| !is_in_libc(id)).unwrap_or(0).saturating_sub(1);
+        // Below `exit`, the C library goes on to the root of the stack.
+        let runs_main = |id: FunctionId| self.functions[id].name.starts_with("__libc_start_");
+        let entry = user().position(|id| !is_in_libc(id) || runs_main(id)).unwrap_or(0).saturating_sub(1);
         user().skip(entry).take(CALLERS).collect()
     }
 }

@@ -1,7 +1,8 @@
 //! What processes are called.
 
+use super::Query;
 use crate::profile::{Catalog, Process};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How the first frame of an exported stack names its process. Processes with the same label are summed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,6 +15,7 @@ pub enum Label {
 }
 
 const MAX_LABEL_CHARS: usize = 120;
+const MOST_COMMANDS: usize = 20;
 
 impl Label {
     pub const NAMES: [(&str, Self); 3] = [("command", Self::Command), ("name", Self::Name), ("pid", Self::Pid)];
@@ -40,6 +42,16 @@ impl Label {
             }
         });
         labels.collect()
+    }
+}
+
+impl Query<'_> {
+    /// A tree with so many roots would hide most of them as small, and names would sum some.
+    pub fn has_too_many_commands(&self) -> bool {
+        let threads = self.catalog.threads.iter().enumerate().filter(|(id, _)| self.keeps_thread((*id).into()));
+        let processes = threads.map(|(_, thread)| &self.catalog[thread.process]);
+        let (commands, names): (FxHashSet<_>, FxHashSet<_>) = processes.map(|each| (&each.command, &each.name)).unzip();
+        commands.len() > MOST_COMMANDS.max(2 * names.len())
     }
 }
 

@@ -148,3 +148,44 @@ print(sum(int(f.get('data-weight')) for f in frames if f[0].text.startswith('rea
     let drawn = lab.run(&["python3", "-c", script]).succeeds().stdout;
     assert_eq!(drawn.trim(), lab.folded(&[]).sum(";read_pack(;|$)").to_string());
 }
+
+#[test]
+fn a_tree_of_many_commands_sums_them_by_name() {
+    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+    lab.record(&["--", "sh", "-c", "for i in $(seq 30); do sleep 0.001$i; done"]).succeeds();
+    let tree = |flags: &[&str]| lab.wallprof(&[&["report", "--tree", "--metric", "wall"], flags].concat()).succeeds();
+    tree(&[]).prints(" sleep\n").prints("summed by name");
+    tree(&["--label", "command", "--min-percent", "0", "-n", "0"]).prints(" sleep 0.00130\n");
+    assert!(lab.json(&["report", "--tree", "--metric", "wall"]).to_string().contains("sleep 0.00130"));
+}
+
+#[test]
+fn the_summary_names_sites_and_examples_that_mean_something() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    let source = r#"#include "common.h"
+        #include <stdio.h>
+        int main(void) {
+            access("/no/first", 0);
+            for (int i = 0; i < 100; i++) access("/no/usual", 0);
+            /* `exit` flushes this into a pipe that is read late. */
+            static char buffer[1 << 20];
+            setvbuf(stdout, buffer, _IOFBF, sizeof(buffer)), printf("%500000d", 0);
+        }"#;
+    let program = lab.compile("flusher", source, &[]);
+    let record = lab.record_words(&["--syscalls", "--", &program]).join(" ");
+    lab.shell(&format!("{record} | (head -c 1; sleep 0.3; cat) > /dev/null")).says("access ENOENT, e.g. /no/usual");
+    lab.wallprof(&["report", "--critical-path"]).prints("at exit < __libc_start");
+    lab.wallprof(&["trace", "-i", "wallprof.data", "--summary", "--max-stack", "1"]).prints("ENOENT, e.g. /no/usual");
+}
+
+#[test]
+fn peak_rss_is_unknown_if_nobody_waited_for_the_work() {
+    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+    let rounds = lab.rounds_for_seconds("cpu_split", 0.3);
+    let rss = |script: &str| {
+        lab.record(&["--heap", "--", "sh", "-c", script]).succeeds();
+        lab.json(&["report", "--heap-over-time"])["peak_rss_bytes"].clone()
+    };
+    assert!(rss(&format!("./cpu_split {rounds}; :")).is_u64());
+    assert!(rss(&format!("(./cpu_split {rounds} &) | cat")).is_null());
+}

@@ -159,15 +159,29 @@ fn usage(summary: &Summary) -> Result<Vec<Line>> {
 /// `31.0%  inflate < unpack (60.0% of it) < main`. Functions under 1% are left out, unless none is larger.
 /// A dominant function that several callers share gets a line for each of them, since they are the answer.
 fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line> {
+    let runs = &summary.query.catalog.runs;
+    let may_be_kernel = runs.iter().any(|run| !run.recorded.kernel && run.cpu_period > 0);
     let lines = |mut hot: HotFunction| {
         let mut text = name(summary, hot.function);
         let function = &summary.query.functions[hot.function];
         text += match function.module {
+            module if module == Marker::Unsampled.module() && may_be_kernel => {
+                " (in the kernel, or in very short processes)"
+            }
             module if module == Marker::Unsampled.module() => " (no sample fell in it, as in very short processes)",
             module if module == Marker::KernelUnsampled.module() => " (`wallprof doctor` says how to allow it)",
             _ if function.kind.is_kernel() && !hot.callers.is_empty() => " < …",
             _ => "",
         };
+        let runs_our_probes = ["trace_syscall_", "syscall_trace_enter", "bpf_trace_run"]
+            .iter()
+            .any(|start| function.name.starts_with(start));
+        if function.kind.is_kernel() && runs_our_probes && runs.iter().any(|run| run.recorded.syscalls) {
+            return vec![item(
+                share(hot.own, weights.total),
+                name(summary, hot.function) + " (the cost of --syscalls)",
+            )];
+        }
         hot.direct_callers.retain(|(_, part)| percent(part.weight, weights.total.weight) >= 2.0);
         if percent(hot.own.weight, weights.total.weight) >= 33.0 && hot.direct_callers.len() > 1 {
             let parts = hot.direct_callers.iter().map(|&(caller, part)| {
