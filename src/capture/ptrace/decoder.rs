@@ -102,10 +102,7 @@ impl Decoder {
             }
             Kind::Enter => return self.enter(record, sink),
             Kind::Return => return self.end_call(time, who.tid, Some(first as i64), bytes, sink),
-            Kind::Lost => {
-                self.stack = UserStack::default();
-                EventKind::Lost { count: first, reason: SUSPENDED }
-            }
+            Kind::Lost => EventKind::Lost { count: first, reason: SUSPENDED },
             Kind::Question | Kind::End => return,
         };
         emit(time, who, kind, sink);

@@ -96,6 +96,8 @@ pub struct Link {
     recorder: u32,
     recorder_left: bool,
     has_backlog: bool,
+    /// The record that it is for must follow, or another would get it.
+    stack_is_unused: bool,
     unanswered: usize,
     lost: u64,
     /// The threads whose last `Enter` was left out.
@@ -116,6 +118,7 @@ impl Link {
             recorder,
             recorder_left,
             has_backlog,
+            stack_is_unused: false,
             unanswered,
             lost,
             in_lost_call,
@@ -130,6 +133,7 @@ impl Link {
         if self.has_backlog && !self.admits(who, kind) {
             return;
         }
+        self.stack_is_unused = kind == Kind::Stack || kind == Kind::Question && self.stack_is_unused;
         let shape = kind as u64 | (words.len() as u64) << 8 | (bytes.len() as u64) << 16;
         let header = [time, u64::from(who.pid) << 32 | u64::from(who.tid), shape];
         header.iter().chain(words).for_each(|word| self.pending.extend(word.to_ne_bytes()));
@@ -137,7 +141,7 @@ impl Link {
     }
 
     fn admits(&mut self, who: Who, kind: Kind) -> bool {
-        let has_room = self.pending.len() < kind.backlog_limit();
+        let has_room = self.stack_is_unused || self.pending.len() < kind.backlog_limit();
         match kind {
             Kind::Return => return !self.in_lost_call.remove(&who.tid),
             Kind::Enter if has_room => _ = self.in_lost_call.remove(&who.tid),
