@@ -36,7 +36,7 @@ impl Query<'_> {
         // rusage lacks the processes that nobody waited for, such as all those in a sandbox.
         let counted =
             runs.iter().filter_map(|run| run.usage).map(|usage| usage.user_ns.saturating_add(usage.system_ns));
-        let seen = self.slices()?.into_iter().map(|(_, &time)| time).fold(0, u64::saturating_add);
+        let seen = self.slices()?.values().copied().fold(0, u64::saturating_add);
         let usage_is_whole = counted.fold(0, u64::saturating_add) >= seen / 2;
         let peak_rss_bytes = runs.iter().filter_map(|run| Some(run.usage?.peak_rss_bytes)).max();
         let peak_rss_bytes = peak_rss_bytes.filter(|_| !self.filter.is_partial() && usage_is_whole);
