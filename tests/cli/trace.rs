@@ -149,7 +149,7 @@ fn buffers_are_kept_only_on_request(lab: &Lab) {
     lab.wallprof(&["trace", "-i", "wallprof.data", "-e", "read"]).prints(r#""secret text", count: 99)"#);
 }
 
-pub const VECTORS: &str = r#"#include <sys/socket.h>
+const VECTORS: &str = r#"#include <sys/socket.h>
     #include <sys/uio.h>
     int main(void) {
         int pair[2];
@@ -161,7 +161,7 @@ pub const VECTORS: &str = r#"#include <sys/socket.h>
     }"#;
 
 /// For a trace of `VECTORS` with `-s 6`.
-pub fn assert_vectors(trace: &str) {
+fn assert_vectors(trace: &str) {
     for expected in [
         r#"[{iov_base="secret"..., iov_len=11}, {iov_base="", iov_len=0}, {iov_base="ok", iov_len=2}], iovcnt: 3) = 13"#,
         r#"[{iov_base="sec", iov_len=3}, {iov_base="ret te"..., iov_len=17}, {iov_base="", iov_len=5}], iovcnt: 3) = 13"#,
