@@ -5,6 +5,7 @@
 mod bench;
 mod daemon;
 mod heap;
+mod perf_data;
 mod probes;
 mod reading;
 mod recording;
@@ -34,6 +35,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("daemon-soak", daemon::soak),
     ("daemon-paused", daemon::paused),
     ("report", reading::report),
+    ("perf-data", perf_data::report),
 ];
 
 fn main() -> anyhow::Result<ExitCode> {

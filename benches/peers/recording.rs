@@ -8,7 +8,7 @@ use crate::table::{Row, Unit};
 
 const OURS: &[&str] = &[WALLPROF, "record", "-o", "run.data", "--"];
 const OURS_BY_PERF: &[&str] = &[WALLPROF, "record", "--source", "perf", "-o", "run.data", "--"];
-const PERF: &[&str] = &["perf", "record", "-F", "999", "--call-graph", "dwarf", "-o", "run.data", "--"];
+pub const PERF: &[&str] = &["perf", "record", "-F", "999", "--call-graph", "dwarf", "-o", "run.data", "--"];
 /// What the timer's interrupts alone cost.
 const PERF_WITHOUT_STACKS: &[&str] = &["perf", "record", "-F", "999", "-o", "run.data", "--"];
 const ROUNDS: usize = 15;
@@ -20,7 +20,7 @@ fn has_perf(bench: &Bench) -> bool {
 }
 
 /// The argument that keeps `cpu_split` busy for about that long.
-fn cpu_split_rounds(bench: &Bench, seconds: f64) -> Result<String> {
+pub fn cpu_split_rounds(bench: &Bench, seconds: f64) -> Result<String> {
     Ok((20.0 * seconds / bench.cost(&["./cpu_split", "20"])?.cpu_seconds()).ceil().to_string())
 }
 

@@ -12,8 +12,9 @@ use gimli::{DwarfPackage, EndianRcSlice, LittleEndian, SectionId};
 
 use super::debug_files::DebugSearch;
 use super::elf::Binary;
+use super::units::Units;
 
-type Reader = EndianRcSlice<LittleEndian>;
+pub(super) type Reader = EndianRcSlice<LittleEndian>;
 
 /// One function at an address, as DWARF names it.
 pub struct DwarfFrame<'a> {
@@ -23,7 +24,7 @@ pub struct DwarfFrame<'a> {
 }
 
 pub struct Dwarf {
-    context: Context<Reader>,
+    units: Units,
     search: DebugSearch,
     package: std::cell::OnceCell<Option<DwarfPackage<Reader>>>,
 }
@@ -36,16 +37,30 @@ impl Dwarf {
         search: &DebugSearch,
         problems: &mut Vec<String>,
     ) -> Result<Dwarf, gimli::Error> {
-        let mut sections = gimli::Dwarf::load(|id| load(file, id, Some(id.name())))?;
+        let mut loaded = Vec::new();
+        let mut sections =
+            gimli::Dwarf::load(|id| load(file, id, Some(id.name())).inspect(|bytes| loaded.push((id, bytes.clone()))))?;
         if let Some(supplement) = search.supplement(file, path, problems) {
             sections.load_sup(|id| load(&supplement, id, Some(id.name())))?;
         }
-        Ok(Dwarf { context: Context::from_dwarf(sections)?, search: search.clone(), package: Default::default() })
+        Ok(Dwarf { units: Units::new(sections, loaded)?, search: search.clone(), package: Default::default() })
     }
 
     /// The functions at `address`, outermost first, and the name of a `.dwo` that was not found.
     pub fn frames(&self, address: u64, missing: &mut Option<PathBuf>) -> Result<Vec<DwarfFrame<'_>>, gimli::Error> {
-        let mut lookup = self.context.find_frames(address);
+        match self.units.lone(address).map(|unit| self.frames_in(unit, address, missing)) {
+            Some(Ok(frames)) if !frames.is_empty() => Ok(frames),
+            _ => self.frames_in(self.units.all()?, address, missing),
+        }
+    }
+
+    fn frames_in<'a>(
+        &self,
+        context: &'a Context<Reader>,
+        address: u64,
+        missing: &mut Option<PathBuf>,
+    ) -> Result<Vec<DwarfFrame<'a>>, gimli::Error> {
+        let mut lookup = context.find_frames(address);
         let mut found = loop {
             match lookup {
                 LookupResult::Output(output) => break output?,

@@ -22,6 +22,7 @@ mod simple_rule;
 mod source;
 mod symbol_table;
 mod symbolizer;
+mod units;
 mod unwind;
 mod unwind_table;
 mod x86_64;

@@ -1,10 +1,8 @@
 //! `wallprof diff`.
 
 use super::export::{is_same_file, write_file};
-use super::input::{Filters, percentage, print_caveats, to_stdout};
-use crate::formats;
-use crate::query::{CallTree, Diff, Label, Measure, Query, Weights};
-use crate::symbols::Finder;
+use super::input::{Filters, NamesForEach, percentage, print_caveats, to_stdout};
+use crate::query::{Diff, Label, Measure, Query, Weights};
 use crate::views::caveats::caveats;
 use crate::views::diff;
 use crate::views::text::Style;
@@ -40,9 +38,8 @@ pub struct Args {
     /// How much two runs of the same work may differ, apart from sampling [default: 10 for times, else 0]
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     tolerance: Option<f64>,
-    /// Find binaries and debug files in this folder, by build id (repeatable)
-    #[arg(long, value_name = "PATH")]
-    symbols: Vec<PathBuf>,
+    #[command(flatten)]
+    names: NamesForEach,
     #[command(flatten)]
     filters: Filters,
 }
@@ -60,8 +57,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let is_input = paths.iter().any(|path| is_same_file(path, output));
         ensure!(!is_input, "{} is a file being read; name another with -o", output.display());
     }
-    let finder = Finder::new(&args.symbols)?;
-    let profiles = [formats::open_with(paths[0], &finder)?, formats::open_with(paths[1], &finder)?];
+    let open = args.names.opener(paths.len())?;
+    let profiles = [open(0, paths[0])?, open(1, paths[1])?];
     let [first, second] = profiles.each_ref().map(|profile| Measure::available(&profile.catalog));
     let shared = first.iter().find(|measure| second.iter().any(|other| other.name() == measure.name()));
     let mut notes = Vec::new();
@@ -76,12 +73,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let sides = [side(0)?, side(1)?];
     notes.extend(mismatches(&sides));
     let diff = Diff::new(sides.each_ref().map(|side| (&side.query, &side.weights)), args.tolerance)?;
+    notes.extend(diff::busy_machine(&diff));
     let exceeded = args.fail_above.filter(|&percent| diff.exceeds(percent));
 
     if let Some(output) = &args.output {
         sides.iter().try_for_each(|side| side.query.require_stacks("a flame graph"))?;
         let title = format!("{} → {}", paths[0].display(), paths[1].display());
-        write_file(output, |out| Ok(diff::write_flamegraph(&diff, &trees(&sides), &title, &notes, out)?))?;
+        let labels = labels(&sides);
+        let tree = |index: usize, weights| sides[index].query.call_tree(weights, &labels[index]);
+        let trees = [0, 1].map(|index| tree(index, &sides[index].weights));
+        let delays = [0, 1].map(|index| tree(index, &diff.delays[index].weights));
+        write_file(output, |out| Ok(diff::write_flamegraph(&diff, &trees, &delays, &title, &notes, out)?))?;
     }
     let limit = args.limit.unwrap_or(if args.json { 0 } else { DEFAULT_ROWS });
     let limit = if limit == 0 { usize::MAX } else { limit };
@@ -113,7 +115,7 @@ fn mismatches(sides: &[Side; 2]) -> Vec<String> {
 
 /// Processes go by name, since arguments often differ. If each file's largest program is missing from the other, the
 /// two are taken as builds of one.
-fn trees(sides: &[Side; 2]) -> [CallTree; 2] {
+fn labels(sides: &[Side; 2]) -> [Vec<String>; 2] {
     let mut labels = sides.each_ref().map(|side| Label::Name.all(side.query.catalog));
     let largest = |index: usize| {
         let Side { query, weights } = &sides[index];
@@ -123,5 +125,5 @@ fn trees(sides: &[Side; 2]) -> [CallTree; 2] {
     if let (Some(old), Some(new)) = (largest(0), largest(1)) {
         labels[0].iter_mut().filter(|name| **name == old).for_each(|name| name.clone_from(&new));
     }
-    [0, 1].map(|index| sides[index].query.call_tree(&sides[index].weights, &labels[index]))
+    labels
 }

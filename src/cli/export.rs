@@ -270,7 +270,10 @@ pub fn write_file_with_mode(path: &Path, mode: u32, write: impl FnOnce(&mut dyn 
         let mut draft = tempfile::Builder::new();
         let draft = draft.prefix(".wallprof-").permissions(permissions).tempfile_in(path.parent().unwrap_or(&path));
         // The draft's own name would only confuse.
-        let draft = draft.map_err(|error| std::io::Error::from(error.kind()))?;
+        let draft = draft.map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => anyhow::anyhow!("its folder does not exist"),
+            kind => std::io::Error::from(kind).into(),
+        })?;
         fill(draft.as_file())?;
         draft.persist(&path).map_err(|failure| failure.error)?;
         Ok(())

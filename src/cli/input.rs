@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use regex::Regex;
 use std::cell::RefCell;
 use std::io::{self, BufWriter, StdoutLock, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub const DEFAULT_FILE: &str = "wallprof.data";
@@ -33,6 +33,31 @@ pub struct Input {
     pub symbols: Vec<PathBuf>,
     #[command(flatten)]
     pub filters: Filters,
+}
+
+/// `--exe` and `--symbols` for commands that read several files, which may come from different builds.
+#[derive(clap::Args)]
+pub struct NamesForEach {
+    /// The program that wrote a gmon.out: once for all files, or once for each in their order
+    #[arg(long, value_name = "PROGRAM")]
+    exe: Vec<PathBuf>,
+    /// A folder of binaries and debug files, found by build id (repeatable); or a file from nm, or a System.map: once
+    /// for all files, or once for each
+    #[arg(long, value_name = "PATH")]
+    symbols: Vec<PathBuf>,
+}
+
+impl NamesForEach {
+    /// Returns what opens each of `count` files, given its place among them.
+    pub fn opener(&self, count: usize) -> Result<impl Fn(usize, &Path) -> Result<Profile>> {
+        let finder = Finder::new(&self.symbols)?;
+        let lists = Vec::from_iter(self.symbols.iter().filter(|path| !path.is_dir()).cloned());
+        Ok(move |index: usize, path: &Path| {
+            let own = |all: &[PathBuf]| if all.len() == count { vec![all[index].clone()] } else { all.into() };
+            let options = Options { executables: own(&self.exe), symbols: own(&lists), finder: finder.clone() };
+            open_all(path, &[], &options)
+        })
+    }
 }
 
 #[derive(clap::Args)]

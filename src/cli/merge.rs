@@ -1,8 +1,7 @@
 //! `wallprof merge`.
 
 use super::export::write_file_with_mode;
-use super::input::{print_caveats, to_stdout};
-use crate::formats;
+use super::input::{NamesForEach, print_caveats, to_stdout};
 use crate::profile::Unit;
 use crate::query::{Measure, escape};
 use anyhow::{Context, Result, ensure};
@@ -19,25 +18,29 @@ pub struct Args {
     /// The recording to write, which may be one of the files; `-` is the standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    names: NamesForEach,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if args.output == Path::new("-") {
         ensure!(!io::stdout().is_terminal(), "a recording is not text; name a file with -o, or use a pipe");
-        to_stdout(|out| merge(&args.files, out))?;
+        to_stdout(|out| merge(&args, out))?;
     } else {
         // As private as the recordings that it is made of.
-        write_file_with_mode(&args.output, 0o600, |out| merge(&args.files, out))?;
+        write_file_with_mode(&args.output, 0o600, |out| merge(&args, out))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn merge(files: &[PathBuf], out: &mut dyn Write) -> Result<()> {
+fn merge(Args { files, names, .. }: &Args, out: &mut dyn Write) -> Result<()> {
+    ensure!(files.iter().filter(|path| *path == Path::new("-")).count() < 2, "only one file can be the standard input");
+    let open = names.opener(files.len())?;
     let (mut keys, mut notes) = (HashSet::new(), Vec::new());
     // Each one's unit, and how many files hold it.
     let mut metrics: BTreeMap<String, (Unit, usize)> = BTreeMap::new();
-    for path in files {
-        let (profile, name) = (formats::open(path)?, path.display().to_string());
+    for (index, path) in files.iter().enumerate() {
+        let (profile, name) = (open(index, path)?, path.display().to_string());
         for measure in Measure::available(&profile.catalog) {
             let (unit, holders) = metrics.entry(measure.name().into()).or_insert((measure.unit(), 0));
             let metric = measure.name();

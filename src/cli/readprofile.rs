@@ -4,6 +4,7 @@ use super::ctl::DEFAULT_SOCKET;
 use super::input::{print_caveats, to_stdout};
 use crate::capture::procfs;
 use crate::formats::proc_profile::{ProcProfile, STEP, SystemMap};
+use crate::formats::{self, Options};
 use crate::profile::Profile;
 use crate::query::{Filter, Measure, Query};
 use crate::record::control::Client;
@@ -12,7 +13,7 @@ use crate::views::caveats::caveats;
 use crate::views::readprofile::{self, Layout, Listing};
 use anyhow::{Context, Result, bail};
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -110,18 +111,9 @@ fn clear(path: &Path, multiplier: Option<u32>) -> Result<()> {
 }
 
 fn read(path: &Path, guesses_byte_order: bool) -> Result<Data> {
-    let counters = || -> Result<_> {
-        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-        (&mut file).take(4).read_to_end(&mut bytes)?;
-        if !ProcProfile::recognises(&bytes) {
-            return Ok(None);
-        }
-        file.read_to_end(&mut bytes)?;
-        ProcProfile::parse(&bytes, guesses_byte_order).map(Some)
-    };
-    Ok(match counters().with_context(|| format!("cannot read {}", path.display()))? {
-        Some(profile) => Data::Counters(profile),
-        None => Data::Recording(crate::formats::open(path)?.into()),
+    formats::with_source(path, |source| match ProcProfile::recognises(&source.head) {
+        true => Ok(Data::Counters(ProcProfile::parse(&source.into_bytes()?, guesses_byte_order)?)),
+        false => Ok(Data::Recording(formats::read(source, &Options::default())?.into())),
     })
 }
 

@@ -11,7 +11,6 @@ pub mod perfetto;
 mod pmcstat;
 pub mod pprof;
 pub mod proc_profile;
-pub mod proc_profile_import;
 pub mod pyroscope;
 mod timeline;
 mod unread;
@@ -69,7 +68,11 @@ pub const IMPORTERS: &[Importer] = &[
         read: |source, _| perf_script::import(source),
     },
     Importer { name: "folded", recognises: folded::recognises, read: |source, _| folded::import(source) },
-    Importer { name: "/proc/profile", recognises: proc_profile_import::recognises, read: proc_profile_import::import },
+    Importer {
+        name: "/proc/profile",
+        recognises: proc_profile::ProcProfile::recognises,
+        read: proc_profile::import::import,
+    },
 ];
 
 const GMON: &str = "gmon.out";
@@ -100,7 +103,7 @@ pub fn open_all(path: &Path, more: &[PathBuf], options: &Options) -> Result<Prof
     importer.finish()
 }
 
-fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
+pub fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
     let read = |file: io::Result<File>| read(Source::of_file(file?)?);
     if path == Path::new("-") {
         let stdin = io::stdin().as_fd().try_clone_to_owned().map(File::from);

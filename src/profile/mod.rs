@@ -13,7 +13,7 @@ pub mod synthetic;
 mod tasks;
 
 pub use catalog::*;
-pub use file::{FileError, Follower, MAGIC, Profile, Row, Writer};
+pub use file::{FileError, Follower, MAGIC, Profile, Row, Writer, resealing};
 pub use ids::*;
 pub use rows::*;
 pub use stacks::*;

@@ -63,6 +63,14 @@ impl Annotation {
     pub fn place<'a>(&self, symbols: &'a [Symbol]) -> Option<&'a Symbol> {
         symbols.iter().rfind(|symbol| *symbol.function == *self.function).filter(|symbol| symbol.line > 0)
     }
+
+    fn add_line(&mut self, module: ModuleId, symbols: &[Symbol], costs: &FxHashMap<(Arc<str>, u32), Cost>) {
+        if let Some(Symbol { file, line, .. }) = self.place(symbols) {
+            let new_file = || SourceFile { module, costs: BTreeMap::new(), text: Vec::new() };
+            let cost = costs.get(&(file.clone(), *line)).copied().unwrap_or_default();
+            self.files.entry(file.clone()).or_insert_with(new_file).costs.insert(*line, cost);
+        }
+    }
 }
 
 impl Query<'_> {
@@ -74,6 +82,7 @@ impl Query<'_> {
         mut disassemble: impl FnMut(ModuleId, u64) -> Vec<Instruction>,
     ) -> Result<Annotation> {
         let (catalog, function) = (self.catalog, self.function_named(function)?);
+        let weights = &self.with_calls(weights)?;
         let holds = |symbols: &[Symbol]| symbols.iter().any(|symbol| *symbol.function == *function);
         let is_ours: Vec<bool> = catalog.frames.iter().map(|frame| holds(&frame.symbols)).collect();
         let ours = |id: FrameId| is_ours[id.index()].then(|| &catalog[id]);
@@ -92,7 +101,9 @@ impl Query<'_> {
         let mut code: FxHashMap<_, _> =
             order.iter().map(|&((module, start), _)| ((module, start), disassemble(module, start))).collect();
         let mut instruction_of = FxHashMap::default();
-        for id in self.costs(weights, |id| ours(id).map(|_| id)).into_keys() {
+        let frames = Vec::from_iter(self.costs(weights, |id| ours(id).map(|_| id)).into_keys());
+        // Imported frames may have a line and no address.
+        for &id in frames.iter().filter(|&&id| catalog[id].address != 0) {
             let frame = &catalog[id];
             let body = (frame.module, frame.function_start);
             let Some(instructions) = code.get_mut(&body) else { continue };
@@ -117,26 +128,38 @@ impl Query<'_> {
             let owner = owner.map_or_else(|| function.into(), |symbol| symbol.function.clone());
             for instruction in &mut instructions {
                 instruction.cost = instruction_costs.get(&(body, instruction.range.start)).copied().unwrap_or_default();
-                if let Some(Symbol { file, line, .. }) = annotation.place(&instruction.symbols) {
-                    let new_file = || SourceFile { module, costs: BTreeMap::new(), text: Vec::new() };
-                    let cost = line_costs.get(&(file.clone(), *line)).copied().unwrap_or_default();
-                    annotation.files.entry(file.clone()).or_insert_with(new_file).costs.insert(*line, cost);
-                }
+                annotation.add_line(module, &instruction.symbols, &line_costs);
             }
             annotation.bodies.push(Body { module, owner, cost, instructions });
         }
+        frames.iter().for_each(|&id| annotation.add_line(catalog[id].module, &catalog[id].symbols, &line_costs));
         Ok(annotation)
+    }
+
+    /// A file of edges gives the cost of each call as a stack of two frames, apart from the own costs.
+    fn with_calls(&self, weights: &Weights) -> Result<Weights> {
+        let mut all = weights.clone();
+        if self.has_costs_of_calls(&weights.measure) {
+            all.entries.extend(self.edge_weights(&weights.measure)?.entries.into_iter().filter(|entry| {
+                let mut ends = self.functions_of(entry.stack);
+                ends.next() != ends.next()
+            }));
+        }
+        Ok(all)
     }
 
     fn costs<K: Clone + Eq + Hash>(&self, weights: &Weights, key: impl Fn(FrameId) -> Option<K>) -> FxHashMap<K, Cost> {
         let mut costs: FxHashMap<K, Cost> = FxHashMap::default();
-        let mut seen = FxHashSet::default();
+        let (mut seen, has_calls) = (FxHashSet::default(), self.has_costs_of_calls(&weights.measure));
         for (stack, amount) in weights.by_stack() {
             seen.clear();
-            for (depth, frame) in self.catalog.frames_of(stack).enumerate() {
+            let is_call = has_calls && self.catalog.frames_of(stack).nth(1).is_some();
+            for (depth, frame) in self.catalog.frames_of(stack).enumerate().skip(is_call.into()) {
                 if let Some(key) = key(frame).filter(|key| seen.insert(key.clone())) {
                     let cost = costs.entry(key).or_default();
                     cost.total += amount;
+                    // In a ring of calls the sum is an upper bound.
+                    cost.total.weight = cost.total.weight.min(weights.total.weight);
                     if depth == 0 {
                         cost.own += amount;
                     }

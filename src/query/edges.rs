@@ -11,6 +11,10 @@ impl Query<'_> {
         self.catalog.runs.iter().map(Run::shape).max().unwrap_or_default()
     }
 
+    pub(super) fn has_costs_of_calls(&self, measure: &Measure) -> bool {
+        self.shape() == Shape::Edges && *measure != Measure::Calls
+    }
+
     pub(super) fn run_of(&self, thread: ThreadId) -> &Run {
         &self.catalog[self.catalog[self.catalog[thread].process].run]
     }

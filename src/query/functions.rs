@@ -129,6 +129,11 @@ impl Query<'_> {
         })
     }
 
+    pub(super) fn is_in_libc(&self, id: FunctionId) -> bool {
+        let name = self.catalog[self.functions[id].module].name();
+        ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
+    }
+
     /// A stack's functions, innermost first, inlined ones included.
     pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = FunctionId> + '_ {
         self.catalog.frames_of(stack).flat_map(|frame| self.functions.of(frame).iter().rev().copied())

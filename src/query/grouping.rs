@@ -78,7 +78,7 @@ impl Query<'_> {
             // A call's stack is one edge, so a sum over stacks would mix the calls that a function gets and makes.
             rows.iter_mut().for_each(|row| row.total = row.own);
         }
-        let has_edges = self.shape() == Shape::Edges && by == GroupBy::Function && *measure != Measure::Calls;
+        let has_edges = self.has_costs_of_calls(measure) && by == GroupBy::Function;
         if has_edges {
             self.add_callees(&mut rows, measure)?;
         }

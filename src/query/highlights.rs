@@ -144,13 +144,9 @@ impl<'p> Query<'p> {
     fn call_site(&self, stack: StackId) -> Vec<FunctionId> {
         let user =
             || self.functions_of(self.user_part(stack)).filter(|&id| self.functions[id].kind != ModuleKind::Marker);
-        let is_in_libc = |id: FunctionId| {
-            let name = self.catalog[self.functions[id].module].name();
-            ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
-        };
         // Below `exit`, the C library goes on to the root of the stack.
         let runs_main = |id: FunctionId| self.functions[id].name.starts_with("__libc_start_");
-        let entry = user().position(|id| !is_in_libc(id) || runs_main(id)).unwrap_or(0).saturating_sub(1);
+        let entry = user().position(|id| !self.is_in_libc(id) || runs_main(id)).unwrap_or(0).saturating_sub(1);
         user().skip(entry).take(CALLERS).collect()
     }
 }

@@ -90,7 +90,7 @@ pub struct Weights {
 }
 
 impl Weights {
-    fn new(measure: Measure, entries: Vec<Entry>) -> Self {
+    pub(super) fn new(measure: Measure, entries: Vec<Entry>) -> Self {
         Self { measure, total: entries.iter().map(|entry| entry.amount).sum(), entries }
     }
 

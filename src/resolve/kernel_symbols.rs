@@ -1,6 +1,7 @@
 //! The kernel's function names, from text in the form of /proc/kallsyms.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// The table gives no sizes, so a function ends at the next symbol. No real one is longer than this.
 const LONGEST_FUNCTION: u64 = 128 << 10;
@@ -10,7 +11,10 @@ pub struct KernelSymbols {
     text: String,
     /// Each symbol's address, and its line in `text` from the type letter on. Sorted by address.
     symbols: Vec<(u64, Range<u32>)>,
+    fallback: Option<Box<LazyLock<Self, Loader>>>,
 }
+
+type Loader = Box<dyn FnOnce() -> KernelSymbols + Send>;
 
 #[derive(Debug, PartialEq)]
 pub struct KernelFunction<'a> {
@@ -34,7 +38,12 @@ impl KernelSymbols {
             offset += line.len();
         }
         symbols.sort_by_key(|symbol| symbol.0);
-        Self { text, symbols }
+        Self { text, symbols, fallback: None }
+    }
+
+    /// `load` is called when an address first has no name here.
+    pub fn or_else(self, load: impl FnOnce() -> Self + Send + 'static) -> Self {
+        Self { fallback: Some(Box::new(LazyLock::new(Box::new(load)))), ..self }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,6 +66,10 @@ impl KernelSymbols {
     }
 
     pub fn find(&self, address: u64) -> Option<KernelFunction<'_>> {
+        self.find_here(address).or_else(|| self.fallback.as_ref()?.find(address))
+    }
+
+    fn find_here(&self, address: u64) -> Option<KernelFunction<'_>> {
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.0 <= address)];
         let start = before.last()?.0;
         let aliases = before.iter().rev().take_while(|symbol| symbol.0 == start);

@@ -9,7 +9,7 @@ mod gate;
 mod heap;
 mod host;
 mod intervals;
-mod jit;
+pub mod jit;
 mod kernel_roles;
 mod kernel_symbols;
 mod locations;

@@ -28,7 +28,7 @@ pub fn render(annotation: &Annotation, catalog: &Catalog, context: Option<usize>
     for (path, file) in &annotation.files {
         section(path, &[("line", Align::Right), ("source", Align::Left)], source_rows(file));
     }
-    for body in &annotation.bodies {
+    for body in annotation.bodies.iter().filter(|body| !body.instructions.is_empty()) {
         let relation = if *body.owner == *annotation.function { "" } else { "inlined into " };
         let title = format!("{relation}{} in {}", body.owner, catalog[body.module].name());
         let headings = [("address", Align::Right), ("instruction", Align::Left), ("source", Align::Left)];

@@ -36,6 +36,15 @@ pub fn headline(diff: &Diff) -> String {
     format!("{}: {}", escape(diff.measure.name()), describe(diff.total, diff.measure.unit()))
 }
 
+/// For each file in which waiting for other programs is a notable part of the metric.
+pub fn busy_machine(diff: &Diff) -> impl Iterator<Item = String> {
+    let sides = [("A", diff.total.before), ("B", diff.total.after)].into_iter().zip(&diff.delays);
+    sides.filter(|((_, total), delays)| delays.foreign > (total / 20).max(2_000_000)).map(|((side, _), delays)| {
+        let time = quantity(delays.foreign, Unit::Nanoseconds);
+        format!("{side}: threads waited {time} for CPUs that the program did not hold; what that explains is noise")
+    })
+}
+
 pub fn render(diff: &Diff, limit: usize, style: Style) -> String {
     let unit = diff.measure.unit();
     let mut text = style.paint(Ink::Bold, &headline(diff)) + "\n";
@@ -48,7 +57,7 @@ pub fn render(diff: &Diff, limit: usize, style: Style) -> String {
     }
     let figures = ["self A", "self B", "change", "", "total change", ""].map(|heading| (heading, Align::Right));
     let names = [("", Align::Left), ("module", Align::Left), ("function", Align::Name)];
-    let mut grid = Grid::with_headings(figures.into_iter().chain(names));
+    let mut grid = Grid::with_headings(figures.into_iter().take(if diff.has_totals { 6 } else { 4 }).chain(names));
     let (shown, hidden) = changed.split_at(limit.min(changed.len()));
     for row in shown {
         let deciding = if row.own.is_real() { row.own } else { row.total };
@@ -59,6 +68,7 @@ pub fn render(diff: &Diff, limit: usize, style: Style) -> String {
         };
         let own = [row.own.before, row.own.after].map(|weight| quantity(weight, unit));
         let changes = [row.own, row.total].into_iter().flat_map(|change| [amount(change, unit), ratio(change)]);
+        let changes = changes.take(if diff.has_totals { 4 } else { 2 });
         let names = [verdict.into(), row.module.clone().unwrap_or_default(), row.name.clone()];
         grid.push(ink, own.into_iter().chain(changes).chain(names));
     }
@@ -89,7 +99,8 @@ pub fn write_json(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let rows = diff.rows.iter().take(limit).map(|row| {
-        json!({"name": row.name, "module": row.module, "self": change_json(row.own), "total": change_json(row.total)})
+        let total = diff.has_totals.then(|| change_json(row.total));
+        json!({"name": row.name, "module": row.module, "self": change_json(row.own), "total": total})
     });
     let report = json!({"metric": diff.measure.name(), "unit": diff.measure.unit(), "total": change_json(diff.total),
         "failed": failed, "warnings": warnings, "rows": Value::from_iter(rows)});
@@ -99,13 +110,14 @@ pub fn write_json(
 /// The frames are those of `after`.
 pub fn write_flamegraph(
     diff: &Diff,
-    [before, after]: &[CallTree; 2],
+    trees: &[CallTree; 2],
+    delays: &[CallTree; 2],
     title: &str,
     caveats: &[String],
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let unit = diff.measure.unit();
-    let (changes, vanished) = diff.along(before, after);
+    let (changes, vanished) = diff.along(trees, delays);
     let mut notes = vec![headline(diff), "widths are B's; red grew, blue shrank, grey is within noise".into()];
     if vanished > 0 {
         notes.push(format!("{} of A is in stacks that B lacks; swap the files to see them", quantity(vanished, unit)));
@@ -116,7 +128,7 @@ pub fn write_flamegraph(
         change
             .map_or((NEUTRAL.into(), String::new()), |change| (colour(change), format!("; {}", describe(change, unit))))
     };
-    flamegraph::write_painted(after, title, &notes, &paint, out)
+    flamegraph::write_painted(&trees[1], title, &notes, &paint, out)
 }
 
 const NEUTRAL: &str = "#dddddd";

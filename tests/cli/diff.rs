@@ -89,3 +89,22 @@ fn foreign_files_merge_too() {
     let [once, twice] = ["perf.data", "sum"].map(|file| lab.json(&["report", file])["total"].as_u64().unwrap());
     assert!(once > 0 && twice == 2 * once, "{once} {twice}");
 }
+
+#[test]
+fn a_doubled_sleep_comes_first_in_each_metric_of_waiting() {
+    const SLEEPER: &str = r#"#include "common.h"
+#include <unistd.h>
+KEEP void nap(long factor) { usleep(150000 * factor); sink++; }
+KEEP void rest(void) { usleep(50000); sink++; }
+int main(int argc, char **argv) { nap(arg(argc, argv, 1, 1)); rest(); }
+"#;
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    let program = lab.compile("program", SLEEPER, &[]);
+    lab.record(&["--syscalls", "-o", "a", "--", &program, "1"]).succeeds();
+    lab.record(&["--syscalls", "-o", "b", "--", &program, "2"]).succeeds();
+    for metric in ["wall", "wait", "syscall-time"] {
+        let diff = lab.json(&["diff", "a", "b", "-m", metric, "-o", "diff.svg"]);
+        let first = &diff["rows"][0];
+        assert!(first["name"] == "nap" && first["total"]["significant"] == true, "{diff}");
+    }
+}

@@ -209,3 +209,21 @@ fn the_bias_follows_the_code_segment_when_segments_share_a_page() {
     assert_eq!(binary.load_bias(BIAS + 0x1000, 0x1000, 0), Some(BIAS));
     assert_eq!(binary.load_bias(BIAS, 0x1000, 0x1000), None);
 }
+
+/// With many units each is parsed alone, unless it refers to another, as link-time optimisation makes it do.
+#[test]
+fn a_unit_parsed_alone_gives_the_names_of_the_whole() {
+    let script = "for i in $(seq 34); do printf '.text\\nf%s: ret\\n' $i | as -g -o $i.o; done
+        cc -O1 -g a.c *.o -Wl,-z,noexecstack -o plain; cc -O1 -g -flto a.c *.o -Wl,-z,noexecstack -o linked
+        for file in plain linked; do objcopy -R .debug_aranges $file $file.whole; done";
+    let build = Build::new("a.c", PROGRAM, script);
+    for file in ["plain", "linked"] {
+        let (mut lazy, mut whole) = (build.symbolizer(file), build.symbolizer(&format!("{file}.whole")));
+        let marker = build.address(file, "marker");
+        assert_eq!(&*lazy.lookup(marker).symbols.last().unwrap().function, "inner");
+        for address in std::iter::once(marker).chain(code_addresses(&build.open(file))) {
+            assert_eq!(lazy.lookup(address), whole.lookup(address), "{file} at {address:#x}");
+        }
+        assert_eq!(lazy.problems(), [""; 0]);
+    }
+}

@@ -6,6 +6,6 @@ mod source;
 mod text;
 
 pub use builder::{Builder, MAX_DEPTH, SAMPLES};
-pub use names::{Names, Options};
+pub use names::{Names, Options, for_each_symbol};
 pub use source::Source;
 pub use text::{Lines, excerpt, head_lines};

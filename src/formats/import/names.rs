@@ -54,21 +54,29 @@ fn elf(path: &Path) -> Result<Table> {
     Ok(Table::Elf(Box::new(Symbolizer::new(Arc::new(binary), &search))))
 }
 
-fn list(source: Source) -> Result<Table> {
-    let (mut entries, mut bytes) = (Vec::new(), 0);
+/// Visits the address, kind and name of each symbol in the text of `nm`, a System.map or /proc/kallsyms.
+pub fn for_each_symbol(source: Source, mut visit: impl FnMut(u64, char, &str)) -> Result<()> {
+    let mut bytes = 0;
     Lines::new(source.into_stream())?.for_each(|line, _| {
         if let Some((address, kind, name)) = list_entry(line) {
             bytes += 64 + name.len();
             if bytes > MAX_LIST_MIB << 20 {
                 bail!("its symbols take over {MAX_LIST_MIB} MiB, the limit");
             }
-            let is_code = "TtWwi".contains(kind) && !matches!(name, "etext" | "_etext" | "__etext");
-            // Absolute symbols are mostly constants, which may fall inside a function.
-            if !"AaNnUu".contains(kind) || name.ends_with("etext") {
-                entries.push((address, is_code.then(|| name.to_owned()), kind == 'T'));
-            }
+            visit(address, kind, name);
         }
         Ok(true)
+    })
+}
+
+fn list(source: Source) -> Result<Table> {
+    let mut entries = Vec::new();
+    for_each_symbol(source, |address, kind, name| {
+        let is_code = "TtWwi".contains(kind) && !matches!(name, "etext" | "_etext" | "__etext");
+        // Absolute symbols are mostly constants, which may fall inside a function.
+        if !"AaNnUu".contains(kind) || name.ends_with("etext") {
+            entries.push((address, is_code.then(|| name.to_owned()), kind == 'T'));
+        }
     })?;
     if !entries.iter().any(|entry| entry.0 != 0 && entry.1.is_some()) {
         bail!("it has no line such as `0804851d T main`; make it with `nm`, or as root from /proc/kallsyms");

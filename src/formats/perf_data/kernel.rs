@@ -7,13 +7,16 @@ use crate::events::Mapping;
 use crate::resolve::KernelSymbols;
 use rustc_hash::FxHashSet;
 use std::fmt::Write;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
 
 pub const KERNEL_PATH: &[u8] = b"[kernel.kallsyms]";
+const LIVE_TABLE: &str = "/proc/kallsyms";
 const TEXT_LIMIT: usize = 16 << 20;
 const MODULE_LIMIT: usize = 1 << 14;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RecordedKernel {
     /// The line of /proc/kallsyms, less its type, that shows where the kernel was loaded.
     anchor: Option<(u64, String)>,
@@ -49,24 +52,31 @@ impl RecordedKernel {
         }
     }
 
+    /// The kernel takes tens of milliseconds to print its table. So perf's copy names the kernel's own code, and the
+    /// running kernel is asked only for an address that the copy lacks.
     pub fn names(self, build_id: Option<BuildId>) -> KernelNames {
-        let read = |path: &std::path::Path| fs::read_to_string(path).ok().filter(|table| self.has_anchor(table));
-        let running =
-            build_id.filter(|&id| Some(id) == running_build_id()).and_then(|_| read("/proc/kallsyms".as_ref()));
-        let is_running = running.is_some();
-        let loaded = if is_running { fs::read_to_string("/proc/modules").unwrap_or_default() } else { String::new() };
-        let table = running.or_else(|| cache_entries(build_id?).iter().find_map(|entry| read(&entry.join("kallsyms"))));
-        KernelNames {
-            has_table: table.is_some(),
-            is_running,
-            symbols: self.symbols(&table.unwrap_or_default(), &loaded),
+        let fits = |path: &Path| File::open(path).is_ok_and(|file| self.has_anchor(BufReader::new(file)));
+        let is_running = build_id.is_some() && build_id == running_build_id() && fits(LIVE_TABLE.as_ref());
+        let copies = build_id.into_iter().flat_map(cache_entries).map(|entry| entry.join("kallsyms"));
+        let copy = copies.filter(|path| fits(path)).find_map(|path| fs::read_to_string(path).ok());
+        let has_table = is_running || copy.is_some();
+        let mut symbols = self.clone().symbols(&copy.unwrap_or_default(), "");
+        if is_running {
+            let read = |path| fs::read_to_string(path).unwrap_or_default();
+            symbols = symbols.or_else(move || self.symbols(&read(LIVE_TABLE), &read("/proc/modules")));
         }
+        KernelNames { symbols, is_running, has_table }
     }
 
-    fn has_anchor(&self, table: &str) -> bool {
+    /// The anchor is among a table's first lines.
+    fn has_anchor(&self, table: impl BufRead) -> bool {
         let Some((address @ 1.., name)) = &self.anchor else { return false };
         let (start, end) = (format!("{address:016x} "), format!(" {name}"));
-        table.lines().any(|line| line.starts_with(&start) && line.ends_with(&end))
+        table
+            .lines()
+            .map_while(Result::ok)
+            .find(|line| line.ends_with(&end))
+            .is_some_and(|line| line.starts_with(&start))
     }
 
     /// Modules and BPF programs come and go, so only the modules that are still where they were keep their names.
@@ -121,9 +131,17 @@ mod tests {
 
     #[test]
     fn a_table_from_another_boot_does_not_match() {
-        assert!(recorded(0xffffffff81000000).has_anchor(TABLE));
-        assert!(!recorded(0xffffffff9b000000).has_anchor(TABLE));
-        assert!(!recorded(0).has_anchor("0000000000000000 T _text\n"));
+        assert!(recorded(0xffffffff81000000).has_anchor(TABLE.as_bytes()));
+        assert!(!recorded(0xffffffff9b000000).has_anchor(TABLE.as_bytes()));
+        assert!(!recorded(0).has_anchor("0000000000000000 T _text\n".as_bytes()));
+    }
+
+    #[test]
+    fn a_copy_names_the_kernel_and_leaves_modules_to_the_running_one() {
+        let copy = || recorded(0xffffffff81000000).symbols(&TABLE.replace("kept", "stale"), "");
+        assert_eq!(copy().or_else(|| unreachable!()).find(0xffffffff81000108).unwrap().name, "core");
+        let live = || recorded(0xffffffff81000000).symbols(TABLE, "snd_pcm 4096 0 - Live 0xffffffffc0000000\n");
+        assert_eq!(copy().or_else(live).find(0xffffffffc0000008).unwrap().name, "kept");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! /proc/profile: 32-bit words, of which the first is a step in bytes. Counter `i` after it holds the ticks at
 //! `_stext + i * step`. The file has no addresses, names or rate, so reading it takes a [`SystemMap`].
 
+pub mod import;
 mod system_map;
 
 pub use system_map::SystemMap;
@@ -11,6 +12,8 @@ use std::io::{self, Write};
 
 /// Fine enough to keep functions apart, which start at multiples of it as a rule.
 pub const STEP: u32 = 4;
+/// A step up to this is small in one byte order only.
+const LARGEST_STEP: u32 = 1 << 15;
 const LARGEST_TEXT: u64 = 1 << 30;
 
 #[derive(Debug, PartialEq)]
@@ -20,20 +23,24 @@ pub struct ProcProfile {
     pub counters: Vec<u32>,
 }
 
+/// `None` unless it starts with a step, which is a small power of two.
+fn is_swapped(head: &[u8]) -> Option<bool> {
+    let first = u32::from_ne_bytes(*head.first_chunk()?);
+    let is_step = |word: u32| word.is_power_of_two() && word <= LARGEST_STEP;
+    (is_step(first) || is_step(first.swap_bytes())).then(|| !is_step(first))
+}
+
 impl ProcProfile {
-    /// A step is a power of two in either byte order.
     pub fn recognises(head: &[u8]) -> bool {
-        head.first_chunk().is_some_and(|&word| u32::from_ne_bytes(word).is_power_of_two())
+        is_swapped(head).is_some() && super::unread::describe(head).is_none()
     }
 
-    /// Counts are mostly small, which tells a file of the other byte order.
     pub fn parse(bytes: &[u8], guesses_byte_order: bool) -> Result<Self> {
         let (words, rest) = bytes.as_chunks();
-        ensure!(Self::recognises(bytes), "it does not start with a step, as /proc/profile does");
-        ensure!(words.len() > 1 && rest.is_empty(), "it is cut short; copy /proc/profile again");
+        let is_swapped = is_swapped(bytes).context("it does not start with a step, as /proc/profile does")?;
+        ensure!(words.len() > 1 && rest.is_empty(), "it looks like /proc/profile, but is cut short; copy it again");
         let mut counters = Vec::from_iter(words.iter().copied().map(u32::from_ne_bytes));
-        let count = |mask: u32| counters.iter().filter(|&counter| counter & mask != 0).count();
-        if guesses_byte_order && count(0xffff_0000) > count(0xffff) {
+        if guesses_byte_order && is_swapped {
             counters.iter_mut().for_each(|counter| *counter = counter.swap_bytes());
         }
         Ok(Self { step: counters.remove(0), counters })

@@ -1,12 +1,10 @@
 //! The functions of a kernel's own code, from its System.map or /proc/kallsyms.
 
+use crate::formats::import::{Source, for_each_symbol};
 use anyhow::{Context, Result, ensure};
-use flate2::read::MultiGzDecoder;
-use std::io::Read;
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
-
-const LARGEST_FILE: u64 = 256 << 20;
 
 pub struct SystemMap {
     /// By address, from `_stext` to the mark that ends the code.
@@ -14,34 +12,25 @@ pub struct SystemMap {
 }
 
 impl SystemMap {
-    /// It may be compressed with gzip.
     pub fn open(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut bytes = Vec::new();
-            std::fs::File::open(path)?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
-            if bytes.starts_with(b"\x1f\x8b") {
-                MultiGzDecoder::new(&std::mem::take(&mut bytes)[..]).take(LARGEST_FILE).read_to_end(&mut bytes)?;
-            }
-            Self::parse(&String::from_utf8_lossy(&bytes))
-        };
+        let read = || Self::read(Source::of_file(File::open(path)?)?);
         read().with_context(|| format!("cannot read the map {}", path.display()))
     }
 
-    pub fn parse(text: &str) -> Result<Self> {
-        let lines = text.lines().filter_map(|line| {
-            let mut fields = line.split_ascii_whitespace();
-            Some((u64::from_str_radix(fields.next()?, 16).ok()?, fields.next()?, fields.next()?))
-        });
-        let mut symbols = Vec::new();
-        for (address, kind, name) in lines.skip_while(|line| !matches!(line.2, "_stext" | "__stext")) {
-            // Absolute symbols are numbers, and may fall anywhere.
-            if !matches!(kind, "A" | "?") || symbols.is_empty() || name.ends_with("_etext") {
+    pub fn read(source: Source) -> Result<Self> {
+        let (mut symbols, mut has_ended) = (Vec::new(), false);
+        for_each_symbol(source, |address, kind, name| {
+            let is_end = matches!(name, "_etext" | "__etext");
+            let is_wanted = match symbols.is_empty() {
+                true => matches!(name, "_stext" | "__stext"),
+                // Absolute symbols are numbers, and may fall anywhere.
+                false => !has_ended && (is_end || !"A?".contains(kind)),
+            };
+            if is_wanted {
+                has_ended = is_end || !symbols.is_empty() && !"tTwW".contains(kind);
                 symbols.push((address, name.to_owned()));
-                if matches!(name, "_etext" | "__etext") || symbols.len() > 1 && !matches!(kind, "t" | "T" | "w" | "W") {
-                    break;
-                }
             }
-        }
+        })?;
         ensure!(symbols.len() > 1, "it has no functions after _stext; give -m a System.map or /proc/kallsyms");
         ensure!(
             symbols.iter().any(|symbol| symbol.0 != 0),

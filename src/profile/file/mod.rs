@@ -10,6 +10,7 @@ mod definitions;
 mod follower;
 mod reader;
 mod rebase;
+pub mod resealing;
 mod row_codec;
 mod segment_ids;
 #[cfg(test)]

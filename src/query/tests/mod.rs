@@ -1,4 +1,5 @@
 mod critical_path;
+mod diff;
 mod metrics;
 mod properties;
 mod shapes;

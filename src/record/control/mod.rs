@@ -6,5 +6,5 @@ mod server;
 mod socket;
 
 pub use client::Client;
-pub use protocol::{State, Status};
+pub use protocol::{Reply, State, Status, parse_request};
 pub use server::{Controlled, Server, Snapshot};

@@ -15,4 +15,7 @@ mod tests;
 
 pub use epochs::{Epoch, Epochs};
 pub use files::{MapFile, Site};
+pub use jitdump::Jitdump;
+pub use loads::{Loads, When};
 pub use names::JitNames;
+pub use perf_map::PerfMap;

@@ -75,3 +75,23 @@ fn old_and_foreign_formats_are_named() {
     refuses(&lab, pack(false, &[(0, 8), (3, 8), (0, 8), (10_000, 8)]), "gperftools");
     refuses(&lab, "{\"nodes\": []}", "JSON");
 }
+
+#[test]
+fn diff_and_merge_take_names_for_all_files_or_for_each() {
+    let lab = lab();
+    lab.write("in", gnu_gmon(false, 8));
+    lab.write("renamed", SYMBOLS.replace("work", "toil"));
+    let diff = lab.json(&["diff", "in", "in", "--symbols", "map", "--symbols", "renamed"]);
+    let row = |name| diff["rows"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap();
+    let cost = row("work")["self"]["before"].as_u64().unwrap();
+    assert!(cost > 0 && row("toil")["self"]["after"] == cost && row("toil")["total"].is_null(), "{diff}");
+    lab.wallprof(&["merge", "in", "in", "in", "--symbols", "map", "-o", "sum"]).succeeds();
+    assert_eq!(super::column(&super::report(&lab, "sum"), "self")["work"], 3 * cost);
+
+    let source = "__attribute__((noipa)) void leaf(void) {}\nint main(void) { leaf(); leaf(); }\n";
+    let program = lab.compile("program", source, &["-pg", "-fno-omit-frame-pointer"]);
+    lab.run(&[&program]).succeeds();
+    lab.wallprof(&["merge", "gmon.out", "gmon.out", "--exe", &program, "-o", "sum"]).succeeds();
+    let diff = lab.json(&["diff", "gmon.out", "sum", "--exe", &program, "-m", "calls"]);
+    assert!(diff["rows"][0]["name"] == "leaf" && diff["rows"][0]["self"]["change"] == 2, "{diff}");
+}

@@ -48,8 +48,18 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
     let library = lab.compile("small", source, &["-g", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"]);
     let mut recording = Vec::new();
     wallprof::write_synthetic_recording(&mut recording, 8).unwrap();
+    // A header, and one load of a function called `f`.
+    let jitdump = [1 << 32 | 0x4A69_5444, 40, 0, 0, 0, 64 << 32, 10, 0, 0x1000, 0x1000, 0x100, 1, b'f'.into()];
     vec![
+        ("chunks", recording.clone()),
         ("wallprof", recording),
+        ("kallsyms", inputs::SYMBOLS.into()),
+        ("System.map", b"1000 T _stext\n1010 t work\n5 A number\n1100 T _etext\n".into()),
+        ("perf map", b"1000 20 first\n0x1010 0x8 JS:*second a.js:1\n".into()),
+        ("jitdump", Vec::from_iter(jitdump.iter().flat_map(|word: &u64| word.to_le_bytes()))),
+        ("control", br#"{"version":1,"command":"mark","name":"phase"}"#.into()),
+        ("flags", b"%file,!openat".into()),
+        ("maps", b"1000-3000 r-xp 00002000 fe:01 77 /tmp/a b (deleted)\n".into()),
         ("perf.data", perf_data()),
         ("elf", fs::read(lab.path(&library)).unwrap()),
         ("gmon.out", inputs::gnu_gmon(false, 8)),

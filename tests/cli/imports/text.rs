@@ -91,3 +91,19 @@ fn a_bad_line_is_named() {
     refuses(&lab, PMCSTAT.replace("[6] ", "[60] "), "line 4: it has more samples");
     refuses(&lab, "Dear reader,\nthis is page 2\n", "no format that wallprof reads");
 }
+
+#[test]
+fn diff_and_annotate_count_the_calls_of_a_callgrind_file() {
+    let lab = Lab::new();
+    let file = |cost| format!("events: Ir\nfl=a.c\nfn=main\n1 20\ncfn=leaf\ncalls=1 9\n2 {cost}\nfn=leaf\n9 {cost}\n");
+    lab.write("a", file(100));
+    lab.write("b", file(300));
+    let main = &lab.json(&["diff", "a", "b"])["rows"][1];
+    assert!(main["name"] == "main" && main["total"]["before"] == 120 && main["total"]["after"] == 320, "{main}");
+    let main = lab.json(&["annotate", "main", "a"]);
+    let costs = [&main["function"]["self"], &main["function"]["total"], &main["lines"][1]["total"]];
+    assert_eq!(costs, [20, 120, 100], "{main}");
+    assert!(main["lines"][0]["line"] == 1 && main["lines"][0]["self"] == 20, "{main}");
+    assert_eq!(lab.json(&["annotate", "leaf", "a"])["function"]["total"], 100);
+    lab.wallprof(&["export", "a", "-o", "missing/a.dot"]).exits(1).says("its folder does not exist");
+}

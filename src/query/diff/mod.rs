@@ -1,8 +1,13 @@
 //! What changed between two recordings, and which changes chance could explain.
 
-use super::{Amount, CallTree, Measure, Query, QueryError, Result, TableRow, Weights};
-use crate::profile::{Marker, Unit};
+mod delays;
+mod sides;
+
+use super::{Amount, CallTree, Measure, Query, QueryError, Result, Weights};
+use crate::profile::{Marker, Shape, Unit};
+use delays::Delays;
 use rustc_hash::FxHashMap;
+use sides::{Key, Part, Side};
 use std::collections::BTreeMap;
 
 /// How often sampling alone may make any function of a comparison look changed.
@@ -50,6 +55,7 @@ pub struct DiffRow {
     pub module: Option<String>,
     pub own: Change,
     pub total: Change,
+    direct: Change,
 }
 
 impl DiffRow {
@@ -57,10 +63,12 @@ impl DiffRow {
         self.own.is_real() || self.total.is_real()
     }
 
-    /// Real changes of own cost, then callers, then noise. Of two callers that grew alike, the smaller says more.
+    /// The program's functions whose own waits changed, then real changes of own cost, then callers, then noise. Of two
+    /// callers that grew alike, the smaller says more.
     fn rank(&self) -> (u8, f64) {
-        let Self { own, total, .. } = *self;
+        let Self { own, total, direct, .. } = *self;
         match (own.is_real(), total.is_real()) {
+            _ if direct.is_real() && self.is_real() => (3, direct.size() as f64),
             (true, _) => (2, own.size() as f64),
             (_, true) => (1, (total.size() as f64).powi(2) / total.before.max(total.after) as f64),
             _ => (0, own.size() as f64),
@@ -101,17 +109,19 @@ struct Noise {
     threshold: f64,
     tolerance: f64,
     floor: f64,
+    delay_limits: [u64; 2],
 }
 
 impl Noise {
-    fn change(&self, before: Amount, after: Amount) -> Change {
+    fn change(&self, before: Amount, after: Amount, delays: [u64; 2]) -> Change {
         let variance = self.sampling[0].variance(before) + self.sampling[1].variance(after);
-        self.with_variance(before.weight, after.weight, variance)
+        self.with_variance(before.weight, after.weight, variance, delays)
     }
 
-    fn with_variance(&self, before: u64, after: u64, variance: f64) -> Change {
+    fn with_variance(&self, before: u64, after: u64, variance: f64, delays: [u64; 2]) -> Change {
         let margin = (self.threshold * variance.sqrt()).hypot(self.tolerance * before as f64).max(self.floor);
-        Change { before, after, margin: margin as u64 }
+        let larger = usize::from(after > before);
+        Change { before, after, margin: (margin as u64).saturating_add(delays[larger].min(self.delay_limits[larger])) }
     }
 }
 
@@ -120,6 +130,9 @@ pub struct Diff {
     pub total: Change,
     /// Every function of either recording, the largest real change first.
     pub rows: Vec<DiffRow>,
+    /// False if a file cannot say what callees add. A row's total is then its own change.
+    pub has_totals: bool,
+    pub delays: [Delays; 2],
     noise: Noise,
 }
 
@@ -132,11 +145,13 @@ impl Diff {
             let problem = format!("the files hold `{}` in different units; choose another --metric", measure.name());
             return Err(QueryError::Unanswerable(problem));
         }
-        let mut pairs: BTreeMap<(String, bool), [TableRow; 2]> = BTreeMap::new();
-        for (side, (query, weights)) in sides.into_iter().enumerate() {
-            for (is_kernel, row) in query.rows_by_name(weights) {
-                let pair = pairs.entry((row.name.clone(), is_kernel)).or_default();
-                pair[side] = row;
+        let cpus = sides[0].0.cpus_used(&before.measure)?.max(sides[1].0.cpus_used(&measure)?);
+        let delays = [sides[0].0.delays(before, cpus)?, sides[1].0.delays(after, cpus)?];
+        let has_totals = sides.iter().all(|(query, _)| query.shape() != Shape::Flat) || measure == Measure::Calls;
+        let mut pairs: BTreeMap<Key, [Side; 2]> = BTreeMap::new();
+        for (index, (query, weights)) in sides.into_iter().enumerate() {
+            for (key, side) in sides::sides(query, weights, &delays[index])? {
+                pairs.entry(key).or_default()[index] = if has_totals { side } else { Side { total: side.own, ..side } };
             }
         }
         let is_time = measure.unit() == Unit::Nanoseconds;
@@ -148,13 +163,15 @@ impl Diff {
             threshold: (2.0 * (pairs.len().max(1) as f64 / FALSE_ALARM_RATE).ln()).sqrt(),
             tolerance,
             floor: if slack > 0.0 { TIME_FLOOR_NANOSECONDS.max(slack * TIME_FLOOR_FRACTION) } else { 0.0 },
+            delay_limits: delays.each_ref().map(|delays| delays.limit),
         };
-        let rows = pairs.into_iter().map(|((name, _), [before, after])| {
+        let rows = pairs.into_iter().map(|((name, _), [a, b])| {
             // This is what sampling missed of all functions, so it varies as the whole does.
             let floor = if name == Marker::Unsampled.name() { noise.floor.max(slack) } else { noise.floor };
             let noise = Noise { floor, ..noise };
-            let (own, total) = (noise.change(before.own, after.own), noise.change(before.total, after.total));
-            DiffRow { name, own, total, module: after.module.or(before.module) }
+            let change = |a: Part, b: Part| noise.change(a.amount, b.amount, [a.delay, b.delay]);
+            let (own, total, direct) = (change(a.own, b.own), change(a.total, b.total), change(a.direct, b.direct));
+            DiffRow { name, own, total, direct, module: b.module.or(a.module) }
         });
         let mut rows: Vec<DiffRow> = rows.collect();
         rows.sort_by(|a, b| b.rank().0.cmp(&a.rank().0).then(b.rank().1.total_cmp(&a.rank().1)));
@@ -165,21 +182,24 @@ impl Diff {
                 && query.catalog.runs.iter().all(|run| run.recorded.switches)
                 && !query.filter.picks_stacks()
         };
+        let delayed = delays.each_ref().map(|delays| delays.weights.total.weight);
         let total = match sides.iter().all(|(query, _)| is_timed(query)) {
-            true => noise.with_variance(before.total.weight, after.total.weight, 0.0),
-            false => noise.change(before.total, after.total),
+            true => noise.with_variance(before.total.weight, after.total.weight, 0.0, delayed),
+            false => noise.change(before.total, after.total, delayed),
         };
-        Ok(Self { measure, total, rows, noise })
+        Ok(Self { measure, total, rows, has_totals, delays, noise })
     }
 
     /// The total grew by more than `percent`, and either that or some function's growth is beyond noise.
     pub fn exceeds(&self, percent: f64) -> bool {
-        let is_real = self.total.is_regression() || self.rows.iter().any(|row| row.own.is_regression());
+        let has_grown = |row: &DiffRow| row.own.is_regression() || row.is_real() && row.direct.is_regression();
+        let is_real = self.total.is_regression() || self.rows.iter().any(has_grown);
         self.total.percent() > percent && is_real
     }
 
     /// The change in the total of each node of `after`, and the cost of the stacks that only `before` has.
-    pub fn along(&self, before: &CallTree, after: &CallTree) -> (Vec<Change>, u64) {
+    /// `delays` are the trees of `self.delays`, whose nodes match those of the two.
+    pub fn along(&self, [before, after]: &[CallTree; 2], delays: &[CallTree; 2]) -> (Vec<Change>, u64) {
         let nodes = before.nodes.iter().enumerate().skip(1);
         let children: FxHashMap<_, _> =
             nodes.map(|(id, node)| ((node.parent as usize, &before.names[node.name as usize]), id)).collect();
@@ -189,8 +209,9 @@ impl Diff {
             twins.push(twins[node.parent as usize].and_then(twin));
         }
         let kept: Amount = twins.iter().flatten().map(|&id| before.nodes[id].own).sum();
-        let changes = after.nodes.iter().zip(&twins).map(|(node, twin)| {
-            self.noise.change(twin.map_or_else(Amount::default, |id| before.nodes[id].total), node.total)
+        let changes = after.nodes.iter().zip(&delays[1].nodes).zip(&twins).map(|((node, delay), twin)| {
+            let earlier = |tree: &CallTree| twin.map_or_else(Amount::default, |id| tree.nodes[id].total);
+            self.noise.change(earlier(before), node.total, [earlier(&delays[0]).weight, delay.total.weight])
         });
         (changes.collect(), before.total.weight.saturating_sub(kept.weight))
     }

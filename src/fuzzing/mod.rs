@@ -1,20 +1,31 @@
 //! One entry point for each parser, for the targets in fuzz/ and the mutation test. Each may fail, and none may panic.
 
-use crate::binary::{Binary, DebugSearch, Symbolizer, UnwindTable};
+mod code;
+
+use crate::capture::perf::event_names::{Pmus, parse_cpu_list, split_list};
+use crate::capture::procfs;
 use crate::formats::import::{Names, Source};
-use crate::formats::{self, Options, proc_profile_import};
-use crate::profile::{Profile, Syscall};
-use crate::query::{Filter, GroupBy, Label, Measure, Query};
-use crate::syscalls::Invocation;
+use crate::formats::{self, Options, proc_profile};
+use crate::profile::{Follower, Profile, Syscall, resealing};
+use crate::query::{Filter, GroupBy, Label, Measure, Query, TimeSpan};
+use crate::record::control::{Reply, parse_request};
+use crate::syscalls::{Invocation, select};
 use crate::views::{summary, text::Style};
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use std::io;
-use std::sync::Arc;
 
 /// Whether the parser called `target` accepts `data`. Formats go by the names of the table of importers.
 pub fn accepts(target: &str, data: &[u8]) -> bool {
     match target {
-        "elf" => elf(data),
+        "elf" => code::elf(data),
+        "kallsyms" => code::kallsyms(data),
+        "System.map" => code::system_map(data),
+        "perf map" => code::perf_map(data),
+        "jitdump" => code::jitdump(data),
+        "chunks" => chunks(data),
+        "control" => control(data),
+        "flags" => flags(data),
+        "maps" => procfs::mappings(data).last().map(drop).context("no mapping"),
         "syscall" => syscall(data),
         "symbols" => Source::of_bytes(data).and_then(Names::of_list).map(drop),
         "/proc/profile" => kernel_profile(data),
@@ -43,25 +54,34 @@ fn show(profile: Profile) -> Result<()> {
 
 fn kernel_profile(data: &[u8]) -> Result<()> {
     let mut names = Names::of_list(Source::of_bytes(b"1000 T _stext\n1010 t work\n1100 T _etext\n")?)?;
-    show(proc_profile_import::read(Source::of_bytes(data)?, 0x1000, &mut names)?)
+    show(proc_profile::import::read(Source::of_bytes(data)?, 0x1000, &mut names)?)
 }
 
-fn elf(data: &[u8]) -> Result<()> {
-    let (binary, search) = (Arc::new(Binary::from_bytes(data.into())?), DebugSearch::default());
-    let mut addresses: Vec<u64> = (0x1000..0x1200).step_by(8).collect();
-    binary.for_each_entry_point(&search, |_, address| addresses.push(address));
-    let mut symbolizer = Symbolizer::new(binary.clone(), &search);
-    let mut table = UnwindTable::new(binary, search);
-    for address in addresses.into_iter().take(256) {
-        symbolizer.lookup(address);
-        table.simple_rule(address);
-    }
+/// Chunks without their checksums and compression. A whole recording serves too, so that one can be a seed.
+fn chunks(data: &[u8]) -> Result<()> {
+    let file = resealing::sealed(&resealing::unsealed(data).unwrap_or_else(|_| data.into()))?;
+    let _ = Follower::new()?.read(&file);
+    show(Profile::from_bytes(file)?)
+}
+
+fn control(line: &[u8]) -> Result<()> {
+    let reply = serde_json::from_slice::<Reply>(line);
+    parse_request(line).map(drop).or_else(|_| Ok(reply.map(drop)?))
+}
+
+/// The values of flags that have a grammar.
+fn flags(data: &[u8]) -> Result<()> {
+    let (text, pmus) = (str::from_utf8(data)?, Pmus::system());
+    let are_events = split_list(text).into_iter().all(|name| pmus.parse(name).is_ok());
+    let (is_span, are_calls) = (text.parse::<TimeSpan>().is_ok(), select(&[text.into()]).is_ok());
+    parse_cpu_list(&text[..text.floor_char_boundary(32)]);
+    ensure!(are_events || is_span || are_calls);
     Ok(())
 }
 
 /// A call's number, its result, its six arguments, and then what they pointed to.
 fn syscall(data: &[u8]) -> Result<()> {
-    let (words, data) = data.split_first_chunk::<64>().ok_or_else(|| anyhow::anyhow!("too short"))?;
+    let (words, data) = data.split_first_chunk::<64>().context("too short")?;
     let [number, result, arguments @ ..]: [u64; 8] =
         std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
     let number = number as u32 & (crate::syscalls::COMPAT | 511);

@@ -1,0 +1,57 @@
+//! One recording's amounts for each function of a comparison.
+
+use super::delays::{Delays, can_be_delayed};
+use crate::profile::ModuleKind;
+use crate::query::amount::add;
+use crate::query::{Amount, GroupBy, Query, Result, Weights};
+use std::collections::BTreeMap;
+
+/// An amount, and the part of it that may be delay.
+#[derive(Clone, Copy, Default)]
+pub struct Part {
+    pub amount: Amount,
+    pub delay: u64,
+}
+
+#[derive(Default)]
+pub struct Side {
+    pub module: Option<String>,
+    pub own: Part,
+    pub total: Part,
+    /// Its own cost with that of its calls into the C library and the kernel, where all waits end. Zero for metrics
+    /// that hold no waits.
+    pub direct: Part,
+}
+
+/// A name, and whether it is the kernel's.
+pub type Key = (String, bool);
+
+pub fn sides(query: &Query, weights: &Weights, delays: &Delays) -> Result<BTreeMap<Key, Side>> {
+    let mut sides = BTreeMap::<Key, Side>::new();
+    let rows = match query.has_costs_of_calls(&weights.measure) {
+        true => query.table(&weights.measure, GroupBy::Function)?.rows.into_iter().map(|row| (false, row)).collect(),
+        false => query.rows_by_name(weights),
+    };
+    for (is_kernel, row) in rows {
+        let side = sides.entry((row.name, is_kernel)).or_default();
+        side.own.amount += row.own;
+        side.total.amount += row.total;
+        side.module = side.module.take().or(row.module);
+    }
+    if !can_be_delayed(&weights.measure) {
+        return Ok(sides);
+    }
+    for (is_kernel, row) in query.rows_by_name(&delays.weights) {
+        let side = sides.entry((row.name, is_kernel)).or_default();
+        (side.own.delay, side.total.delay) = (row.own.weight, row.total.weight);
+    }
+    for ((stack, amount), (_, delay)) in weights.by_stack().zip(delays.weights.by_stack()) {
+        let is_user = |kind| matches!(kind, ModuleKind::User | ModuleKind::Anonymous);
+        let caller = query.functions_of(stack).find(|&id| is_user(query.functions[id].kind) && !query.is_in_libc(id));
+        if let Some(side) = caller.and_then(|id| sides.get_mut(&(query.functions[id].name.to_string(), false))) {
+            side.direct.amount += amount;
+            add(&mut side.direct.delay, delay.weight);
+        }
+    }
+    Ok(sides)
+}
