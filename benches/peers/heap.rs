@@ -9,6 +9,9 @@ use crate::table::{Row, Unit};
 
 const OURS: &[&str] = &[WALLPROF, "record", "--heap", "-o", "run.data", "--"];
 const SAMPLED: &[&str] = &[WALLPROF, "record", "--heap=512K", "-o", "run.data", "--"];
+const PEER: &[&str] = &["heaptrack", "-o", "run.heaptrack"];
+/// heaptrack 1.4 hangs while it names cc1plus's frames. This leaves that work out, which favours heaptrack.
+const RAW_PEER: &[&str] = &["heaptrack", "--raw", "-o", "run.heaptrack"];
 const ROUNDS: usize = 5;
 /// A few percent are hard to tell from noise.
 const SLOWDOWN_ROUNDS: usize = 21;
@@ -16,21 +19,19 @@ const PAIRS: f64 = 2e6;
 
 /// heaptrack does not follow children, so it cannot go around `with_rusage`. Its own start and end are measured on
 /// `true`, and taken off.
-fn under_heaptrack(bench: &Bench, command: &[&str]) -> Result<f64> {
+fn under_heaptrack(bench: &Bench, peer: &[&str], command: &[&str]) -> Result<f64> {
     if bench.run(&["heaptrack", "--version"]).is_err() {
         return Ok(f64::NAN);
     }
-    let whole = |command: &[&str]| {
-        bench.cost(&[&["heaptrack", "-o", "run.heaptrack"], command].concat()).map(|cost| cost.seconds())
-    };
+    let whole = |command: &[&str]| bench.cost(&[peer, command].concat()).map(|cost| cost.seconds());
     Ok(whole(command)? - whole(&["/bin/true"])?)
 }
 
 /// The seconds that we add, and that heaptrack does.
-fn added(bench: &Bench, command: &[&str]) -> Result<(f64, f64)> {
+fn added(bench: &Bench, peer: &[&str], command: &[&str]) -> Result<(f64, f64)> {
     let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
     let [alone, ours, peer] =
-        interleave(ROUNDS, [&|| under(&[]), &|| under(OURS), &|| under_heaptrack(bench, command)])?.map(median);
+        interleave(ROUNDS, [&|| under(&[]), &|| under(OURS), &|| under_heaptrack(bench, peer, command)])?.map(median);
     Ok((ours - alone, peer - alone))
 }
 
@@ -39,7 +40,7 @@ fn added_row(what: &str, (ours, peer): (f64, f64), ratio: f64) -> Row {
 }
 
 pub fn storm(bench: &Bench) -> Result<Vec<Row>> {
-    let (ours, peer) = added(bench, &["./alloc_storm", &PAIRS.to_string()])?;
+    let (ours, peer) = added(bench, PEER, &["./alloc_storm", &PAIRS.to_string()])?;
     let memory = |pairs| bench.footprint(&[OURS, &["./alloc_storm", pairs]].concat()).map(|footprint| footprint.memory);
     Ok(vec![
         added_row("alloc_storm: added by `--heap` to a pair", (ours / PAIRS, peer / PAIRS), 1.0 / 3.0),
@@ -55,7 +56,7 @@ pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
     let [alone, sampled] = interleave(SLOWDOWN_ROUNDS, [&|| under(&[]), &|| under(SAMPLED)])?;
     let slowdown = median(sampled.iter().zip(&alone).map(|(sampled, alone)| sampled / alone - 1.0));
     Ok(vec![
-        added_row("sqlite3: added by `--heap`", added(bench, command)?, 0.5),
+        added_row("sqlite3: added by `--heap`", added(bench, PEER, command)?, 0.5),
         Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, slowdown).target(AtMost(0.05)),
     ])
 }
@@ -66,5 +67,5 @@ pub fn compiler(bench: &Bench) -> Result<Vec<Row>> {
     bench.run(&["g++", "-O2", "-E", "search.cc", "-o", "search.ii"])?;
     let cc1plus = bench.run(&["g++", "-print-prog-name=cc1plus"])?;
     let command = [cc1plus.trim(), "-fpreprocessed", "-quiet", "-O2", "search.ii", "-o", "search.s"];
-    Ok(vec![added_row("`g++ -O2`: added by `--heap`", added(bench, &command)?, 0.5)])
+    Ok(vec![added_row("`g++ -O2`: added by `--heap`", added(bench, RAW_PEER, &command)?, 0.5)])
 }
