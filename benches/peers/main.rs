@@ -11,6 +11,7 @@ mod reading;
 mod recording;
 mod table;
 mod tracing;
+mod viewer;
 
 use std::process::ExitCode;
 
@@ -36,6 +37,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("daemon-paused", daemon::paused),
     ("report", reading::report),
     ("perf-data", perf_data::report),
+    ("viewer", viewer::large_recordings),
 ];
 
 fn main() -> anyhow::Result<ExitCode> {

@@ -11,10 +11,11 @@ use crate::table::{Row, Unit};
 
 const LONG: u64 = 10_000_000;
 const SHORT: u64 = LONG / 10;
+const STACKS: usize = 50_000;
 
 pub fn report(bench: &Bench) -> Result<Vec<Row>> {
     for (name, samples) in [("short.data", SHORT), ("long.data", LONG)] {
-        wallprof::write_synthetic_recording(File::create(bench.path(name))?, samples)?;
+        wallprof::write_synthetic_recording(File::create(bench.path(name))?, samples, STACKS)?;
         ensure!(bench.json(&["info", name])?["samples"] == samples, "{name} does not hold {samples} samples");
     }
     let table = |file| bench.cost(&[WALLPROF, "report", file, "--by", "function"]);

@@ -1,6 +1,7 @@
 //! `wallprof export`, and the table of its formats.
 
 mod graphs;
+mod html;
 
 use super::input::{Input, choice, percentage, print_caveats, to_stdout};
 use crate::formats::proc_profile::ProcProfile;
@@ -29,6 +30,7 @@ struct Format {
 const GMON: &str = "gmon";
 
 const FORMATS: &[Format] = &[
+    Format { name: html::NAME, endings: &[".html", ".htm"], write: html::refuse_per_process },
     Format { name: "folded", endings: &[".folded", ".collapsed"], write: write_folded },
     // Before `flamegraph`, which takes every other `.svg`.
     Format { name: "dot", endings: &[".dot", ".gv", ".dot.svg", ".png", ".pdf"], write: graphs::write_dot },
@@ -150,6 +152,12 @@ pub struct Args {
     /// For dot: leave out functions with less than this share
     #[arg(long, value_name = "PCT", default_value = "0.5", value_parser = percentage)]
     min_percent: f64,
+    /// For html: put the text of the source files into the page, for all who get it
+    #[arg(long)]
+    with_source: bool,
+    /// Look for source files in this folder first (repeatable)
+    #[arg(long, value_name = "DIR", requires = "with_source")]
+    source_dir: Vec<PathBuf>,
     #[command(flatten)]
     input: Input,
 }
@@ -160,8 +168,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.per_process && is_to_stdout {
         bail!("--per-process writes several files; name a folder with -o");
     }
-    if !is_to_stdout && is_same_file(&args.output, &args.input.file) {
+    if !is_to_stdout && args.input.files().any(|file| is_same_file(&args.output, file)) {
         bail!("{} is the file being read; name another with -o", args.output.display());
+    }
+    if format.name == html::NAME && !args.per_process {
+        return html::run(&args);
     }
 
     let profile = args.input.open()?;

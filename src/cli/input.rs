@@ -6,7 +6,7 @@ use crate::query::{Filter, Measure, Query, TimeSpan};
 use crate::symbols::Finder;
 use crate::views::caveats;
 use crate::views::text::Style;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use regex::Regex;
 use std::cell::RefCell;
@@ -121,8 +121,24 @@ impl Input {
     }
 
     pub fn open_with(&self, finder: &Finder) -> Result<Profile> {
-        let options = Options { executables: self.exe.clone(), symbols: self.symbols.clone(), finder: finder.clone() };
-        open_all(&self.file, &self.more, &options)
+        open_all(&self.file, &self.more, &self.options(finder))
+    }
+
+    /// Two files are kept apart, to be compared, unless `--exe` says that they are gmon.out files to sum.
+    pub fn open_one_or_two(&self, finder: &Finder) -> Result<Vec<(&Path, Profile)>> {
+        if self.more.len() != 1 || !self.exe.is_empty() {
+            return Ok(vec![(&self.file, self.open_with(finder)?)]);
+        }
+        ensure!(self.files().any(|path| path != "-"), "only one of the two can be the standard input");
+        self.files().map(|path| Ok((path, open_all(path, &[], &self.options(finder))?))).collect()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(&self.file).chain(&self.more).map(PathBuf::as_path)
+    }
+
+    fn options(&self, finder: &Finder) -> Options {
+        Options { executables: self.exe.clone(), symbols: self.symbols.clone(), finder: finder.clone() }
     }
 }
 
@@ -130,6 +146,11 @@ impl Filters {
     pub fn query<'p>(&self, profile: &'p Profile) -> Result<Query<'p>> {
         let filter = Filter { keep_wrappers: self.keep_wrappers, ..self.shared.filter(&self.pid) };
         Ok(Query::new(profile, filter)?.with_progress(progress()))
+    }
+
+    pub fn picks_tasks_or_stacks(&self) -> bool {
+        let filter = self.shared.filter(&self.pid);
+        filter.picks_tasks() || filter.picks_stacks()
     }
 
     /// The one that `--metric` names, or else `preferred`, or else the file's default.

@@ -23,6 +23,7 @@ mod stat;
 mod target;
 mod top;
 mod trace;
+mod view;
 
 use crate::views::text::escape;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -45,6 +46,8 @@ enum Command {
     Record(record::Args),
     /// Show a recording: its summary, a table or a call tree
     Report(report::Args),
+    /// Open a recording in the browser, or compare two there
+    View(view::Args),
     /// Show one function's source and assembly, with the cost of each line and instruction
     Annotate(annotate::Args),
     /// Write a recording as a flame graph or for another tool
@@ -88,6 +91,7 @@ impl Command {
         match self {
             Self::Record(args) => record::run(args),
             Self::Report(args) => report::run(args),
+            Self::View(args) => view::run(args),
             Self::Annotate(args) => annotate::run(args),
             Self::Export(args) => export::run(args),
             Self::Diff(args) => diff::run(args),

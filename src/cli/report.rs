@@ -173,7 +173,7 @@ pub fn print_summary_after_recording(path: &Path) -> Result<()> {
     let summary = summary::render(&query, Style::of(&io::stderr()))?;
     let name = path.to_string_lossy();
     let file = if name == DEFAULT_FILE { String::new() } else { format!(" {}", shell_word(&name)) };
-    let next = format!("wallprof report{file} --tree  or  wallprof export{file} -o flame.svg");
+    let next = format!("wallprof view{file}  or  wallprof report{file} --tree");
     let saved = format!("saved {name} ({}). Next: {next}", bytes(profile.bytes));
     let _ = write!(io::stderr(), "\n{summary}\n{}\n", escape(&saved));
     Ok(())

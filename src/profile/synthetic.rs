@@ -8,7 +8,6 @@ use std::io::{self, Write};
 
 const FUNCTIONS: usize = 5_000;
 const CALL_SITES: usize = 20_000;
-const STACKS: usize = 50_000;
 const DEEPEST: usize = 60;
 const THREADS: usize = 8;
 const PERIOD: u64 = 1_000_000;
@@ -24,10 +23,10 @@ impl Random {
     }
 }
 
-/// Writes `samples` CPU samples. Their stacks come in no order, which is the worst case for caches and compression.
-pub fn write_synthetic_recording(out: impl Write, samples: u64) -> io::Result<()> {
+/// Writes CPU samples. Their stacks come in no order, which is the worst case for caches and compression.
+pub fn write_synthetic_recording(out: impl Write, samples: u64, stacks: usize) -> io::Result<()> {
     let mut random = Random(1);
-    let (catalog, stacks) = program(&mut random);
+    let (catalog, stacks) = program(&mut random, stacks);
     let recorded = Recorded { metrics: vec![Metric::CPU.into()], kernel: true, switches: true, ..Recorded::default() };
     let mut run = Run { key: 1, source: "synthetic".into(), cpu_period: PERIOD, recorded, ..Run::default() };
     let mut writer = Writer::new(out)?;
@@ -40,7 +39,14 @@ pub fn write_synthetic_recording(out: impl Write, samples: u64) -> io::Result<()
             rows.slices.push(Slice { start: run.duration, thread, cpu, duration: count * PERIOD });
             rows.samples.extend((0..count).map(|tick| {
                 let time = run.duration + tick * PERIOD + random.below(4_000) as u64;
-                Sample { time, thread, cpu, stack: stacks[random.below(STACKS)], metric: MetricId(0), weight: PERIOD }
+                Sample {
+                    time,
+                    thread,
+                    cpu,
+                    stack: stacks[random.below(stacks.len())],
+                    metric: MetricId(0),
+                    weight: PERIOD,
+                }
             }));
             left -= count;
         }
@@ -51,7 +57,7 @@ pub fn write_synthetic_recording(out: impl Write, samples: u64) -> io::Result<()
     Ok(())
 }
 
-fn program(random: &mut Random) -> (Catalog, Vec<StackId>) {
+fn program(random: &mut Random, stacks: usize) -> (Catalog, Vec<StackId>) {
     let mut catalog = Catalog::default();
     catalog.metrics.push(Metric { name: Metric::CPU.into(), unit: Unit::Nanoseconds });
     catalog.processes.push(Process { pid: 100, name: "synthetic".into(), ..Process::default() });
@@ -79,7 +85,7 @@ fn program(random: &mut Random) -> (Catalog, Vec<StackId>) {
         }
         path[path.len() - 1]
     };
-    let stacks = (0..STACKS).map(|_| next_stack()).collect();
+    let stacks = (0..stacks).map(|_| next_stack()).collect();
     catalog.stacks.extend(interner.take_new_nodes());
     (catalog, stacks)
 }

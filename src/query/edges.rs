@@ -32,9 +32,11 @@ impl Query<'_> {
 
     /// A row of such a file stands for many samples, or for an unknown number, which counts as none.
     pub(super) fn count_summed_samples(&self, tally: &mut Tally<SampleKey, SampleSums>) {
-        // Carrying what rounding leaves keeps the total.
+        // Carrying what rounding leaves keeps the total. The order is the viewer's too.
         let mut carried = 0_u64;
-        for (key, sums) in tally {
+        let mut sites = Vec::from_iter(tally);
+        sites.sort_unstable_by_key(|(key, _)| (key.stack, key.thread));
+        for (key, sums) in sites {
             let (run, name) = (self.run_of(key.thread), &self.catalog[key.metric].name);
             let Some(Totals { sample_counts, .. }) = &run.totals else { continue };
             sums.samples = if sample_counts.contains(name) {

@@ -78,7 +78,7 @@ pub fn command_line(command: &[String]) -> String {
 }
 
 /// Unlike the kernel's name for a process, this is not cut to 15 bytes.
-pub(super) fn program_name(process: &Process) -> &str {
+pub fn program_name(process: &Process) -> &str {
     process.command.first().map_or(&process.name, |program| base_name(program))
 }
 
@@ -89,7 +89,7 @@ fn base_name(program: &str) -> &str {
 }
 
 /// The first argument if it is a plain word, which tells `git clone` from `git index-pack`; otherwise empty.
-pub(super) fn subcommand(process: &Process) -> &str {
+pub fn subcommand(process: &Process) -> &str {
     let is_word = |word: &&String| {
         word.len() <= 16 && !word.starts_with('-') && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
     };

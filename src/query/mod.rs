@@ -55,7 +55,7 @@ pub use graph::{CallGraph, Site};
 pub use heap_history::HeapHistory;
 pub use highlights::{HotFunction, LongWait};
 pub use kernel_ticks::FunctionTicks;
-pub use labels::{Label, command_line, process_label};
+pub use labels::{Label, command_line, process_label, program_name, subcommand};
 pub use measure::Measure;
 pub use process_tree::{ProcessGroup, ThreadTimes, WaitCause, WokenBy};
 pub use quality::Quality;
@@ -66,6 +66,7 @@ pub use trace::{CallFilter, Step, Tracer};
 pub use tracks::{Activity, Track, Tracks};
 pub use tree::{CallTree, Place, TreeRow};
 pub use weights::{Detail, Entry, Split, State, Weights};
+pub use wrappers::is_wrapper;
 
 use crate::profile::{Catalog, FileError, Profile, Row};
 use filter::Selection;
@@ -122,6 +123,11 @@ impl<'p> Query<'p> {
     pub fn started_at(&self) -> u64 {
         let known = self.catalog.runs.iter().map(|run| run.started_at).filter(|&time| time > 0);
         known.min().map_or(0, |time| time.saturating_add(self.window.start))
+    }
+
+    /// The start of the time that the filter leaves, and its end, which is left out.
+    pub fn time_window(&self) -> (u64, u64) {
+        (self.window.start, self.window.end)
     }
 
     /// The wall time that the filter leaves, over all runs.

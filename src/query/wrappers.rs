@@ -23,6 +23,10 @@ static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("^(?:{})$", patterns.join("|"))).expect("the patterns are fixed")
 });
 
+pub fn is_wrapper(function: &str) -> bool {
+    WRAPPER.is_match(function)
+}
+
 impl Query<'_> {
     /// How many of the stack's functions to step over. At least one is always left.
     pub(super) fn skipped_functions(&self, measure: &Measure, stack: StackId) -> usize {
@@ -34,7 +38,7 @@ impl Query<'_> {
             return 0;
         }
         let is_wrapper = (self.tallies.wrappers)
-            .get_or_init(|| self.functions.iter().map(|(_, function)| WRAPPER.is_match(&function.name)).collect());
+            .get_or_init(|| self.functions.iter().map(|(_, function)| is_wrapper(&function.name)).collect());
         // In a stripped library, a wrapper's own helper has no name.
         let mut innermost = self.functions_of(stack);
         let is_helper = innermost.next().zip(innermost.next()).is_some_and(|(inner, outer)| {

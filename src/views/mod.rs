@@ -18,6 +18,7 @@ pub mod text;
 pub mod top;
 pub mod trace;
 pub mod tree;
+pub mod viewer;
 
 #[cfg(test)]
 mod tests;

@@ -43,4 +43,5 @@ mod trace;
 mod trace_strace;
 mod uprobes;
 mod usage;
+mod viewer;
 mod waits;

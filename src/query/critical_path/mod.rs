@@ -13,6 +13,7 @@ use super::time::Window;
 use super::{Amount, Detail, Entry, Query, Result, State};
 use crate::profile::{Marker, Metric, Sample, Slice, StackId, ThreadId, Wait, Waker};
 use history::{History, Pause};
+use std::collections::BTreeMap;
 
 /// The time that the path spent in one state at one stack.
 #[derive(Clone, Copy)]
@@ -85,6 +86,11 @@ impl Query<'_> {
         Ok(self.waits()?.keys().any(|key| key.waker != Waker::Unknown))
     }
 
+    /// For each thread, the one on which the path goes on from its start.
+    pub fn creators(&self) -> Vec<Option<ThreadId>> {
+        ends::creators(self.catalog)
+    }
+
     /// Threads blocked, and the source did not see what woke them.
     pub(super) fn lacks_wakers(&self) -> Result<bool> {
         let is_blind = |key: &WaitKey| key.stack == Marker::NoStack.stack() && key.waker == Waker::Unknown;
@@ -128,7 +134,7 @@ impl Query<'_> {
             }
         })?;
         let (waited, spans) = (vec![[0; 2]; kinds.len()], vec![Vec::new(); threads]);
-        let creators = ends::creators(self.catalog);
+        let creators = self.creators();
         Ok(Walk { window: self.window, histories, kinds, creators, waited, spans, unrecorded: Tally::default() })
     }
 
@@ -142,7 +148,8 @@ impl Query<'_> {
             }
         })?;
         let is_cpu: Vec<bool> = self.catalog.metrics.iter().map(|metric| metric.name == Metric::CPU).collect();
-        let mut sampled: Vec<Tally<StackId, Amount>> = vec![Tally::default(); walk.spans.len()];
+        // In the order of the stacks, so that the viewer can round alike.
+        let mut sampled = vec![BTreeMap::<StackId, Amount>::new(); walk.spans.len()];
         self.scan(|&Sample { time, thread, stack, metric, weight, .. }| {
             if is_cpu[metric.index()] && walk.spans_from(thread, time).first().is_some_and(|span| time < span.1) {
                 *sampled[thread.index()].entry(stack).or_default() += Amount::sampled(weight, 1);

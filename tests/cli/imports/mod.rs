@@ -1,7 +1,7 @@
 //! Files of other tools: small ones that are made here, and real ones where they are at hand.
 
 mod binary;
-mod inputs;
+pub mod inputs;
 mod limits;
 mod mutation;
 mod real_files;

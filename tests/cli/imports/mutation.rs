@@ -47,7 +47,7 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
     let source = "static inline int g(int x) { return x * 3; }\nint f(int x) { return g(x) + 1; }\n";
     let library = lab.compile("small", source, &["-g", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"]);
     let mut recording = Vec::new();
-    wallprof::write_synthetic_recording(&mut recording, 8).unwrap();
+    wallprof::write_synthetic_recording(&mut recording, 8, 50_000).unwrap();
     // A header, and one load of a function called `f`.
     let jitdump = [1 << 32 | 0x4A69_5444, 40, 0, 0, 0, 64 << 32, 10, 0, 0x1000, 0x1000, 0x100, 1, b'f'.into()];
     vec![

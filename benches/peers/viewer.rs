@@ -1,0 +1,51 @@
+//! How soon the viewer draws a large recording, and how soon it answers a zoom.
+
+use std::fs::File;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use crate::bench::{Bench, WALLPROF, median};
+use crate::table::Target::AtMost;
+use crate::table::{Row, Unit};
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/viewer.mjs");
+const EVENTS: u64 = 1_000_000;
+const STACKS: usize = 100_000;
+/// The script's name for each figure, its row and its target.
+const FIGURES: [(&str, &str, f64); 5] = [
+    ("draw", "open and draw", 2.0),
+    ("flame", "first flame graph", 2.0),
+    ("frame", "zoom to a frame", 0.1),
+    ("flameRange", "zoom to a time range, flame graph", 0.1),
+    ("overviewRange", "zoom to a time range, overview", 0.1),
+];
+
+pub fn large_recordings(bench: &Bench) -> Result<Vec<Row>> {
+    // A few generated stacks are never sampled, or have the same names.
+    wallprof::write_synthetic_recording(File::create(bench.path("stacks.data"))?, EVENTS, STACKS + STACKS / 100)?;
+    let stacks = bench.run(&[WALLPROF, "export", "stacks.data", "-f", "folded"])?.lines().count();
+    ensure!(stacks >= STACKS, "the recording has only {stacks} distinct stacks");
+    // Each round makes four calls, and as a rule two waits.
+    let rounds = (EVENTS / 4).to_string();
+    bench.run(&[WALLPROF, "record", "-q", "--syscalls", "-o", "calls.data", "--", "./ping_pong", &rounds])?;
+
+    let mut rows = measure(bench, "stacks.data", "1 million samples in 100,000 stacks")?;
+    rows.extend(measure(bench, "calls.data", "1 million system calls with their waits")?);
+    Ok(rows)
+}
+
+fn measure(bench: &Bench, file: &str, what: &str) -> Result<Vec<Row>> {
+    let export = bench.cost(&[WALLPROF, "export", file, "-o", "page.html"])?;
+    let run = || Ok(serde_json::from_str(&bench.run(&["node", SCRIPT, "page.html"])?)?);
+    let runs = (0..3).map(|_| run()).collect::<Result<Vec<Value>>>()?;
+    let mut rows = vec![
+        Row::new(format!("viewer, {what}: export"), Unit::Seconds, export.seconds()),
+        Row::new("the same: page", Unit::Bytes, bench.take_size("page.html")?),
+    ];
+    rows.extend(FIGURES.map(|(field, name, target)| {
+        let seconds = median(runs.iter().filter_map(|run| run[field].as_f64()));
+        Row::new(format!("the same: {name}"), Unit::Seconds, seconds).target(AtMost(target))
+    }));
+    Ok(rows)
+}

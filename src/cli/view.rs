@@ -1,0 +1,81 @@
+//! `wallprof view`, and the page that `export -f html` shares with it.
+
+mod browser;
+mod server;
+mod sources;
+
+use super::input::{Filters, Input, print_caveats};
+use crate::profile::Profile;
+use crate::query::Measure;
+use crate::symbols::Finder;
+use crate::views::text::escape;
+use crate::views::viewer::{self, Recording};
+use anyhow::{Context, Result, ensure};
+use server::Server;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(mut_arg("more", |more| more.help(
+    "A second recording, to compare with the first; with --exe, further gmon.out files, which are summed"
+)))]
+pub struct Args {
+    /// Only print the address
+    #[arg(long)]
+    no_open: bool,
+    /// The port on 127.0.0.1 [default: any free one]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// Look for source files in this folder first (repeatable)
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let server = Server::bind(args.port)?;
+    let mut page = Vec::new();
+    viewer::write(&recordings(&args.input, None, Some(&args.source_dir))?, &mut page)?;
+    writeln!(io::stdout(), "{}", server.address())?;
+    if !args.no_open
+        && let Err(problem) = browser::open(&server.launch_address())
+    {
+        let port = server.port();
+        let advice = format!("forward the port with `ssh -L {port}:127.0.0.1:{port}`, or use `export -o page.html`");
+        print_caveats(&[format!("no browser was opened: {problem}"), format!("from another machine, {advice}")]);
+    }
+    let _ = writeln!(io::stderr(), "Serving to this machine only. Ctrl-C stops it; an open page goes on working.");
+    server.serve(&page)
+}
+
+/// One recording, or two for a diff. With `source_folders`, they hold the text of their source files.
+pub fn recordings(
+    input: &Input,
+    preferred: Option<Measure>,
+    source_folders: Option<&[PathBuf]>,
+) -> Result<Vec<Recording>> {
+    for folder in source_folders.unwrap_or_default() {
+        ensure!(folder.is_dir(), "{}, which --source-dir names, is not a folder", folder.display());
+    }
+    let finder = Finder::new(&input.symbols)?;
+    let files = input.open_one_or_two(&finder)?;
+    let held = Vec::from_iter(files.iter().map(|(_, profile)| Measure::available(&profile.catalog)));
+    let is_shared = |wanted: &&Measure| held.iter().all(|all| all.iter().any(|one| one.name() == wanted.name()));
+    let preferred = preferred.or(held[0].iter().find(is_shared).or(held[0].first()).cloned());
+    let encode = |path: &Path, profile: &Profile, filters: &Filters| -> Result<Recording> {
+        let (query, measure) = (filters.query(profile)?, filters.measure(profile, preferred.clone())?);
+        let sources = source_folders.map(|folders| sources::find(query.catalog, &finder, folders));
+        // The folder stays out of a page that may be mailed.
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Recording::new(&query, &name, &measure, sources)?)
+    };
+    let recordings = files.iter().map(|(path, profile)| match encode(path, profile, &input.filters) {
+        failed @ Err(_) if files.len() > 1 => failed.with_context(|| path.display().to_string()),
+        recording => recording,
+    });
+    let recordings = recordings.collect();
+    print_caveats(&Vec::from_iter(finder.take_problems().iter().map(|line| escape(line).into_owned())));
+    recordings
+}

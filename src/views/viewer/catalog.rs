@@ -1,0 +1,86 @@
+//! The things that the page's rows refer to. `web/query/types.mjs` describes each field.
+
+use super::columns::Kind::{Id, NearId};
+use super::columns::{Numbering, Tables};
+use crate::profile::{FrameId, Run, WaitReason};
+use crate::query::{Label, Measure, Query, command_line, is_wrapper, process_label, program_name, subcommand};
+use crate::views::text;
+use serde_json::{Value, json};
+
+/// Also returns the page's node for each stack.
+pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
+    let catalog = query.catalog;
+    let (files, nodes) = add_stacks(query, tables);
+    let functions = || query.functions.iter().map(|(_, function)| function);
+    let facts = functions().map(|function| [function.module.0.into(), is_wrapper(&function.name).into()]);
+    tables.add("functions", [("module", Id), ("isWrapper", Id)], &Vec::from_iter(facts));
+
+    let (labels, short_labels) = (Label::Command.all(catalog), Label::Name.all(catalog));
+    let processes = catalog.processes.iter().enumerate().map(|(id, process)| {
+        json!({
+            "run": process.run, "pid": process.pid, "parent": process.parent, "name": process.name,
+            "program": program_name(process), "subcommand": subcommand(process), "command": process_label(process),
+            "label": labels[id], "shortLabel": short_labels[id], "end": process.end,
+            "exit": process.exit.map(text::exit), "replaced": process.replaced, "placeholder": process.placeholder,
+        })
+    });
+    let threads = catalog.threads.iter().zip(query.creators()).map(|(thread, creator)| {
+        json!({
+            "process": thread.process, "tid": thread.tid, "name": thread.name, "start": thread.start,
+            "end": thread.end, "creator": creator,
+        })
+    });
+    let modules = catalog.modules.iter().map(|module| json!({"name": module.name(), "kind": module.kind}));
+    let measures = Measure::available(catalog).into_iter().map(|measure| {
+        json!({"name": measure.name(), "unit": measure.unit(), "isEvent": matches!(measure, Measure::Event(_))})
+    });
+    let description = json!({
+        "runs": Value::from_iter(catalog.runs.iter().map(describe_run)),
+        "shape": query.shape(),
+        "processes": Value::from_iter(processes),
+        "threads": Value::from_iter(threads),
+        "modules": Value::from_iter(modules),
+        "measures": Value::from_iter(measures),
+        "metrics": Value::from_iter(catalog.metrics.iter().map(|metric| &*metric.name)),
+        "functions": Value::from_iter(functions().map(|function| &*function.name)),
+        "files": files,
+        "reasons": Value::from_iter(WaitReason::ALL.iter().map(|reason| reason.name())),
+    });
+    (description, nodes)
+}
+
+fn describe_run(run: &Run) -> Value {
+    json!({
+        "command": command_line(&run.command), "launched": !run.command.is_empty(), "source": run.source,
+        "duration": run.duration, "exit": run.exit.map(text::exit), "cpuPeriod": run.cpu_period,
+        "usage": run.usage, "interference": run.interference, "recorded": run.recorded,
+        "sampleCounts": run.totals.as_ref().map(|totals| &totals.sample_counts),
+    })
+}
+
+/// The page has a node for each function of each frame, so that inlined ones need no case of their own. Nodes keep
+/// the order of their stacks, on which the rounding of CPU time depends.
+fn add_stacks<'q>(query: &'q Query, tables: &mut Tables) -> (Vec<&'q str>, Vec<u32>) {
+    let catalog = query.catalog;
+    let (mut files, mut places, mut first_places) = (Numbering::new(""), Vec::new(), Vec::new());
+    for (id, frame) in catalog.frames.iter().enumerate() {
+        first_places.push(places.len() as u64);
+        for (depth, (symbol, function)) in frame.symbols.iter().zip(query.functions.of(FrameId::from(id))).enumerate() {
+            let has_line = !symbol.file.is_empty() && symbol.line != 0;
+            let (file, line) = if has_line { (files.id(&symbol.file), symbol.line) } else { (0, 0) };
+            places.push([function.0, file, line, (depth > 0).into()].map(u64::from));
+        }
+    }
+    let (mut nodes, mut node_of_stack) = (vec![[0, 0]], vec![0_u32]);
+    for stack in &catalog.stacks[1..] {
+        let mut node = node_of_stack[stack.caller.index()];
+        for place in (first_places[stack.frame.index()]..).take(catalog[stack.frame].symbols.len()) {
+            nodes.push([node.into(), place]);
+            node = nodes.len() as u32 - 1;
+        }
+        node_of_stack.push(node);
+    }
+    tables.add("places", [("function", Id), ("file", Id), ("line", Id), ("isInlined", Id)], &places);
+    tables.add("nodes", [("caller", NearId), ("place", Id)], &nodes);
+    (files.values, node_of_stack)
+}

@@ -1,0 +1,131 @@
+// Quantities and how far they can be trusted, as `query::Amount`. Long lists are columns, and not objects.
+
+import { floats, integers } from "./scratch.mjs";
+
+/** @typedef {{weight: number, estimated: number, samples: number}} Amount */
+
+const FEW_SAMPLES = 25;
+
+/** @param {number} weight @returns {Amount} */
+export function exact(weight) {
+  return { weight, estimated: 0, samples: 0 };
+}
+
+/** Most of it rests on few samples. @param {Amount} amount */
+export function isRough({ weight, estimated, samples }) {
+  return samples < FEW_SAMPLES && estimated > Math.floor(weight / 2);
+}
+
+/** @param {Amount} sum @param {Sums} sums @param {number} index */
+export function addFrom(sum, sums, index) {
+  sum.weight += sums.values[3 * index];
+  sum.estimated += sums.values[3 * index + 1];
+  sum.samples += sums.values[3 * index + 2];
+}
+
+/** A list of amounts. The parts of one lie together, since sums by stack are bound by cache misses. */
+export class Sums {
+  /** @param {number} count */
+  constructor(count) {
+    this.values = floats(3 * count);
+  }
+
+  /** @param {number} index */
+  weight(index) {
+    return this.values[3 * index];
+  }
+
+  /** @param {number} index @returns {Amount} */
+  at(index) {
+    const { values } = this;
+    return { weight: values[3 * index], estimated: values[3 * index + 1], samples: values[3 * index + 2] };
+  }
+
+  /** @param {number} index @param {Sums} other @param {number} source */
+  add(index, other, source) {
+    this.values[3 * index] += other.values[3 * source];
+    this.values[3 * index + 1] += other.values[3 * source + 1];
+    this.values[3 * index + 2] += other.values[3 * source + 2];
+  }
+
+  /** Each node's amount with those of all below it. @param {Int32Array} parents Each is lower than its child. */
+  accumulated(parents) {
+    const sums = new Sums(this.values.length / 3);
+    const { values } = sums;
+    values.set(this.values);
+    for (let node = (values.length / 3 - 1) | 0; node > 0; node--) {
+      const at = 3 * node;
+      const parent = 3 * parents[node];
+      values[parent] += values[at];
+      values[parent + 1] += values[at + 1];
+      values[parent + 2] += values[at + 2];
+    }
+    return sums;
+  }
+}
+
+/** One measure by thread and stack, as `query::Weights`. An entry's detail is its state or its system call. */
+export class Entries {
+  /** @param {number} capacity */
+  constructor(capacity) {
+    this.count = 0;
+    this.stack = integers(capacity);
+    this.thread = integers(capacity);
+    this.detail = integers(capacity);
+    this.amounts = new Sums(capacity);
+    this.total = exact(0);
+  }
+
+  /** @param {number} stack @param {number} thread @param {number} detail @param {number} weight */
+  push(stack, thread, detail, weight, estimated = 0, samples = 0) {
+    const index = this.count++;
+    this.stack[index] = stack;
+    this.thread[index] = thread;
+    this.detail[index] = detail;
+    this.amounts.values[3 * index] = weight;
+    this.amounts.values[3 * index + 1] = estimated;
+    this.amounts.values[3 * index + 2] = samples;
+    addFrom(this.total, this.amounts, index);
+  }
+
+  /** Only for empty ones. @param {Entries} other */
+  copy(other) {
+    for (const column of /** @type {const} */ (["stack", "thread", "detail"]))
+      this[column].set(other[column].subarray(0, other.count));
+    this.amounts.values.set(other.amounts.values.subarray(0, 3 * other.count));
+    [this.count, this.total] = [other.count, { ...other.total }];
+  }
+
+  /** @param {Int32Array} keys One of the columns. @param {number} count */
+  sumBy(keys, count) {
+    const sums = new Sums(count);
+    for (let index = 0; index < this.count; index++) sums.add(keys[index], this.amounts, index);
+    return sums;
+  }
+}
+
+/** Scales parts that sum to `sum` so that they sum to exactly `limit`, if that is less. */
+export class Shrinker {
+  /** @param {number} sum @param {number} limit */
+  constructor(sum, limit) {
+    this.sum = sum;
+    this.limit = limit;
+    this.taken = 0;
+    this.given = 0;
+  }
+
+  /** @param {number} part */
+  shrink(part) {
+    if (this.sum <= this.limit) return part;
+    this.taken += part;
+    const near = (this.taken * this.limit) / this.sum;
+    // The product is rounded, which matters only beside a whole number.
+    const whole = Math.floor(near);
+    const error = near * 1e-15;
+    const isSafe = near - whole > error && whole + 1 - near > error;
+    const due = isSafe ? whole : Number((BigInt(this.taken) * BigInt(this.limit)) / BigInt(this.sum));
+    const share = due - this.given;
+    this.given = due;
+    return share;
+  }
+}

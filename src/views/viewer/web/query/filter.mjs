@@ -1,0 +1,79 @@
+// Which threads and stacks a query keeps, as query/filter.rs.
+
+import { MARKER } from "./recording.mjs";
+/** @import { Recording } from "./recording.mjs" */
+/** @import { Filter } from "./types.mjs" */
+
+const FOCUSED = 1;
+const IGNORED = 2;
+
+/** @param {Filter} filter */
+export function picksTasks({ pids, tids, comms }) {
+  return pids.length + tids.length + comms.length > 0;
+}
+
+/** @param {Filter} filter */
+export function picksStacks({ focus, ignore }) {
+  return focus !== "" || ignore !== "";
+}
+
+/**
+ * Throws a SyntaxError for a bad pattern.
+ * @param {Recording} recording @param {string} pattern @returns {(name: string) => boolean}
+ */
+export function matcher(recording, pattern) {
+  const known = recording.about.patterns.find(([text]) => text === pattern);
+  if (known) {
+    const names = new Set(known[1]);
+    return (name) => names.has(name);
+  }
+  const regex = pattern.startsWith("(?i)") ? new RegExp(pattern.slice(4), "i") : new RegExp(pattern);
+  return (name) => regex.test(name);
+}
+
+export class Selection {
+  /** @param {Recording} recording @param {Filter} filter */
+  constructor(recording, filter) {
+    const { pids, tids, comms } = filter;
+    this.threads = Uint8Array.from(recording.about.threads, (thread, id) => {
+      const process = recording.processOf(id);
+      const isNamed = [process.name, process.program, thread.name].some((name) => comms.includes(name));
+      const hasIds = (!pids.length || pids.includes(process.pid)) && (!tids.length || tids.includes(thread.tid));
+      return Number(hasIds && (!comms.length || isNamed));
+    });
+    this.userParts = filter.noKernel ? recording.userParts() : null;
+    this.wanted = filter.focus ? FOCUSED : 0;
+    /** @type {Uint8Array | null} Which patterns each stack matches. */
+    this.stacks = null;
+    this.calls = [0];
+    if (!picksStacks(filter)) return;
+    const [focus, ignore] = [filter.focus, filter.ignore].map((text) => text && matcher(recording, text));
+    /** @param {string} name */
+    const flags = (name) => (focus && focus(name) ? FOCUSED : 0) | (ignore && ignore(name) ? IGNORED : 0);
+    const byFunction = Uint8Array.from(recording.about.functions, flags);
+    this.calls = recording.about.listed.syscalls.map((name) => (name ? flags(`[syscall ${name}]`) : 0));
+    this.stacks = new Uint8Array(recording.callerOf.length);
+    for (let node = 1; node < this.stacks.length; node++) {
+      this.stacks[node] = this.stacks[recording.callerOf[node]] | byFunction[recording.functionOf[node]];
+    }
+  }
+
+  /** The stack to show for an event, or 0 if it is dropped. @param {number} thread @param {number} stack */
+  select(thread, stack, call = 0) {
+    return this.threads[thread] ? this.selectStack(stack, call) : 0;
+  }
+
+  /** As `select`, whatever the thread. @param {number} stack */
+  selectStack(stack, call = 0) {
+    if (this.stacks) {
+      const matched = this.stacks[stack || MARKER.noStack] | this.calls[call];
+      if (matched !== this.wanted) return 0;
+    }
+    return this.shown(stack);
+  }
+
+  /** Without kernel frames, if they are switched off. Never empty. @param {number} stack */
+  shown(stack) {
+    return (this.userParts ? this.userParts[stack] : stack) || MARKER.noStack;
+  }
+}

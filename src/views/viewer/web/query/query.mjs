@@ -1,0 +1,120 @@
+// A recording seen through a filter. This folder mirrors src/query/, touches no DOM, and computes every number shown.
+
+import { Entries } from "./amounts.mjs";
+import { addCpu, addSamples } from "./cpu.mjs";
+import { addCriticalPath } from "./critical_path.mjs";
+import { Selection } from "./filter.mjs";
+import { tallyHeap } from "./heap.mjs";
+import { CRITICAL_PATH, MARKER, Memo, STATE, WAKER } from "./recording.mjs";
+import { overlap, tallyPoints, tallySyscalls, tallyWaits } from "./tally.mjs";
+/** @import { Recording } from "./recording.mjs" */
+/** @import { Filter, Measure, Span, Table } from "./types.mjs" */
+
+/** @type {Record<string, "calls" | "time" | "errors">} */
+const SYSCALL_SUMS = { syscalls: "calls", "syscall-time": "time", "syscall-errors": "errors" };
+/** @type {Record<string, keyof ReturnType<typeof tallyHeap>>} */
+const HEAP_SUMS = {
+  "alloc-count": "allocations",
+  "alloc-bytes": "allocated",
+  "leaked-bytes": "leaked",
+  "peak-bytes": "peak",
+  temporary: "temporary",
+};
+const OF_WAITS = ["wait", "runqueue", "wall", "switches", "preemptions", CRITICAL_PATH];
+
+/** Which rows a measure comes from. @param {Measure} measure */
+export function familyOf({ name, isEvent }) {
+  if (isEvent || name === "cpu") return "samples";
+  if (OF_WAITS.includes(name)) return "waits";
+  return name in SYSCALL_SUMS ? "syscalls" : name in HEAP_SUMS ? "heap" : "calls";
+}
+
+export class Query extends Memo {
+  /** @param {Recording} recording @param {Filter} filter */
+  constructor(recording, filter) {
+    super();
+    this.recording = recording;
+    this.filter = filter;
+    this.selection = new Selection(recording, filter);
+    const [from, until] = recording.window;
+    /** @type {Span} */
+    this.span = filter.time ? [Math.max(from, filter.time[0]), Math.min(until, filter.time[1])] : [from, until];
+  }
+
+  /** The wall time that the filter leaves, over all runs. */
+  duration() {
+    return this.recording.about.runs.reduce((sum, run) => sum + overlap(...this.span, 0, run.duration), 0);
+  }
+
+  waits() {
+    return this.once("waits", () => tallyWaits(this.recording.tables, this.span));
+  }
+
+  syscalls() {
+    return this.once("syscalls", () => tallySyscalls(this.recording.tables, this.span));
+  }
+
+  hasWakers() {
+    return this.recording.tables.waitsSites.wakerKind.some((kind) => kind !== WAKER.unknown);
+  }
+
+  /** Threads blocked, and the source did not see what woke them, so there is no critical path. */
+  lacksWakers() {
+    const { stack } = this.recording.tables.waitsSites;
+    return !this.hasWakers() && stack.every((at) => at === MARKER.noStack) && this.waits().blocked.some(Boolean);
+  }
+
+  /** @param {Measure} measure */
+  weights(measure) {
+    return this.once(`weights ${measure.name}`, () => {
+      const { tables, about } = this.recording;
+      const family = familyOf(measure);
+      const sampled = tables.samplesSites.count + 2 * about.threads.length;
+      const hasCpu = family === "samples" || measure.name === "wall" || measure.name === CRITICAL_PATH;
+      const entries = new Entries(hasCpu ? sampled + 2 * tables.waitsSites.count : tables[`${family}Sites`].count);
+      this.#fill(entries, measure);
+      return entries;
+    });
+  }
+
+  /** The amount of each stack, summed over threads and details. @param {Measure} measure */
+  byStack(measure) {
+    const entries = this.weights(measure);
+    return this.once(`by stack ${measure.name}`, () => entries.sumBy(entries.stack, this.recording.callerOf.length));
+  }
+
+  /** @param {Entries} entries @param {Measure} measure */
+  #fill(entries, { name, isEvent }) {
+    const { tables, about } = this.recording;
+    /**
+     * @param {Table<"stack" | "thread">} sites @param {Float64Array} sums @param {(site: number) => number} detailOf
+     */
+    const add = (sites, sums, detailOf = () => 0) => {
+      for (let site = 0; site < sites.count; site++) {
+        if (sums[site] === 0) continue;
+        const detail = detailOf(site);
+        const shown = this.selection.select(sites.thread[site], sites.stack[site], name in SYSCALL_SUMS ? detail : 0);
+        if (shown) entries.push(shown, sites.thread[site], detail, sums[site]);
+      }
+    };
+    const { reason } = tables.waitsSites;
+    /** @param {Float64Array} sums */
+    const addWaits = (sums) => add(tables.waitsSites, sums, (site) => STATE.blocked + reason[site]);
+    if (isEvent) addSamples(this, name, entries);
+    else if (name === "cpu") addCpu(this, entries);
+    else if (name === "wait") addWaits(this.waits().blocked);
+    else if (name === "runqueue" || name === "switches") addWaits(this.waits()[name]);
+    else if (name === "preemptions") {
+      addWaits(this.waits().switches.map((count, site) => (about.reasons[reason[site]] === "preempted" ? count : 0)));
+    } else if (name === "wall") {
+      entries.copy(this.weights({ name: "cpu", unit: "nanoseconds", isEvent: false }));
+      addWaits(this.waits().blocked);
+      add(tables.waitsSites, this.waits().runqueue, () => STATE.runqueue);
+    } else if (name === CRITICAL_PATH) addCriticalPath(this, entries);
+    else if (name in SYSCALL_SUMS) {
+      add(tables.syscallsSites, this.syscalls()[SYSCALL_SUMS[name]], (site) => tables.syscallsSites.call[site]);
+    } else if (name in HEAP_SUMS) {
+      add(tables.heapSites, this.once("heap", () => tallyHeap(this.recording, this.span))[HEAP_SUMS[name]]);
+    } else add(tables.callsSites, tallyPoints(tables.calls, tables.callsSites.count, this.span).weight);
+  }
+}

@@ -1,0 +1,35 @@
+// Arrays that last as long as one filter. On a large recording, touching fresh memory costs more than the sums do, so
+// the next filter's queries get the same memory again.
+
+/** Smaller arrays are cheap, and a build has thousands. */
+const GRAIN = 512;
+
+/** @type {ArrayBuffer[]} */
+let taken = [];
+/** @type {ArrayBuffer[]} */
+let free = [];
+
+/** Filled with zeros. @param {number} bytes */
+function take(bytes) {
+  if (bytes < GRAIN) return new ArrayBuffer(bytes);
+  const size = Math.ceil(bytes / GRAIN) * GRAIN;
+  const index = free.findIndex(({ byteLength }) => byteLength === size);
+  const buffer = index < 0 ? new ArrayBuffer(size) : new Uint8Array(free.splice(index, 1)[0]).fill(0).buffer;
+  taken.push(buffer);
+  return buffer;
+}
+
+/** Only for what a query computes once. @param {number} length */
+export function floats(length) {
+  return new Float64Array(take(8 * length), 0, length);
+}
+
+/** As `floats`. @param {number} length */
+export function integers(length) {
+  return new Int32Array(take(4 * length), 0, length);
+}
+
+/** No earlier query, nor a tree that it gave, may be used after this. */
+export function reclaimScratch() {
+  [taken, free] = [[], taken];
+}

@@ -1,0 +1,73 @@
+// The passes over rows, as query/tally.rs. Each sums one kind of row by site, within a span of time.
+
+import { floats, integers } from "./scratch.mjs";
+/** @import { Span, Table, Tables } from "./types.mjs" */
+
+/** @param {number} from @param {number} until @param {number} start @param {number} duration */
+export function overlap(from, until, start, duration) {
+  // `Math.min` and `Math.max` are slower, since they must mind NaN and -0.
+  const end = start + duration;
+  const length = (end < until ? end : until) - (start > from ? start : from);
+  return length > 0 ? length : 0;
+}
+
+/** @param {Table<"site", "time" | "weight">} table @param {number} sites @param {Span} span */
+export function tallyPoints({ count, site, time, weight }, sites, [from, until]) {
+  const sums = { weight: floats(sites), rows: integers(sites) };
+  for (let row = 0; row < count; row++) {
+    // A branch here would be taken at random.
+    const isInside = +(time[row] >= from) & +(time[row] < until);
+    sums.weight[site[row]] += isInside * weight[row];
+    sums.rows[site[row]] += isInside;
+  }
+  return sums;
+}
+
+/** @param {Tables} tables @param {Span} span */
+export function tallySlices({ slices, slicesSites }, [from, until]) {
+  const { count, site, start, duration } = slices;
+  const time = new Float64Array(slicesSites.count);
+  for (let row = 0; row < count; row++) time[site[row]] += overlap(from, until, start[row], duration[row]);
+  return time;
+}
+
+/** @param {Tables} tables @param {Span} span */
+export function tallyWaits({ waits, waitsSites }, [from, until]) {
+  const { count, site, start, blocked, runqueue, switches } = waits;
+  const column = () => floats(waitsSites.count);
+  const sums = { blocked: column(), runqueue: column(), switches: column() };
+  for (let row = 0; row < count; row++) {
+    if (start[row] >= until || start[row] + blocked[row] + runqueue[row] < from) continue;
+    const at = site[row];
+    const startsInside = start[row] >= from && start[row] < until;
+    if (startsInside) sums.switches[at] += switches[row];
+    if (switches[row] < 2) {
+      sums.blocked[at] += overlap(from, until, start[row], blocked[row]);
+      sums.runqueue[at] += overlap(from, until, start[row] + blocked[row], runqueue[row]);
+    } else if (startsInside) {
+      // A total is no interval, so it cannot be clipped.
+      sums.blocked[at] += blocked[row];
+      sums.runqueue[at] += runqueue[row];
+    }
+  }
+  return sums;
+}
+
+/** A call counts in the span in which it ends, and its time is clipped. @param {Tables} tables @param {Span} span */
+export function tallySyscalls({ syscalls, syscallsSites }, [from, until]) {
+  const { count, site, start, duration, calls, errors } = syscalls;
+  const column = () => floats(syscallsSites.count);
+  const sums = { calls: column(), errors: column(), time: column() };
+  for (let row = 0; row < count; row++) {
+    if (start[row] >= until || start[row] + duration[row] < from) continue;
+    const at = site[row];
+    const isTotal = calls[row] > 1;
+    const end = isTotal ? start[row] : start[row] + duration[row];
+    if (!isTotal) sums.time[at] += overlap(from, until, start[row], duration[row]);
+    if (end < from || end >= until) continue;
+    sums.calls[at] += calls[row];
+    sums.errors[at] += errors[row];
+    if (isTotal) sums.time[at] += duration[row];
+  }
+  return sums;
+}

@@ -1,0 +1,141 @@
+// A table of any length: only the rows on screen are elements. It sorts, and follows the arrow keys.
+
+import { button, div, fill, make, onResize, refill, styled } from "./dom.mjs";
+/** @import { Child } from "./dom.mjs" */
+/** @import { Session } from "./session.mjs" */
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {number | string} width Pixels for a figure, which goes to the right; a CSS track for anything else.
+ * @property {(row: Row) => Child} cell
+ * @property {(row: Row) => number | string} [order] Numbers sort downwards, and names upwards.
+ */
+
+/**
+ * @template Row
+ * @typedef {object} Behaviour
+ * @property {string} name
+ * @property {Session} [session] Keeps the order. Without it there is no sorting.
+ * @property {number} [rowHeight]
+ * @property {(row: Row) => void} [onSelect]
+ * @property {(row: Row) => void} [onOpen] For Enter and a double click.
+ * @property {(row: Row, key: string) => boolean} [onKey] Says whether it used the key.
+ * @property {(row: Row) => string} [classOf]
+ */
+
+/** @template Row */
+export class Grid {
+  /** @type {Row[]} */
+  rows = [];
+  selected = -1;
+  /** @type {Column<Row>[]} */
+  #columns = [];
+  #head = make("div", { className: "row head", role: "row" });
+  #body = div("grid-body");
+  #emptyText = "";
+
+  /** @param {Behaviour<Row>} behaviour */
+  constructor(behaviour) {
+    this.behaviour = behaviour;
+    this.rowHeight = behaviour.rowHeight ?? 24;
+    this.element = make(
+      "div",
+      { className: "grid", role: "grid", ariaLabel: behaviour.name, tabIndex: 0 },
+      this.#head,
+      this.#body,
+    );
+    styled(this.element, { "--row": `${this.rowHeight}px` });
+    this.element.addEventListener("scroll", () => this.draw());
+    this.element.addEventListener("keydown", (event) => {
+      const isOwn = event.target === this.element && !event.altKey;
+      if (isOwn && this.#press(event.key)) event.preventDefault();
+    });
+    onResize(this.element, () => this.draw());
+  }
+
+  /** @param {Column<Row>[]} columns @param {Row[]} rows @param {(row: Row) => boolean} isSelected */
+  show(columns, rows, isSelected = () => false, emptyText = "Nothing matches the filters.") {
+    const { session } = this.behaviour;
+    const sort = session?.state.sort ?? "";
+    const order = columns.find(({ title }) => title === sort.replace(/^-/, ""))?.order;
+    const sign = sort.startsWith("-") ? -1 : 1;
+    this.rows = !order
+      ? rows
+      : [...rows].sort((first, second) => {
+          const [a, b] = [order(first), order(second)];
+          return sign * (typeof a === "number" ? Number(b) - a : a < String(b) ? -1 : Number(a > String(b)));
+        });
+    [this.#columns, this.#emptyText] = [columns, emptyText];
+    const tracks = columns.map(({ width }) => (typeof width === "number" ? `${width}px` : width));
+    styled(this.element, { "--columns": tracks.join(" ") });
+    refill(
+      this.#head,
+      ...columns.map(({ title, width, order }) => {
+        const arrow = sort === title ? " ▾" : sort === `-${title}` ? " ▴" : "";
+        const resort = () => {
+          this.element.scrollTop = 0;
+          session?.update({ sort: sort === title ? `-${title}` : title }, true);
+        };
+        const className = typeof width === "number" ? "figure" : "";
+        return make(
+          "div",
+          { className, role: "columnheader" },
+          session && order ? button("plain", resort, title + arrow) : title,
+        );
+      }),
+    );
+    styled(this.#body, { height: `${this.rows.length * this.rowHeight}px` });
+    this.selected = this.rows.findIndex(isSelected);
+    this.draw();
+  }
+
+  draw() {
+    const first = Math.floor(this.element.scrollTop / this.rowHeight);
+    const shown = this.rows.slice(first, first + this.element.clientHeight / this.rowHeight + 2).map((row, offset) => {
+      const index = first + offset;
+      const cells = this.#columns.map(({ width, cell }) =>
+        make("div", { className: typeof width === "number" ? "figure" : "", role: "gridcell" }, cell(row)),
+      );
+      const className = `row ${this.behaviour.classOf?.(row) ?? ""}`;
+      const line = make("div", { className, role: "row", ariaSelected: String(index === this.selected) }, ...cells);
+      line.addEventListener("click", ({ target, detail }) => {
+        if (target instanceof Element && target.closest("button, a")) return;
+        if (detail === 2) this.behaviour.onOpen?.(row);
+        else this.select(index);
+      });
+      return styled(line, { top: `${index * this.rowHeight}px` });
+    });
+    fill(this.#body, ...shown, this.rows.length === 0 && div("empty", this.#emptyText));
+  }
+
+  /** Scrolls to a row, if it is off screen. @param {number} index */
+  reveal(index, centred = false) {
+    const { element, rowHeight } = this;
+    const [top, room] = [index * rowHeight, element.clientHeight - this.#head.offsetHeight - rowHeight];
+    if (index < 0 || (top >= element.scrollTop && top <= element.scrollTop + room)) return;
+    element.scrollTop = centred ? top - room / 2 : top < element.scrollTop ? top : top - room;
+    this.draw();
+  }
+
+  /** @param {number} index */
+  select(index) {
+    if (this.rows.length === 0) return;
+    this.selected = Math.max(0, Math.min(index, this.rows.length - 1));
+    this.reveal(this.selected);
+    this.draw();
+    this.behaviour.onSelect?.(this.rows[this.selected]);
+  }
+
+  /** @param {string} key */
+  #press(key) {
+    const page = Math.floor(this.element.clientHeight / this.rowHeight) - 1;
+    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[key];
+    const row = this.rows[this.selected];
+    if (step) this.select(this.selected + step);
+    else if (row && key === "Enter") this.behaviour.onOpen?.(row);
+    else return Boolean(row && this.behaviour.onKey?.(row, key));
+    return true;
+  }
+}

@@ -1,0 +1,109 @@
+// The table of what changed between two recordings.
+
+import { button, div, fill, make, span } from "../ui/dom.mjs";
+import { Grid } from "../ui/grid.mjs";
+import { meter, nameOf } from "../ui/parts.mjs";
+import { difference, duration, fromTo, quantity, ratio } from "../ui/text.mjs";
+import { warningsOf } from "./overview.mjs";
+/** @import { Change, DiffRow } from "../query/diff.mjs" */
+/** @import { Column } from "../ui/grid.mjs" */
+/** @import { Session, View } from "../ui/session.mjs" */
+
+/** @param {Change} change */
+function inkOf({ isReal, before, after }) {
+  return !isReal ? "dim" : after > before ? "bad" : "good";
+}
+
+/** Differences that come from the recording, and not from the program. @param {Session} session */
+function mismatches({ recordings, sides, diff: { delays, total } }) {
+  const [before, after] = recordings.map(({ about }) => about.runs);
+  const hasKernel = [before, after].map((runs) => runs.some((run) => run.recorded.kernel));
+  return [
+    ...recordings.flatMap((recording, side) => warningsOf(recording).map((line) => `${"AB"[side]}: ${line}`)),
+    ...sides.map(
+      ({ query }, side) => !query.selection.threads.includes(1) && `${"AB"[side]}: no thread matches the filters`,
+    ),
+    ...delays.map(
+      ({ foreign }, side) =>
+        foreign > Math.max((side ? total.after : total.before) / 20, 2e6) &&
+        `${"AB"[side]}: threads waited ${duration(foreign)} for CPUs that the program did not hold; ` +
+          "what that explains is noise",
+    ),
+    before.length !== after.length && `the files sum different numbers of runs: ${before.length} and ${after.length}`,
+    hasKernel[0] !== hasKernel[1] && "only one file has kernel stacks, so time in the kernel is under different names",
+  ];
+}
+
+/** @param {Session} session @returns {View} */
+export function createDiff(session) {
+  /** @type {Grid<DiffRow>} */
+  const grid = new Grid({
+    name: "Changes",
+    session,
+    onSelect: ({ label }) => session.update({ function: label.name }, true),
+    onOpen: ({ label, total }) =>
+      session.update({ tab: "functions", by: "function", function: label.name, showsBefore: total.after === 0 }),
+  });
+  const [headline, notes] = [div("bar headline"), div("notes")];
+
+  const render = () => {
+    const {
+      diff: { total, rows, hasTotals },
+      state,
+      shown: {
+        measure: { name, unit },
+      },
+    } = session;
+    const matches = session.matcher(state.search);
+    const largest = rows.reduce((most, row) => Math.max(most, row.own.size, row.total.size), 0);
+    /** @param {string} title @param {"own" | "total"} field @returns {Column<DiffRow>[]} */
+    const changeColumns = (title, field) => [
+      {
+        title,
+        width: 130,
+        order: (row) => row[field].after - row[field].before,
+        cell: ({ [field]: change }) =>
+          change.size > 0 &&
+          span(change.isReal ? "" : "dim", meter(change.size / largest, difference(change, unit), inkOf(change))),
+      },
+      { title: "", width: 84, cell: (row) => span(inkOf(row[field]), ratio(row[field])) },
+    ];
+    fill(
+      headline,
+      make("strong", "", `${name}: ${fromTo(total, unit)}`),
+      make("strong", inkOf(total), total.size ? `${difference(total, unit)}  ${ratio(total)}` : "no change"),
+      span(
+        "dim status",
+        rows.some((row) => row.own.isReal || row.total.isReal)
+          ? "~ is within what sampling and the variation between runs explain"
+          : "No function changed beyond noise",
+      ),
+      session.hasStacks && button("link more", () => session.update({ tab: "flame" }), "Flame graph →"),
+    );
+    fill(notes, ...mismatches(session).map((line) => line && div("note", line)));
+    grid.show(
+      [
+        { title: "Self A", width: 92, order: ({ own }) => own.before, cell: ({ own }) => quantity(own.before, unit) },
+        { title: "Self B", width: 92, order: ({ own }) => own.after, cell: ({ own }) => quantity(own.after, unit) },
+        ...changeColumns("Change", "own"),
+        ...(hasTotals ? changeColumns("Total change", "total") : []),
+        {
+          title: "Function",
+          width: "minmax(160px, 1fr)",
+          order: ({ label }) => label.name,
+          cell: ({ label }) => nameOf(label),
+        },
+        {
+          title: "Module",
+          width: "180px",
+          order: ({ label }) => label.module ?? "",
+          cell: ({ label }) => span("dim", label.module),
+        },
+      ],
+      rows.filter((row) => row.own.size + row.total.size > 0 && (!matches || matches(row.label.name))),
+      ({ label }) => label.name === state.function,
+      "No function differs.",
+    );
+  };
+  return { element: div("view", headline, notes, grid.element), render, focus: () => grid.element.focus() };
+}

@@ -1,0 +1,60 @@
+//! The page's own queries give the numbers of `report` and `diff`.
+
+use super::{EVERYTHING, SCRIPTS};
+use crate::imports::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT};
+use crate::support::{Lab, Need, Outcome, Recorder};
+
+const PROGRAMS: &str =
+    "./alloc_storm 500 3 & ./ping_pong 50 & ./syscall_storm 200 2 3 & ./cpu_split 3; sleep 0.02; wait";
+
+#[track_caller]
+fn compare(lab: &Lab, files: &[&str]) -> Outcome {
+    lab.run(&[&["node", &format!("{SCRIPTS}/numbers.mjs")], files].concat()).succeeds()
+}
+
+fn record_programs(lab: &Lab, flags: &[&str], script: &str) {
+    for name in ["alloc_storm", "ping_pong", "syscall_storm", "cpu_split"] {
+        lab.workload(name);
+    }
+    lab.record(&[flags, &["--syscalls", "--heap", "--", "sh", "-c", script]].concat()).succeeds();
+}
+
+#[test]
+fn of_several_processes_and_of_their_diff() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    require!(lab, Need::Tool("node"));
+    record_programs(&lab, &["-o", "a.data"], PROGRAMS);
+    record_programs(&lab, &["-o", "b.data"], &PROGRAMS.replace("0.02", "0.2").replace("500", "900"));
+    compare(&lab, &["a.data"]).prints("syscall-time").prints("peak-bytes").prints("critical-path");
+    compare(&lab, &["a.data", "b.data"]);
+}
+
+#[test]
+fn of_a_recording_without_the_kernel() {
+    let Some(lab) = Lab::recording(Recorder::PERF_AS_NOBODY) else { return };
+    let reader = Lab::new();
+    require!(reader, Need::Tool("node"));
+    lab.record(&["--", &lab.workload("short_processes"), "30"]).succeeds();
+    compare(&reader, &[lab.path("wallprof.data").to_str().unwrap()]).prints("wall");
+}
+
+#[test]
+fn of_call_counts_and_sampled_events() {
+    let lab = Lab::new();
+    require!(lab, Need::Tool("node"));
+    compare(&lab, &[EVERYTHING]).prints("calls").prints("page-faults");
+}
+
+#[test]
+fn of_imported_files() {
+    let lab = Lab::new();
+    require!(lab, Need::Tool("node"));
+    for (name, text) in [("folded", FOLDED), ("script", PERF_SCRIPT), ("pmcstat", PMCSTAT), ("callgrind", CALLGRIND)] {
+        lab.write(name, text);
+        compare(&lab, &[name]);
+    }
+    lab.wallprof(&["export", EVERYTHING, "-o", "cpu.pb.gz"]).succeeds();
+    lab.wallprof(&["merge", "callgrind", "callgrind", "-o", "twice"]).succeeds();
+    compare(&lab, &["cpu.pb.gz"]);
+    compare(&lab, &["callgrind", "twice"]);
+}

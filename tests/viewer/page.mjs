@@ -1,0 +1,223 @@
+// Uses the viewer in headless Chromium, with mouse and keys. It runs in a folder that has ./wallprof and
+// everything.data, and its argument is the address at which `view` serves that file.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { quantity } from "../../src/views/viewer/web/ui/text.mjs";
+import { VIEWPORT, launch } from "./chromium.mjs";
+
+/** Only a failure waits this long. */
+const PATIENCE = 120_000;
+const TABS = ["Overview", "Flame graph", "Call tree", "Functions", "Source", "System calls", "Waits"];
+const served = process.argv[2];
+const browser = await launch();
+const context = await browser.newContext({ viewport: VIEWPORT, colorScheme: "light" });
+context.setDefaultTimeout(PATIENCE);
+after(() => browser.close());
+
+const wallprof = (...words) => execFileSync("./wallprof", words, { encoding: "utf8", stdio: "pipe" });
+const report = (...flags) => JSON.parse(wallprof("report", "everything.data", "--json", ...flags));
+const totalOf = ({ metric, total, unit }) => `${metric} ${quantity(total, unit)}`;
+
+function exported(name, ...words) {
+  wallprof("export", ...words, "-o", name);
+  return pathToFileURL(name).href;
+}
+
+/** Any error, dialog or request beside the page's own fails the test. */
+function inPage(name, address, use) {
+  test(name, async () => {
+    const [page, problems] = [await context.newPage(), []];
+    page.on("console", (message) => problems.push(message.text()));
+    page.on("pageerror", (error) => problems.push(error.stack));
+    page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
+    page.on("request", (request) => request.url() === address || problems.push(request.url()));
+    await page.goto(address);
+    await page.locator("#total, .empty strong").first().waitFor();
+    assert.deepEqual(problems, []);
+    await use(page);
+    assert.deepEqual(problems, []);
+    await page.close();
+  });
+}
+
+const openTab = (page, name) => page.getByRole("tab", { name }).click();
+const textOf = (page, selector) => page.locator(selector).first().innerText();
+const fieldOf = (page, name) => page.evaluate((field) => new URLSearchParams(location.hash.slice(1)).get(field), name);
+const gridOf = (page, name) => page.getByRole("grid", { name, exact: true });
+const rowsOf = (page, name) =>
+  gridOf(page, name)
+    .locator(".grid-body .row")
+    .evaluateAll((rows) => rows.map((row) => Array.from(row.children, (cell) => cell.textContent)));
+const clickCell = (page, grid, text) => gridOf(page, grid).getByText(text, { exact: true }).first().click();
+const offline = exported("page.html", "everything.data");
+
+inPage("it opens on the answer", offline, async (page) => {
+  const card = (name) => page.getByRole("region", { name }).innerText();
+  assert.match(await card("Why it took this long"), /orders: on a CPU/);
+  assert.match(await card("Time of all threads"), /pipe read/);
+  assert.match(await card("Top functions"), /burn ‹ checksum ‹ serve/);
+  assert.match(await card("User, kernel and modules"), /user.*kernel/s);
+  assert.match(await card("System calls"), /57 calls, 2 failed/);
+  assert.match(await card("Heap"), /5\.00 kB\s+not freed by parse_order/);
+  assert.equal((await rowsOf(page, "Processes")).length, 2);
+  await page.getByRole("link", { name: "burn", exact: true }).first().click();
+  assert.match((await rowsOf(page, "Callers"))[0].at(-1), /checksum/);
+});
+
+inPage("every metric draws in every view, with report's total", offline, async (page) => {
+  const metrics = await page.locator("#metric option").allTextContents();
+  assert.equal(metrics.length, 17);
+  for (const metric of metrics) {
+    await page.selectOption("#metric", metric);
+    assert.equal(await textOf(page, "#total"), totalOf(report("--metric", metric)));
+    await page.keyboard.type("1234567");
+  }
+});
+
+inPage("a dragged range filters the other views, and outlives a reload", offline, async (page) => {
+  await openTab(page, "Functions");
+  const { x, y, width } = await page.getByLabel("Threads", { exact: true }).boundingBox();
+  await page.mouse.move(x + 0.45 * width, y + 8);
+  await page.mouse.down();
+  await page.mouse.move(x + 0.7 * width, y + 8, { steps: 3 });
+  await page.mouse.up();
+  await page.getByRole("switch", { name: "Kernel" }).click();
+  const flags = ["--time", await fieldOf(page, "time"), "--no-kernel"];
+  const expected = report(...flags);
+  assert.ok(expected.total > 0 && expected.total < report().total);
+  const assertFiltered = async () => {
+    assert.equal(await textOf(page, "#total"), totalOf(expected));
+    const [first] = await rowsOf(page, "Functions");
+    assert.deepEqual([first[0], first[4]], [quantity(expected.rows[0].self, "nanoseconds"), expected.rows[0].name]);
+  };
+  await assertFiltered();
+  await page.reload();
+  await assertFiltered();
+  await openTab(page, "System calls");
+  const calls = (await rowsOf(page, "System calls")).reduce((sum, row) => sum + Number(row[2]), 0);
+  assert.equal(calls, report(...flags, "--metric", "syscalls").total);
+  await page.locator(".chip").click();
+  assert.equal(await textOf(page, "#total"), totalOf(report()));
+  await page.goBack();
+  assert.equal(await textOf(page, "#total"), totalOf(expected));
+});
+
+inPage("a click keeps a process or a thread", offline, async (page) => {
+  await gridOf(page, "Processes").getByRole("link").last().click();
+  assert.equal(await textOf(page, "#total"), totalOf(report("--pid", "17865")));
+  await page.getByLabel("Threads", { exact: true }).click({ position: { x: 40, y: 8 } });
+  assert.equal(await textOf(page, "#total"), totalOf(report("--tid", "17860")));
+});
+
+inPage("the flame graph zooms, inverts and searches", offline, async (page) => {
+  await openTab(page, "Flame graph");
+  const frameAt = (depth) => ({ position: { x: 30, y: 19 * depth + 9 } });
+  await page.getByLabel("Flame graph").hover(frameAt(1));
+  assert.match(await textOf(page, ".tooltip"), /^orders/);
+  await page.keyboard.press("i");
+  await page.getByLabel("Flame graph").click(frameAt(1));
+  assert.match(
+    await textOf(page, "[role=status]"),
+    new RegExp(`^burn\\s+${quantity(report().rows[0].self, "nanoseconds")}`),
+  );
+  await page.keyboard.press("ArrowDown");
+  assert.match(await textOf(page, "[role=status]"), /^checksum/);
+  await page.keyboard.press("Escape");
+  assert.equal(await fieldOf(page, "zoom"), null);
+  await page.keyboard.type("/^(ser");
+  assert.equal(await page.getByLabel("Search").getAttribute("aria-invalid"), "true");
+  await page.keyboard.type("ve)$\n");
+  assert.equal(await textOf(page, "#total"), totalOf(report("--focus", "^serve$")));
+});
+
+inPage("trees open and tables sort", offline, async (page) => {
+  await page.keyboard.press("3");
+  assert.ok((await rowsOf(page, "Call tree")).some((row) => row[4].endsWith("burn")));
+  for (const key of ["ArrowDown", "ArrowLeft"]) await page.keyboard.press(key);
+  assert.equal((await rowsOf(page, "Call tree")).length, 1);
+  await page.keyboard.press("4");
+  await gridOf(page, "Functions").getByRole("button", { name: "Total" }).click();
+  assert.equal(
+    (await rowsOf(page, "Functions"))[0][2],
+    quantity(report("--sort", "total").rows[0].total, "nanoseconds"),
+  );
+  await clickCell(page, "Functions", "serve");
+  assert.match((await rowsOf(page, "Callers"))[0].at(-1), /main/);
+  assert.match((await rowsOf(page, "Callees"))[0].at(-1), /checksum/);
+});
+
+inPage("a system call shows its latencies and errors", offline, async (page) => {
+  await openTab(page, "System calls");
+  await clickCell(page, "System calls", "read");
+  assert.match(await textOf(page, ".histogram"), /≤ 50 ms\s+1$/);
+  await clickCell(page, "System calls", "openat");
+  assert.match(await textOf(page, ".details"), /1\s+ENOENT.*serve/s);
+});
+
+inPage("a wait leads to its waker", offline, async (page) => {
+  await openTab(page, "Waits");
+  await gridOf(page, "Waits").getByText("pipe read").click();
+  assert.match(await textOf(page, ".details"), /Woken by.*send_order.*Waited in.*serve/s);
+  await page.getByRole("button", { name: "Go to the waker" }).click();
+  const flags = ["--metric", "wall", "--tid", "17860", "--time", await fieldOf(page, "time")];
+  assert.deepEqual([await fieldOf(page, "tids"), await textOf(page, "#total")], ["17860", totalOf(report(...flags))]);
+});
+
+inPage("it follows the system's theme until one is chosen", offline, async (page) => {
+  const isDark = () => getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128;
+  assert.equal(await page.evaluate(isDark), false);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.waitForFunction(isDark);
+  await page.getByRole("button", { name: "Light" }).click();
+  await page.reload();
+  await page.locator("#total").waitFor();
+  assert.equal(await page.evaluate(isDark), false);
+});
+
+inPage("view has the source text", served, async (page) => {
+  await page.selectOption("#metric", "leaked-bytes");
+  await openTab(page, "Source");
+  assert.match(await textOf(page, "[aria-label=Lines] [aria-selected=true]"), /^5\.00 kB.*held = malloc\(100\);/s);
+});
+
+inPage("an export has none unless asked", offline, async (page) => {
+  await page.selectOption("#metric", "leaked-bytes");
+  await openTab(page, "Source");
+  assert.match(await textOf(page, "main"), /--with-source/);
+  assert.doesNotMatch(await textOf(page, "main"), /malloc\(100\)/);
+});
+
+writeFileSync("before", "app;main;parse 1000\napp;main;print 1000\n");
+writeFileSync("after", "app;main;parse 5000\napp;main;print 1000\n");
+inPage("a diff names what grew", exported("diff.html", "before", "after"), async (page) => {
+  const [first] = await rowsOf(page, "Changes");
+  assert.deepEqual([first[0], first[1], first[2], first[6]], ["1,000", "5,000", "+4,000", "parse"]);
+  await page.keyboard.press("b");
+  assert.match(await textOf(page, "#total"), / 2,000$/);
+  await openTab(page, "Flame graph");
+  await page.getByLabel("Flame graph").hover({ position: { x: 30, y: 19 * 3 + 9 } });
+  assert.match(await textOf(page, ".tooltip"), /^parse.*1,000 → 5,000/s);
+});
+
+const HOSTILE = ["</script><script>alert(1)</script>", "<img src=x onerror=alert(2)>", `"'><!--&lt`, "__proto__"];
+writeFileSync("<b>hostile", HOSTILE.map((name, index) => `${HOSTILE[0]};main;${name} ${9 - index}\n`).join(""));
+inPage("names stay text", exported("hostile.html", "<b>hostile"), async (page) => {
+  for (const name of TABS) {
+    await openTab(page, name);
+    assert.equal(await page.locator("img, b, script").count(), 0);
+  }
+  await openTab(page, "Functions");
+  assert.deepEqual(
+    (await rowsOf(page, "Functions")).slice(0, HOSTILE.length).map((row) => row[4]),
+    HOSTILE,
+  );
+  await clickCell(page, "Functions", HOSTILE[1]);
+  await page.getByRole("button", { name: "Focus" }).click();
+  await page.reload();
+  assert.match(await textOf(page, "#total"), / 8$/);
+  assert.match(await textOf(page, ".chip"), /<img src=x/);
+});
