@@ -73,7 +73,7 @@ fn recordings_are_private(lab: &Lab) {
     lab.shell(&format!("umask 0; touch wallprof.data; {} -- true", record(lab))).succeeds();
     assert_eq!(fs::metadata(lab.path("wallprof.data")).unwrap().mode() & 0o777, 0o600);
     let summary = lab.record(&["--", "true"]).succeeds().stderr;
-    assert!(summary.contains("saved wallprof.data (") && summary.contains("wallprof report --tree"), "{summary}");
+    assert!(summary.contains("saved wallprof.data (") && summary.contains("Next: wallprof view "), "{summary}");
 }
 
 fn record(lab: &Lab) -> String {

@@ -12,7 +12,7 @@ import { Query, familyOf } from "../../src/views/viewer/web/query/query.mjs";
 import { CRITICAL_PATH, Recording } from "../../src/views/viewer/web/query/recording.mjs";
 import { reclaimScratch } from "../../src/views/viewer/web/query/scratch.mjs";
 import { callStats } from "../../src/views/viewer/web/query/syscalls.mjs";
-import { hasTotals, table } from "../../src/views/viewer/web/query/table.mjs";
+import { hasTotals, ownTable, table } from "../../src/views/viewer/web/query/table.mjs";
 import { callTree } from "../../src/views/viewer/web/query/tree.mjs";
 
 const NO_FILTER = {
@@ -68,6 +68,14 @@ function assertSameRows(ours, theirs, what) {
 function compareTable(query, measure, by) {
   const report = ask("report", query, measure, `--by=${by}`);
   assert.equal(query.weights(measure).total.weight, report.total, report.words);
+  if (["function", "module", "layer"].includes(by)) {
+    const owns = report.rows.filter((row) => row.self > 0).map((row) => [row.name, row.self]);
+    assertSameRows(
+      ownTable(query, measure, by).map(({ label, own }) => [label.name, own.weight]),
+      owns,
+      report.words,
+    );
+  }
   const isOfTasks = by === "process" || by === "thread";
   const withTotals = report.rows.every(({ total }) => total !== null);
   if (by === "function" && familyOf(measure) !== "calls" && report.rows.length > 0)

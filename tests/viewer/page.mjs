@@ -68,13 +68,13 @@ inPage("it opens on the answer", offline, async (page) => {
   assert.match((await rowsOf(page, "Callers"))[0].at(-1), /checksum/);
 });
 
-inPage("every metric draws in every view, with report's total", offline, async (page) => {
+inPage("every metric has report's total, and each kind draws in every view", offline, async (page) => {
   const metrics = await page.locator("#metric option").allTextContents();
   assert.equal(metrics.length, 17);
   for (const metric of metrics) {
     await page.selectOption("#metric", metric);
     assert.equal(await textOf(page, "#total"), totalOf(report("--metric", metric)));
-    await page.keyboard.type("1234567");
+    if (["critical-path", "syscall-time", "peak-bytes", "calls"].includes(metric)) await page.keyboard.type("2345671");
   }
 });
 
@@ -104,6 +104,13 @@ inPage("a dragged range filters the other views, and outlives a reload", offline
   assert.equal(await textOf(page, "#total"), totalOf(report()));
   await page.goBack();
   assert.equal(await textOf(page, "#total"), totalOf(expected));
+});
+
+const OPENING = ["--metric", "wall", "--time", "30ms..100ms", "--pid", "17865", "--focus", "^ser[[:alpha:]]e$"];
+inPage("flags say how it opens", exported("part.html", "everything.data", ...OPENING), async (page) => {
+  assert.equal(await textOf(page, "#total"), totalOf(report(...OPENING)));
+  await page.keyboard.press("0");
+  assert.equal(await textOf(page, "#total"), totalOf(report(...OPENING.slice(0, 4))));
 });
 
 inPage("a click keeps a process or a thread", offline, async (page) => {
@@ -201,6 +208,13 @@ inPage("a diff names what grew", exported("diff.html", "before", "after"), async
   await openTab(page, "Flame graph");
   await page.getByLabel("Flame graph").hover({ position: { x: 30, y: 19 * 3 + 9 } });
   assert.match(await textOf(page, ".tooltip"), /^parse.*1,000 → 5,000/s);
+});
+
+writeFileSync("large", "app;main 9876543210987\n");
+inPage("a large count is not cut short", exported("large.html", "large"), async (page) => {
+  await openTab(page, "Functions");
+  const cell = gridOf(page, "Functions").getByText("9,876,543,210,987").first();
+  assert.ok(await cell.evaluate(({ scrollWidth, clientWidth }) => scrollWidth <= clientWidth));
 });
 
 const HOSTILE = ["</script><script>alert(1)</script>", "<img src=x onerror=alert(2)>", `"'><!--&lt`, "__proto__"];

@@ -1,7 +1,7 @@
 //! The page's own queries give the numbers of `report` and `diff`.
 
-use super::{EVERYTHING, SCRIPTS};
-use crate::imports::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT};
+use super::{EVERYTHING, FIXTURES, SCRIPTS};
+use crate::imports::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT, gnu_gmon};
 use crate::support::{Lab, Need, Outcome, Recorder};
 
 const PROGRAMS: &str =
@@ -53,8 +53,12 @@ fn of_imported_files() {
         lab.write(name, text);
         compare(&lab, &[name]);
     }
-    lab.wallprof(&["export", EVERYTHING, "-o", "cpu.pb.gz"]).succeeds();
+    let marked = format!("{FIXTURES}/v1/marked.data");
+    lab.wallprof(&["export", &marked, "-o", "cpu.pb.gz"]).succeeds();
     lab.wallprof(&["merge", "callgrind", "callgrind", "-o", "twice"]).succeeds();
+    lab.write("gmon.out", gnu_gmon(false, 8));
+    compare(&lab, &["gmon.out"]).prints("calls");
+    compare(&lab, &["gmon.out", "gmon.out"]);
     compare(&lab, &["cpu.pb.gz"]);
     compare(&lab, &["callgrind", "twice"]);
 }

@@ -2,7 +2,7 @@
 
 import { addFrom, exact } from "./amounts.mjs";
 import { keying } from "./keyings.mjs";
-import { table } from "./table.mjs";
+import { ownTable } from "./table.mjs";
 import { blamedStacks } from "./wrappers.mjs";
 /** @import { Amount } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
@@ -27,9 +27,7 @@ export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ 
   const { recording } = query;
   const { callerOf, functionOf } = recording;
   const { labels, rowOf } = keying(recording, "function");
-  const rows = table(query, measure, "function")
-    .slice(0, count)
-    .filter((row) => row.own.weight > 0);
+  const rows = ownTable(query, measure, "function").slice(0, count);
   const rankOf = Int32Array.from(labels, (label) => rows.findIndex((row) => row.label === label));
   const sums = blamedStacks(query, measure);
   const stacks = rows.map(() => /** @type {{stack: number, node: number}[]} */ ([]));

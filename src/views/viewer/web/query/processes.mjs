@@ -104,22 +104,37 @@ export function processTree(query, measure) {
   return depthFirst(root.children, ({ children }) => children);
 }
 
-/** All threads, each process followed by its children in the order of their starts. @param {Recording} recording */
+/**
+ * The threads that have events. The busiest tree comes first, and in it children follow in the order of their starts.
+ * @param {Recording} recording
+ */
 export function threadsInTreeOrder(recording) {
   return recording.once("thread order", () => {
     const { processes, threads } = recording.about;
     const nodes = processes.map(() => ({
       depth: 0,
+      samples: 0,
       threads: /** @type {number[]} */ ([]),
       children: /** @type {number[]} */ ([]),
     }));
-    threads.forEach(({ process }, id) => nodes[process].threads.push(id));
+    const { samplesSites, slicesSites, waitsSites, samples } = recording.tables;
+    const seen = new Uint8Array(threads.length);
+    for (const sites of [samplesSites, slicesSites, waitsSites]) sites.thread.forEach((thread) => (seen[thread] = 1));
+    threads.forEach(({ process }, id) => seen[id] && nodes[process].threads.push(id));
     processes.forEach(({ parent }, id) => {
       if (parent === null) return;
       nodes[parent].children.push(id);
       nodes[id].depth = nodes[parent].depth + 1;
     });
     const roots = [...processes.keys()].filter((id) => processes[id].parent === null);
+    if (roots.length > 1) {
+      samples.site.forEach((site) => nodes[threads[samplesSites.thread[site]].process].samples++);
+      for (let id = processes.length - 1; id >= 0; id--) {
+        const { parent } = processes[id];
+        if (parent !== null) nodes[parent].samples += nodes[id].samples;
+      }
+      roots.sort((a, b) => nodes[b].samples - nodes[a].samples);
+    }
     return depthFirst(roots, (id) => nodes[id].children).flatMap((id) =>
       nodes[id].threads.map((thread, rank) => ({ thread, depth: nodes[id].depth, isFirst: rank === 0 })),
     );

@@ -89,7 +89,7 @@ function taskRows(query, measure, by) {
 }
 
 /** @param {Query} query @param {Measure} measure @param {GroupBy} by @returns {Row[]} */
-function unsortedRows(query, measure, by) {
+function unsortedRows(query, measure, by, withTotals = true) {
   const { recording } = query;
   const entries = query.weights(measure);
   if (by === "process" || by === "thread") return taskRows(query, measure, by);
@@ -106,11 +106,11 @@ function unsortedRows(query, measure, by) {
     );
   }
   const own = blamedStacks(query, measure);
-  const under = query.once(`under ${measure.name}`, () => own.accumulated(recording.callerOf));
+  const under = withTotals ? query.once(`under ${measure.name}`, () => own.accumulated(recording.callerOf)) : own;
   const apart = by === "module" || by === "layer" ? machineRows(query, measure, by) : null;
   const rows = apart ?? stackRows(recording, by, own, under);
   // A call's stack is one edge, so a sum over stacks would mix the calls that a function gets and makes.
-  if (familyOf(measure) === "calls") return rows.map((row) => flatRow(row.label, row.own));
+  if (familyOf(measure) === "calls" || !withTotals) return rows.map((row) => flatRow(row.label, row.own));
   if (by === "function" && recording.about.shape === "edges") addCallees(query, measure, rows);
   // The root of a cut stack is no layer.
   return by === "layer" ? rows.filter((row) => row.own.weight > 0 || row.label.name !== "[truncated]") : rows;
@@ -121,6 +121,17 @@ export function table(query, measure, by) {
   return query.once(`table ${by} ${measure.name}`, () => {
     const rows = unsortedRows(query, measure, by).filter((row) => row.total.weight > 0);
     return rows.sort((a, b) => b.own.weight - a.own.weight || b.total.weight - a.total.weight);
+  });
+}
+
+/**
+ * The rows of `table` that have an own amount. It is quicker, since it sums no totals.
+ * @param {Query} query @param {Measure} measure @param {StackKey} by @returns {Omit<Row, "total">[]}
+ */
+export function ownTable(query, measure, by) {
+  return query.once(`own table ${by} ${measure.name}`, () => {
+    const rows = unsortedRows(query, measure, by, false).filter((row) => row.own.weight > 0);
+    return rows.sort((a, b) => b.own.weight - a.own.weight);
   });
 }
 

@@ -35,6 +35,7 @@ export class Grid {
   #head = make("div", { className: "row head", role: "row" });
   #body = div("grid-body");
   #emptyText = "";
+  #choice = "";
 
   /** @param {Behaviour<Row>} behaviour */
   constructor(behaviour) {
@@ -117,6 +118,12 @@ export class Grid {
     if (index < 0 || (top >= element.scrollTop && top <= element.scrollTop + room)) return;
     element.scrollTop = centred ? top - room / 2 : top < element.scrollTop ? top : top - room;
     this.draw();
+  }
+
+  /** Scrolls to the selected row if another view or the URL has chosen anew. @param {string} choice */
+  revealChoice(choice) {
+    if (choice !== this.#choice) this.reveal(this.selected, true);
+    this.#choice = choice;
   }
 
   /** @param {number} index */

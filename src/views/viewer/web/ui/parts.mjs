@@ -74,6 +74,11 @@ export function functionActions(session, { function: name }) {
   ];
 }
 
+/** Pixels for a column of amounts, since counts are written in full. @param {number} largest @param {Unit} unit */
+export function figureWidth(largest, unit) {
+  return Math.max(88, 18 + 8.5 * quantity(largest, unit).length);
+}
+
 /**
  * An amount and its share of the whole. Null is not known.
  * @template Row @param {string} title @param {(row: Row) => Amount | null} pick @param {number} whole
@@ -87,7 +92,12 @@ export function amountColumns(title, pick, whole, unit) {
     return amount?.weight ? show(amount) : span("dim", amount ? "0" : "-");
   };
   return [
-    { title, width: 92, order: (row) => pick(row)?.weight ?? 0, cell: cell(({ weight }) => quantity(weight, unit)) },
+    {
+      title,
+      width: figureWidth(whole, unit),
+      order: (row) => pick(row)?.weight ?? 0,
+      cell: cell(({ weight }) => quantity(weight, unit)),
+    },
     {
       title: "",
       width: 92,

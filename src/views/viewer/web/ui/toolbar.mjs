@@ -20,9 +20,8 @@ const FAMILIES = {
 
 /** @param {Recording} recording */
 function titleOf({ about: { runs, processes, name } }) {
-  return runs.length === 1
-    ? runs[0].command || processes.find(({ placeholder }) => !placeholder)?.command || name
-    : name;
+  const roots = processes.filter(({ placeholder, parent }) => !placeholder && parent === null);
+  return (runs.length === 1 && (runs[0].command || (roots.length === 1 && roots[0].command))) || name;
 }
 
 /** @param {Session} session */

@@ -2,7 +2,7 @@
 
 import { button, div, fill, make, span } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { meter, nameOf } from "../ui/parts.mjs";
+import { figureWidth, meter, nameOf } from "../ui/parts.mjs";
 import { difference, duration, fromTo, quantity, ratio } from "../ui/text.mjs";
 import { warningsOf } from "./overview.mjs";
 /** @import { Change, DiffRow } from "../query/diff.mjs" */
@@ -55,12 +55,13 @@ export function createDiff(session) {
       },
     } = session;
     const matches = session.matcher(state.search);
+    const width = figureWidth(Math.max(total.before, total.after), unit);
     const largest = rows.reduce((most, row) => Math.max(most, row.own.size, row.total.size), 0);
     /** @param {string} title @param {"own" | "total"} field @returns {Column<DiffRow>[]} */
     const changeColumns = (title, field) => [
       {
         title,
-        width: 130,
+        width: width + 38,
         order: (row) => row[field].after - row[field].before,
         cell: ({ [field]: change }) =>
           change.size > 0 &&
@@ -83,8 +84,8 @@ export function createDiff(session) {
     fill(notes, ...mismatches(session).map((line) => line && div("note", line)));
     grid.show(
       [
-        { title: "Self A", width: 92, order: ({ own }) => own.before, cell: ({ own }) => quantity(own.before, unit) },
-        { title: "Self B", width: 92, order: ({ own }) => own.after, cell: ({ own }) => quantity(own.after, unit) },
+        { title: "Self A", width, order: ({ own }) => own.before, cell: ({ own }) => quantity(own.before, unit) },
+        { title: "Self B", width, order: ({ own }) => own.after, cell: ({ own }) => quantity(own.after, unit) },
         ...changeColumns("Change", "own"),
         ...(hasTotals ? changeColumns("Total change", "total") : []),
         {

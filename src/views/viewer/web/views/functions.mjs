@@ -94,7 +94,6 @@ export function createFunctions(session) {
   };
   const [bar, sideBar] = [div("bar"), div("bar")];
   const side = div("side", sideBar, outlines.callers.grid.element, outlines.callees.grid.element);
-  let revealed = "";
 
   const render = () => {
     const {
@@ -118,8 +117,7 @@ export function createFunctions(session) {
       span("dim", `${count(rows.length)} rows`),
     );
     grid.show(columnsOf(session, by, title), rows, (row) => row === chosen);
-    if (revealed !== state.function) grid.reveal(grid.selected, true);
-    revealed = state.function;
+    grid.revealChoice(state.function);
     if (!chosen || name === undefined) return;
     refill(sideBar, span("status", nameOf({ ...chosen.label, name })), ...functionActions(session, chosen.label));
     for (const key of /** @type {const} */ (["callers", "callees"])) {

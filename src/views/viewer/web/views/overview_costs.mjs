@@ -4,7 +4,7 @@ import { isRough } from "../query/amounts.mjs";
 import { heapHistory } from "../query/heap.mjs";
 import { hotFunctions, sitesOfCall } from "../query/highlights.mjs";
 import { familyOf } from "../query/query.mjs";
-import { table } from "../query/table.mjs";
+import { ownTable, table } from "../query/table.mjs";
 import { div, link, make, span } from "../ui/dom.mjs";
 import { chain } from "../ui/parts.mjs";
 import { count, counted, duration, percentage, quantity, share } from "../ui/text.mjs";
@@ -58,7 +58,9 @@ export function functionsCard(session) {
       callChain(session, measure, hot),
     ),
   );
-  const unnamed = functions.find(({ label }) => label.module && label.name.startsWith(`${label.module}+0x`))?.label;
+  const unnamed = functions.find(
+    ({ label }) => label.kind === "user" && label.name.startsWith(`${label.module}+0x`),
+  )?.label;
   const samples = total.estimated ? `, ${counted(total.samples, "sample")}` : "";
   const note = `${measure.name} ${quantity(total.weight, measure.unit)}${samples}`;
   return card(
@@ -75,15 +77,14 @@ export function modulesCard(session) {
   const [{ query }, measure] = [session.shown, sampledMeasure(session)];
   const whole = measure && query.weights(measure).total.weight;
   if (!measure || !whole) return null;
-  const layers = table(query, measure, "layer").map(({ label: { name }, own }) => ({
+  const layers = ownTable(query, measure, "layer").map(({ label: { name }, own }) => ({
     name,
     weight: own.weight,
     isRough: isRough(own),
     colour: LAYER_COLOURS[name] ?? "unknown",
   }));
-  const modules = table(query, measure, "module")
+  const modules = ownTable(query, measure, "module")
     .slice(0, ITEMS - 1)
-    .filter(({ own }) => own.weight > 0)
     .map(({ label, own }) =>
       item(
         own.weight / whole,

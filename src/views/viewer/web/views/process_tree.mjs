@@ -4,7 +4,7 @@ import { processTree } from "../query/processes.mjs";
 import { STATE } from "../query/recording.mjs";
 import { link, span, styled } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { stackedBar, swatch } from "../ui/parts.mjs";
+import { figureWidth, stackedBar, swatch } from "../ui/parts.mjs";
 import { count, quantity } from "../ui/text.mjs";
 import { stateColour } from "../ui/theme.mjs";
 /** @import { ProcessGroup } from "../query/processes.mjs" */
@@ -32,7 +32,7 @@ export function createProcessTree(session) {
     /** @param {string} title @param {(states: Float64Array) => number} pick @returns {Column<ProcessGroup>} */
     const figure = (title, pick) => ({
       title,
-      width: 92,
+      width: figureWidth(largest, measure.unit),
       cell: ({ states }) => span(pick(states) ? "" : "dim", quantity(pick(states), measure.unit)),
     });
     /** @param {ProcessGroup} group */

@@ -95,7 +95,6 @@ export function createSource(session) {
         measure.unit,
       ).map((column) => ({
         ...column,
-        width: 84,
         cell: (each) => each.row && pick(each.row)?.weight !== 0 && column.cell(each),
       }));
     lines.show(

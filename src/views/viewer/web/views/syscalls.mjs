@@ -5,7 +5,7 @@ import { familyOf } from "../query/query.mjs";
 import { BUCKETS, callStats } from "../query/syscalls.mjs";
 import { button, div, fill, make, refill, span, styled } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { chain, meter } from "../ui/parts.mjs";
+import { chain, figureWidth, meter } from "../ui/parts.mjs";
 import { count, counted, duration, quantity } from "../ui/text.mjs";
 import { item } from "./card.mjs";
 /** @import { CallStats } from "../query/syscalls.mjs" */
@@ -74,7 +74,7 @@ function columnsOf(all) {
     },
     {
       title: "Failed",
-      width: 84,
+      width: figureWidth(calls, "count"),
       order: ({ errors }) => errors,
       cell: ({ errors }) => span(errors ? "bad" : "dim", count(errors)),
     },
@@ -103,7 +103,6 @@ export function createSyscalls(session) {
     const { measure: chosen, recording } = session.shown;
     return familyOf(chosen) === "syscalls" ? chosen : (recording.builtIn("syscalls") ?? chosen);
   };
-  let revealed = "";
 
   const render = () => {
     const {
@@ -116,8 +115,7 @@ export function createSyscalls(session) {
     const chosen = rows.find(({ name }) => name === state.call) ?? rows.at(0);
     side.hidden = !chosen;
     grid.show(columnsOf(all), rows, (row) => row === chosen);
-    if (revealed !== state.call) grid.reveal(grid.selected, true);
-    revealed = state.call;
+    grid.revealChoice(state.call);
     if (!chosen) return;
     refill(
       bar,

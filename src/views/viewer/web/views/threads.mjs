@@ -23,7 +23,7 @@ export function createThreads(session, width, timeAt) {
   const canvas = make("canvas", { ariaLabel: "Threads" });
   const all = div("", canvas);
   const element = div("threads", all);
-  const most = Math.max(...session.recordings.map(({ about }) => about.threads.length));
+  const most = Math.max(...session.recordings.map((recording) => threadsInTreeOrder(recording).length));
   // Half a row at the end shows that more follow.
   const openingRows = Math.min(most, Math.floor((OPENING_SHARE * innerHeight) / ROW_HEIGHT) + 0.5);
   styled(element, { height: `${openingRows * ROW_HEIGHT}px` });

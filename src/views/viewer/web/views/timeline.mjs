@@ -160,7 +160,8 @@ export function createTimeline(session) {
   whole.addEventListener("pointermove", (event) => {
     const { recording } = session.shown;
     const x = Math.floor(event.offsetX - GUTTER);
-    if (x < 0 || x >= width()) return hideTooltip();
+    // Without context switches, the chart only shows where samples fell.
+    if (x < 0 || x >= width() || !recording.builtIn("wall")) return hideTooltip();
     const [running, ready] = [STATE.cpu, STATE.runqueue].map((state) => activity.states[state]?.[x].toFixed(2));
     showTooltip(event, momentIn(recording.bounds, event.offsetX), [
       ["Threads on a CPU", running],

@@ -4,7 +4,7 @@ import { WAKER } from "../query/recording.mjs";
 import { longestWait, waitGroups } from "../query/waits.mjs";
 import { button, div, fill, link, make, refill, span } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { chain, meter, nameOf, shortPlace, swatch } from "../ui/parts.mjs";
+import { chain, figureWidth, meter, nameOf, shortPlace, swatch } from "../ui/parts.mjs";
 import { count, duration, moment } from "../ui/text.mjs";
 import { stateColour } from "../ui/theme.mjs";
 /** @import { Span } from "../query/types.mjs" */
@@ -59,6 +59,7 @@ function exampleOf(session, group) {
 function columnsOf(session, all) {
   const { recording, query } = session.shown;
   const whole = all.reduce((sum, { blocked }) => sum + blocked, 0);
+  const most = all.reduce((largest, group) => Math.max(largest, group.count), 0);
   /** @param {WaitGroup} group */
   const reason = ({ state, call }) =>
     span("", swatch(stateColour(recording, state)), recording.stateName(state), span("dim", call && ` in ${call}`));
@@ -89,7 +90,12 @@ function columnsOf(session, all) {
       cell: ({ blocked, state }) => meter(blocked / whole, duration(blocked), stateColour(recording, state)),
     },
     ...(query.hasWakers() ? [onPath] : []),
-    { title: "Waits", width: 70, order: (group) => group.count, cell: (group) => count(group.count) },
+    {
+      title: "Waits",
+      width: figureWidth(most, "count"),
+      order: (group) => group.count,
+      cell: (group) => count(group.count),
+    },
     ...(recording.about.processes.length > 1 ? [process] : []),
     { title: "Reason", width: "minmax(110px, 3fr)", order: ({ state }) => recording.stateName(state), cell: reason },
     {
@@ -113,7 +119,6 @@ export function createWaits(session) {
   });
   const [bar, details] = [div("bar"), div("details")];
   const side = div("side narrow", bar, details);
-  let revealed = "";
 
   const render = () => {
     const {
@@ -130,8 +135,7 @@ export function createWaits(session) {
     const example = chosen && exampleOf(session, chosen);
     side.hidden = !example;
     grid.show(columnsOf(session, all), rows, (row) => row === chosen, "No thread that passes the filters was blocked.");
-    if (revealed !== state.wait) grid.reveal(grid.selected, true);
-    revealed = state.wait;
+    grid.revealChoice(state.wait);
     if (!example) return;
     const { site, time, goToWaker } = example;
     const sites = recording.tables.waitsSites;
