@@ -13,6 +13,7 @@ import { CRITICAL_PATH, Recording } from "../../src/views/viewer/web/query/recor
 import { reclaimScratch } from "../../src/views/viewer/web/query/scratch.mjs";
 import { callStats } from "../../src/views/viewer/web/query/syscalls.mjs";
 import { hasTotals, ownTable, table } from "../../src/views/viewer/web/query/table.mjs";
+import { Coverage } from "../../src/views/viewer/web/query/tracks.mjs";
 import { callTree } from "../../src/views/viewer/web/query/tree.mjs";
 
 const NO_FILTER = {
@@ -129,6 +130,21 @@ function compareSyscalls(query, measure) {
   assertSameRows(figures(callStats(query)), figures(rows), words);
 }
 
+/** The area of each state in the timeline's tracks is its time. */
+function compareTracks(query, measure) {
+  const { recording, selection, span } = query;
+  const [from, until, columns] = [span[0], Math.min(span[1], recording.bounds[1]), 97];
+  const coverage = new Coverage([from, until], columns);
+  selection.threads.forEach((isKept, thread) => isKept && coverage.addThread(recording, thread, true));
+  for (const { label, own } of table(query, measure, "reason")) {
+    const area = coverage.states[label.state].reduce((sum, part) => sum + part, 0) * ((until - from) / columns);
+    assert.ok(
+      Math.abs(area - own.weight) <= 1e-4 * own.weight + 1,
+      `${label.name} is drawn as ${area}, not ${own.weight}`,
+    );
+  }
+}
+
 function compareHeapHistory(query) {
   const words = ["report", ...files, "--json", "--heap-over-time", "-n7", ...flagsOf(query.filter)];
   const [report, ours] = [JSON.parse(wallprof(...words)), heapHistory(query, 7)];
@@ -195,6 +211,7 @@ filtersFor(recordings).forEach((filter, round) => {
     (takesAll ? views : [views[(round + index) % views.length]]).forEach((compare) => compare());
     if (measure.isEvent) return;
     if (measure.name === "syscalls") compareSyscalls(query, measure);
+    if (measure.name === "wall" && filter.time) compareTracks(query, measure);
     if (measure.name === "peak-bytes") compareHeapHistory(query);
   });
 });

@@ -90,12 +90,10 @@ function walk(query) {
     unrecorded: floats(threads.length),
     spans: histories.map((rows) => new Spans(rows.length + 1)),
   };
-  /** The part of a step back that is in the query's span. @param {number} time @param {number} now */
-  const inside = (time, now) => overlap(from, until, time, now - time);
   for (const end of pathEnds(query)) {
     let { thread } = end;
     let now = Math.min(threads[thread].end ?? Infinity, end.end);
-    path.unrecorded[thread] += inside(now, end.end);
+    path.unrecorded[thread] += overlap(from, until, now, end.end - now);
     while (now > from) {
       let row = -1;
       while (row < 0 && unvisited[thread] > 0) {
@@ -107,17 +105,17 @@ function walk(query) {
       path.spans[thread].add(Math.max(resumed, from), Math.min(now, until));
       if (row < 0) {
         const { creator } = threads[thread];
-        if (creator === null) path.unrecorded[thread] += inside(0, resumed);
+        if (creator === null) path.unrecorded[thread] += overlap(from, until, 0, resumed);
         now = creator === null ? 0 : resumed;
         thread = creator ?? thread;
         continue;
       }
       const site = waits.site[row];
       now = Math.min(woken, resumed);
-      path.runqueue[site] += inside(now, resumed);
+      path.runqueue[site] += overlap(from, until, now, resumed - now);
       if (sites.wakerKind[site] === WAKER.thread && now === woken && waits.blocked[row] > 0) thread = sites.waker[site];
       else {
-        path.blocked[site] += inside(waits.start[row], now);
+        path.blocked[site] += overlap(from, until, waits.start[row], now - waits.start[row]);
         now = waits.start[row];
       }
     }

@@ -1,6 +1,8 @@
 // What threads did over time, cut into columns for drawing.
 
+import { occupancies } from "./occupancy.mjs";
 import { STATE } from "./recording.mjs";
+/** @import { Occupancy } from "./occupancy.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Span } from "./types.mjs" */
 
@@ -30,20 +32,24 @@ export class Coverage {
     parts[column] += right - left;
   }
 
+  /** @param {number} state @param {Occupancy} occupancy */
+  #addAll(state, occupancy) {
+    let column = Math.max(0, Math.floor((occupancy.start - this.from) * this.scale));
+    let before = occupancy.until(this.from);
+    for (; column < this.columns && before < occupancy.total; column++) {
+      const after = occupancy.until(this.from + (column + 1) / this.scale);
+      if (after > before)
+        (this.states[state] ??= new Float32Array(this.columns))[column] += (after - before) * this.scale;
+      before = after;
+    }
+  }
+
   /** @param {Recording} recording @param {number} thread @param {boolean} withBlocked */
   addThread(recording, thread, withBlocked) {
-    const { slices, waits, waitsSites, samples, samplesSites } = recording.tables;
-    const ran = near(recording.rowsByThread("slices")[thread], slices.start, this.from, this.until);
-    for (let at = 0; at < ran.length; at++) this.add(STATE.cpu, slices.start[ran[at]], slices.duration[ran[at]]);
-    const waited = near(recording.rowsByThread("waits")[thread], waits.start, this.from, this.until);
-    for (let at = 0; at < waited.length; at++) {
-      const row = waited[at];
-      // A total that a full buffer left is no interval.
-      if (waits.switches[row] > 1) continue;
-      if (withBlocked)
-        this.add(STATE.blocked + waitsSites.reason[waits.site[row]], waits.start[row], waits.blocked[row]);
-      this.add(STATE.runqueue, waits.start[row] + waits.blocked[row], waits.runqueue[row]);
-    }
+    const { samples, samplesSites } = recording.tables;
+    occupancies(recording)[thread].forEach((occupancy, state) => {
+      if (occupancy && (withBlocked || state < STATE.blocked)) this.#addAll(state, occupancy);
+    });
     if (recording.about.listed.lastRan[thread] !== null) return this;
     // Without context switches, a sample is all that shows a thread running.
     const period = recording.runOf(thread).cpuPeriod || 1e6;

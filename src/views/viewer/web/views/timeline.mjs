@@ -82,7 +82,9 @@ function legendOf(recording) {
 export function createTimeline(session) {
   const [whole, zoomed] = [make("canvas", { ariaLabel: "Whole run" }), make("canvas", { ariaLabel: "Chosen range" })];
   const [band, legend] = [Object.assign(div("band"), { hidden: true }), div("legend")];
-  const width = () => Math.max(50, element.clientWidth - GUTTER - RIGHT_MARGIN);
+  // Asking the element each time would lay the page out again.
+  let plotWidth = 0;
+  const width = () => plotWidth;
   /** @param {Span} times @param {number} x */
   const timeIn = ([from, until], x) => from + ((x - GUTTER) / width()) * (until - from);
   /** @param {number} x */
@@ -181,6 +183,7 @@ export function createTimeline(session) {
       shown: { recording, query },
     } = session;
     element.hidden = !session.recordings.every(({ hasTimes }) => hasTimes);
+    plotWidth = Math.max(50, document.body.clientWidth - GUTTER - RIGHT_MARGIN);
     const key = JSON.stringify([
       query.filter,
       state.showsBefore,
