@@ -133,6 +133,8 @@ function compareSyscalls(query, measure) {
 /** The area of each state in the timeline's tracks is its time. */
 function compareTracks(query, measure) {
   const { recording, selection, span } = query;
+  // The totals that a full buffer leaves have no place in time.
+  if (recording.tables.waits.switches.some((count) => count > 1)) return;
   const [from, until, columns] = [span[0], Math.min(span[1], recording.bounds[1]), 97];
   const coverage = new Coverage([from, until], columns);
   selection.threads.forEach((isKept, thread) => isKept && coverage.addThread(recording, thread, true));

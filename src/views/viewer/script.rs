@@ -13,9 +13,9 @@ macro_rules! modules {
 
 /// Each comes after those that it imports.
 const MODULES: &[(&str, &str)] = modules!(
-    "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "critical_path" "query" "keyings" "wrappers"
-        "edges" "table" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls" "highlights" "waits"
-        "processes" "occupancy" "tracks";
+    "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "spans" "critical_path" "query"
+        "keyings" "wrappers" "edges" "table" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls"
+        "highlights" "waits" "processes" "occupancy" "tracks";
     "ui/": "text" "dom" "theme" "state" "session" "tooltip" "grid" "parts" "toolbar" "keys";
     "views/": "timeline_paint" "threads" "timeline" "process_tree" "card" "overview_time" "overview_costs" "overview"
         "trees" "flame_paint" "flame" "outline" "call_tree" "functions" "source" "syscalls" "waits" "diff";

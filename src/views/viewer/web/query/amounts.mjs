@@ -48,6 +48,11 @@ export class Sums {
     this.values[3 * index + 2] += other.values[3 * source + 2];
   }
 
+  /** Adds those of `other` at their keys. @param {Int32Array} keys @param {Sums} other @param {number} count */
+  addAll(keys, other, count) {
+    for (let index = 0; index < count; index++) this.add(keys[index], other, index);
+  }
+
   /** Each node's amount with those of all below it. @param {Int32Array} parents Each is lower than its child. */
   accumulated(parents) {
     const sums = new Sums(this.values.length / 3);
@@ -99,8 +104,17 @@ export class Entries {
   /** @param {Int32Array} keys One of the columns. @param {number} count */
   sumBy(keys, count) {
     const sums = new Sums(count);
-    for (let index = 0; index < this.count; index++) sums.add(keys[index], this.amounts, index);
+    sums.addAll(keys, this.amounts, this.count);
     return sums;
+  }
+
+  /** `details` weights for each thread in turn. @param {number} threads @param {number} details */
+  weightsByThread(threads, details) {
+    const { count, thread, detail, amounts } = this;
+    const weights = new Float64Array(threads * details);
+    for (let index = 0; index < count; index++)
+      weights[thread[index] * details + detail[index]] += amounts.weight(index);
+    return weights;
   }
 }
 

@@ -5,6 +5,7 @@ import { MARKER, STATE } from "./recording.mjs";
 import { tallyPoints, tallySlices } from "./tally.mjs";
 /** @import { Entries } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
+/** @import { Tables } from "./types.mjs" */
 
 /** @param {Query} query */
 function sampleSums(query) {
@@ -42,6 +43,14 @@ export function addSamples(query, name, entries, shrinkers = []) {
   }
 }
 
+/**
+ * @param {Tables["samplesSites"]} sites @param {Float64Array} weights @param {Uint8Array} isWanted By metric.
+ * @param {Float64Array} sums
+ */
+function addByThread({ count, thread, metric }, weights, isWanted, sums) {
+  for (let site = 0; site < count; site++) sums[thread[site]] += isWanted[metric[site]] * weights[site];
+}
+
 /** For each thread: its time in slices and in samples, and on how many CPUs it ran. @param {Query} query */
 function accounts(query) {
   const { about, tables } = query.recording;
@@ -51,10 +60,8 @@ function accounts(query) {
     timed[tables.slicesSites.thread[site]] += time;
     cpus[tables.slicesSites.thread[site]] += Number(time > 0);
   });
-  const { count, thread, metric } = tables.samplesSites;
-  const isCpu = about.metrics.map((name) => name === "cpu");
-  const { weight } = sampleSums(query);
-  for (let site = 0; site < count; site++) if (isCpu[metric[site]]) sampled[thread[site]] += weight[site];
+  const isCpu = Uint8Array.from(about.metrics, (name) => Number(name === "cpu"));
+  addByThread(tables.samplesSites, sampleSums(query).weight, isCpu, sampled);
   return { timed, sampled, cpus };
 }
 
@@ -63,7 +70,9 @@ export function addCpu(query, entries) {
   const { recording, selection } = query;
   const { runs, threads, listed } = recording.about;
   const { timed, sampled, cpus } = query.once("accounts", () => accounts(query));
-  const shrinkers = listed.lastRan.map((end, id) => (end === null ? null : new Shrinker(sampled[id], timed[id])));
+  const shrinkers = Array.from(listed.lastRan, (end, id) =>
+    end === null ? null : new Shrinker(sampled[id], timed[id]),
+  );
   addSamples(query, "cpu", entries, shrinkers);
 
   const unexplained = timed.map((time, thread) => Math.max(0, time - sampled[thread]));

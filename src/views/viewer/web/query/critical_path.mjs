@@ -4,54 +4,11 @@ import { Shrinker } from "./amounts.mjs";
 import { picksTasks } from "./filter.mjs";
 import { MARKER, STATE, WAKER } from "./recording.mjs";
 import { floats, integers } from "./scratch.mjs";
+import { Spans } from "./spans.mjs";
 import { overlap } from "./tally.mjs";
 /** @import { Entries } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
-
-/** The spans in which the path is on one thread and that is in no wait, the latest first. */
-class Spans {
-  count = 0;
-  length = 0;
-  #cursor = 0;
-
-  /** @param {number} capacity */
-  constructor(capacity) {
-    this.edges = floats(2 * capacity);
-  }
-
-  /** @param {number} start @param {number} end */
-  add(start, end) {
-    if (end <= start) return;
-    this.edges[2 * this.count] = start;
-    this.edges[2 * this.count++ + 1] = end;
-    this.length += end - start;
-  }
-
-  /** The latest to begin by `time`. It is often beside the last one found, as slices come in order. */
-  #latestFrom(/** @type {number} */ time) {
-    const { edges, count } = this;
-    let low = Math.max(0, this.#cursor - 2);
-    let high = Math.min(count, this.#cursor + 1);
-    if (low > 0 && edges[2 * low - 2] <= time) low = 0;
-    if (high < count && edges[2 * high] > time) high = count;
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (edges[2 * middle] > time) low = middle + 1;
-      else high = middle;
-    }
-    return (this.#cursor = low);
-  }
-
-  /** How much of an interval they cover. @param {number} start @param {number} duration */
-  cover(start, duration) {
-    const { edges, count } = this;
-    let at = this.#latestFrom(start + duration);
-    let covered = 0;
-    for (; at < count && edges[2 * at + 1] > start; at++)
-      covered += overlap(edges[2 * at], edges[2 * at + 1], start, duration);
-    return covered;
-  }
-}
+/** @import { Tables } from "./types.mjs" */
 
 /** For each run, the thread and the time to walk back from. @param {Query} query */
 function pathEnds({ recording, selection, filter }) {
@@ -74,58 +31,87 @@ function pathEnds({ recording, selection, filter }) {
   });
 }
 
-/** @param {Query} query */
-function walk(query) {
-  const {
-    recording,
-    span: [from, until],
-  } = query;
-  const { waits, waitsSites: sites } = recording.tables;
-  const { threads } = recording.about;
-  const histories = recording.rowsByThread("waits");
-  const unvisited = histories.map((rows) => rows.length);
-  const path = {
-    blocked: floats(sites.count),
-    runqueue: floats(sites.count),
-    unrecorded: floats(threads.length),
-    spans: histories.map((rows) => new Spans(rows.length + 1)),
-  };
-  for (const end of pathEnds(query)) {
-    let { thread } = end;
-    let now = Math.min(threads[thread].end ?? Infinity, end.end);
-    path.unrecorded[thread] += overlap(from, until, now, end.end - now);
-    while (now > from) {
-      let row = -1;
-      while (row < 0 && unvisited[thread] > 0) {
-        row = histories[thread][--unvisited[thread]];
-        if (waits.start[row] >= now || waits.switches[row] > 1) row = -1;
-      }
-      const woken = row < 0 ? 0 : waits.start[row] + waits.blocked[row];
-      const resumed = Math.min(now, row < 0 ? threads[thread].start : woken + waits.runqueue[row]);
-      path.spans[thread].add(Math.max(resumed, from), Math.min(now, until));
-      if (row < 0) {
-        const { creator } = threads[thread];
-        if (creator === null) path.unrecorded[thread] += overlap(from, until, 0, resumed);
-        now = creator === null ? 0 : resumed;
-        thread = creator ?? thread;
-        continue;
-      }
-      const site = waits.site[row];
-      now = Math.min(woken, resumed);
-      path.runqueue[site] += overlap(from, until, now, resumed - now);
-      if (sites.wakerKind[site] === WAKER.thread && now === woken && waits.blocked[row] > 0) thread = sites.waker[site];
-      else {
-        path.blocked[site] += overlap(from, until, waits.start[row], now - waits.start[row]);
-        now = waits.start[row];
-      }
-    }
+class Path {
+  /** A plain variable would be boxed at each step. */
+  #now = new Float64Array(1);
+
+  /** @param {Query} query */
+  constructor({ recording, span }) {
+    const { waitsSites } = recording.tables;
+    this.recording = recording;
+    this.span = Float64Array.from(span);
+    this.histories = recording.rowsByThread("waits");
+    this.unvisited = Int32Array.from(this.histories, (rows) => rows.length);
+    /** The time on the path, by site. */
+    this.blocked = floats(waitsSites.count);
+    this.runqueue = floats(waitsSites.count);
+    /** By thread. */
+    this.unrecorded = floats(this.histories.length);
+    /** When the path is on a thread that is in no wait. */
+    this.spans = Array.from(this.histories, (rows) => new Spans(rows.length + 1));
   }
-  return path;
+
+  /** @param {number} thread @param {number} end */
+  walkBack(thread, end) {
+    const { threads } = this.recording.about;
+    let now = Math.min(threads[thread].end ?? Infinity, end);
+    this.unrecorded[thread] += overlap(this.span[0], this.span[1], now, end - now);
+    for (;;) {
+      this.#now[0] = now;
+      thread = this.#followWaits(thread);
+      now = this.#now[0];
+      if (now <= this.span[0]) return;
+      const { start, creator } = threads[thread];
+      this.spans[thread].add(Math.max(start, this.span[0]), Math.min(now, this.span[1]));
+      now = Math.min(now, start);
+      if (creator === null) break;
+      thread = creator;
+    }
+    this.unrecorded[thread] += overlap(this.span[0], this.span[1], 0, now);
+  }
+
+  /** Goes back to the span's start, or to a thread with no earlier wait. @param {number} thread */
+  #followWaits(thread) {
+    const { start, blocked, runqueue, switches, site: siteOf } = this.recording.tables.waits;
+    const { wakerKind, waker } = this.recording.tables.waitsSites;
+    const { histories, unvisited, span } = this;
+    const now = this.#now;
+    while (now[0] > span[0] && unvisited[thread] > 0) {
+      const row = histories[thread][--unvisited[thread]];
+      if (start[row] >= now[0] || switches[row] > 1) continue;
+      const site = siteOf[row];
+      const resumed = Math.min(now[0], start[row] + blocked[row] + runqueue[row]);
+      const woken = Math.min(now[0], start[row] + blocked[row]);
+      const isHandedOver = wakerKind[site] === WAKER.thread && now[0] >= start[row] + blocked[row] && blocked[row] > 0;
+      if (start[row] < span[1]) {
+        this.spans[thread].add(Math.max(resumed, span[0]), Math.min(now[0], span[1]));
+        this.runqueue[site] += overlap(span[0], span[1], woken, resumed - woken);
+        if (!isHandedOver) this.blocked[site] += overlap(span[0], span[1], start[row], woken - start[row]);
+      }
+      now[0] = isHandedOver ? woken : start[row];
+      if (isHandedOver) thread = waker[site];
+    }
+    return thread;
+  }
 }
 
 /** @param {Query} query */
 export function criticalPath(query) {
-  return query.once("path", () => walk(query));
+  return query.once("path", () => {
+    const path = new Path(query);
+    for (const { thread, end } of pathEnds(query)) path.walkBack(thread, end);
+    return path;
+  });
+}
+
+/** By thread. @param {Tables} tables @param {Spans[]} spans @param {number} from @param {number} until */
+function timeInSlices({ slices: { count, site, start, duration }, slicesSites: { thread } }, spans, from, until) {
+  const times = new Float64Array(spans.length);
+  for (let row = 0; row < count; row++) {
+    if (start[row] >= until || start[row] + duration[row] <= from) continue;
+    times[thread[site[row]]] += spans[thread[site[row]]].cover(start[row], duration[row]);
+  }
+  return times;
 }
 
 /**
@@ -138,7 +124,7 @@ export function addCriticalPath(query, entries) {
     selection,
     span: [from, until],
   } = query;
-  const { waitsSites, slices, slicesSites, samples, samplesSites } = recording.tables;
+  const { waitsSites, samples, samplesSites } = recording.tables;
   const path = criticalPath(query);
   /** @param {number} stack @param {number} thread @param {number} state @param {number} time */
   const add = (stack, thread, state, time, count = 0) => {
@@ -149,12 +135,10 @@ export function addCriticalPath(query, entries) {
     add(stack, waitsSites.thread[site], STATE.blocked + waitsSites.reason[site], path.blocked[site]);
     add(stack, waitsSites.thread[site], STATE.runqueue, path.runqueue[site]);
   });
-  const shrinkers = path.spans.map(() => new Shrinker(0, 0));
-  for (let row = 0; row < slices.count; row++) {
-    if (slices.start[row] >= until || slices.start[row] + slices.duration[row] <= from) continue;
-    const thread = slicesSites.thread[slices.site[row]];
-    shrinkers[thread].limit += path.spans[thread].cover(slices.start[row], slices.duration[row]);
-  }
+  const shrinkers = Array.from(
+    timeInSlices(recording.tables, path.spans, from, until),
+    (time) => new Shrinker(0, time),
+  );
   const isCpu = recording.about.metrics.map((name) => name === "cpu");
   const [weights, counts] = [floats(samplesSites.count), integers(samplesSites.count)];
   for (let row = 0; row < samples.count; row++) {

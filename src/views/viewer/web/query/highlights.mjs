@@ -4,7 +4,7 @@ import { addFrom, exact } from "./amounts.mjs";
 import { keying } from "./keyings.mjs";
 import { ownTable } from "./table.mjs";
 import { blamedStacks } from "./wrappers.mjs";
-/** @import { Amount } from "./amounts.mjs" */
+/** @import { Amount, Sums } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */
@@ -22,6 +22,15 @@ export function callSite(/** @type {Recording} */ recording, /** @type {number} 
   return nodes.map((node) => recording.nameAt(node));
 }
 
+/** Those whose rows have ranks. @param {Int32Array} rowOf @param {Int32Array} rankOf @param {Sums} sums */
+function stacksOfRows(rowOf, rankOf, sums) {
+  const stacks = [];
+  for (let stack = 1; stack < rowOf.length; stack++) {
+    if (rankOf[rowOf[stack]] >= 0 && sums.weight(stack) > 0) stacks.push(stack);
+  }
+  return stacks;
+}
+
 /** The functions with the largest own amounts, each with its most usual callers in user code. */
 export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ measure, /** @type {number} */ count) {
   const { recording } = query;
@@ -30,15 +39,13 @@ export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ 
   const rows = ownTable(query, measure, "function").slice(0, count);
   const rankOf = Int32Array.from(labels, (label) => rows.findIndex((row) => row.label === label));
   const sums = blamedStacks(query, measure);
-  const stacks = rows.map(() => /** @type {{stack: number, node: number}[]} */ ([]));
-  for (let stack = 1; stack < rowOf.length; stack++) {
-    const rank = rankOf[rowOf[stack]];
-    if (rank >= 0 && sums.weight(stack) > 0) stacks[rank].push({ stack, node: recording.userParts()[stack] });
-  }
+  const found = stacksOfRows(rowOf, rankOf, sums);
   return rows.map((row, rank) => {
     /** @type {{name: string, weight: number}[]} */
     const callers = [];
-    let walks = stacks[rank];
+    let walks = found
+      .filter((stack) => rankOf[rowOf[stack]] === rank)
+      .map((stack) => ({ stack, node: recording.userParts()[stack] }));
     for (let previous = functionOf[walks[0].stack]; callers.length < CALLERS; ) {
       /** @type {Map<number, number>} */
       const weights = new Map();

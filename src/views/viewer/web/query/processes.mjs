@@ -94,9 +94,14 @@ export function processTree(query, measure) {
     group.threads += listed[id].length;
     groupOf[id] = group;
   });
-  const { count, thread, detail, amounts } = query.weights(measure);
-  const statesOf = threads.map(({ process }) => (listed[process].length ? groupOf[process] : root).states);
-  for (let entry = 0; entry < count; entry++) statesOf[thread[entry]][detail[entry]] += amounts.weight(entry);
+  const details = Math.max(root.states.length, query.recording.about.listed.syscalls.length);
+  const weights = query.weights(measure).weightsByThread(threads.length, details);
+  threads.forEach(({ process }, thread) => {
+    const { states } = listed[process].length ? groupOf[process] : root;
+    // Other measures have calls for details, and only their sum is shown.
+    for (let detail = 0; detail < details; detail++)
+      states[detail % states.length] += weights[thread * details + detail];
+  });
   for (const group of depthFirst([root], ({ children }) => children).reverse()) {
     group.size = group.children.reduce((sum, child) => sum + child.size, group.states[STATE.cpu]);
     group.children.sort((a, b) => b.size - a.size);

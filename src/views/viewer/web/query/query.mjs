@@ -1,4 +1,5 @@
 // A recording seen through a filter. This folder mirrors src/query/, touches no DOM, and computes every number shown.
+// Loops over all rows end small functions. Browsers optimise those once, and large ones again at every zoom.
 
 import { Entries } from "./amounts.mjs";
 import { addCpu, addSamples } from "./cpu.mjs";

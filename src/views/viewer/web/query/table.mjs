@@ -21,16 +21,21 @@ function flatRow(label, amount) {
   return { label, own: amount, total: amount };
 }
 
+/** @param {ReturnType<typeof keying>} keys @param {Sums} sums By node. @param {boolean} isTotal */
+function sumByRow({ labels, rowOf, isOutermost }, sums, isTotal) {
+  const rows = new Sums(labels.length);
+  for (let node = 1; node < rowOf.length; node++) {
+    if (sums.weight(node) > 0 && (!isTotal || isOutermost[node])) rows.add(rowOf[node], sums, node);
+  }
+  return rows;
+}
+
 /** @param {Recording} recording @param {StackKey} by @param {Sums} own @param {Sums} under @returns {Row[]} */
 function stackRows(recording, by, own, under) {
-  const { labels, rowOf, isOutermost } = keying(recording, by);
-  const [owns, totals] = [new Sums(labels.length), new Sums(labels.length)];
-  for (let node = 1; node < rowOf.length; node++) {
-    if (under.weight(node) === 0) continue;
-    if (own.weight(node) > 0) owns.add(rowOf[node], own, node);
-    if (isOutermost[node]) totals.add(rowOf[node], under, node);
-  }
-  return labels.map((label, row) => ({ label, own: owns.at(row), total: totals.at(row) }));
+  const keys = keying(recording, by);
+  const owns = sumByRow(keys, own, false);
+  const totals = under === own ? owns : sumByRow(keys, under, true);
+  return keys.labels.map((label, row) => ({ label, own: owns.at(row), total: totals.at(row) }));
 }
 
 /** @param {Recording} recording @param {number} stack */

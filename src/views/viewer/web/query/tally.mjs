@@ -5,10 +5,7 @@ import { floats, integers } from "./scratch.mjs";
 
 /** @param {number} from @param {number} until @param {number} start @param {number} duration */
 export function overlap(from, until, start, duration) {
-  // `Math.min` and `Math.max` are slower, since they must mind NaN and -0.
-  const end = start + duration;
-  const length = (end < until ? end : until) - (start > from ? start : from);
-  return length > 0 ? length : 0;
+  return Math.max(0, Math.min(start + duration, until) - Math.max(start, from));
 }
 
 /** @param {Table<"site", "time" | "weight">} table @param {number} sites @param {Span} span */
@@ -42,8 +39,10 @@ export function tallyWaits({ waits, waitsSites }, [from, until]) {
     const startsInside = start[row] >= from && start[row] < until;
     if (startsInside) sums.switches[at] += switches[row];
     if (switches[row] < 2) {
-      sums.blocked[at] += overlap(from, until, start[row], blocked[row]);
-      sums.runqueue[at] += overlap(from, until, start[row] + blocked[row], runqueue[row]);
+      // A call of `overlap` would box its arguments here.
+      const woken = start[row] + blocked[row];
+      sums.blocked[at] += Math.max(0, Math.min(woken, until) - Math.max(start[row], from));
+      sums.runqueue[at] += Math.max(0, Math.min(woken + runqueue[row], until) - Math.max(woken, from));
     } else if (startsInside) {
       // A total is no interval, so it cannot be clipped.
       sums.blocked[at] += blocked[row];
@@ -63,7 +62,7 @@ export function tallySyscalls({ syscalls, syscallsSites }, [from, until]) {
     const at = site[row];
     const isTotal = calls[row] > 1;
     const end = isTotal ? start[row] : start[row] + duration[row];
-    if (!isTotal) sums.time[at] += overlap(from, until, start[row], duration[row]);
+    if (!isTotal) sums.time[at] += Math.min(end, until) - Math.max(start[row], from);
     if (end < from || end >= until) continue;
     sums.calls[at] += calls[row];
     sums.errors[at] += errors[row];

@@ -6,6 +6,7 @@ import { Pairs } from "./pairs.mjs";
 import { familyOf } from "./query.mjs";
 import { CRITICAL_PATH, STATE } from "./recording.mjs";
 import { integers } from "./scratch.mjs";
+/** @import { Entries } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */
@@ -44,9 +45,20 @@ class Paths {
     return path;
   }
 
+  /** @param {Entries} entries @param {Int32Array} starts By thread. @param {Int32Array} onTop By detail. */
+  endsOf({ count, stack, thread, detail }, starts, onTop) {
+    const ends = integers(stack.length);
+    for (let entry = 0; entry < count; entry++) {
+      const path = this.end(starts[thread[entry]], stack[entry]);
+      ends[entry] = onTop[detail[entry]] < 0 ? path : this.child(path, onTop[detail[entry]]);
+    }
+    return ends;
+  }
+
   /** @param {number} start @param {number} stack */
   end(start, stack) {
     const { firstEnds, recording } = this;
+    if (firstEnds[2 * stack] === start && firstEnds[2 * stack + 1]) return firstEnds[2 * stack + 1];
     let path = 0;
     for (; stack !== 0; stack = recording.callerOf[stack]) {
       path = firstEnds[2 * stack + 1];
@@ -105,14 +117,10 @@ export function callTree(query, measure, { states = false, processLabels } = {})
     return paths.child(0, labels.id(processLabels?.[process] ?? label, "process"));
   });
   const onTop = detailLabels(recording, measure, states);
-  const { count, stack, thread, detail, amounts } = query.weights(measure);
-  const ends = integers(count);
-  for (let entry = 0; entry < count; entry++) {
-    const path = paths.end(starts[thread[entry]], stack[entry]);
-    ends[entry] = onTop[detail[entry]] < 0 ? path : paths.child(path, onTop[detail[entry]]);
-  }
+  const entries = query.weights(measure);
+  const ends = paths.endsOf(entries, Int32Array.from(starts), Int32Array.from(onTop));
   const own = new Sums(paths.count);
-  for (let entry = 0; entry < count; entry++) own.add(ends[entry], amounts, entry);
+  own.addAll(ends, entries.amounts, entries.count);
   const total = own.accumulated(paths.parents);
 
   /** @param {number} path @param {TreeNode | null} parent @returns {TreeNode} */
