@@ -6,7 +6,7 @@ use crate::query::{Amount, percent};
 use std::borrow::Cow;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 /// What the place that text goes to can show.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,12 +53,14 @@ pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }
-    let mut used = 0;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used < width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
+    let heads = text.char_indices().map(|(end, _)| &text[..end]);
+    format!("{}…", longest_within(heads, width.saturating_sub(1))).into()
+}
+
+/// Of `parts`, which grow. Each is measured whole, since a text is not as wide as the sum of its characters.
+fn longest_within<'a>(parts: impl Iterator<Item = &'a str>, width: usize) -> &'a str {
+    let parts = Vec::from_iter(parts);
+    parts[..parts.partition_point(|part| part.width() <= width)].last().unwrap_or(&"")
 }
 
 /// Like [`clip`], but keeps both ends, which is where long names differ.
@@ -66,13 +68,8 @@ pub fn clip_middle(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }
-    let mut used = 0;
-    let tail = text.char_indices().rev().take_while(|(_, character)| {
-        used += character.width().unwrap_or(0);
-        used <= width * 2 / 5
-    });
-    let tail = &text[tail.last().map_or(text.len(), |(start, _)| start)..];
-    format!("{}{tail}", clip(text, width - tail.width())).into()
+    let tail = longest_within(text.char_indices().rev().map(|(start, _)| &text[start..]), width * 2 / 5);
+    format!("{}{tail}", clip(text, width.saturating_sub(tail.width()))).into()
 }
 
 pub fn count(number: u64) -> String {
@@ -160,5 +157,8 @@ mod tests {
     fn clipping_counts_columns() {
         assert_eq!(clip("漢字漢字", 6), "漢字…");
         assert_eq!(clip_middle("abcdefghijklmnop", 10), "abcde…mnop");
+        for odd in ["\0", "#\u{fe0f}", "e\u{301}", "👩\u{200d}💻"] {
+            assert!((8..=10).contains(&clip_middle(&odd.repeat(99), 10).width()), "{odd:?}");
+        }
     }
 }
