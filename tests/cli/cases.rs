@@ -9,6 +9,7 @@ for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY] syscalls_and_waits
 for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY] heap);
 
 fn cpu(lab: &Lab) {
+    lab.measures_time();
     run_cases(lab, &["--metric", "cpu"]);
 }
 

@@ -23,7 +23,7 @@ fn assert_total_matches_rusage(lab: &Lab) {
 }
 
 fn cpu_split_reads_70_20_10(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     let rounds = lab.rounds_for_seconds("cpu_split", 2.0);
     let outcome = lab.record(&["--", &lab.workload("with_rusage"), "./cpu_split", &rounds]).succeeds();
     assert_eq!(outcome.says("seventy").says("wallprof.data").stdout, "");
@@ -37,7 +37,7 @@ fn cpu_split_reads_70_20_10(lab: &Lab) {
 }
 
 fn short_processes_add_up_to_rusage(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     lab.record(&["--", &lab.workload("with_rusage"), &lab.workload("short_processes"), "2000"]).succeeds();
     assert_total_matches_rusage(lab);
     assert_eq!(lab.info()["processes"].as_array().unwrap().len(), 2002);
@@ -54,7 +54,7 @@ fn helpers_inside_bubblewrap_are_three_processes(lab: &Lab) {
 
 fn assert_helpers_split_1_2_3(lab: &Lab, sandbox: &[&str]) {
     const RUNS: usize = 3;
-    lab.run_alone();
+    lab.measures_time_alone();
     // A helper that seccomp kills makes the program fail. Several runs even out a core whose speed varies.
     let script = vec![lab.workload("sandbox_tree"); RUNS].join(" && ");
     lab.record(&[&["--"], sandbox, &["sh", "-c", &script]].concat()).succeeds();
@@ -73,7 +73,7 @@ fn assert_helpers_split_1_2_3(lab: &Lab, sandbox: &[&str]) {
 }
 
 fn time_in_the_kernel_is_shown(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     lab.record(&["--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=200"]).succeeds();
     let stacks = lab.folded(&[]);
     stacks.assert_share(r"_\[k\]$|\[kernel, not sampled\]", 0.8..=1.0);
@@ -91,7 +91,7 @@ fn a_deep_stack_is_finished_from_the_live_process(lab: &Lab) {
 }
 
 fn the_rate_can_be_chosen(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     let rounds = lab.rounds_for_seconds("cpu_split", 0.5);
     lab.record(&["-F", "199", "-o", "slow.data", "--", "./cpu_split", &rounds]).succeeds();
     let info = lab.json(&["info", "slow.data"]);
@@ -117,7 +117,7 @@ int main(void) { many_pages(), few_pages(), no_pages(); }
 "#;
 
 fn several_events_have_their_own_stacks(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     let program = lab.compile("touches_pages", TOUCHES_PAGES, &[]);
     lab.record(&["-e", "page-faults", "-e", "task-clock", "--", &program]).succeeds();
     let faults = lab.folded(&["--metric", "page-faults"]);

@@ -14,11 +14,11 @@ int main(int argc, char **argv) {
 }
 "#;
 
-#[test]
-fn doubled_work_comes_first_and_the_same_work_is_noise() {
-    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+for_each_recorder!([perf: PERF] doubled_work_comes_first_and_the_same_work_is_noise);
+
+fn doubled_work_comes_first_and_the_same_work_is_noise(lab: &Lab) {
     require!(lab, Need::Tool("python3"));
-    lab.run_alone();
+    lab.measures_time_alone();
     let program = lab.compile("program", PROGRAM, &[]);
     std::fs::copy(lab.path("program"), lab.path("rebuilt")).unwrap();
     lab.record(&["-F", "4000", "-o", "a", "--", &program, "150", "1"]).succeeds();

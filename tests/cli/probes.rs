@@ -75,7 +75,7 @@ fn huge_and_alternate_stacks_are_whole(lab: &Lab) {
 }
 
 fn short_processes_are_sampled(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     lab.record(&["--", &lab.workload("short_processes"), "1000"]).succeeds();
     let stacks = lab.folded(&[]);
     assert!(stacks.sum(";main;brief_work") >= 5_000_000, "{stacks}");

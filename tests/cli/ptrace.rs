@@ -15,7 +15,7 @@ for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY, ptrace_as_nobody: PTRACE_AS_
 for_each_recorder!([ptrace_as_nobody: PTRACE_AS_NOBODY] samples_need_no_perf_events);
 
 fn three_waits_have_their_stacks(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     let with_frame_pointers =
         lab.compile("framed", include_str!("../workloads/waits.c"), &["-O0", "-fno-omit-frame-pointer"]);
     for program in [lab.workload("waits"), with_frame_pointers] {
@@ -124,7 +124,7 @@ fn a_traced_target_is_refused(lab: &Lab) {
 }
 
 fn samples_need_no_perf_events(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     let rounds = lab.rounds_for_seconds("cpu_split", 1.5);
     lab.run(&[&lab.workload("without_perf"), "./wallprof", "record", "--", "./cpu_split", &rounds])
         .succeeds()

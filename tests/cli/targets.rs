@@ -48,7 +48,7 @@ fn start_two_threads(lab: &Lab, ready: &str) -> Running {
 
 fn a_running_process_is_recorded_with_all_threads(lab: &Lab) {
     lab.compile("two_threads", TWO_THREADS, &[]);
-    lab.run_alone();
+    lab.measures_time_alone();
     let target = start_two_threads(lab, "ready");
     lab.record(&["-p", &target.pid().to_string(), "-d", "0.7"]).succeeds();
     assert_eq!(process_state(target.pid()), Some('R'));
@@ -60,7 +60,7 @@ fn a_running_process_is_recorded_with_all_threads(lab: &Lab) {
 
 fn several_processes_are_recorded_and_no_other(lab: &Lab) {
     lab.compile("two_threads", TWO_THREADS, &[]);
-    lab.run_alone();
+    lab.measures_time_alone();
     let [first, second, _bystander] = ["first", "second", "bystander"].map(|name| start_two_threads(lab, name));
     lab.record(&["-p", &format!("{},{}", first.pid(), second.pid()), "-d", "0.5"]).succeeds();
     let info = lab.info();
@@ -92,7 +92,7 @@ fn a_duration_ends_a_command(lab: &Lab) {
 }
 
 fn stat_agrees_with_rusage(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     let (with_rusage, program) = (lab.workload("with_rusage"), lab.workload("cpu_split"));
     lab.wallprof(&["stat", "--json", "-o", "stat.json", "--", &with_rusage, &program, "30"]).succeeds();
     let stat: Value = serde_json::from_str(&lab.read("stat.json")).unwrap();

@@ -29,7 +29,7 @@ pub fn assert_times_add_up_to_lifetimes(lab: &Lab) {
 }
 
 fn waits_have_their_lengths_and_wakers(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     for options in [&["--"][..], &["--syscalls", "--"]] {
         // A waker that has to queue for a CPU makes the wait longer.
         lab.run(&[&["nice", "-n", "-20"], &lab.record_words(options)[..], &[&lab.workload("waits")]].concat())
@@ -96,7 +96,7 @@ pub fn assert_reasons_and_objects(waits: &[Value], port: &str) {
 }
 
 fn each_wait_has_its_reason_and_object(lab: &Lab) {
-    lab.run_alone();
+    lab.measures_time_alone();
     for options in [&["--"][..], &["--syscalls", "--"]] {
         let port = lab.record(&[options, &[&lab.workload("wait_reasons")]].concat()).succeeds().stdout;
         assert_reasons_and_objects(&lab.events("wait"), &port);

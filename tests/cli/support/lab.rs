@@ -1,9 +1,11 @@
 //! A scratch folder, and the user who runs commands in it.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,6 +15,12 @@ use tempfile::TempDir;
 use super::{Folded, Need, Outcome, Running, workloads};
 
 const NOBODY: u32 = 65534;
+/// In hundredths of a second. So much can move a share of a short run by more than its tolerance.
+const DISTURBING_STEAL: u64 = 2;
+
+fn stolen_time() -> u64 {
+    fs::read_to_string("/proc/stat").unwrap().split_whitespace().nth(8).unwrap().parse().unwrap()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum User {
@@ -67,6 +75,7 @@ pub struct Lab {
     folder: TempDir,
     /// A file lock, so that it also works where each test is a process.
     machine: File,
+    stolen_before_timing: Cell<Option<u64>>,
 }
 
 impl Lab {
@@ -83,6 +92,19 @@ impl Lab {
         Some(Self::create(recorder)).filter(|lab| recorder.source.need().is_met_or_skip(lab))
     }
 
+    /// Runs a test in a new lab. One that measures time gets a second run if a hypervisor disturbed the first.
+    pub fn test(recorder: Recorder, test: fn(&Self)) {
+        let Some(lab) = Self::recording(recorder) else { return };
+        let Err(failure) = catch_unwind(AssertUnwindSafe(|| test(&lab))) else { return };
+        let stolen = lab.stolen_before_timing.get().map_or(0, |before| stolen_time() - before);
+        if stolen < DISTURBING_STEAL {
+            resume_unwind(failure);
+        }
+        eprintln!("measuring again, since the hypervisor withheld {stolen}0 ms");
+        drop(lab);
+        test(&Self::create(recorder));
+    }
+
     fn create(recorder: Recorder) -> Self {
         let machine = workloads::lock_file("machine.lock");
         machine.lock_shared().unwrap();
@@ -93,14 +115,23 @@ impl Lab {
             // TMPDIR may be private to the current user.
             User::Nobody => builder.tempdir_in("/tmp").unwrap(),
         };
-        let lab = Self { recorder, folder, machine };
+        let lab = Self { recorder, folder, machine, stolen_before_timing: Cell::default() };
         lab.hand_over(lab.folder.path());
         lab.install(Path::new(env!("CARGO_BIN_EXE_wallprof")));
         lab
     }
 
-    /// Waits until no other test runs, and keeps it so. For tests of CPU shares and times.
-    /// The calling test must hold no second lab.
+    /// Says that the test checks shares or lengths of time, and no exact counts.
+    pub fn measures_time(&self) {
+        self.stolen_before_timing.set(Some(stolen_time()));
+    }
+
+    pub fn measures_time_alone(&self) {
+        self.run_alone();
+        self.measures_time();
+    }
+
+    /// Waits until no other test runs, and keeps it so. The calling test must hold no second lab.
     pub fn run_alone(&self) {
         self.machine.unlock().unwrap();
         self.machine.lock().unwrap();

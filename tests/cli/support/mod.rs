@@ -42,9 +42,7 @@ macro_rules! for_each_recorder {
         mod $test {
             $(#[test]
             fn $name() {
-                if let Some(lab) = $crate::support::Lab::recording($crate::support::Recorder::$recorder) {
-                    super::$test(&lab);
-                }
+                $crate::support::Lab::test($crate::support::Recorder::$recorder, super::$test);
             })+
         }
     };
