@@ -8,7 +8,7 @@ use super::space::AddressSpace;
 use super::tasks::{LiveProcess, LiveThread};
 use crate::binary::{FrameAddress, Registers, Stop, Walk, unwind};
 use crate::events::{KnownStack, RawStack, StackCopy, Unwound, UserStack};
-use crate::profile::{Marker, StackId, StackInterner, StackNode};
+use crate::profile::{FrameId, Marker, StackId, StackInterner, StackNode};
 
 /// A thread's last whole stack, root first. The next one usually shares most of it, which saves hashing those frames.
 #[derive(Default)]
@@ -34,6 +34,9 @@ impl ThreadStacks {
 #[derive(Default)]
 pub struct Stacks {
     interner: StackInterner,
+    /// For each stack, the user frame that was last pushed on it, and the result. A stack's nodes are mostly made in a
+    /// row, so this stays in the CPU's cache where the interner's table does not.
+    last_callees: Vec<Option<(FrameId, StackId)>>,
     walk: Walk,
     finisher: Finisher,
     words: Vec<(u64, u64)>,
@@ -184,9 +187,13 @@ impl Stacks {
         locations: &mut Locations,
     ) -> StackId {
         if space.is_own_code(address) {
-            caller
-        } else {
-            self.interner.push(caller, locations.user_frame(space, address))
+            return caller;
+        }
+        let frame = locations.user_frame(space, address);
+        self.last_callees.resize(self.last_callees.len().max(caller.index() + 1), None);
+        match &mut self.last_callees[caller.index()] {
+            Some((last, stack)) if *last == frame => *stack,
+            last => last.insert((frame, self.interner.push(caller, frame))).1,
         }
     }
 
