@@ -48,7 +48,12 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
             text += &format!("    {} {}", layer.name(query.catalog), share(amount, total));
         }
     }
-    Ok([lead("cpu", duration(total.weight), text)].into_iter().chain(hot_functions(summary, weights, 4)).collect())
+    let mut lines = vec![lead("cpu", duration(total.weight), text)];
+    lines.extend(hot_functions(summary, weights, 4));
+    if query.catalog.runs.iter().any(|run| run.recorded.heap || run.recorded.calls) {
+        lines.push(item(String::new(), "these include the cost of recording allocations or calls".into()));
+    }
+    Ok(lines)
 }
 
 fn syscalls(summary: &Summary) -> Result<Vec<Line>> {
