@@ -59,12 +59,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let open = args.names.opener(paths.len())?;
     let profiles = [open(0, paths[0])?, open(1, paths[1])?];
-    let [first, second] = profiles.each_ref().map(|profile| Measure::available(&profile.catalog));
-    let shared = first.iter().find(|measure| second.iter().any(|other| other.name() == measure.name()));
+    let shared = Measure::first_shared(&profiles.each_ref().map(|profile| &profile.catalog))?;
     let mut notes = Vec::new();
     let mut side = |index: usize| -> Result<Side> {
         let query = args.filters.query(&profiles[index])?;
-        let measure = args.filters.measure(&profiles[index], shared.or(first.first()).cloned())?;
+        let measure = args.filters.measure(&profiles[index], shared.clone())?;
         let lacks = caveats(&query, &query.quality(std::slice::from_ref(&measure))?);
         notes.extend(lacks.iter().map(|line| format!("{}: {line}", ["A", "B"][index])));
         Ok(Side { weights: query.weights(&measure)?, query })
@@ -72,6 +71,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut side = |index: usize| side(index).with_context(|| paths[index].display().to_string());
     let sides = [side(0)?, side(1)?];
     notes.extend(mismatches(&sides));
+    if args.fail_above.is_some() {
+        require_a_fair_test(&sides, paths)?;
+    }
     let diff = Diff::new(sides.each_ref().map(|side| (&side.query, &side.weights)), args.tolerance)?;
     notes.extend(diff::busy_machine(&diff));
     let exceeded = args.fail_above.filter(|&percent| diff.exceeds(percent));
@@ -98,6 +100,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Some(percent) = exceeded else { return printed.map(|()| ExitCode::SUCCESS) };
     let _ = writeln!(io::stderr(), "wallprof: regression above {percent}%: {}", diff::headline(&diff));
     Ok(ExitCode::from(REGRESSION))
+}
+
+/// A gate that passes for lack of data would hide every regression.
+fn require_a_fair_test(sides: &[Side; 2], paths: [&PathBuf; 2]) -> Result<()> {
+    for (side, path) in sides.iter().zip(paths) {
+        let is_complete = side.query.profile.is_complete();
+        ensure!(is_complete, "{} is unfinished or damaged, so --fail-above cannot judge; record again", path.display());
+    }
+    if let Some(focus) = &sides[0].query.filter.focus {
+        let is_found = |Side { query, weights }: &Side| {
+            weights.total.weight > 0 || query.functions.iter().any(|(_, function)| focus.is_match(&function.name))
+        };
+        ensure!(sides.iter().any(is_found), "--focus `{focus}` matches no function of either file; check its name");
+    }
+    Ok(())
 }
 
 /// Differences that come from the recording, and not from the program.

@@ -2,7 +2,7 @@
 
 use super::export::write_file_with_mode;
 use super::input::{NamesForEach, print_caveats, to_stdout};
-use crate::profile::Unit;
+use crate::profile::{Run, Shape, Unit};
 use crate::query::{Measure, escape};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeMap, HashSet};
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn merge(Args { files, names, .. }: &Args, out: &mut dyn Write) -> Result<()> {
     ensure!(files.iter().filter(|path| *path == Path::new("-")).count() < 2, "only one file can be the standard input");
     let open = names.opener(files.len())?;
-    let (mut keys, mut notes) = (HashSet::new(), Vec::new());
+    let (mut keys, mut notes, mut shapes) = (HashSet::new(), Vec::new(), Vec::new());
     // Each one's unit, and how many files hold it.
     let mut metrics: BTreeMap<String, (Unit, usize)> = BTreeMap::new();
     for (index, path) in files.iter().enumerate() {
@@ -50,6 +50,11 @@ fn merge(Args { files, names, .. }: &Args, out: &mut dyn Write) -> Result<()> {
             );
             *holders += 1;
         }
+        shapes.extend(profile.catalog.runs.iter().map(Run::shape));
+        ensure!(
+            !(shapes.contains(&Shape::Stacks) && shapes.contains(&Shape::Edges)),
+            "{name}: stacks and callgrind's costs of calls cannot be summed; export every file with -f callgrind first"
+        );
         if !profile.is_complete() {
             notes.push(format!("{} is unfinished or damaged, and so the sum is too", escape(&name)));
         }

@@ -61,9 +61,8 @@ pub fn recordings(
     }
     let finder = Finder::new(&input.symbols)?;
     let files = input.open_one_or_two(&finder)?;
-    let held = Vec::from_iter(files.iter().map(|(_, profile)| Measure::available(&profile.catalog)));
-    let is_shared = |wanted: &&Measure| held.iter().all(|all| all.iter().any(|one| one.name() == wanted.name()));
-    let preferred = preferred.or(held[0].iter().find(is_shared).or(held[0].first()).cloned());
+    let shared = Measure::first_shared(&Vec::from_iter(files.iter().map(|(_, profile)| &profile.catalog)))?;
+    let preferred = preferred.or(shared);
     let encode = |path: &Path, profile: &Profile, filters: &Filters| -> Result<Recording> {
         let (query, measure) = (filters.query(profile)?, filters.measure(profile, preferred.clone())?);
         let sources = source_folders.map(|folders| sources::find(query.catalog, &finder, folders));

@@ -31,6 +31,11 @@ pub enum Measure {
 
 use Measure::*;
 
+fn listed(measures: &[Measure]) -> String {
+    let names = Vec::from_iter(measures.iter().map(|measure| escape(measure.name())));
+    if names.is_empty() { "no metric".into() } else { names.join(", ") }
+}
+
 impl Measure {
     #[rustfmt::skip]
     const BUILT_IN: [Self; 14] = [
@@ -96,11 +101,25 @@ impl Measure {
                 measures.push(Event(metric.unwrap_or_else(|| Metric { name: name.clone(), unit: Unit::Count })));
             }
         }
-        // An imported file is about its costs first.
-        if measures.first() == Some(&Calls) && catalog.runs.iter().any(|run| run.totals.is_some()) {
-            measures.rotate_left(1);
-        }
+        // An imported file lists its default first.
+        let default =
+            catalog.runs.first().filter(|run| run.totals.is_some()).and_then(|run| run.recorded.metrics.first());
+        measures.sort_by_key(|measure| default.is_none_or(|name| name != measure.name()));
         measures
+    }
+
+    /// The first of one file's measures that the others hold too. `None` if there is only a file without any.
+    pub fn first_shared(catalogs: &[&Catalog]) -> Result<Option<Self>> {
+        let held = Vec::from_iter(catalogs.iter().map(|catalog| Self::available(catalog)));
+        let is_shared = |wanted: &&Self| held.iter().all(|all| all.iter().any(|one| one.name() == wanted.name()));
+        match held.iter().flatten().find(is_shared) {
+            None if held.len() > 1 => {
+                let lists = Vec::from_iter(held.iter().map(|measures| listed(measures)));
+                let problem = format!("the files share no metric: one holds {}", lists.join("; the other "));
+                Err(QueryError::Unanswerable(problem))
+            }
+            found => Ok(found.cloned()),
+        }
     }
 
     /// The measure of that name, or the recording's default.
@@ -122,9 +141,7 @@ impl Measure {
                 None => format!("there is no metric `{name}`; if it is an event, record with `-e {name}`"),
             },
         };
-        let held: Vec<_> = available.iter().map(|measure| escape(measure.name())).collect();
-        let held = if held.is_empty() { "no metric".to_owned() } else { held.join(", ") };
-        Err(QueryError::Unanswerable(format!("{problem} (this file holds {held})")))
+        Err(QueryError::Unanswerable(format!("{problem} (this file holds {})", listed(&available))))
     }
 
     fn is_in(&self, recorded: &Recorded) -> bool {

@@ -108,6 +108,9 @@ impl<'p> Query<'p> {
         if query.filter.picks_stacks() {
             query.require_stacks("--focus or --ignore")?;
         }
+        if query.filter.no_kernel && catalog.modules.iter().any(|module| module.kind.is_kernel()) {
+            query.require_stacks("--no-kernel")?;
+        }
         if query.filter.time.is_some() && catalog.runs.iter().any(|run| run.totals.is_some()) {
             return Err(QueryError::Unanswerable("--time needs times, and this file holds only totals".into()));
         }

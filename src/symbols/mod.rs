@@ -57,7 +57,9 @@ impl Finder {
             return Err("its code is in no file");
         }
         if module.build_id.is_empty() {
-            return Err("the recording has no build id to know it by; link it with -Wl,--build-id");
+            return Err(
+                "the file holds no build id to know it by; link it with -Wl,--build-id, and record with wallprof",
+            );
         }
         let found = open_build(path, &module.build_id).or_else(|| self.binary(&module.build_id));
         found.ok_or(match path.exists() {

@@ -73,10 +73,36 @@ fn counts_compare_exactly_and_merging_sums_them() {
     lab.shell("stat -c %a sum").prints("600");
 
     lab.shell("head -c -9 a > cut && ./wallprof merge cut a -o sum").succeeds().says("cut is unfinished");
+    lab.wallprof(&["diff", "a", "cut", "--fail-above", "5"]).exits(1).says("cut is unfinished");
+    lab.wallprof(&["diff", "a", "b", "--fail-above", "5", "--focus", "grwing"]).exits(1).says("matches no function");
     let damaged = lab.json(&["info", "sum"]);
     assert!(damaged["complete"] == false && damaged["metrics"]["alloc-bytes"] == 2000, "{damaged}");
     lab.wallprof(&["merge", "a", "missing", "-o", "none"]).exits(1).says("missing does not exist");
     assert!(!lab.path("none").exists());
+}
+
+#[test]
+fn a_file_equals_its_own_exports() {
+    let lab = Lab::new();
+    lab.write("a", "main;work;copy_[k] 5000\nmain;work 3000\n");
+    lab.wallprof(&["export", "a", "-o", "a.callgrind"]).succeeds();
+    let rows = lab.json(&["diff", "a", "a.callgrind"])["rows"].clone();
+    assert!(list(&rows).len() == 3 && list(&rows).iter().all(|row| row["self"]["change"] == 0), "{rows}");
+    lab.wallprof(&["merge", "a", "a.callgrind", "-o", "sum"]).exits(1).says("cannot be summed");
+    lab.wallprof(&["report", "a.callgrind", "--no-kernel"]).exits(1).says("--no-kernel needs stacks");
+    lab.write("other", "events: Ir\nfn=main\n1 5\n");
+    lab.wallprof(&["diff", "a", "other"]).exits(1).says("share no metric: one holds samples; the other Ir");
+}
+
+#[test]
+fn an_export_keeps_its_default_metric_and_the_unit_of_an_empty_one() {
+    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+    lab.record(&["--", "true"]).succeeds();
+    for file in ["late.pb.gz", "late.callgrind"] {
+        lab.wallprof(&["export", "-m", "wait", "--focus", "nothing", "-o", file]).succeeds();
+        let table = lab.json(&["report", file, "--by", "function"]);
+        assert!(table["metric"] == "wait" && table["unit"] == lab.json(&["report"])["unit"], "{table}");
+    }
 }
 
 #[test]

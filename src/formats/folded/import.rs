@@ -69,6 +69,8 @@ pub fn import(source: Source) -> Result<Profile> {
 
     // A title can end in a number too. Such a line waits until the rest shows whether it is a root.
     let (mut doubtful, mut roots) = (Vec::new(), FxHashSet::default());
+    // The first and the last line, where they hold one name.
+    let mut lone_ends: [Option<(u64, String)>; 2] = Default::default();
     let (mut stacks, mut with_two_counts, mut has_depth) = (0, 0, false);
     lines.for_each(|line, number| {
         let parts = split(line);
@@ -85,6 +87,7 @@ pub fn import(source: Source) -> Result<Profile> {
             has_depth = true;
             roots.insert(builder.text(root)?);
         }
+        lone_ends[usize::from(stacks > 0)] = (!stack.contains(';')).then(|| (number, stack.to_owned()));
         stacks += 1;
         with_two_counts += u64::from(split(stack).is_some());
         add(&mut builder, stack, amount(count)?).map(|()| true)
@@ -97,6 +100,11 @@ pub fn import(source: Source) -> Result<Profile> {
             Some((stack, Ok(amount))) if !has_depth || roots.contains(stack) => add(&mut builder, stack, amount)?,
             _ => lines.skip(number, &line),
         }
+    }
+    for (number, name) in lone_ends.into_iter().flatten().filter(|(_, name)| has_depth && !roots.contains(&**name)) {
+        let name = excerpt(&name);
+        builder
+            .note(format!("line {number} counts as a stack of one frame, {name}; remove it if it is a title or a sum"));
     }
     builder.note(lines.note("a stack and a count"));
     if sums.is_empty() {

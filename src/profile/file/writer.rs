@@ -64,6 +64,10 @@ impl<W: Write> Writer<W> {
         let mut ids = SegmentIds { catalog, state: self.segment.get_or_insert_default() };
         self.changed_processes.drain(..).for_each(|id| ids.redefine_process(id));
         self.changed_threads.drain(..).for_each(|id| ids.redefine_thread(id));
+        // A metric without rows still has a unit.
+        let listed =
+            catalog.metrics.iter().enumerate().filter(|(_, metric)| run.recorded.metrics.contains(&metric.name));
+        listed.for_each(|(id, _)| _ = ids.metric(id.into()));
 
         let mut row_chunks = Vec::new();
         // Gaps come first, so that a file cut inside this batch still says what it lacks.

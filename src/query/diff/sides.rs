@@ -3,7 +3,7 @@
 use super::delays::{Delays, can_be_delayed};
 use crate::profile::ModuleKind;
 use crate::query::amount::add;
-use crate::query::{Amount, GroupBy, Query, Result, Weights};
+use crate::query::{Amount, GroupBy, Query, Result, TableRow, Weights};
 use std::collections::BTreeMap;
 
 /// An amount, and the part of it that may be delay.
@@ -28,8 +28,10 @@ pub type Key = (String, bool);
 
 pub fn sides(query: &Query, weights: &Weights, delays: &Delays) -> Result<BTreeMap<Key, Side>> {
     let mut sides = BTreeMap::<Key, Side>::new();
+    let kernel_modules = Vec::from_iter(query.catalog.modules.iter().filter(|module| module.kind.is_kernel()));
+    let keyed = |row: TableRow| (kernel_modules.iter().any(|module| row.module.as_deref() == Some(module.name())), row);
     let rows = match query.has_costs_of_calls(&weights.measure) {
-        true => query.table(&weights.measure, GroupBy::Function)?.rows.into_iter().map(|row| (false, row)).collect(),
+        true => query.table(&weights.measure, GroupBy::Function)?.rows.into_iter().map(keyed).collect(),
         false => query.rows_by_name(weights),
     };
     for (is_kernel, row) in rows {

@@ -36,6 +36,8 @@ fn folded_stacks_come_back_as_they_were() {
     lab.write("in", FOLDED);
     assert_eq!(folded(&lab, "in"), FOLDED);
     assert_column(&lab, "in --by layer", "self", &[("kernel", 4), ("user", 5)]);
+    lab.write("in", "Run 2024\na;b 5\na 1\nTotal 6\n");
+    lab.wallprof(&["export", "-f", "folded", "in"]).says("line 1 counts as a stack").says("line 4 counts as a stack");
     lab.write("in", "a;b 2.0\na;c 1e1\n");
     assert_eq!(folded(&lab, "in"), "a;b 2\na;c 10\n");
     lab.write("in", "a;b 0.25\na;c 1.5\n");

@@ -36,7 +36,7 @@ export function partsByName(query, measure, delays) {
   const all = new Map();
   /** @param {Label} label */
   const partsOf = (label) => {
-    const key = `${label.kind === "kernel" && !hasCostsOfCalls} ${label.name}`;
+    const key = `${label.kind === "kernel"} ${label.name}`;
     const parts = all.get(key) ?? { label, own: noPart(), total: noPart(), direct: noPart() };
     all.set(key, parts);
     return parts;

@@ -41,7 +41,7 @@ export class Session {
     );
     const time = this.recordings.every(({ hasTimes }) => hasTimes) ? state.time : null;
     const metric = this.measures.some(({ name }) => name === state.metric) ? state.metric : this.opening.metric;
-    return { ...state, focus, ignore, time, metric };
+    return { ...state, focus, ignore, time, metric, noKernel: state.noKernel && this.hasStacks };
   }
 
   /** A `small` change, such as a step in a list, is no step for the back button. @param {Partial<State>} change */

@@ -58,7 +58,7 @@ export function fromHash(hash, opening) {
     if (text === null) return [name, usual];
     if (name === "time") {
       const span = text.split("..").map((seconds) => Math.round(Number(seconds) * 1e9));
-      return [name, span.length === 2 && span[0] < span[1] ? span : null];
+      return [name, span.length === 2 && span.every(Number.isFinite) && span[0] < span[1] ? span : null];
     }
     if (name === "pids" || name === "tids") return [name, items.map(Number).filter(Number.isInteger)];
     return [name, Array.isArray(usual) ? items : typeof usual === "boolean" ? text === "true" : text];

@@ -190,6 +190,7 @@ export function createToolbar(session, showHelp) {
     if (search.value !== state.search) search.value = state.search;
     search.ariaInvalid = String(state.search !== "" && !session.matcher(state.search));
     searchActions.hidden = !session.matcher(state.search) || !session.hasStacks;
+    kernel.disabled = !session.hasStacks;
     [kernel.checked, wrappers.checked] = [!state.noKernel, state.keepWrappers];
     wrappersLabel.hidden = familyOf(measure) !== "heap";
     fill(filters, ...chips(session));

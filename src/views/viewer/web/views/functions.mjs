@@ -6,7 +6,7 @@ import { hasTotals, table } from "../query/table.mjs";
 import { div, refill, span } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
 import { amountColumns, functionActions, nameOf, segmented, shortPlace } from "../ui/parts.mjs";
-import { count } from "../ui/text.mjs";
+import { counted } from "../ui/text.mjs";
 import { Outline } from "./outline.mjs";
 /** @import { GroupBy, Row } from "../query/table.mjs" */
 /** @import { Column } from "../ui/grid.mjs" */
@@ -114,7 +114,7 @@ export function createFunctions(session) {
     refill(
       bar,
       segmented(GROUPINGS, by, (key) => session.update({ by: key, sort: "" })),
-      span("dim", `${count(rows.length)} rows`),
+      span("dim", counted(rows.length, "row")),
     );
     grid.show(columnsOf(session, by, title), rows, (row) => row === chosen);
     grid.revealChoice(state.function);
