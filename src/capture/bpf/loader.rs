@@ -3,8 +3,8 @@
 use super::layout::{SLOT_COUNT, SLOT_FIRST_PROBE};
 use super::layout::{scope, stage};
 use super::maps::SharedArray;
-use super::program_info;
 use super::ring::Ring;
+use super::{kernel_types, program_info};
 use crate::capture::Target;
 use crate::capture::system::{self, check};
 use anyhow::{Context, Result, anyhow, bail};
@@ -15,11 +15,12 @@ use std::io::Read;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
+use std::thread;
 
 pub const NEWS_SIZE: usize = 4 << 20;
 const DESCRIPTORS_NEEDED: u64 = 128;
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("probes/probes.o");
-const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const SYS_ADMIN: u64 = 1 << 21;
 const SAMPLER: &str = "wallprof_sample";
 const ADOPTER: &str = "wallprof_adopt";
@@ -118,8 +119,17 @@ fn refused(program: &str, error: ProgramError) -> anyhow::Error {
     anyhow!("the kernel refused the probe {program} ({reason}); it needs Linux 5.17 or later, without lockdown")
 }
 
+/// All of them, and those that the probes name.
+fn read_kernel_types() -> Result<(Btf, Btf)> {
+    let bytes = std::fs::read(BTF_PATH)?;
+    let all = Btf::parse(&bytes, Default::default())?;
+    let named = kernel_types::named_in(OBJECT, &bytes).unwrap_or_else(|| all.clone());
+    Ok((all, named))
+}
+
 pub struct Probes {
     object: Ebpf,
+    /// Enough to relocate the probes with. Its ids may not be the kernel's.
     pub kernel_types: Btf,
     tracepoints: Vec<(&'static str, &'static str)>,
 }
@@ -141,7 +151,13 @@ impl Probes {
             Target::Machine => (scope::MACHINE, 0),
         };
         let recorder_pid = std::process::id();
-        let object = EbpfLoader::new()
+        let (mut loader, types) = thread::scope(|scope| {
+            let reader = thread::Builder::new().spawn_scoped(scope, read_kernel_types);
+            (EbpfLoader::new(), reader.ok().and_then(|reader| reader.join().ok()).unwrap_or_else(read_kernel_types))
+        });
+        let (all_types, kernel_types) = types.with_context(|| format!("cannot read {BTF_PATH}"))?;
+        let object = loader
+            .btf(Some(&kernel_types))
             .override_global("scope", &scope, true)
             .override_global("cgroup_id", &cgroup_id, true)
             .override_global("recorder_pid", &recorder_pid, true)
@@ -166,15 +182,14 @@ impl Probes {
         let for_waits = FOR_WAITS.into_iter().filter(|_| settings.records_waits);
         let tracepoints =
             for_waits.chain(ALWAYS).chain(FOR_CALLS.into_iter().filter(|_| settings.records_calls)).collect();
-        let kernel_types = Btf::from_sys_fs().with_context(|| format!("cannot read {BTF_PATH}"))?;
+        drop(loader);
         let mut probes = Self { object, kernel_types, tracepoints };
         for (name, hook) in probes.tracepoints.clone().into_iter().chain([(SAMPLER, ""), (ADOPTER, "task")]) {
-            let types = &probes.kernel_types;
             let loaded = match probes.object.program_mut(name).with_context(|| format!("there is no probe {name}"))? {
                 Program::RawTracePoint(program) => program.load(),
-                Program::BtfTracePoint(program) => program.load(hook, types),
+                Program::BtfTracePoint(program) => program.load(hook, &all_types),
                 Program::PerfEvent(program) => program.load(),
-                Program::Iter(program) => program.load(hook, types),
+                Program::Iter(program) => program.load(hook, &all_types),
                 _ => Err(ProgramError::UnexpectedProgramType),
             };
             loaded.map_err(|error| refused(name, error))?;

@@ -7,6 +7,7 @@
 mod decoder;
 mod files;
 mod gaps;
+mod kernel_types;
 mod known_stacks;
 mod layout;
 mod loader;
