@@ -53,11 +53,14 @@ pub fn storm(bench: &Bench) -> Result<Vec<Row>> {
 pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
     let command = &["sqlite3", ":memory:", ".read query.sql"];
     let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
-    let [alone, sampled] = interleave(SLOWDOWN_ROUNDS, [&|| under(&[]), &|| under(SAMPLED)])?;
-    let slowdown = median(sampled.iter().zip(&alone).map(|(sampled, alone)| sampled / alone - 1.0));
+    let plain = &[WALLPROF, "record", "-o", "run.data", "--"];
+    let [alone, plain, sampled] = interleave(SLOWDOWN_ROUNDS, [&|| under(&[]), &|| under(plain), &|| under(SAMPLED)])?;
+    let slowdown = |times: &[f64]| median(times.iter().zip(&alone).map(|(time, alone)| time / alone - 1.0));
     Ok(vec![
         added_row("sqlite3: added by `--heap`", added(bench, PEER, command)?, 0.5),
-        Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, slowdown).target(AtMost(0.05)),
+        Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, slowdown(&sampled))
+            .against("without `--heap`", slowdown(&plain))
+            .target(AtMost(0.05)),
     ])
 }
 

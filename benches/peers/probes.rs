@@ -31,9 +31,9 @@ fn under_peer(bench: &Bench, tool: &[&str], command: &[&str]) -> (f64, f64) {
 fn total_and_missing(bench: &Bench, metric: &str) -> Result<(f64, f64)> {
     let info = bench.json(&["info", "run.data"])?;
     let total = info["metrics"][metric].as_f64().with_context(|| format!("no {metric} were recorded"))?;
-    let missing: f64 =
-        ["lost_events", "dropped_stacks", "truncated_stacks"].iter().filter_map(|name| info[name].as_f64()).sum();
-    Ok((total, missing / total))
+    let cut = bench.json(&["report", "run.data", "--metric", metric, "--focus", r"^\[truncated\]$"])?;
+    let missing = [&info["lost_events"], &info["dropped_stacks"], &cut["total"]].map(|count| count.as_f64());
+    Ok((total, missing.into_iter().sum::<Option<f64>>().context("a count of missing stacks is absent")? / total))
 }
 
 fn missing_row(name: &str, share: f64) -> Row {
