@@ -1,11 +1,27 @@
-//! Builds the runtime library in its two forms, which the binary embeds.
+//! Builds the runtime library in its two forms, which the binary embeds, and hands the layouts in C headers to Rust.
+
+#[path = "build/c_layout.rs"]
+mod c_layout;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+const PROBES: &str = "src/capture/bpf/probes";
 const FOLDER: &str = "src/capture/preload/runtime";
-const ALWAYS: [&str; 5] = ["client.c", "stacks.c", "sampling.c", "heap.c", "calls.c"];
-const WHEN_PRELOADED: [&str; 2] = ["replacements.c", "loading.c"];
+const ALWAYS: [&str; 8] =
+    ["client.c", "greeting.c", "c_library.c", "waiting.c", "stacks.c", "sampling.c", "heap.c", "calls.c"];
+const WHEN_PRELOADED: [&str; 10] = [
+    "python.c",
+    "python_objects.c",
+    "symbols.c",
+    "replacements.c",
+    "loading.c",
+    "direct_calls.c",
+    "sanitizers.c",
+    "locked_memory.c",
+    "files.c",
+    "shortcuts.c",
+];
 
 /// `mcount` must keep the vector registers, so the compiler may neither use them nor call `memcpy` unasked.
 const FLAGS: &str = "-std=gnu11 -O2 -Wall -fPIC -mgeneral-regs-only -fno-builtin -fno-stack-protector \
@@ -17,22 +33,40 @@ fn run(command: &mut Command) {
 }
 
 /// The user's CFLAGS are left out: they are for our own binary, and this code runs inside other programs.
-fn compiler() -> Command {
+fn plain_compiler() -> Command {
     let mut command = Command::new(cc::Build::new().cargo_metadata(false).get_compiler().path());
-    command.args(FLAGS.split_whitespace()).current_dir(FOLDER);
+    command.args(FLAGS.split_whitespace());
+    command
+}
+
+/// For the sources of the runtime library.
+fn compiler() -> Command {
+    let mut command = plain_compiler();
+    command.current_dir(FOLDER);
     command
 }
 
 fn main() {
     println!("cargo::rerun-if-changed={FOLDER}");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
-    let shared = ["-DPRELOADED", "-shared", "-Wl,-z,now,-z,noexecstack,-soname,libwallprof.so", "-o"];
+    c_layout::generate(
+        plain_compiler(),
+        PROBES,
+        &["layout.h", "x86_64_layout.h", "../../python.h"],
+        &out.join("probes_layout.rs"),
+    );
+    c_layout::generate(plain_compiler(), FOLDER, &["shared.h", "x86_64.h"], &out.join("runtime_layout.rs"));
+
+    // An empty stand-in for the C library, so that ours names no symbol version of this machine's, and loads with any.
+    let stand_in = out.join("libc.so.6");
+    run(compiler().args(["-shared", "-nostdlib", "-Wl,-soname,libc.so.6", "-xc", "/dev/null", "-o"]).arg(&stand_in));
+    let linking = "-Wl,-z,now,-z,noexecstack,--hash-style=both,--no-as-needed,-soname,libwallprof.so";
     run(compiler()
-        .args(shared)
+        .args(["-DPRELOADED", "-shared", "-nostdlib", linking, "-o"])
         .arg(out.join("libwallprof.so"))
         .args(ALWAYS)
         .args(WHEN_PRELOADED)
-        .args(["-ldl", "-lpthread"]));
+        .arg(stand_in));
 
     let objects = ALWAYS.map(|source| out.join(Path::new(source).with_extension("o")));
     for (source, object) in ALWAYS.iter().zip(&objects) {

@@ -3,6 +3,7 @@
 //! The command line is the product, and this library has no stable interface.
 //! ARCHITECTURE.md says what each folder is for and which way imports run.
 
+mod arch;
 mod binary;
 mod capture;
 mod cli;
@@ -10,10 +11,13 @@ mod events;
 mod formats;
 #[doc(hidden)]
 pub mod fuzzing;
+mod live;
 mod profile;
 mod query;
 mod record;
 mod resolve;
+mod runtimes;
+mod store;
 mod symbols;
 mod syscalls;
 mod views;

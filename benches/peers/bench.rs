@@ -1,5 +1,6 @@
 //! Runs and measures commands in a scratch folder that holds the workloads.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -9,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-pub const WALLPROF: &str = env!("CARGO_BIN_EXE_wallprof");
-const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workloads");
+/// A link in the scratch folder, to the binary that cargo built or to the one that `WALLPROF_BENCH_BINARY` names.
+pub const WALLPROF: &str = "./wallprof";
+pub const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workloads");
 
 /// What the `with_rusage` workload measured, in nanoseconds and bytes.
 #[derive(Clone, Copy, Deserialize)]
@@ -18,6 +20,7 @@ pub struct Cost {
     wall: f64,
     cpu: f64,
     pub peak_rss: f64,
+    pub switches: f64,
 }
 
 impl Cost {
@@ -45,6 +48,9 @@ pub struct Bench {
 impl Bench {
     pub fn new() -> Result<Self> {
         let bench = Self { folder: TempDir::new()? };
+        let binary = std::env::var_os("WALLPROF_BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_wallprof").into());
+        let binary = fs::canonicalize(&binary).with_context(|| format!("cannot find {}", binary.display()))?;
+        std::os::unix::fs::symlink(binary, bench.path(WALLPROF))?;
         bench.run(&["sh", &format!("{WORKLOADS}/build"), "."])?;
         fs::copy(format!("{WORKLOADS}/query.sql"), bench.path("query.sql"))?;
         Ok(bench)
@@ -64,7 +70,7 @@ impl Bench {
         format!("{cpus} × {model}, Linux {kernel}, as {user}, {perf}")
     }
 
-    fn command(&self, words: &[&str]) -> Result<Command> {
+    pub fn command(&self, words: &[&str]) -> Result<Command> {
         let mut command = Command::new(words[0]);
         // perf keeps copies of binaries under HOME.
         command.args(&words[1..]).current_dir(self.folder.path()).env("HOME", self.folder.path());
@@ -75,6 +81,11 @@ impl Bench {
 
     pub fn last_stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.path("stderr")).unwrap_or_default()).into()
+    }
+
+    /// The time that the last command gave for its own work, in a line `elapsed SECONDS`.
+    pub fn printed_seconds(&self) -> Option<f64> {
+        self.last_stderr().lines().find_map(|line| line.strip_prefix("elapsed ")?.parse().ok())
     }
 
     /// Returns stdout.
@@ -94,30 +105,54 @@ impl Bench {
 
     /// The cost of `command` alone while `tool` runs it, so without the tool's start and end.
     pub fn cost_under(&self, tool: &[&str], command: &[&str]) -> Result<Cost> {
-        self.run(&[tool, &["./with_rusage"], command].concat())?;
-        Ok(serde_json::from_slice(&fs::read(self.path("rusage.json"))?)?)
+        Ok(self.costs_under(tool, command)?.1)
     }
 
-    /// Watches through /proc, which disturbs the command: take no wall time from this run.
-    pub fn footprint(&self, words: &[&str]) -> Result<Footprint> {
+    /// The cost of `tool` with the `command` that it runs, and that of the command alone.
+    pub fn costs_under(&self, tool: &[&str], command: &[&str]) -> Result<(Cost, Cost)> {
+        self.run(&[&["./with_rusage", "-o", "whole.json"], tool, &["./with_rusage"], command].concat())?;
+        Ok((self.read_cost("whole.json")?, self.last_cost()?))
+    }
+
+    /// That of the last measured command, without its tool.
+    pub fn last_cost(&self) -> Result<Cost> {
+        self.read_cost("rusage.json")
+    }
+
+    fn read_cost(&self, name: &str) -> Result<Cost> {
+        Ok(serde_json::from_slice(&fs::read(self.path(name))?)?)
+    }
+
+    /// Runs a command, and calls `look` with its pid again and again. That disturbs it: take no wall time from this.
+    fn watch(&self, words: &[&str], mut look: impl FnMut(u32)) -> Result<()> {
         let mut child = self.command(words)?.stdout(Stdio::null()).spawn()?;
-        let process = PathBuf::from(format!("/proc/{}", child.id()));
-        let (mut memory, mut thread_times) = (0, std::collections::BTreeMap::new());
-        let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status;
-            }
-            memory = memory
-                .max(resident_bytes_outside_rings(&fs::read_to_string(process.join("smaps")).unwrap_or_default()));
-            for task in fs::read_dir(process.join("task")).into_iter().flatten().flatten() {
-                let schedstat = fs::read_to_string(task.path().join("schedstat")).unwrap_or_default();
-                let nanoseconds = schedstat.split(' ').next().and_then(|word| word.parse::<f64>().ok());
-                thread_times.extend(nanoseconds.map(|time| (task.file_name(), time / 1e9)));
-            }
+        while child.try_wait()?.is_none() {
+            look(child.id());
             std::thread::sleep(Duration::from_millis(2));
-        };
-        ensure!(status.success(), "{words:?} failed: {}", self.last_stderr());
+        }
+        ensure!(child.wait()?.success(), "{words:?} failed: {}", self.last_stderr());
+        Ok(())
+    }
+
+    pub fn footprint(&self, words: &[&str]) -> Result<Footprint> {
+        let (mut memory, mut thread_times) = (0, BTreeMap::new());
+        self.watch(words, |pid| {
+            let smaps = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap_or_default();
+            memory = memory.max(resident_bytes_outside_rings(&smaps));
+            thread_times.extend(cpu_seconds_by_thread(pid));
+        })?;
         Ok(Footprint { memory: memory as f64, cpu_seconds: thread_times.values().sum() })
+    }
+
+    /// A process's peak resident bytes, with its rings. `Cost::peak_rss` would give a child's if that was larger.
+    pub fn peak_memory(&self, words: &[&str]) -> Result<f64> {
+        let mut peak = None;
+        self.watch(words, |pid| {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+            peak = peak.max(line.and_then(|kibibytes| kibibytes.trim().parse::<u64>().ok()));
+        })?;
+        Ok((peak.context("it ended before its memory was read")? << 10) as f64)
     }
 
     /// The size of a file, which is then removed so that no later run pays for writing it back.
@@ -149,21 +184,12 @@ pub fn resident_bytes_outside_rings(smaps: &str) -> u64 {
     total
 }
 
-/// Runs every contender once a round, so that a machine whose speed drifts treats them alike.
-/// Each round starts with a different one. Returns each contender's results.
-pub fn interleave<T, const N: usize>(rounds: usize, contenders: [&dyn Fn() -> Result<T>; N]) -> Result<[Vec<T>; N]> {
-    let mut results = std::array::from_fn(|_| Vec::new());
-    for round in 0..rounds {
-        for index in (0..N).map(|turn| (round + turn) % N) {
-            results[index].push(contenders[index]()?);
-        }
-    }
-    Ok(results)
-}
-
-/// NaN if there is no value.
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+/// The CPU time so far of each of a process's live threads.
+pub fn cpu_seconds_by_thread(pid: u32) -> BTreeMap<u32, f64> {
+    let read = |task: fs::DirEntry| {
+        let nanoseconds: f64 =
+            fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        Some((task.file_name().to_str()?.parse().ok()?, nanoseconds / 1e9))
+    };
+    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(read).collect()
 }

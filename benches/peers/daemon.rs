@@ -7,18 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::bench::{Bench, WALLPROF, interleave, median, resident_bytes_outside_rings};
+use crate::bench::{Bench, WALLPROF, resident_bytes_outside_rings};
 use crate::recording::FLAT;
+use crate::rounds::scaled;
 use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 
-const CYCLES: u32 = 500;
-const USUAL_SECONDS: u32 = 10;
-
-/// `WALLPROF_BENCH_SHORT=1` only tries the code out.
-fn scaled(count: u32) -> u32 {
-    if std::env::var_os("WALLPROF_BENCH_SHORT").is_some() { count.div_ceil(25) } else { count }
-}
+const CYCLES: usize = 500;
+const USUAL_SECONDS: usize = 10;
 
 struct Daemon<'a> {
     bench: &'a Bench,
@@ -79,7 +75,7 @@ pub fn cycles(bench: &Bench) -> Result<Vec<Row>> {
     let pids = daemon.pids()?;
     let held = || (entries(&pids, "fd").len() + entries(&pids, "task").len()) as f64;
     let (off, held_at_first, [_, runs]) = (memory(&pids), held(), activity(&pids));
-    sleep(Duration::from_secs(scaled(USUAL_SECONDS).into()));
+    sleep(Duration::from_secs(scaled(USUAL_SECONDS) as u64));
     let wake_ups = activity(&pids)[1] - runs;
     let count = scaled(CYCLES);
     for _ in 0..count {
@@ -98,7 +94,7 @@ pub fn soak(bench: &Bench) -> Result<Vec<Row>> {
     let daemon = Daemon::start(bench, &["-F", "99", "--", "./cpu_split", "100000000"])?;
     let off = memory(&daemon.pids()?);
     daemon.ctl("start")?;
-    let (pids, usual) = (daemon.pids()?, u64::from(scaled(USUAL_SECONDS)));
+    let (pids, usual) = (daemon.pids()?, scaled(USUAL_SECONDS) as u64);
     let [before, _] = activity(&pids);
     sleep(Duration::from_secs(usual));
     let early = memory(&pids);
@@ -113,18 +109,4 @@ pub fn soak(bench: &Bench) -> Result<Vec<Row>> {
         Row::new("the same: memory above off, after `free`", Unit::Bytes, memory(&daemon.pids()?) - off)
             .target(AtMost(5e6)),
     ])
-}
-
-pub fn paused(bench: &Bench) -> Result<Vec<Row>> {
-    let tool = [WALLPROF, "record", "--syscalls", "--paused", "--socket", "s", "-o", "run.data", "--"];
-    let slowdown = |command: &[&str]| {
-        let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
-        let [alone, paused] = interleave(scaled(5) as usize, [&|| under(&[]), &|| under(&tool)])?.map(median);
-        Ok(Row::new(
-            format!("{}: slowdown under `--syscalls --paused`", &command[0][2..]),
-            Unit::Fraction,
-            paused / alone - 1.0,
-        ))
-    };
-    [&["./cpu_split"][..], &["./syscall_storm", "1000000"]].into_iter().map(slowdown).collect()
 }

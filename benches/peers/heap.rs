@@ -2,20 +2,20 @@
 
 use anyhow::Result;
 
-use crate::bench::{Bench, WALLPROF, interleave, median};
+use crate::bench::{Bench, WALLPROF};
 use crate::recording::FLAT;
+use crate::rounds::{interleave, median};
+use crate::runs::{Run, SLOW_PEER_ROUNDS, Work, loss_rows, slowdown, slowdown_row, with_time};
 use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 
 const OURS: &[&str] = &[WALLPROF, "record", "--heap", "-o", "run.data", "--"];
-const SAMPLED: &[&str] = &[WALLPROF, "record", "--heap=512K", "-o", "run.data", "--"];
 const PEER: &[&str] = &["heaptrack", "-o", "run.heaptrack"];
 /// heaptrack 1.4 hangs while it names cc1plus's frames. This leaves that work out, which favours heaptrack.
 const RAW_PEER: &[&str] = &["heaptrack", "--raw", "-o", "run.heaptrack"];
 const ROUNDS: usize = 5;
-/// A few percent are hard to tell from noise.
-const SLOWDOWN_ROUNDS: usize = 21;
 const PAIRS: f64 = 2e6;
+const SQLITE3: &[&str] = &["sqlite3", ":memory:", ".read query.sql"];
 
 /// heaptrack does not follow children, so it cannot go around `with_rusage`. Its own start and end are measured on
 /// `true`, and taken off.
@@ -51,17 +51,19 @@ pub fn storm(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
-    let command = &["sqlite3", ":memory:", ".read query.sql"];
-    let under = |tool| Ok(bench.cost_under(tool, command)?.seconds());
-    let plain = &[WALLPROF, "record", "-o", "run.data", "--"];
-    let [alone, plain, sampled] = interleave(SLOWDOWN_ROUNDS, [&|| under(&[]), &|| under(plain), &|| under(SAMPLED)])?;
-    let slowdown = |times: &[f64]| median(times.iter().zip(&alone).map(|(time, alone)| time / alone - 1.0));
-    Ok(vec![
-        added_row("sqlite3: added by `--heap`", added(bench, PEER, command)?, 0.5),
-        Row::new("sqlite3: slowdown with `--heap=512K`", Unit::Fraction, slowdown(&sampled))
-            .against("without `--heap`", slowdown(&plain))
-            .target(AtMost(0.05)),
-    ])
+    Ok(vec![added_row("sqlite3: added by `--heap`", added(bench, PEER, SQLITE3)?, 0.5)])
+}
+
+/// The slowdown includes that of sampling the CPU.
+pub fn sampled(bench: &Bench) -> Result<Vec<Row>> {
+    let work = Work { bench, command: SQLITE3 };
+    let [alone, sampled] = interleave(15, [&|| work.alone(), &|| work.recorded(&["--heap=512K"])])?;
+    let heaptrack = || under_heaptrack(bench, PEER, SQLITE3).map(Run::lasting);
+    let [before_heaptrack, heaptrack] = interleave(SLOW_PEER_ROUNDS, [&|| work.alone(), &heaptrack])?;
+    let row = slowdown_row(with_time("sqlite3", &alone) + ", `--heap=512K`", &sampled, &alone)
+        .against("heaptrack, which cannot sample", slowdown(&heaptrack, &before_heaptrack))
+        .target(AtMost(1.03));
+    Ok([row].into_iter().chain(loss_rows("sqlite3", &[&sampled])).collect())
 }
 
 pub fn compiler(bench: &Bench) -> Result<Vec<Row>> {

@@ -1,19 +1,29 @@
 //! `cargo bench [FILTER…]` measures wallprof beside its peers, and prints a Markdown table.
 //!
-//! docs/benchmark.md has the method. A filter picks the groups whose names contain it.
+//! docs/benchmark.md has the method. A filter picks the groups whose names contain it. `WALLPROF_BENCH_ROUNDS`
+//! multiplies the number of rounds, and `WALLPROF_BENCH_BINARY` names another build to measure.
 
 mod bench;
 mod daemon;
+mod floor;
 mod heap;
+mod memory;
 mod perf_data;
 mod probes;
+mod python;
 mod reading;
+mod real_work;
 mod recording;
+mod replay;
+mod rounds;
+mod runs;
 mod table;
 mod tracing;
 mod viewer;
+mod worst_cases;
 
 use std::process::ExitCode;
+use std::time::Instant;
 
 use bench::Bench;
 use table::Row;
@@ -21,12 +31,26 @@ use table::Row;
 type Group = fn(&Bench) -> anyhow::Result<Vec<Row>>;
 
 const GROUPS: &[(&str, Group)] = &[
-    ("record-start-up", recording::start_up),
-    ("record-cpu-split", recording::cpu_split),
+    ("real-redis", real_work::redis),
+    ("real-memcached", real_work::memcached),
+    ("real-c-build", real_work::small_build),
+    ("real-cxx-build", real_work::cxx_build),
+    ("real-find", real_work::find),
+    ("real-python", python::python),
+    ("cost-storm", worst_cases::syscall_storm),
+    ("cost-paused", worst_cases::paused),
+    ("cost-ping-pong", worst_cases::ping_pong),
+    ("cost-start-up", recording::start_up),
+    ("cost-cpu-split", recording::cpu_split),
+    ("cost-heap-samples", heap::sampled),
+    ("scale-small-target", memory::small_target),
+    ("scale-blocks", memory::live_blocks),
+    ("scale-threads", memory::live_threads),
+    ("scale-stacks", memory::distinct_stacks),
+    ("scale-replay", replay::replay),
     ("record-sqlite3", recording::sqlite3),
     ("record-length", recording::length),
-    ("syscall-storm", probes::syscall_storm),
-    ("ping-pong", probes::ping_pong),
+    ("syscall-peers", probes::syscall_storm),
     ("syscall-programs", probes::programs),
     ("trace", tracing::storm),
     ("heap-storm", heap::storm),
@@ -34,7 +58,6 @@ const GROUPS: &[(&str, Group)] = &[
     ("heap-compiler", heap::compiler),
     ("daemon-cycles", daemon::cycles),
     ("daemon-soak", daemon::soak),
-    ("daemon-paused", daemon::paused),
     ("report", reading::report),
     ("perf-data", perf_data::report),
     ("viewer", viewer::large_recordings),
@@ -55,6 +78,7 @@ fn main() -> anyhow::Result<ExitCode> {
     println!("{}\n\n{}", bench.describe_machine(), table::HEADER);
     let mut status = ExitCode::SUCCESS;
     for (name, group) in groups {
+        let start = Instant::now();
         match group(&bench) {
             Ok(rows) => rows.iter().for_each(|row| println!("{row}")),
             Err(error) => {
@@ -62,6 +86,7 @@ fn main() -> anyhow::Result<ExitCode> {
                 status = ExitCode::FAILURE;
             }
         }
+        eprintln!("{name} took {:.0} s", start.elapsed().as_secs_f64());
     }
     Ok(status)
 }

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use crate::bench::{Bench, WALLPROF, interleave, median};
+use crate::bench::{Bench, WALLPROF};
 use crate::recording::{PERF, cpu_split_rounds};
+use crate::rounds::{interleave, median};
 use crate::table::Target::RatioAtMost;
 use crate::table::{Row, Unit};
 

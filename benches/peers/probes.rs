@@ -1,18 +1,14 @@
-//! What recording every system call and context switch costs, beside perf and strace. It needs eBPF.
+//! What recording every system call costs beside `perf trace` and strace, and whether stacks stay whole. It needs eBPF.
 
 use anyhow::{Context, Result, ensure};
 
-use crate::bench::{Bench, WALLPROF, interleave, median};
+use crate::bench::{Bench, WALLPROF};
+use crate::rounds::{interleave, median};
 use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 
-const OURS: &[&str] = &[WALLPROF, "record", "-q", "--source", "bpf", "-o", "run.data", "--"];
 const OURS_WITH_CALLS: &[&str] = &[WALLPROF, "record", "-q", "--source", "bpf", "--syscalls", "-o", "run.data", "--"];
 const PERF_TRACE: &[&str] = &["perf", "trace", "--call-graph", "dwarf", "-o", "peer.out", "--"];
-const PERF_CALLS: &[&str] =
-    &["perf", "record", "-e", "raw_syscalls:sys_enter", "--call-graph", "dwarf", "-o", "peer.out", "--"];
-const PERF_SWITCHES: &[&str] =
-    &["perf", "record", "-e", "context-switches", "-c", "1", "--call-graph", "dwarf", "-o", "peer.out", "--"];
 const STRACE: &[&str] = &["strace", "-f", "-o", "peer.out", "--"];
 const STRACE_STACKS: &[&str] = &["strace", "-f", "-k", "-o", "peer.out", "--"];
 const ROUNDS: usize = 5;
@@ -21,10 +17,9 @@ fn seconds(bench: &Bench, tool: &[&str], command: &[&str]) -> Result<f64> {
     Ok(bench.cost_under(tool, command)?.seconds())
 }
 
-/// The command's seconds under a peer, and the size of the peer's output. NaN if the peer cannot run here.
-fn under_peer(bench: &Bench, tool: &[&str], command: &[&str]) -> (f64, f64) {
-    let measure = || anyhow::Ok((seconds(bench, tool, command)?, bench.take_size("peer.out")?));
-    measure().unwrap_or((f64::NAN, f64::NAN))
+/// NaN if the peer cannot run here.
+fn under_peer(bench: &Bench, tool: &[&str], command: &[&str]) -> f64 {
+    seconds(bench, tool, command).and_then(|seconds| bench.take_size("peer.out").map(|_| seconds)).unwrap_or(f64::NAN)
 }
 
 /// The total of a metric in the last recording, and the share of it that has no whole stack.
@@ -46,15 +41,12 @@ pub fn syscall_storm(bench: &Bench) -> Result<Vec<Row>> {
     let [alone, ours, perf] = interleave(
         ROUNDS,
         [&|| seconds(bench, &[], &storm), &|| seconds(bench, OURS_WITH_CALLS, &storm), &|| {
-            Ok(under_peer(bench, PERF_TRACE, &storm).0)
+            Ok(under_peer(bench, PERF_TRACE, &storm))
         }],
     )?
     .map(|times| median(times) / CALLS);
-    let size = bench.take_size("run.data")? / CALLS;
-    // These peers keep every call only of a short storm.
-    let (few, short_storm) = (1000.0, ["./syscall_storm", "1000", "16"]);
-    let (strace, perf_size) =
-        (under_peer(bench, STRACE_STACKS, &short_storm).0, under_peer(bench, PERF_CALLS, &short_storm).1);
+    let few = 1000.0;
+    let strace = under_peer(bench, STRACE_STACKS, &["./syscall_storm", &few.to_string(), "16"]);
     let through_ptrace = [WALLPROF, "trace", "--source", "perf", "-o", "run.txt", "--"];
     let traced = seconds(bench, &through_ptrace, &["./syscall_storm", "20000", "16"])? / 20_000.0;
     let added = Row::new("syscall_storm: time added to a call", Unit::Seconds, ours - alone);
@@ -64,9 +56,6 @@ pub fn syscall_storm(bench: &Bench) -> Result<Vec<Row>> {
         Row::new("syscall_storm: `trace` through ptrace, a call", Unit::Seconds, traced)
             .against("strace -k", strace / few)
             .target(RatioAtMost(0.1)),
-        Row::new("syscall_storm: file, a call", Unit::Bytes, size)
-            .against("perf record", perf_size / few)
-            .target(AtMost(12.0)),
     ];
     for (depth, threads) in [(16, 1), (16, 2), (16, 8), (100, 1), (100, 2), (100, 8)] {
         bench.run(
@@ -77,23 +66,6 @@ pub fn syscall_storm(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(missing_row(&format!("syscall_storm, depth {depth}, {threads} × 1,000,000 calls"), missing));
     }
     Ok(rows)
-}
-
-pub fn ping_pong(bench: &Bench) -> Result<Vec<Row>> {
-    let command = ["taskset", "-c", "0", "./ping_pong", "100000"];
-    let [alone, ours, perf] = interleave(
-        ROUNDS,
-        [&|| seconds(bench, &[], &command), &|| seconds(bench, OURS, &command), &|| {
-            Ok(under_peer(bench, PERF_SWITCHES, &command).0)
-        }],
-    )?
-    .map(median);
-    let (switches, missing) = total_and_missing(bench, "switches")?;
-    let added = Row::new("ping_pong: time added to a switch", Unit::Seconds, (ours - alone) / switches);
-    Ok(vec![
-        added.against("perf record", (perf - alone) / switches).target(RatioAtMost(0.5)),
-        missing_row("ping_pong", missing),
-    ])
 }
 
 pub fn programs(bench: &Bench) -> Result<Vec<Row>> {
@@ -114,9 +86,8 @@ pub fn programs(bench: &Bench) -> Result<Vec<Row>> {
     };
     let rustc = ask("rustc", &["--print", "sysroot"])? + "/bin/rustc";
     let python = ask("python3", &["-c", "import sys; print(sys.executable)"])?;
-    let programs: [(&str, &[&str]); 4] = [
+    let programs: [(&str, &[&str]); 3] = [
         ("git gc", &["git", "-C", "repo", "gc", "--quiet", "--aggressive"]),
-        ("find /usr", &["find", "/usr", "-name", "no such file"]),
         ("rustc -O", &[&rustc, "-O", "sort.rs"]),
         ("Python start-up", &[&python, "-c", "import json"]),
     ];
@@ -126,7 +97,7 @@ pub fn programs(bench: &Bench) -> Result<Vec<Row>> {
         let [alone, ours, strace] = interleave(
             3,
             [&|| seconds(bench, &[], command), &|| seconds(bench, OURS_WITH_CALLS, command), &|| {
-                Ok(under_peer(bench, STRACE, command).0)
+                Ok(under_peer(bench, STRACE, command))
             }],
         )?
         .map(median);

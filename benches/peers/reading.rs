@@ -4,8 +4,9 @@ use std::fs::File;
 
 use anyhow::{Result, ensure};
 
-use crate::bench::{Bench, Cost, WALLPROF, interleave, median};
+use crate::bench::{Bench, Cost, WALLPROF};
 use crate::recording::FLAT;
+use crate::rounds::{interleave, median};
 use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 

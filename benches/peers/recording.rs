@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use crate::bench::{Bench, Footprint, WALLPROF, interleave, median};
+use crate::bench::{Bench, Footprint, WALLPROF};
+use crate::rounds::{Estimate, interleave, median};
+use crate::runs::{PERF_SAMPLES, Run, Work, loss_rows, slowdown, slowdown_row, with_time};
 use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 
@@ -10,8 +12,7 @@ const OURS: &[&str] = &[WALLPROF, "record", "-o", "run.data", "--"];
 const OURS_BY_PERF: &[&str] = &[WALLPROF, "record", "--source", "perf", "-o", "run.data", "--"];
 pub const PERF: &[&str] = &["perf", "record", "-F", "999", "--call-graph", "dwarf", "-o", "run.data", "--"];
 /// What the timer's interrupts alone cost.
-const PERF_WITHOUT_STACKS: &[&str] = &["perf", "record", "-F", "999", "-o", "run.data", "--"];
-const ROUNDS: usize = 15;
+const PERF_WITHOUT_STACKS: &[&str] = &["perf", "record", "--no-bpf-event", "-F", "999"];
 /// "Flat" allows for noise, and for stacks that only a long run meets.
 pub const FLAT: f64 = 1.25;
 
@@ -26,15 +27,24 @@ pub fn cpu_split_rounds(bench: &Bench, seconds: f64) -> Result<String> {
 
 pub fn start_up(bench: &Bench) -> Result<Vec<Row>> {
     let has_perf = has_perf(bench);
-    let time = |tool: &[&str]| Ok(bench.cost(&[tool, &["true"]].concat())?.seconds());
-    let under_perf = || if has_perf { time(PERF) } else { Ok(f64::NAN) };
-    let [ours, by_perf, perf] = interleave(5, [&|| time(OURS), &|| time(OURS_BY_PERF), &under_perf])?.map(median);
-    let row = |(what, time)| Row::new(what, Unit::Seconds, time).against("perf", perf).target(RatioAtMost(0.25));
+    let cost = |tool: &[&str]| {
+        let cost = bench.cost(&[tool, &["true"]].concat())?;
+        Ok(Run { tool_cpu: cost.cpu_seconds(), ..Run::lasting(cost.seconds()) })
+    };
+    let under_perf = || if has_perf { cost(PERF) } else { Ok(Run::lasting(f64::NAN)) };
+    let [ours, by_perf, perf] = interleave(7, [&|| cost(OURS), &|| cost(OURS_BY_PERF), &under_perf])?;
+    let time = |runs: &[Run]| Estimate::of(runs.iter().map(|run| run.seconds));
+    let row = |(what, runs): (&str, Vec<Run>)| {
+        Row::new(what, Unit::Seconds, time(&runs))
+            .recorder_cpu(median(runs.iter().map(|run| run.tool_cpu)))
+            .against("perf", time(&perf))
+            .target(RatioAtMost(0.1))
+    };
     Ok([("`record -- true`", ours), ("the same, `--source perf`", by_perf)].map(row).into())
 }
 
 pub fn cpu_split(bench: &Bench) -> Result<Vec<Row>> {
-    slowdown_and_size(bench, "cpu_split", &["./cpu_split", &cpu_split_rounds(bench, 1.0)?])
+    slowdown_and_size(bench, "cpu_split", &["./cpu_split", &cpu_split_rounds(bench, 0.5)?])
 }
 
 pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
@@ -50,29 +60,31 @@ pub fn sqlite3(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 fn slowdown_and_size(bench: &Bench, name: &str, command: &[&str]) -> Result<Vec<Row>> {
-    let has_perf = has_perf(bench);
-    let alone = || Ok((bench.cost(command)?.seconds(), 0.0));
-    let under = |tool: &[&str]| Ok((bench.cost_under(tool, command)?.seconds(), bench.take_size("run.data")?));
-    let under_perf = |tool| if has_perf { under(tool) } else { Ok((f64::NAN, f64::NAN)) };
+    let work = Work { bench, command };
     let [alone, ours, by_perf, perf, floor] = interleave(
-        ROUNDS,
-        [&alone, &|| under(OURS), &|| under(OURS_BY_PERF), &|| under_perf(PERF), &|| under_perf(PERF_WITHOUT_STACKS)],
+        15,
+        [
+            &|| work.alone(),
+            &|| work.recorded(&[]),
+            &|| work.recorded(&["--source", "perf"]),
+            &|| work.under_perf(PERF_SAMPLES),
+            &|| work.under_perf(PERF_WITHOUT_STACKS),
+        ],
     )?;
-    let slowdown = |runs: &[(f64, f64)]| median(runs.iter().zip(&alone).map(|(run, alone)| run.0 / alone.0 - 1.0));
-    let size = |runs: &[(f64, f64)]| median(runs.iter().map(|run| run.1));
-    let usual = median(alone.iter().map(|run| run.0));
-    let noise = median(alone.iter().map(|run| (run.0 / usual - 1.0).abs()));
-    let what = format!("{name}: slowdown at 999 Hz (noise ±{:.1}%)", noise * 100.0);
-    Ok(vec![
-        Row::new(what, Unit::Fraction, slowdown(&ours)).against("perf", slowdown(&perf)).target(AtMost(0.02)),
-        Row::new("the same", Unit::Fraction, slowdown(&ours)).against("perf without stacks", slowdown(&floor)),
-        Row::new("the same, `--source perf`", Unit::Fraction, slowdown(&by_perf))
-            .against("perf", slowdown(&perf))
-            .target(AtMost(0.02)),
+    let size = |runs: &[Run]| median(runs.iter().map(|run| run.file_size));
+    let mut rows = vec![
+        slowdown_row(with_time(name, &alone), &ours, &alone)
+            .against("perf without stacks", slowdown(&floor, &alone))
+            .target(AtMost(1.02)),
+        slowdown_row(format!("{name}, `--source perf`"), &by_perf, &alone)
+            .against("perf", slowdown(&perf, &alone))
+            .target(AtMost(1.02)),
         Row::new(format!("{name}: file"), Unit::Bytes, size(&ours))
             .against("perf", size(&perf))
             .target(RatioAtMost(0.02)),
-    ])
+    ];
+    rows.extend(loss_rows(name, &[&ours, &by_perf]));
+    Ok(rows)
 }
 
 pub fn length(bench: &Bench) -> Result<Vec<Row>> {

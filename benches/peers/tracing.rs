@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::{Result, ensure};
 
-use crate::bench::{Bench, WALLPROF, interleave, median};
+use crate::bench::{Bench, WALLPROF};
+use crate::rounds::{interleave, median};
 use crate::table::Target::RatioAtMost;
 use crate::table::{Row, Unit};
 

@@ -5,7 +5,8 @@ use std::fs::File;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::bench::{Bench, WALLPROF, median};
+use crate::bench::{Bench, WALLPROF};
+use crate::rounds::median;
 use crate::table::Target::AtMost;
 use crate::table::{Row, Unit};
 

@@ -1,24 +1,28 @@
 //! Looks at a blocked thread through /proc, without stopping it.
 
-use super::{descriptors, procfs, system, x86_64};
-use crate::events::{Leave, OpenFile, RawRegisters, RawStack, Segment, StackCopy, UserStack};
+use super::scripts::{ScriptReader, StillThread};
+use super::{descriptors, host, procfs, system};
+use crate::arch::Registers;
+use crate::events::{OpenFile, Segment, StackCopy};
+use crate::runtimes::python::CopiedChain;
 use crate::syscalls::{self, Blocking};
 
-/// What lies beyond is read from the live process while the stack is unwound.
+/// The most bytes of a stack to copy. The rest is read from the live process while the stack is unwound.
 pub const LONGEST_STACK_COPY: usize = 64 << 10;
 
-/// The thread may have woken while this was read. The caller must find out.
+/// Where a thread is blocked. It may have woken while this was read, and the caller must rule that out.
 pub struct Blocked {
-    pub call: Option<u32>,
+    pub syscall: Option<u32>,
+    /// It is stopped by a signal or a tracer, and not waiting for anything.
     pub stopped: bool,
     pub file: Option<OpenFile>,
-    pub registers: RawRegisters,
+    pub registers: Registers,
     pub stack: Vec<u8>,
 }
 
-/// Whether a wait in this call is for the descriptor in its first argument.
-pub fn waits_on_descriptor(call: u32) -> bool {
-    matches!(syscalls::blocking(call), Blocking::Descriptor { .. } | Blocking::FileLock)
+/// Whether a wait in this system call is for the descriptor in its first argument.
+pub fn waits_on_descriptor(syscall: u32) -> bool {
+    matches!(syscalls::blocking(syscall), Blocking::Descriptor { .. } | Blocking::FileLock)
 }
 
 impl Blocked {
@@ -30,20 +34,24 @@ impl Blocked {
         let words = fields.map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok());
         let words = words.collect::<Option<Vec<_>>>()?;
         let (arguments, &[sp, ip]) = words.split_last_chunk().filter(|(_, [sp, _])| *sp != 0)?;
-        let (call, registers) = x86_64::blocked_in(number, arguments, sp, ip);
-        let descriptor = arguments.first().filter(|_| call.is_some_and(waits_on_descriptor));
+        let (syscall, registers) = host::blocked_in(number, arguments, sp, ip);
+        let descriptor = arguments.first().filter(|_| syscall.is_some_and(waits_on_descriptor));
         let file = descriptor.and_then(|&descriptor| descriptors::describe(pid, tid, descriptor as i32));
         let mut stack = vec![0; LONGEST_STACK_COPY];
         let len = system::read_memory(tid, sp, &mut stack);
         stack.truncate(len);
         let stopped = procfs::status_field(tid, "State")?.starts_with(['T', 't']);
-        Some(Self { call, stopped, file, registers, stack })
+        Some(Self { syscall, stopped, file, registers, stack })
     }
 
-    pub fn as_leave(&self, receive: impl FnOnce(&Leave)) {
+    pub fn copy_script(&self, pid: u32, tid: u32, scripts: &mut ScriptReader) -> Option<CopiedChain> {
+        let waits = self.syscall.is_some();
+        scripts.copy(&StillThread { pid, tid, registers: &self.registers, thread_pointer: None, waits })
+    }
+
+    /// Lends `receive` the copy of the native stack.
+    pub fn with_stack<T>(&self, receive: impl FnOnce(&StackCopy) -> T) -> T {
         let segments = [Segment { address: self.registers.sp(), offset: 0, len: self.stack.len() }];
-        let user = UserStack::Copy(StackCopy { registers: &self.registers, segments: &segments, bytes: &self.stack });
-        let stack = RawStack { kernel: &[], user };
-        receive(&Leave { stack, stopped: self.stopped, call: self.call, file: self.file.as_ref() });
+        receive(&StackCopy { registers: &self.registers, segments: &segments, bytes: &self.stack, is_still: false })
     }
 }

@@ -7,12 +7,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// An open cgroup.
 #[derive(Clone, Debug)]
 pub struct Cgroup {
     pub path: PathBuf,
     /// The kernel's id for it.
     pub id: u64,
     folder: Arc<File>,
+    /// Where the hierarchy of version 2 is mounted.
     mount: Option<PathBuf>,
 }
 
@@ -55,7 +57,7 @@ impl Cgroup {
     /// Whether the thread is inside now.
     pub fn holds(&self, tid: u32) -> bool {
         let Ok(listing) = fs::read(format!("/proc/{tid}/cgroup")) else { return false };
-        // That saves walking the tree, but is only a hint, since a cgroup namespace changes it.
+        // The listing saves walking the tree. It is only a hint, since a cgroup namespace changes its paths.
         let listing = String::from_utf8_lossy(&listing);
         let name = listing.lines().find_map(|line| line.strip_prefix("0::/")).filter(|name| !name.contains(".."));
         let hint = self.mount.as_ref().zip(name).map(|(mount, name)| mount.join(name));
@@ -63,7 +65,7 @@ impl Cgroup {
             || self.thread_ids().contains(&tid)
     }
 
-    /// Sorted, and without those outside our pid namespace.
+    /// The threads in and below the cgroup, sorted. Those outside our pid namespace are left out.
     pub fn thread_ids(&self) -> Vec<u32> {
         let (mut tids, mut folders) = (Vec::new(), vec![self.path.clone()]);
         while let Some(folder) = folders.pop() {

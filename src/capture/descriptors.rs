@@ -9,16 +9,17 @@ use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
+/// What is known of a socket, from a probe or from a copy of its descriptor.
 #[derive(Default)]
 pub struct Socket<'a> {
     pub family: i32,
     /// Such as `SOCK_STREAM`.
     pub kind: i32,
     pub inode: u64,
-    /// Local and remote, with port zero where there is none.
+    /// The local and the remote address of an IP socket. A port of zero means that there is no such address.
     pub endpoints: Option<(SocketAddr, SocketAddr)>,
     pub peer_inode: u64,
-    /// A Unix socket's `sockaddr_un`. A connected client goes by its server's.
+    /// A Unix socket's `sockaddr_un`. A connected client has its server's address here.
     pub address: &'a [u8],
 }
 
@@ -55,11 +56,15 @@ impl Socket<'_> {
     }
 }
 
-/// `None` if the descriptor is not open, or we may not look.
+/// Names the file behind a thread's descriptor. `None` if the descriptor is not open, or we may not look.
 pub fn describe(pid: u32, tid: u32, descriptor: i32) -> Option<OpenFile> {
     let link = (descriptor >= 0).then(|| format!("/proc/{tid}/fd/{descriptor}"))?;
     let target = fs::read_link(&link).ok()?;
-    let name = Mapping::without_deleted_suffix(target.as_os_str().as_bytes());
+    let name = match target.as_os_str().as_bytes() {
+        // The kernel calls a memfd deleted, though it never was in a folder.
+        memfd if memfd.starts_with(b"/memfd:") => Mapping::without_deleted_suffix(memfd),
+        name => name,
+    };
     let kind = match name {
         [b'/', ..] => kind_of(link),
         _ if name.starts_with(b"pipe:") => FileKind::Pipe,
@@ -72,7 +77,8 @@ pub fn describe(pid: u32, tid: u32, descriptor: i32) -> Option<OpenFile> {
     Some(OpenFile { kind, name: socket.as_ref().map_or(name, |socket| socket.as_bytes()).into() })
 }
 
-/// Never asks a network or FUSE server, which may be the very thing that the target waits for.
+/// The kind of file behind a link in /proc. It uses only cached attributes, since a network or FUSE server may be the
+/// very thing that the target waits for.
 fn kind_of(link: String) -> FileKind {
     let path = CString::new(link).unwrap_or_default();
     // SAFETY: zeroes are a valid `statx`, and both pointers are to live values.
@@ -85,6 +91,7 @@ fn kind_of(link: String) -> FileKind {
     FileKind::from_mode(mode.into())
 }
 
+/// Copies a descriptor of another process into ours.
 fn borrow(pid: u32, descriptor: i32) -> Option<File> {
     // SAFETY: no memory is involved, and both descriptors are new.
     unsafe {
@@ -95,7 +102,7 @@ fn borrow(pid: u32, descriptor: i32) -> Option<File> {
 }
 
 fn socket_name(file: File, inode: u64) -> Option<String> {
-    // A thread may have a table of descriptors of its own.
+    // The copy came from the process's table of descriptors, but a thread may have a table of its own.
     (std::os::unix::fs::MetadataExt::ino(&file.metadata().ok()?) == inode).then_some(())?;
     let option = |name| {
         let (mut value, mut len) = (0i32, size_of::<i32>() as libc::socklen_t);
@@ -123,7 +130,8 @@ fn socket_name(file: File, inode: u64) -> Option<String> {
     Some(socket.name())
 }
 
-/// Asks `sock_diag`, which knows only the sockets of our own network namespace.
+/// The inode of a Unix socket's other end. It asks `sock_diag`, which knows only the sockets of our own network
+/// namespace.
 fn unix_peer(inode: u64) -> Option<u64> {
     const BY_FAMILY: u32 = 20;
     const SHOW_PEER: u32 = 4;
@@ -132,6 +140,7 @@ fn unix_peer(inode: u64) -> Option<u64> {
     // SAFETY: no memory is involved, and the descriptor is new.
     let mut kernel =
         unsafe { File::from_raw_fd(check(libc::socket(libc::AF_NETLINK, kind, libc::NETLINK_SOCK_DIAG)).ok()?) };
+    // A `nlmsghdr`, and then a `unix_diag_req`: family, states, inode, what to show, and no cookie.
     let header = [40, BY_FAMILY | (libc::NLM_F_REQUEST as u32) << 16, 0, 0];
     let question = [libc::AF_UNIX as u32, u32::MAX, inode as u32, SHOW_PEER, u32::MAX, u32::MAX];
     kernel.write_all(&Vec::from_iter(header.into_iter().chain(question).flat_map(u32::to_ne_bytes))).ok()?;

@@ -11,12 +11,12 @@ use std::ops::Range;
 use std::os::fd::RawFd;
 use std::os::unix::fs::FileExt;
 
-/// In nanoseconds, for when the count of device events gives no hint.
+/// The list is read at least this often, in nanoseconds, in case the count of device events misses a change.
 const LIST_INTERVAL: u64 = 250_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Module {
-    /// In brackets.
+    /// The name in square brackets, as /proc/kallsyms writes it.
     name: String,
     range: Range<u64>,
 }
@@ -62,6 +62,7 @@ fn changes(old: &[Module], new: &[Module], read_symbols: impl FnOnce() -> String
     (before, after)
 }
 
+/// A source whose only events say which module owns which kernel addresses.
 pub struct ModuleWatch {
     modules: Vec<Module>,
     listed_at: u64,

@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// Why the command did not start.
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
     #[error("cannot run {0:?}: command not found; check its spelling and PATH")]
@@ -21,7 +22,7 @@ pub enum LaunchError {
 }
 
 impl LaunchError {
-    /// As a shell would exit, or 125 where the fault is not the command's.
+    /// The status with which a shell would exit, or 125 where the fault is not the command's.
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::NotFound(_) | Self::InterpreterMissing(_) => 127,
@@ -35,7 +36,9 @@ impl LaunchError {
 pub struct Child {
     pub pid: u32,
     program: PathBuf,
+    /// A byte written here lets the child call `exec`.
     gate: Option<PipeWriter>,
+    /// It yields `errno` if `exec` fails, and is closed if it succeeds.
     failure: PipeReader,
 }
 
@@ -48,7 +51,7 @@ fn is_executable(path: &Path) -> bool {
     c_string(path.as_ref()).is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
 }
 
-/// Searching here keeps the failed attempts out of the recording.
+/// Searches PATH as `execvp` would. Doing that before the fork keeps the failed attempts out of the recording.
 fn find_program(name: &OsStr) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(PathBuf::from(name)).filter(|path| !matches!(path.try_exists(), Ok(false)));
@@ -92,12 +95,12 @@ impl Child {
         };
         drop(failure_entry);
         let mut child = Self { pid: pid as u32, program, gate: Some(gate), failure };
-        // Its first byte says that a tracer may come.
+        // The child writes one byte once it has allowed our tracer to attach.
         child.failure.read_exact(&mut [0])?;
         Ok(child)
     }
 
-    /// Returns once `exec` has succeeded or failed.
+    /// Lets the child run the command. Returns once `exec` has succeeded or failed.
     pub fn release(&mut self) -> Result<(), LaunchError> {
         if let Some(mut gate) = self.gate.take() {
             gate.write_all(&[1])?;
@@ -113,7 +116,7 @@ impl Child {
         })
     }
 
-    /// While one of our threads traces the child, `wait4` would take its stops too.
+    /// Looks without reaping. While one of our threads traces the child, `wait4` would take its ptrace stops too.
     fn has_ended(&self) -> Option<bool> {
         // SAFETY: zeroes are a valid `siginfo_t`, and the pointer is to a live one.
         unsafe {

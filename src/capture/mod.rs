@@ -1,31 +1,56 @@
-//! Sources of raw events, and the calls into the kernel that they need. All `unsafe` lives here.
+//! Sources of raw events, and the system calls that they need. All `unsafe` lives here.
 //!
-//! A [`Source`] owns some buffers, each a [`Stream`] of events in time order. A [`Capture`] holds the sources of one
-//! recording, and merges their streams.
+//! A [`Target`] says whom to record and a [`Request`] says what. Opening a [`Source`] for them gives a [`Description`]
+//! of what it can really deliver. There are four main sources, for different privileges and measures: `bpf`, `perf`,
+//! `ptrace` and `preload`. Each owns some buffers, and each buffer is a [`Stream`] of events in time order. A
+//! [`Capture`] holds the sources of one recording, and merges their streams into one [`Sink`], the recorder. Sources
+//! only copy registers and stack bytes. They never unwind, so all of them share one unwinder and none needs a target's
+//! files.
+//!
+//! The other files serve all sources: `procfs` and `proc_stat` read /proc, `system` wraps system calls, `launch` starts
+//! a command, and `event_names` parses the names of `-e`.
 #![allow(unsafe_code)]
 
+mod announce;
 mod blocked;
 pub mod bpf;
+mod c_layout;
+mod capabilities;
 mod cgroup;
+mod crew;
+mod description;
 mod descriptors;
+pub mod event_names;
 mod kernel_modules;
 mod launch;
+mod look_ahead;
 mod merge;
 pub mod perf;
 pub mod permissions;
 pub mod preload;
+mod proc_stat;
 pub mod procfs;
 pub mod ptrace;
 mod request;
+mod scripts;
 mod signals;
 mod stream_swap;
 pub mod system;
+mod target;
+mod uprobe_request;
 mod x86_64;
 
+pub use bpf::KernelNames;
 pub use cgroup::Cgroup;
+pub use description::{Description, Escort, SampledMetric, Timing};
+pub use host::HOST;
 pub use kernel_modules::ModuleWatch;
 pub use launch::{Child, LaunchError};
 pub use merge::{Capture, Sink, Source, Stream};
-pub use request::{CallRequest, Description, Escort, Request, SampledMetric, Target, Timing};
+pub use request::{Request, SyscallRequest};
 pub use signals::{Received, Signals};
 pub use stream_swap::StreamSwap;
+pub use target::Target;
+pub use uprobe_request::{GoProbe, GoSites, Role, Sites, UprobeRequest};
+// The one place that says which processor we record on.
+use x86_64 as host;

@@ -7,16 +7,12 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use super::capabilities;
+use super::event_names::Pmus;
 use super::perf::event::{self, PerfEvent, Scope};
-use super::perf::event_names::Pmus;
-use super::procfs::{kernel_number, kernel_setting};
+use super::procfs::{Status, kernel_number, kernel_setting};
 
-const CAP_IPC_LOCK: u32 = 14;
-const CAP_SYS_ADMIN: u32 = 21;
-const CAP_PERFMON: u32 = 38;
-const CAP_BPF: u32 = 39;
-
-/// `None` is a setting that this kernel lacks or hides, or a limit that is unlimited.
+/// The findings. `None` stands for a setting that this kernel lacks or hides, or for a limit that is unlimited.
 #[derive(Clone, Debug, Default)]
 pub struct Permissions {
     pub kernel_release: String,
@@ -44,14 +40,13 @@ pub struct Permissions {
 
 impl Permissions {
     pub fn of_this_process() -> Self {
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let status = Status::own().unwrap_or_default();
         let limits = fs::read_to_string("/proc/self/limits").unwrap_or_default();
         let limit = |name, column| word_after(&limits, name, column)?.parse().ok();
-        // Capabilities gained by entering a user namespace open none of these doors.
+        // Capabilities gained by entering a user namespace count for neither perf events nor eBPF.
         let uid_map = fs::read_to_string("/proc/self/uid_map");
         let in_first_namespace = uid_map.map_or(true, |map| map.split_whitespace().eq(["0", "0", "4294967295"]));
-        let capabilities = word_after(&status, "CapEff:", 0).and_then(|mask| u64::from_str_radix(mask, 16).ok());
-        let can = |capability: u32| in_first_namespace && capabilities.is_some_and(|mask| mask >> capability & 1 == 1);
+        let held = capabilities::held().filter(|_| in_first_namespace).unwrap_or(0);
         let may_watch_kernel = event::may_watch_kernel();
         let pmus = Pmus::system();
         let opens = |counter| PerfEvent::open(&event::attributes(counter), Scope::Ourselves, None).is_ok();
@@ -67,13 +62,13 @@ impl Permissions {
             kptr_restrict: kernel_number("kptr_restrict"),
             max_sample_rate: kernel_number("perf_event_max_sample_rate"),
             ptrace_scope: kernel_number("yama/ptrace_scope"),
-            locked_memory_limit: limit("Max locked memory", 0).filter(|_| !can(CAP_IPC_LOCK)),
+            locked_memory_limit: limit("Max locked memory", 0).filter(|_| held & capabilities::IPC_LOCK == 0),
             open_files_limit: limit("Max open files", 1),
             cpus: event::online_cpus().len() as u64,
-            has_btf: Path::new("/sys/kernel/btf/vmlinux").exists(),
-            has_bpf_capabilities: can(CAP_SYS_ADMIN) || can(CAP_BPF) && can(CAP_PERFMON),
+            has_btf: Path::new(super::bpf::BTF_PATH).exists(),
+            has_bpf_capabilities: capabilities::allow_probes(held),
             ptrace_refusal: super::ptrace::try_out().err(),
-            has_seccomp_filter: word_after(&status, "Seccomp:", 0) == Some("2"),
+            has_seccomp_filter: status.field("Seccomp") == Some("2"),
         }
     }
 }

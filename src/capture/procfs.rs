@@ -1,9 +1,11 @@
 //! What /proc says about running tasks.
 
-use super::{Sink, Target};
-use crate::events::{Event, EventKind, FileIdentity, Mapping, UNKNOWN_CPU};
+use super::Target;
+use super::proc_stat::Stat;
+use crate::events::{FileIdentity, Mapping};
 use std::fs;
 
+/// A thread, as the kernel calls it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub pid: u32,
@@ -17,6 +19,7 @@ pub fn kernel_setting(name: &str) -> Option<String> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok().map(|text| text.trim().to_owned())
 }
 
+/// A setting under /proc/sys/kernel that is a number.
 pub fn kernel_number(name: &str) -> Option<i64> {
     kernel_setting(name)?.parse().ok()
 }
@@ -34,24 +37,60 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// The task, and whether it has yet to exit.
-fn read_task(pid: u32, tid: u32) -> Option<(Task, bool)> {
-    let stat = fs::read(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
-    // The name may hold anything, brackets included.
-    let (open, close) = (stat.iter().position(|&b| b == b'(')?, stat.iter().rposition(|&b| b == b')')?);
-    let mut fields = std::str::from_utf8(&stat[close + 1..]).ok()?.split_whitespace();
-    let is_alive = !matches!(fields.next()?, "Z" | "X");
-    let parent_pid = fields.next()?.parse().ok()?;
-    // The kernel reports an exit well before the task becomes a zombie.
-    let is_exiting = fields.nth(4)?.parse::<u32>().ok()? & libc::PF_EXITING as u32 != 0;
-    Some((Task { pid, tid, parent_pid, name: stat.get(open + 1..close)?.into() }, is_alive && !is_exiting))
+/// Includes threads that have ended and are not yet reaped.
+pub(super) fn thread_ids(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
 }
 
-/// A line of /proc/TID/status, without its name.
+/// Returns the task, and whether it is alive. `None` if it is gone altogether.
+pub(super) fn read_task(pid: u32, tid: u32) -> Option<(Task, bool)> {
+    let stat = Stat::of_thread(pid, tid)?;
+    let is_alive = stat.is_alive();
+    Some((Task { pid, tid, parent_pid: stat.parent_pid, name: stat.name }, is_alive))
+}
+
+/// When a process started, in clock ticks since boot. Ids are reused, but an id and this time name one process.
+pub fn start_time(pid: u32) -> Option<u64> {
+    Some(Stat::of_process(pid)?.start_time)
+}
+
+/// The thread that traces `tid` through ptrace, or zero if none does. `None` if `tid` is gone.
+pub(super) fn tracer_of(tid: u32) -> Option<u32> {
+    status_field(tid, "TracerPid")?.parse().ok()
+}
+
+/// /proc/TID/status as it was at one moment, for reading several of its fields.
+#[derive(Default)]
+pub struct Status(String);
+
+impl Status {
+    pub fn of(tid: u32) -> Option<Self> {
+        Self::read(&format!("/proc/{tid}/status"))
+    }
+
+    /// Our own, which is found even where /proc shows another pid namespace.
+    pub fn own() -> Option<Self> {
+        Self::read("/proc/self/status")
+    }
+
+    fn read(path: &str) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned()))
+    }
+
+    /// The line with that name, without the name.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
+    /// The last number of a field that has several: the innermost id of `NSpid`, or the id for files of `Uid`.
+    pub fn last_number(&self, name: &str) -> Option<u32> {
+        self.field(name)?.split_whitespace().next_back()?.parse().ok()
+    }
+}
+
+/// One line of /proc/TID/status, without its name.
 pub fn status_field(tid: u32, name: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+    Status::of(tid)?.field(name).map(str::to_owned)
 }
 
 /// Our resident anonymous memory, in bytes.
@@ -60,7 +99,7 @@ pub fn own_memory() -> Option<u64> {
     Some(kibibytes.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
 }
 
-/// The kernel's letter for it: `R`, `S`, `T`, `Z`…
+/// The kernel's letter for a thread's state: `R`, `S`, `T`, `Z`…
 pub fn state(tid: u32) -> Option<char> {
     status_field(tid, "State")?.chars().next()
 }
@@ -70,7 +109,7 @@ pub fn process_of(tid: u32) -> Option<u32> {
     status_field(tid, "Tgid")?.parse().ok()
 }
 
-/// The processes and their descendants, parents first. We are never our own target.
+/// The processes and their descendants, parents first. Our own process is left out, since it is never a target.
 pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
     let mut others: Vec<_> = numbered_entries("/proc").into_iter().filter_map(|pid| read_task(pid, pid)).collect();
     others.retain(|(task, _)| task.pid != std::process::id());
@@ -87,8 +126,7 @@ pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
 /// The live threads of the processes, in their order, with each main thread first.
 pub fn threads_of(pids: &[u32]) -> Vec<Task> {
     let threads = |&pid: &u32| {
-        let tasks =
-            numbered_entries(&format!("/proc/{pid}/task")).into_iter().filter_map(move |tid| read_task(pid, tid));
+        let tasks = thread_ids(pid).into_iter().filter_map(move |tid| read_task(pid, tid));
         tasks.filter_map(|(task, is_alive)| is_alive.then_some(task))
     };
     pids.iter().flat_map(threads).collect()
@@ -115,7 +153,7 @@ pub fn threads_in(target: &Target) -> Vec<Task> {
     tasks
 }
 
-/// Whether ids are those of the whole machine, and not of a container.
+/// Whether we are in the first pid namespace, and so see the whole machine and not only a container.
 pub fn sees_every_process() -> bool {
     const FIRST_PID_NAMESPACE: &str = "pid:[4026531836]";
     fs::read_link("/proc/self/ns/pid").map_or(true, |link| link.as_os_str() == FIRST_PID_NAMESPACE)
@@ -134,43 +172,6 @@ pub fn mappings(maps: &[u8]) -> impl Iterator<Item = (Mapping<'_>, bool)> {
         let start = hex(start)?;
         Some((Mapping { start, len: hex(end)?.checked_sub(start)?, offset, path, identity }, rights.contains('x')))
     })
-}
-
-/// Tells `sink` of tasks that began before the recording, and of their code.
-pub fn announce(tasks: &[Task], time: u64, sink: &mut dyn Sink) {
-    let mut last_pid = None;
-    for &Task { pid, tid, parent_pid, ref name } in tasks {
-        let mut emit = |kind: EventKind| sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind });
-        emit(EventKind::Found { parent_pid, name });
-        if last_pid.replace(pid) != Some(pid) {
-            let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
-            let code = mappings(&maps).filter(|(_, executable)| *executable);
-            code.for_each(|(mapping, _)| emit(EventKind::Map(mapping)));
-        }
-    }
-}
-
-/// Tells `sink` of a thread that has entered the target. If it has left again, /proc no longer speaks of what we record.
-pub fn announce_newcomer(target: &Target, (pid, tid): (u32, u32), name: Option<&[u8]>, time: u64, sink: &mut dyn Sink) {
-    if sink.members().process_of(tid).is_some() {
-        return;
-    }
-    let is_new_process = sink.members().process_of(pid).is_none();
-    let maps = if is_new_process { fs::read(format!("/proc/{tid}/maps")).unwrap_or_default() } else { Vec::new() };
-    let mut emit = |kind: EventKind| sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind });
-    match read_task(pid, tid).filter(|_| target.still_holds(tid)) {
-        Some((task, _)) => {
-            emit(EventKind::Found { parent_pid: task.parent_pid, name: name.unwrap_or(&task.name) });
-            mappings(&maps).filter(|(_, is_code)| *is_code).for_each(|(mapping, _)| emit(EventKind::Map(mapping)));
-        }
-        None => name.into_iter().for_each(|name| emit(EventKind::Rename { name })),
-    }
-}
-
-/// In clock ticks since boot. With the id, it tells a process from any other.
-pub fn start_time(pid: u32) -> Option<u64> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
 }
 
 #[cfg(test)]

@@ -1,104 +1,66 @@
-//! What the user asked a source for, and what the source can give.
+//! What the user asked to record. Each source takes the parts that it can serve.
 
-use super::Cgroup;
-use super::bpf::UprobeRequest;
-use super::perf::event_names::EventSpec;
+use super::event_names::EventSpec;
 use super::preload::Runtime;
+use super::uprobe_request::UprobeRequest;
 
-#[derive(Clone, Debug)]
-pub enum Target {
-    /// Our own child, which has not called `exec` yet, and all its descendants.
-    Launched(u32),
-    /// Running processes, and all their descendants.
-    Running(Vec<u32>),
-    /// The threads in a cgroup or below it, for as long as they are there.
-    Cgroup(Cgroup),
-    /// Every thread, and the CPUs' idle time.
-    Machine,
-}
-
-impl Target {
-    /// Ask it after each look into /proc. A thread that has left a cgroup may be another program by then, and no event
-    /// tells of that.
-    pub fn still_holds(&self, tid: u32) -> bool {
-        !matches!(self, Self::Cgroup(cgroup) if !cgroup.holds(tid))
-    }
-
-    /// It is watched CPU by CPU and not task by task, and it does not end with any process.
-    pub fn is_wide(&self) -> bool {
-        matches!(self, Self::Cgroup(_) | Self::Machine)
-    }
-}
-
+/// What to record, and how much it may cost.
 pub struct Request {
-    /// CPU samples a second. Zero samples nothing, `events` included.
+    /// CPU samples a second. With zero nothing is sampled, not even `events`.
     pub frequency: u64,
+    /// The events of `-e`, which are sampled beside CPU time.
     pub events: Vec<EventSpec>,
-    /// Events between two samples of each of `events`.
+    /// How many occurrences lie between two samples of each of `events`.
     pub period: Option<u64>,
-    /// In bytes, for bulk events.
+    /// The size in bytes of the buffers for frequent events, such as samples and system calls.
     pub buffer_size: Option<u64>,
-    /// Only CPU time is wanted of context switches.
+    /// Context switches serve only to measure CPU time, and waits are not recorded.
     pub without_waits: bool,
-    pub syscalls: Option<CallRequest>,
+    /// With `without_waits`: CPU time is estimated from the samples too, unless system calls need the switches.
+    pub without_switches: bool,
+    pub syscalls: Option<SyscallRequest>,
     /// Copy every stack, and recognise none. It is slower, and must give the same stacks.
     pub copy_stacks: bool,
-    /// For allocations and calls.
+    /// Leave interpreters alone, and take native frames only.
+    pub without_scripts: bool,
+    /// With eBPF, leave the timers running on CPUs that no target uses.
+    pub keeps_timers: bool,
+    /// The library inside the target that reports allocations and `-pg` calls.
     pub runtime: Option<Runtime>,
-    /// For those that the runtime library cannot see.
+    /// Uprobes, for the allocations and calls that the runtime library cannot see.
     pub uprobes: Option<UprobeRequest>,
 }
 
 impl Request {
+    /// Whether context switches can be left alone.
+    pub fn takes_only_samples(&self) -> bool {
+        self.without_waits && self.without_switches && self.syscalls.is_none()
+    }
+
     /// Whether uprobes are to count calls.
     pub fn probes_calls(&self) -> bool {
         self.uprobes.as_ref().is_some_and(|uprobes| uprobes.calls.is_some())
     }
+
+    pub fn probes_goroutines(&self) -> bool {
+        self.uprobes.as_ref().is_some_and(|uprobes| uprobes.goroutines)
+    }
+
+    /// A flag of the request that nothing but uprobes can serve.
+    pub fn needs_uprobes_for(&self) -> Option<&'static str> {
+        self.probes_calls().then_some("--calls=REGEX").or(self.probes_goroutines().then_some("--goroutines"))
+    }
 }
 
+/// Which system calls to record, and how much of each.
 #[derive(Clone, Default)]
-pub struct CallRequest {
-    /// The numbers of the calls to record; all if `None`.
+pub struct SyscallRequest {
+    /// The numbers of the system calls to record, or `None` for all.
     pub only: Option<Vec<u32>>,
     /// How much to keep of each data buffer.
     pub buffer_bytes: u16,
-    /// Send a `Pending` event for a call that blocks.
+    /// Send a `Pending` event for a system call that blocks, so that it can be shown before it returns.
     pub pending: bool,
     /// Nobody will look at stacks, so a source need take none.
     pub without_stacks: bool,
-}
-
-/// Given a process and its thread, has the next program that the thread starts get uprobes in time.
-pub type Escort = std::rc::Rc<dyn Fn(u32, u32)>;
-
-pub struct SampledMetric {
-    pub name: String,
-    pub is_time: bool,
-}
-
-/// How a source tells what each thread's time went to.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Timing {
-    #[default]
-    None,
-    Switches,
-    Intervals,
-}
-
-#[derive(Default)]
-pub struct Description {
-    pub source: String,
-    /// Events refer to these by index. CPU time comes first.
-    pub metrics: Vec<SampledMetric>,
-    pub cpu_period: u64,
-    pub kernel_stacks: bool,
-    pub timing: Timing,
-    pub syscalls: bool,
-    pub heap: bool,
-    pub calls: bool,
-    pub escort: Option<Escort>,
-    /// The process that holds the target through ptrace.
-    pub tracer: Option<u32>,
-    /// Sentences about what was left out or changed, and why.
-    pub notes: Vec<String>,
 }

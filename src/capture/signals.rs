@@ -6,13 +6,15 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 
+/// A signal that asks us to stop.
 #[derive(Clone, Copy, Debug)]
 pub struct Received {
     pub number: i32,
-    /// The terminal sends its signals to the target as well.
+    /// Whether it came from the terminal, which sends its signals to the target as well.
     pub from_terminal: bool,
 }
 
+/// The blocked signals, as a queue that can be polled.
 pub struct Signals {
     queue: File,
     /// The mask that we were started with, which a child must get back.
@@ -31,7 +33,7 @@ fn is_ignored(signal: i32) -> bool {
 impl Signals {
     /// Call it before any thread starts, since threads inherit the mask.
     pub fn take_over() -> io::Result<Self> {
-        // A file size limit then shows as a failed write. Under `nohup` a hang-up must stay harmless.
+        // With SIGXFSZ blocked, a file size limit shows as a failed write. Under `nohup` a hang-up must stay harmless.
         let always = [libc::SIGINT, libc::SIGTERM, libc::SIGQUIT, libc::SIGCHLD, libc::SIGXFSZ];
         let wanted = always.into_iter().chain(Some(libc::SIGHUP).filter(|&signal| !is_ignored(signal)));
         // SAFETY: zeroes are a valid, empty `sigset_t`; all pointers are to live values; the descriptor is new.

@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-pub const PAGE_SIZE: usize = 4096;
+pub const PAGE_SIZE: usize = crate::capture::HOST.page_size as usize;
 
 /// Turns C's "-1 and `errno`" into a result.
 pub fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
@@ -17,22 +17,51 @@ pub fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
 /// Nanoseconds of the kernel's `CLOCK_MONOTONIC`, which all events use.
 pub fn now() -> u64 {
     static OFFSET: std::sync::LazyLock<i64> = std::sync::LazyLock::new(super::procfs::monotonic_offset);
+    (read_clock(libc::CLOCK_MONOTONIC) - *OFFSET) as u64
+}
+
+/// The CPU time of all our threads so far, in nanoseconds.
+pub fn own_cpu_time() -> u64 {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID) as u64
+}
+
+/// The CPU time of the calling thread so far, in nanoseconds.
+pub fn thread_cpu_time() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID) as u64
+}
+
+#[inline]
+fn read_clock(clock: libc::clockid_t) -> i64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    (time.tv_sec * 1_000_000_000 + time.tv_nsec - *OFFSET) as u64
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
 /// Sleeps until a descriptor is readable or the time is up.
 pub fn wait_readable(descriptors: impl IntoIterator<Item = RawFd>, timeout: Duration) {
+    first_readable(descriptors, timeout);
+}
+
+/// As `wait_readable`, and returns the first of the descriptors that is readable.
+pub fn first_readable(descriptors: impl IntoIterator<Item = RawFd>, timeout: Duration) -> Option<RawFd> {
     let mut entries: Vec<_> =
         descriptors.into_iter().map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect();
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as i64, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: the pointers are to live values, and the length is that of `entries`.
     unsafe { libc::ppoll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, &timeout, std::ptr::null()) };
+    entries.iter().find(|entry| entry.revents != 0).map(|entry| entry.fd)
 }
 
-/// A descriptor that is readable from when one of some others is woken until `clear`, whatever those hold.
+/// Sleeps until one of the two is readable or closed at its other end. Returns whether the first is.
+pub fn wait_for_either(first: RawFd, second: RawFd) -> bool {
+    let mut entries = [first, second].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+    // SAFETY: the pointer and the length are those of `entries`.
+    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, -1) };
+    entries[0].revents != 0
+}
+
+/// Watches some descriptors for wake-ups. It is readable from the first wake-up until `clear`, however much they hold.
 pub struct EdgeWaiter(OwnedFd);
 
 impl EdgeWaiter {
@@ -61,7 +90,7 @@ impl AsRawFd for EdgeWaiter {
     }
 }
 
-/// Returns how many bytes came before the first that could not be read.
+/// Reads another process's memory. Returns how many bytes came before the first that could not be read.
 pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> usize {
     let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let theirs = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };
@@ -82,6 +111,12 @@ pub fn send_signal(pid: u32, signal: i32) {
     unsafe { libc::kill(pid as i32, signal) };
 }
 
+/// Waits for a child of ours to end, and discards its status.
+pub fn reap(pid: u32) {
+    // SAFETY: a null pointer asks for no status.
+    unsafe { libc::waitpid(pid as i32, std::ptr::null_mut(), 0) };
+}
+
 /// Raises a limit as far as we may, and returns it.
 pub fn raise_limit(resource: libc::__rlimit_resource_t) -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -94,17 +129,41 @@ pub fn raise_limit(resource: libc::__rlimit_resource_t) -> u64 {
     limit.rlim_max
 }
 
-/// Lets the calling thread run ahead of busy targets, where that is allowed. New threads do not inherit it.
-pub fn prefer_this_thread() {
-    let priority = libc::sched_param { sched_priority: 1 };
+/// The lowest real-time priority: ahead of ordinary threads, and behind all that asked for real time themselves.
+pub const RECORDER_PRIORITY: i32 = 1;
+
+/// Gives the calling thread a real-time priority, which new threads do not inherit. Returns whether that was allowed.
+pub fn run_in_real_time(priority: i32) -> bool {
+    set_policy(libc::SCHED_FIFO, priority)
+}
+
+fn set_policy(policy: i32, priority: i32) -> bool {
+    let priority = libc::sched_param { sched_priority: priority };
     // SAFETY: the pointer is to a live `sched_param`.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &priority) };
+    unsafe { libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &priority) == 0 }
+}
+
+/// Lets the calling thread run ahead of busy targets, where that is allowed.
+pub fn prefer_this_thread() {
+    run_in_real_time(RECORDER_PRIORITY);
 }
 
 pub fn stop_preferring_this_thread() {
-    let priority = libc::sched_param { sched_priority: 0 };
+    set_policy(libc::SCHED_OTHER, 0);
+}
+
+/// A thread's real-time priority, or zero if it is an ordinary thread or is gone.
+pub fn priority_of(tid: u32) -> i32 {
+    let mut parameters = libc::sched_param { sched_priority: 0 };
     // SAFETY: the pointer is to a live `sched_param`.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_OTHER | libc::SCHED_RESET_ON_FORK, &priority) };
+    unsafe { libc::sched_getparam(tid as i32, &mut parameters) };
+    parameters.sched_priority
+}
+
+/// Changes the priority of a real-time thread. The kernel refuses that for an ordinary one, which stays as it is.
+pub fn set_priority(tid: u32, priority: i32) {
+    // SAFETY: the pointer is to a live `sched_param`.
+    unsafe { libc::sched_setparam(tid as i32, &libc::sched_param { sched_priority: priority }) };
 }
 
 /// Memory that we share with the kernel or a target. It is unmapped on drop.
@@ -113,10 +172,18 @@ pub struct SharedMemory {
     len: usize,
 }
 
+// SAFETY: a mapping belongs to the process, and not to the thread that made it.
+unsafe impl Send for SharedMemory {}
+
 impl SharedMemory {
     pub fn map(file: &impl AsRawFd, offset: usize, len: usize, writable: bool) -> io::Result<Self> {
         let protection = if writable { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_READ };
         Self::map_with(file.as_raw_fd(), offset, len, protection, libc::MAP_SHARED)
+    }
+
+    /// Maps the start of a file for reading, for a file that refuses shared mappings.
+    pub fn map_privately(file: &impl AsRawFd, len: usize) -> io::Result<Self> {
+        Self::map_with(file.as_raw_fd(), 0, len, libc::PROT_READ, libc::MAP_PRIVATE)
     }
 
     fn map_with(fd: RawFd, offset: usize, len: usize, protection: i32, flags: i32) -> io::Result<Self> {
@@ -151,14 +218,6 @@ pub fn identity_when_mapped(file: &File) -> Option<FileIdentity<'static>> {
     }
 }
 
-/// The CPU time of all our threads so far, in nanoseconds.
-pub fn own_cpu_time() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 /// Files that `create` makes are 0600 from their first moment. Call it before any thread starts.
 pub fn with_private_files<T>(create: impl FnOnce() -> T) -> T {
     // SAFETY: no memory is involved.
@@ -169,14 +228,25 @@ pub fn with_private_files<T>(create: impl FnOnce() -> T) -> T {
     created
 }
 
-pub fn peer_is_us_or_root(socket: &impl AsRawFd) -> bool {
+fn peer_of(socket: &impl AsRawFd) -> Option<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
     let mut len = size_of_val(&peer) as libc::socklen_t;
     // SAFETY: the pointers are to live values, and the length is that of `peer`.
-    unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut len) == 0
-            && [0, libc::geteuid()].contains(&peer.uid)
-    }
+    let result = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut len)
+    };
+    (result == 0).then_some(peer)
+}
+
+/// Whether the process at the other end of a Unix socket belongs to our user or to root.
+pub fn peer_is_us_or_root(socket: &impl AsRawFd) -> bool {
+    // SAFETY: it has no arguments and cannot fail.
+    peer_of(socket).is_some_and(|peer| [0, unsafe { libc::geteuid() }].contains(&peer.uid))
+}
+
+/// The process at the other end of a Unix socket. `None` if it is outside our pid namespace.
+pub fn peer_pid(socket: &impl AsRawFd) -> Option<u32> {
+    peer_of(socket).map(|peer| peer.pid as u32).filter(|&pid| pid != 0)
 }
 
 /// Returns freed memory to the kernel, which glibc may otherwise keep for ever.
@@ -186,4 +256,18 @@ pub fn give_back_memory() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// Unmaps the pages of our own code, for a process that is about to sleep for long. The kernel maps far more of them
+/// than are run, and brings back from the file those that are needed again.
+pub fn give_back_code() {
+    // The linker defines these at the start of the program's image and at the end of its code.
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static _etext: u8;
+    }
+    let (start, end) = (&raw const __ehdr_start, &raw const _etext);
+    let len = end.addr().saturating_sub(start.addr()) / PAGE_SIZE * PAGE_SIZE;
+    // SAFETY: linkers put all writable data after the code, so each of these pages is the same as in the file.
+    unsafe { libc::madvise(start.cast_mut().cast(), len, libc::MADV_DONTNEED) };
 }

@@ -1,19 +1,36 @@
-//! How x86-64 passes a system call's arguments.
+//! What only a recorder that runs on x86-64 needs. This is the one place that says which processor the host has.
 
-use crate::events::RawRegisters;
-use crate::syscalls::COMPAT;
+use crate::arch::x86_64::registers::{FRAME_POINTER, RBX, SYSCALL_ARGUMENTS};
+use crate::arch::x86_64::syscalls::{self, COMPAT, NATIVE};
+use crate::arch::{Processor, Registers, x86_64};
 
-/// By DWARF number.
-const ARGUMENT_REGISTERS: [usize; 6] = [5, 4, 1, 10, 8, 9];
+/// The processor that wallprof itself runs on.
+pub const HOST: &Processor = &x86_64::PROCESSOR;
 
-/// The call and the registers that a line of /proc/TID/syscall reveals. `vfork` keeps its return address in one.
-pub fn blocked_in(number: i64, arguments: &[u64], sp: u64, ip: u64) -> (Option<u32>, RawRegisters) {
-    let is_compat = (sp | ip) >> 32 == 0;
-    let mut registers = RawRegisters::default();
-    registers.set(RawRegisters::SP, sp);
-    registers.set(RawRegisters::IP, ip);
+/// The registers in the runtime library's `struct caller`. The return address follows them.
+pub const CALLER_REGISTERS: [u8; 6] = [15, 14, 13, 12, RBX, FRAME_POINTER];
+
+pub const FIRST_SYSCALL_ARGUMENT: u8 = SYSCALL_ARGUMENTS[0];
+
+/// The system call through which the kernel's trampoline returns from a probed function.
+pub const URETPROBE: u32 = syscalls::URETPROBE;
+/// The system calls that the kernel's trampolines make for uprobes.
+pub const PROBE_SYSCALLS: [u32; 2] = [URETPROBE, syscalls::UPROBE];
+
+/// The system call and the registers that a line of /proc/TID/syscall reveals. The arguments are worth having because
+/// `vfork` keeps its return address in one of their registers.
+pub fn blocked_in(number: i64, arguments: &[u64], sp: u64, ip: u64) -> (Option<u32>, Registers) {
+    let is_compat = sp.max(ip) < HOST.compat_address_limit;
+    let mut registers = Registers::unknown(HOST);
+    registers.set_sp(sp);
+    registers.set_ip(ip);
     if !is_compat {
-        ARGUMENT_REGISTERS.into_iter().zip(arguments).for_each(|(number, &value)| registers.set(number, value));
+        SYSCALL_ARGUMENTS.into_iter().zip(arguments).for_each(|(number, &value)| registers.set(number, value));
     }
-    (u16::try_from(number).ok().map(|number| u32::from(number) | if is_compat { COMPAT } else { 0 }), registers)
+    let abi = if is_compat { &COMPAT } else { &NATIVE };
+    (u16::try_from(number).ok().map(|number| abi.id(number.into())), registers)
 }
+
+/// How the kernel's entry to a system call is named, and how other names for the same function can begin.
+pub const SYSCALL_PREFIX: &str = "__x64_sys_";
+pub const SYSCALL_ALIAS_PREFIXES: [&str; 2] = ["__ia32_sys_", "__do_sys_"];

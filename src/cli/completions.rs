@@ -1,6 +1,6 @@
 //! `wallprof completions`.
 
-use super::input::to_stdout;
+use crate::views::console::to_stdout;
 use clap_complete::Shell;
 use std::io::Write;
 use std::process::ExitCode;

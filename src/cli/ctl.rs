@@ -1,8 +1,9 @@
 //! `wallprof ctl`.
 
-use super::target::tell;
 use crate::record::OutputFile;
 use crate::record::control::{Client, Status};
+use crate::views::console::tell;
+use crate::views::json;
 use crate::views::text::escape;
 use anyhow::{Context, Result, bail};
 use std::io::{self, IsTerminal, Write};
@@ -49,8 +50,12 @@ enum Action {
     },
 }
 
+pub fn connect(socket: impl AsRef<Path>) -> Result<Client> {
+    Ok(Client::connect(socket)?.on_delay(tell))
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut client = Client::connect(&args.socket)?;
+    let mut client = connect(&args.socket)?;
     match args.action {
         Action::Start => client.start()?.notes.iter().for_each(|note| tell(note)),
         Action::Stop => drop(client.stop()?),
@@ -58,7 +63,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Action::Free => drop(client.free()?),
         Action::Mark { name } => drop(client.mark(&name)?),
         Action::Dump { reset, output } => dump(&mut client, reset, &output)?,
-        Action::Status { json: true } => writeln!(io::stdout(), "{}", serde_json::to_string(&client.status()?)?)?,
+        Action::Status { json: true } => json::write_line(&client.status()?, &mut io::stdout())?,
         Action::Status { json: false } => print_status(&client.status()?)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -73,11 +78,11 @@ fn dump(client: &mut Client, reset: bool, path: &Path) -> Result<()> {
     }
     let (mut output, mut file) = OutputFile::create(path)?;
     let saved = client.dump_and_save(reset, &mut file, |file| {
-        // Some file systems tell of a full disk only now.
+        // Some file systems report a full disk only on a sync, and the profiler is about to drop its copy.
         if reset && file.metadata()?.is_file() {
             file.sync_data().context("cannot write the dump; the profiler keeps the data")?;
         }
-        output.publish()
+        output.publish().map(|notice| notice.iter().for_each(|notice| tell(notice)))
     });
     saved.map(drop)
 }

@@ -1,13 +1,16 @@
 //! `wallprof daemon`, and the hidden command that it runs as its recorder.
 
-use super::continuous::{self, Continuous};
+use super::continuous;
 use super::ctl::DEFAULT_SOCKET;
 use super::recording::RecordingArgs;
 use super::target::{self, TargetArgs};
+use super::values;
 use crate::capture::{Request, Target};
+use crate::live::continuous::Continuous;
+use crate::live::daemon::{Daemon, Limits, record_for_daemon};
 use crate::record::control::{Controlled, Server};
-use crate::record::daemon::{Daemon, Limits, record_for_daemon};
 use crate::record::{Subject, Whom};
+use crate::views::console::tell;
 use anyhow::Result;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,13 +25,13 @@ pub struct Args {
     #[arg(long)]
     start: bool,
     /// Keep only the latest data, such as 60s or 10m of it
-    #[arg(long, value_name = "TIME", value_parser = target::parse_time, conflicts_with = "every")]
+    #[arg(long, value_name = "TIME", value_parser = values::time, conflicts_with = "every")]
     keep: Option<Duration>,
     /// The most data to keep; past it the oldest goes, and dumps say so
-    #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = target::parse_size)]
+    #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = values::size)]
     max_size: u64,
     /// Replace a recorder whose tables of stacks, names and processes outgrow this
-    #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = target::parse_size)]
+    #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = values::size)]
     max_memory: u64,
     /// Record waits too, with their stacks and wakers
     #[arg(long)]
@@ -78,10 +81,11 @@ fn serve(args: &Args) -> Result<ExitCode> {
     let daemon = Daemon::new(std::env::args_os().skip(2).collect(), pids, args.limits());
     if args.start {
         daemon.start()?;
-        daemon.status().notes.iter().for_each(|note| target::tell(note));
+        daemon.status().notes.iter().for_each(|note| tell(note));
     }
     server.serve(daemon.clone())?;
-    let continuous = Continuous::start(&args.continuous, &args.socket)?;
+    let continuous =
+        args.continuous.settings().map(|settings| Continuous::start(settings, &args.socket)).transpose()?;
     subject.release()?;
     subject.wait_until_dismissed();
     drop(continuous);
@@ -91,6 +95,7 @@ fn serve(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Runs in the daemon's child process, which attaches to the daemon's target and never launches one.
 pub fn run_recorder(RecorderArgs { attach, daemon: args }: RecorderArgs) -> Result<ExitCode> {
     let prepare = || {
         let whom = match args.target.whom()? {

@@ -1,9 +1,11 @@
 //! `wallprof diff`.
 
-use super::export::{is_same_file, write_file};
-use super::input::{Filters, NamesForEach, percentage, print_caveats, to_stdout};
-use crate::query::{Diff, Label, Measure, Query, Weights};
+use super::input::{Filters, NamesForEach};
+use super::values::{count, percentage};
+use crate::query::{CallTree, Diff, Label, Measure, Quality, Query, Weights};
+use crate::record::{is_same_file, write_file};
 use crate::views::caveats::caveats;
+use crate::views::console::{print_caveats, to_stdout};
 use crate::views::diff;
 use crate::views::text::Style;
 use anyhow::{Context, Result, ensure};
@@ -11,7 +13,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Apart from 1 and 2, so that CI can tell a regression from a comparison that could not be made.
+/// The exit status for a regression. It differs from 1 and 2, so that CI can tell it from a comparison that could not
+/// be made.
 const REGRESSION: u8 = 3;
 const DEFAULT_ROWS: usize = 25;
 
@@ -24,7 +27,7 @@ pub struct Args {
     #[arg(value_name = "B")]
     after: PathBuf,
     /// Show this many functions; 0 is all [default: 25, or all with --json]
-    #[arg(short = 'n', long, value_name = "N")]
+    #[arg(short = 'n', long, value_name = "N", value_parser = count)]
     limit: Option<usize>,
     /// Print JSON
     #[arg(long)]
@@ -44,6 +47,7 @@ pub struct Args {
     filters: Filters,
 }
 
+/// One of the two recordings, with the weights of the metric that is compared.
 struct Side<'p> {
     query: Query<'p>,
     weights: Weights,
@@ -58,13 +62,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ensure!(!is_input, "{} is a file being read; name another with -o", output.display());
     }
     let open = args.names.opener(paths.len())?;
-    let profiles = [open(0, paths[0])?, open(1, paths[1])?];
+    let profiles = [open(0, paths[0])?, open(1, paths[1])?].map(|profile| args.filters.shared.prepare(profile));
     let shared = Measure::first_shared(&profiles.each_ref().map(|profile| &profile.catalog))?;
     let mut notes = Vec::new();
     let mut side = |index: usize| -> Result<Side> {
         let query = args.filters.query(&profiles[index])?;
         let measure = args.filters.measure(&profiles[index], shared.clone())?;
-        let lacks = caveats(&query, &query.quality(std::slice::from_ref(&measure))?);
+        let lacks = caveats(&query, &Quality::new(&query, std::slice::from_ref(&measure))?);
         notes.extend(lacks.iter().map(|line| format!("{}: {line}", ["A", "B"][index])));
         Ok(Side { weights: query.weights(&measure)?, query })
     };
@@ -82,7 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         sides.iter().try_for_each(|side| side.query.require_stacks("a flame graph"))?;
         let title = format!("{} → {}", paths[0].display(), paths[1].display());
         let labels = labels(&sides);
-        let tree = |index: usize, weights| sides[index].query.call_tree(weights, &labels[index]);
+        let tree = |index: usize, weights| CallTree::new(&sides[index].query, weights, &labels[index]);
         let trees = [0, 1].map(|index| tree(index, &sides[index].weights));
         let delays = [0, 1].map(|index| tree(index, &diff.delays[index].weights));
         write_file(output, |out| Ok(diff::write_flamegraph(&diff, &trees, &delays, &title, &notes, out)?))?;
@@ -102,7 +106,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(REGRESSION))
 }
 
-/// A gate that passes for lack of data would hide every regression.
+/// Fails if the files cannot show a regression, since a gate that passes for lack of data would hide every one.
 fn require_a_fair_test(sides: &[Side; 2], paths: [&PathBuf; 2]) -> Result<()> {
     for (side, path) in sides.iter().zip(paths) {
         let is_complete = side.query.profile.is_complete();
@@ -117,7 +121,7 @@ fn require_a_fair_test(sides: &[Side; 2], paths: [&PathBuf; 2]) -> Result<()> {
     Ok(())
 }
 
-/// Differences that come from the recording, and not from the program.
+/// Notes on differences that come from how the files were recorded, and not from the program.
 fn mismatches(sides: &[Side; 2]) -> Vec<String> {
     let [before, after] = sides.each_ref().map(|side| &side.query.catalog.runs);
     let mut notes = Vec::new();

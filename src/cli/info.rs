@@ -1,7 +1,8 @@
 //! `wallprof info`.
 
-use super::input::{Input, to_stdout};
+use super::input::Input;
 use crate::query::Measure;
+use crate::views::console::to_stdout;
 use crate::views::info::Info;
 use crate::views::text::Style;
 use std::io::{self, Write};

@@ -1,16 +1,15 @@
-//! What all commands that read a file share: the file, the filter flags, and where text goes.
+//! What all commands that read a file share: the file, where its names come from, and the filter flags.
 
-use crate::formats::{Options, open_all};
-use crate::profile::Profile;
+use super::import_progress::open_with_progress;
+use super::values::{self, Ids};
+use crate::formats::Options;
+use crate::profile::{InterpreterFolder, Profile};
 use crate::query::{Filter, Measure, Query, TimeSpan};
 use crate::symbols::Finder;
-use crate::views::caveats;
-use crate::views::text::Style;
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use regex::Regex;
 use std::cell::RefCell;
-use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -54,35 +53,43 @@ impl NamesForEach {
         let lists = Vec::from_iter(self.symbols.iter().filter(|path| !path.is_dir()).cloned());
         Ok(move |index: usize, path: &Path| {
             let own = |all: &[PathBuf]| if all.len() == count { vec![all[index].clone()] } else { all.into() };
-            let options = Options { executables: own(&self.exe), symbols: own(&lists), finder: finder.clone() };
-            open_all(path, &[], &options)
+            let options = Options {
+                executables: own(&self.exe),
+                symbols: own(&lists),
+                finder: finder.clone(),
+                ..Options::default()
+            };
+            open_with_progress(path, &[], &options)
         })
     }
+}
+
+fn metric_help() -> String {
+    let names = Vec::from_iter(Measure::BUILT_IN.iter().map(Measure::name));
+    format!("What to measure: {}, or a sampled event [default: cpu]", names.join(", "))
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    /// What to measure: cpu (the default), wait, runqueue, wall, switches, preemptions, syscalls, syscall-time, syscall-errors,
-    /// alloc-count, alloc-bytes, leaked-bytes, peak-bytes, temporary, calls, or a sampled event
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", help = metric_help())]
     pub metric: Option<String>,
     /// Keep these processes
-    #[arg(long, value_name = "PID,…", value_delimiter = ',')]
-    pid: Vec<u32>,
+    #[arg(long, value_name = "PID,…", value_parser = values::ids)]
+    pid: Vec<Ids>,
     #[command(flatten)]
-    shared: SharedFilters,
-    /// In tables and the summary, leave allocations with wrappers such as `operator new` and `xmalloc`
+    pub shared: SharedFilters,
+    /// In tables and the summary, leave costs with wrappers such as `operator new`, `xmalloc` and Go's runtime
     #[arg(long)]
     keep_wrappers: bool,
 }
 
-/// Those that `trace` has too. Its `--pid` is the target's flag.
+/// The filters that `trace` has too. `--pid` is not among them, since in `trace` that flag names the target.
 #[derive(clap::Args)]
 pub struct SharedFilters {
     /// Keep these threads
-    #[arg(long, value_name = "TID,…", value_delimiter = ',')]
-    tid: Vec<u32>,
+    #[arg(long, value_name = "TID,…", value_parser = values::ids)]
+    tid: Vec<Ids>,
     /// Keep the processes and threads with these names
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     comm: Vec<String>,
@@ -90,21 +97,33 @@ pub struct SharedFilters {
     #[arg(long, value_name = "A..B")]
     time: Option<TimeSpan>,
     /// Keep only stacks that hold a matching function
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
     focus: Option<Regex>,
     /// Drop stacks that hold a matching function
-    #[arg(long, value_name = "REGEX")]
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
     ignore: Option<Regex>,
     /// Hide kernel frames, and give their cost to the user function that entered the kernel
     #[arg(long)]
     no_kernel: bool,
+    /// Show the interpreter's own frames among script frames
+    #[arg(long)]
+    pub interpreter: bool,
 }
 
 impl SharedFilters {
+    /// The profile as it is to be shown. Of the interpreter's frames, those that a pattern names stay.
+    pub fn prepare(&self, mut profile: Profile) -> Profile {
+        if !self.interpreter {
+            let is_named = |name: &str| self.focus.iter().chain(&self.ignore).any(|pattern| pattern.is_match(name));
+            InterpreterFolder::default().fold(&mut profile.catalog, is_named);
+        }
+        profile
+    }
+
     pub fn filter(&self, pids: &[u32]) -> Filter {
         Filter {
             pids: pids.into(),
-            tids: self.tid.clone(),
+            tids: self.tid.concat(),
             comms: self.comm.clone(),
             time: self.time.clone(),
             focus: self.focus.clone(),
@@ -121,7 +140,11 @@ impl Input {
     }
 
     pub fn open_with(&self, finder: &Finder) -> Result<Profile> {
-        open_all(&self.file, &self.more, &self.options(finder))
+        self.open_summed(&self.file, &self.more, finder)
+    }
+
+    fn open_summed(&self, first: &Path, more: &[PathBuf], finder: &Finder) -> Result<Profile> {
+        Ok(self.filters.shared.prepare(open_with_progress(first, more, &self.options(finder))?))
     }
 
     /// Two files are kept apart, to be compared, unless `--exe` says that they are gmon.out files to sum.
@@ -130,7 +153,7 @@ impl Input {
             return Ok(vec![(&self.file, self.open_with(finder)?)]);
         }
         ensure!(self.files().any(|path| path != "-"), "only one of the two can be the standard input");
-        self.files().map(|path| Ok((path, open_all(path, &[], &self.options(finder))?))).collect()
+        self.files().map(|path| Ok((path, self.open_summed(path, &[], finder)?))).collect()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -138,22 +161,27 @@ impl Input {
     }
 
     fn options(&self, finder: &Finder) -> Options {
-        Options { executables: self.exe.clone(), symbols: self.symbols.clone(), finder: finder.clone() }
+        Options {
+            executables: self.exe.clone(),
+            symbols: self.symbols.clone(),
+            finder: finder.clone(),
+            ..Options::default()
+        }
     }
 }
 
 impl Filters {
     pub fn query<'p>(&self, profile: &'p Profile) -> Result<Query<'p>> {
-        let filter = Filter { keep_wrappers: self.keep_wrappers, ..self.shared.filter(&self.pid) };
+        let filter = Filter { keep_wrappers: self.keep_wrappers, ..self.shared.filter(&self.pid.concat()) };
         Ok(Query::new(profile, filter)?.with_progress(progress()))
     }
 
     pub fn picks_tasks_or_stacks(&self) -> bool {
-        let filter = self.shared.filter(&self.pid);
+        let filter = self.shared.filter(&self.pid.concat());
         filter.picks_tasks() || filter.picks_stacks()
     }
 
-    /// The one that `--metric` names, or else `preferred`, or else the file's default.
+    /// The measure that `--metric` names, or else `preferred`, or else the file's default.
     pub fn measure(&self, profile: &Profile, preferred: Option<Measure>) -> Result<Measure> {
         Ok(Measure::find(&profile.catalog, self.metric.as_deref().or(preferred.as_ref().map(Measure::name)))?)
     }
@@ -175,32 +203,4 @@ pub fn progress() -> impl Fn(usize, usize) {
             bar.get_or_insert_with(new_bar).set_position(done as u64);
         }
     }
-}
-
-/// Flushes at the end, so that a full disk is an error.
-pub fn to_stdout(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> Result<()>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    write(&mut out)?;
-    Ok(out.flush()?)
-}
-
-/// For output that has no place for them. A closed stderr is no reason to fail.
-pub fn print_caveats(lines: &[String]) {
-    let _ = io::stderr().write_all(caveats::render(lines, Style::of(&io::stderr())).as_bytes());
-}
-
-/// Takes `5` and `5%` alike.
-pub fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
-    number.filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("give a percentage of 0 or more, such as 5")
-}
-
-/// Parses one of `choices`, and lists them in the help.
-pub fn choice<T: Copy + Send + Sync + 'static>(
-    choices: impl IntoIterator<Item = (&'static str, T)>,
-) -> impl clap::builder::TypedValueParser<Value = T> {
-    use clap::builder::{PossibleValuesParser, TypedValueParser};
-    let choices: Vec<_> = choices.into_iter().collect();
-    PossibleValuesParser::new(choices.iter().map(|choice| choice.0))
-        .try_map(move |name| choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("unknown"))
 }

@@ -1,14 +1,14 @@
 //! `wallprof kgmon`: BSD's command for the kernel's profile, as a client of the daemon.
 
-use super::ctl::DEFAULT_SOCKET;
-use super::export::write_file_with_mode;
-use super::input::{print_caveats, to_stdout};
+use super::ctl::{DEFAULT_SOCKET, connect};
 use crate::formats::gmon;
 use crate::profile::Profile;
-use crate::query::{Filter, Measure, Query};
-use crate::record::control::{Client, State};
+use crate::query::{Filter, Measure, Quality, Query};
+use crate::record::control::State;
+use crate::record::{scratch_file, write_file_with_mode};
 use crate::views::caveats::caveats;
-use anyhow::{Context, Result};
+use crate::views::console::{print_caveats, to_stdout};
+use anyhow::Result;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -40,13 +40,9 @@ pub struct Args {
     help: Option<bool>,
 }
 
-pub fn scratch_file() -> Result<File> {
-    tempfile::tempfile().context("cannot make a temporary file; set TMPDIR to a writable folder")
-}
-
 /// The daemon dumps and clears at one moment, so unlike kgmon we need not pause for it.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut daemon = Client::connect(&args.socket)?;
+    let mut daemon = connect(&args.socket)?;
     let ends_off = args.halt || args.free;
     if ends_off && daemon.status()?.state == State::Running {
         daemon.stop()?;
@@ -71,7 +67,7 @@ fn save(recording: File) -> Result<()> {
     let profile = Profile::from_file(recording)?;
     let query = Query::new(&profile, Filter::default())?;
     let (file, symbols) = gmon::of_kernel(&query)?;
-    print_caveats(&caveats(&query, &query.quality(&[Measure::Cpu])?));
+    print_caveats(&caveats(&query, &Quality::new(&query, &[Measure::Cpu])?));
     // Both show the kernel's addresses, which are a secret from other users.
     write_file_with_mode(Path::new("gmon.syms"), 0o600, |out| Ok(out.write_all(symbols.as_bytes())?))?;
     write_file_with_mode(Path::new("gmon.out"), 0o600, |out| Ok(file.write(out)?))

@@ -1,4 +1,9 @@
-//! The command line. Each subcommand is one file with an `Args` and a `run`.
+//! The command line, which only parses, calls and prints.
+//!
+//! Each subcommand is one file with an `Args`, whose doc comments are its `--help`, and a `run` that hands the work to
+//! another folder. Flags that several subcommands share have files of their own: `input` (the file to read, and the
+//! filters), `target` (whom to record) and `recording` (what to record). `values` has the grammars of times, sizes and
+//! lists, so that each is written the same way everywhere. [`main`] turns an error into a message and an exit status.
 
 mod annotate;
 mod completions;
@@ -8,6 +13,7 @@ mod daemon;
 mod diff;
 mod doctor;
 mod export;
+mod import_progress;
 mod info;
 mod input;
 mod kgmon;
@@ -23,10 +29,12 @@ mod stat;
 mod target;
 mod top;
 mod trace;
+mod values;
 mod view;
 
+use crate::views::console::is_closed_pipe;
 use crate::views::text::escape;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
@@ -122,7 +130,8 @@ pub fn definition() -> clap::Command {
     clap::Command::new("wallprof").version(env!("CARGO_PKG_VERSION")).about(about).subcommands(public)
 }
 
-/// These pass on their target's exit status, so their own failures need one that targets rarely use, as in `env`.
+/// These subcommands pass on their target's exit status, so their own failures need a status that targets rarely use,
+/// as in `env`.
 const WRAPPERS: [&str; 4] = ["record", "stat", "top", "trace"];
 const WRAPPER_FAILURE: u8 = 125;
 const FAILURE: u8 = 1;
@@ -131,6 +140,7 @@ const USAGE_FAILURE: u8 = 2;
 /// A link to the program under one of these names runs that subcommand.
 const LINK_NAMES: [&str; 2] = ["kgmon", "readprofile"];
 
+/// The command line. If the program was started through such a link, the subcommand is put in.
 fn arguments() -> Vec<OsString> {
     let mut words = Vec::from_iter(std::env::args_os());
     let program = words.first().and_then(|word| Path::new(word).file_name());
@@ -140,11 +150,13 @@ fn arguments() -> Vec<OsString> {
     words
 }
 
+/// Runs the program.
 pub fn main() -> ExitCode {
     let words = arguments();
     let wraps = words.get(1).is_some_and(|word| WRAPPERS.iter().any(|name| word == name));
     let failure = |status| ExitCode::from(if wraps { WRAPPER_FAILURE } else { status });
-    let cli = match Cli::try_parse_from(words) {
+    let matches = values::forgiving(Cli::command()).try_get_matches_from(words);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -162,13 +174,4 @@ pub fn main() -> ExitCode {
             failure(FAILURE)
         }
     }
-}
-
-/// The reader of our output has seen enough, as `head` does.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
-        let kind = kind.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind());
-        kind == Some(io::ErrorKind::BrokenPipe)
-    })
 }

@@ -1,15 +1,14 @@
 //! `wallprof readprofile`.
 
-use super::ctl::DEFAULT_SOCKET;
-use super::input::{print_caveats, to_stdout};
+use super::ctl::{DEFAULT_SOCKET, connect};
 use crate::capture::procfs;
 use crate::formats::proc_profile::{ProcProfile, STEP, SystemMap};
 use crate::formats::{self, Options};
 use crate::profile::Profile;
-use crate::query::{Filter, Measure, Query};
-use crate::record::control::Client;
+use crate::query::{self, Filter, Measure, Quality, Query};
 use crate::resolve::KernelSymbols;
 use crate::views::caveats::caveats;
+use crate::views::console::{print_caveats, to_stdout};
 use crate::views::readprofile::{self, Layout, Listing};
 use anyhow::{Context, Result, bail};
 use std::fs::{self, File};
@@ -32,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH", conflicts_with = "profile")]
     socket: Option<PathBuf>,
     /// Set the timer multiplier of /proc/profile, and clear it
-    #[arg(short = 'M', long, value_name = "N", conflicts_with = "socket")]
+    #[arg(short = 'M', long, value_name = "N", conflicts_with = "socket", value_parser = super::values::number(0..=u32::MAX))]
     multiplier: Option<u32>,
     /// Print only the sampling step
     #[arg(short, long)]
@@ -65,12 +64,11 @@ enum Data {
 pub fn run(args: Args) -> Result<ExitCode> {
     let path = args.profile.as_deref().unwrap_or(Path::new(LIVE));
     let daemon = match &args.socket {
-        Some(socket) => Some(Client::connect(socket)?),
+        Some(socket) => Some(connect(socket)?),
         None if args.profile.is_some() || path.exists() || args.multiplier.is_some() => None,
-        None => Some(
-            Client::connect(DEFAULT_SOCKET)
-                .context("there is no /proc/profile, which needs the boot option profile=2")?,
-        ),
+        None => {
+            Some(connect(DEFAULT_SOCKET).context("there is no /proc/profile, which needs the boot option profile=2")?)
+        }
     };
     if args.reset || args.multiplier.is_some() {
         daemon.map_or_else(|| clear(path, args.multiplier), |mut daemon| daemon.reset().map(drop))?;
@@ -78,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let data = match daemon {
         Some(mut daemon) => {
-            let mut file = super::kgmon::scratch_file()?;
+            let mut file = crate::record::scratch_file()?;
             daemon.dump(false, &mut file)?;
             Data::Recording(Profile::from_file(file)?.into())
         }
@@ -111,7 +109,7 @@ fn clear(path: &Path, multiplier: Option<u32>) -> Result<()> {
 }
 
 fn read(path: &Path, guesses_byte_order: bool) -> Result<Data> {
-    formats::with_source(path, |source| match ProcProfile::recognises(&source.head) {
+    formats::with_source(path, &formats::Progress::default(), |source| match ProcProfile::recognises(&source.head) {
         true => Ok(Data::Counters(ProcProfile::parse(&source.into_bytes()?, guesses_byte_order)?)),
         false => Ok(Data::Recording(formats::read(source, &Options::default())?.into())),
     })
@@ -133,6 +131,7 @@ fn default_map(profile: &ProcProfile, is_live: bool) -> Result<SystemMap> {
 
 fn list_counters(profile: &ProcProfile, map: Option<&Path>, is_live: bool) -> Result<Listing> {
     let map = map.map_or_else(|| default_map(profile, is_live), SystemMap::open)?;
+    print_caveats(map.note.as_slice());
     let text_size = Some(map.text().end - map.text().start);
     Ok(Listing { functions: profile.functions(&map)?, unknown: profile.outside(), step: Some(profile.step), text_size })
 }
@@ -140,8 +139,8 @@ fn list_counters(profile: &ProcProfile, map: Option<&Path>, is_live: bool) -> Re
 /// Names are the recording's own. The running kernel adds sizes, for functions that it has at the same address.
 fn list_recording(profile: &Profile) -> Result<Listing> {
     let query = Query::new(profile, Filter::default())?;
-    let mut functions = query.kernel_ticks(&query.weights(&Measure::Cpu)?)?;
-    print_caveats(&caveats(&query, &query.quality(&[Measure::Cpu])?));
+    let mut functions = query::kernel_ticks(&query, &query.weights(&Measure::Cpu)?)?;
+    print_caveats(&caveats(&query, &Quality::new(&query, &[Measure::Cpu])?));
     let text = profile.catalog.runs.first().and_then(|run| run.kernel_text);
     let running = KernelSymbols::parse(fs::read_to_string("/proc/kallsyms").unwrap_or_default());
     if text.is_some() && running.text_range() == text {

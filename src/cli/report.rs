@@ -1,13 +1,18 @@
 //! `wallprof report`.
 
-use super::input::{DEFAULT_FILE, Input, choice, progress, to_stdout};
-use crate::profile::Shape;
-use crate::query::{Filter, GroupBy, Label, Limits, Measure, Order, Query, Split};
+use super::input::{DEFAULT_FILE, Input, progress};
+use super::values::{self, choice};
+use crate::profile::{Profile, Shape};
+use crate::query::{
+    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, Split, Table,
+};
 use crate::views::caveats::{self, caveats};
+use crate::views::console::to_stdout;
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
 use crate::views::{critical_path, heap_history, json, summary, table, tree};
 use anyhow::Result;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -42,10 +47,10 @@ pub struct Args {
     #[arg(value_parser = choice([("self", Order::Own), ("total", Order::Total)]))]
     sort: Option<Order>,
     /// Show at most this many rows, or all for 0 [default: 40 in a table, 200 in a tree]
-    #[arg(short = 'n', long, value_name = "ROWS")]
+    #[arg(short = 'n', long, value_name = "ROWS", value_parser = values::count)]
     limit: Option<usize>,
     /// Hide rows whose total is under this share [default: 0 in a table, 1 in a tree]
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", value_parser = values::share)]
     min_percent: Option<f64>,
     /// In a tree of waits, go on with the stack that ended each wait
     #[arg(long, requires = "tree", conflicts_with_all = ["by", "callers"])]
@@ -61,11 +66,6 @@ pub struct Args {
     critical_path: bool,
     #[command(flatten)]
     input: Input,
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
-    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a number from 0 to 100")
 }
 
 impl Args {
@@ -110,22 +110,24 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         _ => args.wakers.then_some(Measure::Wait),
     };
     let measure = args.input.filters.measure(query.profile, preferred)?;
-    let warnings = || query.quality(std::slice::from_ref(&measure)).map(|quality| caveats(query, &quality));
-    let columns = args.columns.iter().map(|name| Measure::find(query.catalog, Some(name)));
+    let warnings = || Quality::new(query, std::slice::from_ref(&measure)).map(|quality| caveats(query, &quality));
+    let columns =
+        args.columns.iter().filter(|name| !name.trim().is_empty()).map(|name| Measure::find(query.catalog, Some(name)));
     let columns = columns.collect::<Result<Vec<_>, _>>()?;
     let text = if args.critical_path && !args.has_view() && !args.json {
         critical_path::render(query, args.limits(TEXT_PATH_LIMITS), style)?
     } else if args.tree || args.callers.is_some() {
-        let sums_names = args.label.is_none() && args.callers.is_none() && !args.json && query.has_too_many_commands();
+        let sums_names =
+            args.label.is_none() && args.callers.is_none() && !args.json && query::has_too_many_commands(query);
         let labels = if sums_names { Label::Name } else { args.label.unwrap_or_default() }.all(query.catalog);
         let tree_of = |measure, split| {
             let weights = query.weights_split(measure, split)?;
             match &args.callers {
                 Some(function) if query.shape() != Shape::Stacks => {
-                    query.caller_tree(&query.calls_of(measure, function)?, function)
+                    CallTree::of_callers(query, &query::calls_of(query, measure, function)?, function)
                 }
-                Some(function) => query.caller_tree(&weights, function),
-                None => query.require_stacks("--tree").map(|()| query.call_tree(&weights, &labels)),
+                Some(function) => CallTree::of_callers(query, &weights, function),
+                None => query.require_stacks("--tree").map(|()| CallTree::new(query, &weights, &labels)),
             }
         };
         let mut tree = tree_of(&measure, if args.wakers { Split::Waker } else { Split::None })?;
@@ -139,9 +141,9 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         }
         tree::render(&tree, direction, limits, style) + if sums_names { SUMMED_BY_NAME } else { "" }
     } else {
-        let mut table = query.table(&measure, args.by.unwrap_or(GroupBy::Function))?;
+        let mut table = Table::new(query, &measure, args.by.unwrap_or(GroupBy::Function))?;
         for column in &columns {
-            table.add_column(query.table(column, table.by)?);
+            table.add_column(Table::new(query, column, table.by)?);
         }
         let default_order = if args.json { Order::Own } else { Order::OwnThenCallers };
         table.arrange(args.sort.unwrap_or(default_order), args.limits(TEXT_TABLE_LIMITS));
@@ -155,10 +157,10 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
 
 fn write_heap_history(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
     let measure = Measure::find(query.catalog, Some(Measure::PeakBytes.name()))?;
-    let warnings = caveats(query, &query.quality(&[measure])?);
+    let warnings = caveats(query, &Quality::new(query, &[measure])?);
     let spans =
         args.limit.map_or(HEAP_SPANS, |rows| if rows == 0 { MOST_HEAP_SPANS } else { rows.min(MOST_HEAP_SPANS) });
-    let history = query.heap_history(spans)?;
+    let history = HeapHistory::new(query, spans)?;
     if args.json {
         return Ok(json::write_heap_history(&history, &warnings, out)?);
     }
@@ -167,15 +169,17 @@ fn write_heap_history(args: &Args, query: &Query, style: Style, out: &mut dyn Wr
 
 /// Writes to stderr, since stdout belongs to the target. A closed stderr is no error, so that the caller can still
 /// pass on the target's exit status.
-pub fn print_summary_after_recording(path: &Path) -> Result<()> {
-    let profile = crate::formats::open(path)?;
+pub fn print_summary_after_recording(recording: File, saved_as: Option<&Path>) -> Result<()> {
+    let mut profile = Profile::from_file(recording)?;
+    profile.catalog.fold_interpreter();
     let query = Query::new(&profile, Filter::default())?.with_progress(progress());
-    let summary = summary::render(&query, Style::of(&io::stderr()))?;
-    let name = path.to_string_lossy();
-    let file = if name == DEFAULT_FILE { String::new() } else { format!(" {}", shell_word(&name)) };
-    let next = format!("wallprof view{file}  or  wallprof report{file} --tree");
-    let saved = format!("saved {name} ({}). Next: {next}", bytes(profile.bytes));
-    let _ = write!(io::stderr(), "\n{summary}\n{}\n", escape(&saved));
+    let mut text = format!("\n{}", summary::render(&query, Style::of(&io::stderr()))?);
+    if let Some(name) = saved_as.map(Path::to_string_lossy) {
+        let file = if name == DEFAULT_FILE { String::new() } else { format!(" {}", shell_word(&name)) };
+        let next = format!("wallprof view{file}  or  wallprof report{file} --tree");
+        text += &format!("\n{}\n", escape(&format!("saved {name} ({}). Next: {next}", bytes(profile.bytes))));
+    }
+    let _ = io::stderr().write_all(text.as_bytes());
     Ok(())
 }
 

@@ -18,6 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let advice = || format!("cannot write {:?}; choose another place with -o FILE", args.output);
+    crate::record::ensure_no_recorder_writes(&args.output)?;
     std::fs::write(&args.output, STATIC_LIBRARY).with_context(advice)?;
     writeln!(std::io::stdout(), "{} {LINK_FLAGS}", args.output.display())?;
     Ok(ExitCode::SUCCESS)

@@ -1,8 +1,9 @@
 //! `wallprof script`.
 
-use super::input::{Input, print_caveats, to_stdout};
-use crate::query::Measure;
+use super::input::Input;
+use crate::query::{Event, Measure, Quality};
 use crate::views::caveats::caveats;
+use crate::views::console::{print_caveats, to_stdout};
 use crate::views::script;
 use std::process::ExitCode;
 
@@ -17,9 +18,9 @@ pub fn run(Args { input }: Args) -> anyhow::Result<ExitCode> {
     let query = input.filters.query(&profile)?;
     let measure = input.filters.metric.as_ref().map(|_| input.filters.measure(&profile, None)).transpose()?;
     let measures = measure.clone().map_or_else(|| Measure::available(&profile.catalog), |measure| vec![measure]);
-    print_caveats(&caveats(&query, &query.quality(&measures)?));
+    print_caveats(&caveats(&query, &Quality::new(&query, &measures)?));
     to_stdout(|out| {
-        for event in query.timeline()? {
+        for event in Event::timeline(&query)? {
             let event = event?;
             if measure.as_ref().is_none_or(|measure| event.bears_on(measure, query.catalog)) {
                 script::write(&query, &event, out)?;

@@ -1,17 +1,13 @@
 //! `wallprof view`, and the page that `export -f html` shares with it.
 
-mod browser;
-mod server;
-mod sources;
-
-use super::input::{Filters, Input, print_caveats};
+use super::input::{Filters, Input};
 use crate::profile::Profile;
 use crate::query::Measure;
 use crate::symbols::Finder;
+use crate::views::console::print_caveats;
 use crate::views::text::escape;
-use crate::views::viewer::{self, Recording};
+use crate::views::viewer::{self, Recording, Server, browser, sources};
 use anyhow::{Context, Result, ensure};
-use server::Server;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -25,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     no_open: bool,
     /// The port on 127.0.0.1 [default: any free one]
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true, value_parser = super::values::number(0..=u16::MAX))]
     port: u16,
     /// Look for source files in this folder first (repeatable)
     #[arg(long, value_name = "DIR")]
@@ -50,7 +46,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     server.serve(&page)
 }
 
-/// One recording, or two for a diff. With `source_folders`, they hold the text of their source files.
+/// Opens one recording, or two for a diff, and encodes them for the page. With `source_folders`, the text of their
+/// source files is included.
 pub fn recordings(
     input: &Input,
     preferred: Option<Measure>,

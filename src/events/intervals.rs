@@ -1,7 +1,10 @@
 //! Events that cover a stretch of time: waits and system calls.
+//!
+//! `resolve::intervals` explains which source sends which, and how they become rows.
 
 use super::RawStack;
 
+/// What kind of file a thread waits on, which decides the reason that its wait is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum FileKind {
     Pipe,
@@ -9,7 +12,7 @@ pub enum FileKind {
     /// A file, folder or block device.
     Stored,
     Device,
-    /// Such as an eventfd.
+    /// Any other kind, such as an eventfd.
     #[default]
     Other,
 }
@@ -26,24 +29,27 @@ impl FileKind {
     }
 }
 
+/// The file behind a descriptor.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OpenFile {
     pub kind: FileKind,
-    /// Its path or endpoints.
+    /// A file's path, or a socket's endpoints.
     pub name: Box<[u8]>,
 }
 
+/// Where a thread is as it leaves its CPU to wait.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Leave<'a> {
     pub stack: RawStack<'a>,
-    /// By a signal or a debugger.
+    /// A signal or a debugger stopped it.
     pub stopped: bool,
-    /// The system call that the thread is in.
-    pub call: Option<u32>,
-    /// What that call is waiting on.
+    /// The number of the system call that the thread is in.
+    pub syscall: Option<u32>,
+    /// What that system call is waiting on.
     pub file: Option<&'a OpenFile>,
 }
 
+/// A target thread makes another ready to run. The stack is that of the waker.
 #[derive(Clone, Copy, Debug)]
 pub struct Wake<'a> {
     pub woken_pid: u32,
@@ -53,20 +59,24 @@ pub struct Wake<'a> {
     pub entry: Option<u64>,
 }
 
+/// Why a thread was off its CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WaitKind {
     Blocked,
     Preempted,
+    /// It was just started, and had not run yet.
     NewThread,
 }
 
+/// What ended the blocked part of a wait.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WokenBy {
     Unknown,
     Timer,
     Interrupt,
+    /// A thread that is not recorded.
     Outsider,
-    /// A `Wake` event has said which.
+    /// A recorded thread. A `Wake` event has said which.
     Target,
 }
 
@@ -85,35 +95,39 @@ pub struct Waited {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
     pub since: u64,
-    /// Blocked in the wait that the thread was seen in.
+    /// Time blocked in the wait that the thread was seen in.
     pub known_wait: u64,
+    /// Time blocked in waits that nobody saw.
     pub other_waits: u64,
     pub runqueue: u64,
-    /// Stopped by our tracer.
+    /// Time stopped by our tracer.
     pub held: u64,
     pub cpu: u64,
     /// Switches that began the known wait, other waits, and times on the run queue.
     pub switches: [u64; 3],
 }
 
+/// One system call, from `start` until the event's time.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Call<'a> {
+pub struct RawSyscall<'a> {
     pub start: u64,
     pub number: u32,
     /// `None` if it did not return.
     pub result: Option<i64>,
+    /// How often the thread left its CPU during it.
     pub switches: u32,
     pub stack: RawStack<'a>,
     pub arguments: [u64; 6],
-    /// In the form of `syscalls::data`.
+    /// What its arguments point to, in the form of `syscalls::data`.
     pub data: &'a [u8],
 }
 
-/// What is left of events that found their buffer full. The last of them ended at the event's time.
+/// An overflow total: what a probe has summed in the kernel of the events that found its ring full. The last of them
+/// ended at the event's time.
 #[derive(Clone, Copy, Debug)]
-pub enum Folded {
+pub enum OverflowTotal {
     Cpu { duration: u64 },
     Waits { preempted: bool, switches: u64, blocked: u64, runqueue: u64 },
-    Calls { number: u32, calls: u64, errors: u64, duration: u64, switches: u64 },
+    Syscalls { number: u32, calls: u64, errors: u64, duration: u64, switches: u64 },
     Samples { metric: usize, samples: u64, weight: u64 },
 }

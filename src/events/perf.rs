@@ -1,8 +1,9 @@
 //! Decodes perf's records, from a ring buffer or a perf.data file, as perf_event_open(2) lays them out.
 
 use super::{
-    Event, EventKind, FileIdentity, Mapping, RawRegisters, RawStack, Segment, StackCopy, UNKNOWN_CPU, UserStack,
+    Event, EventKind, FileIdentity, Mapping, RawStack, Segment, StackCopy, UNKNOWN_CPU, UpcomingCopy, UserStack,
 };
+use crate::arch::{Processor, Registers};
 use perf_event_open_sys::bindings as sys;
 
 pub const HEADER_LEN: usize = 8;
@@ -17,8 +18,13 @@ pub struct Layout {
     pub sample_type: u64,
     pub read_format: u64,
     pub branch_sample_type: u64,
+    /// The registers that each sample holds, as a mask of perf's numbers for `processor`.
     pub user_registers: u64,
+    /// Without it, registers mean nothing, so copies of the stack are passed over.
+    pub processor: Option<&'static Processor>,
+    /// Records other than samples end with a trailer that names their thread and time.
     pub sample_id_all: bool,
+    /// The index of the metric that its samples count.
     pub metric: usize,
     /// The weight of a sample that carries no period.
     pub period: u64,
@@ -40,11 +46,12 @@ impl Layout {
     }
 }
 
+/// The first eight bytes of every record.
 #[derive(Clone, Copy, Debug)]
 pub struct Header {
     pub kind: u32,
     pub misc: u16,
-    /// Of the whole record.
+    /// The length of the whole record, with this header.
     pub len: usize,
 }
 
@@ -71,6 +78,7 @@ impl Header {
 #[derive(Debug)]
 pub struct ShortRecord;
 
+/// The part of a record that has not been read yet.
 struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
@@ -103,12 +111,12 @@ fn halves(word: u64) -> (u32, u32) {
     (word as u32, (word >> 32) as u32)
 }
 
-/// Holds the parts of an event that are not slices of its record.
+/// Turns records into events. It holds the parts of an event that are not slices of its record, and reuses them.
 #[derive(Default)]
 pub struct Decoder {
     kernel: Vec<u64>,
     user: Vec<u64>,
-    registers: RawRegisters,
+    registers: Option<Registers>,
     segment: [Segment; 1],
 }
 
@@ -125,6 +133,16 @@ impl Decoder {
         } else {
             side_band(layout, header, body)
         }
+    }
+
+    /// The copy of a stack in a sample, which unlike an event borrows only from the record.
+    pub fn upcoming_copy<'a>(&mut self, layout: &Layout, header: Header, body: &'a [u8]) -> Option<UpcomingCopy<'a>> {
+        let Event { time, pid, tid, kind, .. } = self.sample(layout, header, Fields(body)).ok()?;
+        let EventKind::Sample { stack: RawStack { user: UserStack::Copy(copy), .. }, .. } = kind else { return None };
+        let (start, &Segment { address, len, .. }) =
+            (body.element_offset(copy.bytes.first()?)?, copy.segments.first()?);
+        let pieces = vec![(address, &body[start..start + len])];
+        Some(UpcomingCopy { time, pid, tid, registers: *copy.registers, pieces })
     }
 
     fn sample<'a>(
@@ -154,13 +172,14 @@ impl Decoder {
         }
         skip_raw_data_and_branches(layout, &mut fields)?;
 
-        let abi = self.read_registers(layout, &mut fields)?;
+        self.read_registers(layout, &mut fields)?;
+        // perf reserves `room` bytes for the copy of the stack, and says after them how many it could fill.
         let room = fields.word_if(layout.has(sys::PERF_SAMPLE_STACK_USER))?;
         let bytes = fields.bytes(room.unwrap_or(0))?;
         let filled = fields.word_if(!bytes.is_empty())?.unwrap_or(0);
-        self.segment = [Segment { address: self.registers.sp(), offset: 0, len: bytes.len().min(filled as usize) }];
-        let user = if abi != 0 && room.is_some() {
-            UserStack::Copy(StackCopy { registers: &self.registers, segments: &self.segment, bytes })
+        let user = if let Some(registers) = self.registers.as_ref().filter(|_| room.is_some()) {
+            self.segment = [Segment { address: registers.sp(), offset: 0, len: bytes.len().min(filled as usize) }];
+            UserStack::Copy(StackCopy { registers, segments: &self.segment, bytes, is_still: false })
         } else if self.user.is_empty() {
             UserStack::None
         } else {
@@ -170,6 +189,7 @@ impl Decoder {
         Ok(Event { time, pid, tid, cpu, kind: EventKind::Sample { metric: layout.metric, weight, stack } })
     }
 
+    /// Sorts a call chain into its kernel and user addresses. `in_kernel` holds until the first context mark.
     fn split_chain(&mut self, chain: &[[u8; 8]], mut in_kernel: bool) {
         self.kernel.clear();
         self.user.clear();
@@ -187,16 +207,19 @@ impl Decoder {
         }
     }
 
-    /// Returns the register ABI, which is zero for a thread with no user half.
-    fn read_registers(&mut self, layout: &Layout, fields: &mut Fields) -> Result<u64, ShortRecord> {
-        self.registers = RawRegisters::default();
+    fn read_registers(&mut self, layout: &Layout, fields: &mut Fields) -> Result<(), ShortRecord> {
+        // The ABI is zero for a thread with no user half, and then no registers follow.
         let abi = fields.word_if(layout.has(sys::PERF_SAMPLE_REGS_USER))?.unwrap_or(0);
+        self.registers = layout.processor.filter(|_| abi != 0).map(Registers::unknown);
         let mut remaining = if abi == 0 { 0 } else { layout.user_registers };
         while remaining != 0 {
-            self.registers.set_by_perf_number(remaining.trailing_zeros(), fields.word()?);
+            let value = fields.word()?;
+            if let Some(registers) = &mut self.registers {
+                registers.set_by_perf_number(remaining.trailing_zeros(), value);
+            }
             remaining &= remaining - 1;
         }
-        Ok(abi)
+        Ok(())
     }
 }
 
@@ -220,6 +243,7 @@ fn skip_raw_data_and_branches(layout: &Layout, fields: &mut Fields) -> Result<()
     Ok(())
 }
 
+/// Decodes a record that is no sample: one about mappings, tasks, switches or losses.
 fn side_band<'a>(layout: &Layout, header: Header, body: &'a [u8]) -> Result<Option<Event<'a>>, ShortRecord> {
     let (body, trailer) = body.split_at(body.len().checked_sub(layout.trailer_len()).ok_or(ShortRecord)?);
     let (mut fields, mut trailer) = (Fields(body), Fields(trailer));
@@ -284,6 +308,7 @@ pub fn run_time_function(header: Header, body: &[u8]) -> Option<(std::ops::Range
     (kind_and_flags == sys::PERF_RECORD_KSYMBOL_TYPE_BPF).then(|| (start..start.saturating_add(len.into()), name))
 }
 
+/// The reason given for samples that were lost to throttling.
 pub const THROTTLED: &str = "the kernel throttled sampling, each time for at least one sample; lower -F or raise -c";
 
 /// `None` for a mapping of data.

@@ -1,10 +1,18 @@
-//! Formats other than our own, one file each, and the opening of a file of any format.
+//! Formats other than our own, and the opening of a file of any format.
+//!
+//! Each format has a file or a folder, and two tables lead to them. [`IMPORTERS`] tells formats apart by their first
+//! bytes, never by a file's name, and each importer gives an ordinary `Profile`, so every view and export works on an
+//! imported file. [`import`] has what importers share. The table in [`export`] goes the other way, from a query's
+//! results to a format. Files come from anywhere, so each reader bounds its memory and says what it skipped.
 
 pub mod callgrind;
+mod executables;
+pub mod export;
 pub mod firefox;
 pub mod folded;
 pub mod gmon;
 pub mod import;
+pub mod merge;
 pub mod perf_data;
 mod perf_script;
 pub mod perfetto;
@@ -15,7 +23,7 @@ pub mod pyroscope;
 mod timeline;
 mod unread;
 
-pub use import::Options;
+pub use import::{Options, Progress};
 pub use timeline::Timeline;
 
 use crate::profile::{MAGIC, Profile};
@@ -27,9 +35,10 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+/// One format that can be read.
 pub struct Importer {
     pub name: &'static str,
-    /// Judges by the start of the content.
+    /// Whether a file that starts with these bytes is of this format.
     recognises: fn(head: &[u8]) -> bool,
     pub read: fn(Source, &Options) -> Result<Profile>,
 }
@@ -45,8 +54,9 @@ pub const IMPORTERS: &[Importer] = &[
         name: "perf.data",
         recognises: perf_data::recognises,
         read: |source, options| {
-            let written_at = source.written_at;
-            perf_data::import(source.into_file()?, written_at, &options.finder)
+            let (written_at, file) = (source.written_at, source.into_file()?);
+            let size = file.metadata()?.len();
+            perf_data::import(options.progress.track(file, size), written_at, &options.finder)
         },
     },
     Importer {
@@ -59,7 +69,11 @@ pub const IMPORTERS: &[Importer] = &[
         },
     },
     Importer { name: "ktrace.out", recognises: gmon::ktrace::recognises, read: gmon::ktrace::import },
-    Importer { name: "pprof", recognises: pprof::recognises, read: |source, _| pprof::import(source) },
+    Importer {
+        name: "pprof",
+        recognises: pprof::recognises,
+        read: |source, options| pprof::import(source, &options.progress),
+    },
     Importer { name: "callgrind", recognises: callgrind::recognises, read: |source, _| callgrind::import(source) },
     Importer { name: "pmcstat -G", recognises: pmcstat::recognises, read: |source, _| pmcstat::import(source) },
     Importer {
@@ -78,23 +92,19 @@ pub const IMPORTERS: &[Importer] = &[
 const GMON: &str = "gmon.out";
 
 /// Tells formats apart by content. `-` is the standard input, and gzip is unpacked.
-pub fn open(path: &Path) -> Result<Profile> {
-    open_with(path, &Finder::default())
-}
-
-/// Also gives frames the names that `finder` has for them.
+/// Frames get the names that `finder` has for them.
 pub fn open_with(path: &Path, finder: &Finder) -> Result<Profile> {
     open_all(path, &[], &Options { finder: finder.clone(), ..Options::default() })
 }
 
-/// `more` are summed with the first, which only gmon.out allows.
+/// Opens `path`, and adds the files in `more` to it, which only gmon.out allows.
 pub fn open_all(path: &Path, more: &[PathBuf], options: &Options) -> Result<Profile> {
     if more.is_empty() {
-        return with_source(path, |source| read(source, options));
+        return with_source(path, &options.progress, |source| read(source, options));
     }
     let mut importer = gmon::Importer::new(GMON, options)?;
     for path in std::iter::once(path).chain(more.iter().map(PathBuf::as_path)) {
-        with_source(path, |source| match unread::describe(&source.head) {
+        with_source(path, &options.progress, |source| match unread::describe(&source.head) {
             _ if gmon::recognises(&source.head) => importer.add(&source.into_bytes()?),
             Some(what) => bail!("it is {what}"),
             None => bail!("only gmon.out files can be named together; `wallprof merge` sums others"),
@@ -103,8 +113,9 @@ pub fn open_all(path: &Path, more: &[PathBuf], options: &Options) -> Result<Prof
     importer.finish()
 }
 
-pub fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
-    let read = |file: io::Result<File>| read(Source::of_file(file?)?);
+/// Has `read` read a file, or the standard input for `-`, and names the file in any error.
+pub fn with_source<T>(path: &Path, progress: &Progress, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
+    let read = |file: io::Result<File>| read(Source::with_progress(file?, progress)?);
     if path == Path::new("-") {
         let stdin = io::stdin().as_fd().try_clone_to_owned().map(File::from);
         return read(stdin).context("cannot read the standard input");
@@ -117,9 +128,11 @@ pub fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Re
     }
 }
 
+/// Reads a source with the first importer that recognises it. If none does, the error tries to say what it is.
 pub fn read(source: Source, options: &Options) -> Result<Profile> {
     if let Some(importer) = IMPORTERS.iter().find(|importer| (importer.recognises)(&source.head)) {
         let mut profile = (importer.read)(source, options)?;
+        options.progress.end();
         // The addresses of a pprof file are offsets in its binaries, which a lookup would misname.
         if importer.name != "pprof" {
             improve_names(&mut profile.catalog, &options.finder);
@@ -130,5 +143,5 @@ pub fn read(source: Source, options: &Options) -> Result<Profile> {
         bail!("it is {what}");
     }
     let names: Vec<_> = IMPORTERS.iter().map(|importer| importer.name).collect();
-    bail!("its content is in no format that wallprof reads ({})", names.join(", "))
+    bail!("its content is in no format that wallprof reads ({}); if it is text, save it as UTF-8", names.join(", "))
 }

@@ -45,11 +45,11 @@ pub fn import(source: Source) -> Result<Profile> {
     let mut builder = Builder::new("pmcstat", Some(Shape::Stacks))?;
     let (thread, module) = (builder.main_thread(0, "")?, builder.module("")?);
     let mut importer = Importer { builder, thread, module, event: None, path: Vec::new() };
-    let mut lines = Lines::new(source.into_stream())?;
+    let mut lines = Lines::new(source.into_stream());
     lines.for_each(|line, _| importer.line(line))?;
     importer.end_event()?;
     let mut builder = importer.builder;
-    builder.note(lines.note("part of a call chain"));
+    builder.run.notes.extend(lines.notes("part of a call chain"));
     if let Some(totals) = &mut builder.run.totals {
         totals.sample_counts = builder.run.recorded.metrics.clone();
     }

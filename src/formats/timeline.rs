@@ -3,11 +3,12 @@
 use crate::profile::{Catalog, ProcessId, ThreadId};
 use crate::query::{Track, Tracks};
 
+/// The events of each thread in time order, with the names and notes to show beside them.
 pub struct Timeline<'a> {
     pub tracks: &'a Tracks,
-    /// Leaves the other processes out.
+    /// If set, all other processes are left out.
     pub process: Option<ProcessId>,
-    /// One for each process of the catalog.
+    /// A name for each process of the catalog.
     pub labels: &'a [String],
     pub title: &'a str,
     pub notes: &'a [String],

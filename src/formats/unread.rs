@@ -8,8 +8,6 @@ const KNOWN: &[(&[u8], &str)] = &[
     (b"BZh", "packed with bzip2; unpack it with `bzip2 -d`"),
     (b"PK\x03\x04", "a zip archive; unpack it first"),
     (b"\x1f\x8b", "packed with gzip twice; unpack it once with `gunzip`"),
-    (b"\xff\xfe\0\0", "UTF-32 text; save it as UTF-8"),
-    (b"\0\0\xfe\xff", "UTF-32 text; save it as UTF-8"),
     (b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0", "an old gperftools profile; convert it with `pprof -proto`"),
     (b"heap profile:", "an old pprof heap profile; convert it with `pprof -proto`"),
     (b"--- ", "an old pprof text profile or a patch; convert a profile with `pprof -proto`"),
@@ -18,6 +16,7 @@ const KNOWN: &[(&[u8], &str)] = &[
     (b"<", "XML, SVG or HTML, which wallprof does not read; give the file that it was made from"),
 ];
 
+/// What a file is and what to do with it, as the end of a sentence that starts "it is".
 pub fn describe(head: &[u8]) -> Option<&'static str> {
     let word = |at: usize, width: usize| {
         head.get(at..at + width).map(|bytes| bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))

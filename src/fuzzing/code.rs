@@ -1,13 +1,13 @@
 //! Entry points for what describes a target's code: ELF files, symbol lists and a JIT compiler's files.
 
-use crate::binary::{
-    Binary, Code, CodeMap, DebugSearch, Registers, Symbolizer, UnwindTable, Walk, demangle, disassemble, unwind,
-};
+use crate::arch::{self, Registers};
+use crate::binary::{Binary, Code, CodeMap, DebugSearch, Symbolizer, UnwindTable, Walk, demangle, unwind};
 use crate::formats::import::Source;
 use crate::formats::proc_profile::{ProcProfile, SystemMap};
 use crate::resolve::KernelSymbols;
-use crate::resolve::jit::{Jitdump, Loads, PerfMap, When};
-use anyhow::{Result, ensure};
+use crate::runtimes::go;
+use crate::store::jit::{Jitdump, Loads, PerfMap, When};
+use anyhow::{Context, Result, ensure};
 use std::io::{Seek, SeekFrom, Write};
 use std::sync::Arc;
 
@@ -21,21 +21,44 @@ impl CodeMap for OneFile {
 
 pub fn elf(data: &[u8]) -> Result<()> {
     let (binary, search) = (Arc::new(Binary::from_bytes(data.into())?), DebugSearch::default());
+    crate::runtimes::python::Interpreter::find(&binary, b"python");
     let mut addresses = Vec::new();
     binary.for_each_entry_point(&search, |_, address| addresses.extend([0, 1, 4].map(|at| address.wrapping_add(at))));
     addresses.truncate(64);
+    name_and_unwind(&binary, addresses.into_iter().chain((0x1000..0x1200).step_by(8)));
+    Ok(())
+}
+
+/// An ELF file with a Go function table.
+pub fn go(data: &[u8]) -> Result<()> {
+    let binary = Arc::new(Binary::from_bytes(data.into())?);
+    go::attach_table(&binary);
+    go::wait_reasons(&binary);
+    let table = go::Table::read(&binary).context("no table")?;
+    for function in table.functions().take(64) {
+        binary.go_entry(function.range);
+    }
+    let code = table.code_range().context("no code")?;
+    let step = code.end.saturating_sub(code.start).div_ceil(512).max(1);
+    name_and_unwind(&binary, code.step_by(step as usize));
+    Ok(())
+}
+
+fn name_and_unwind(binary: &Arc<Binary>, addresses: impl Iterator<Item = u64>) {
+    let search = DebugSearch::default();
     let mut symbolizer = Symbolizer::new(binary.clone(), &search);
     let (mut file, mut walk) = (OneFile(UnwindTable::new(binary.clone(), search)), Walk::default());
-    for address in addresses.into_iter().chain((0x1000..0x1200).step_by(8)) {
+    for address in addresses {
         symbolizer.lookup(address);
-        disassemble(&binary, address..address.saturating_add(8));
+        binary.disassemble(address..address.saturating_add(8));
         file.0.simple_rule(address);
-        let mut values = [0x8000; Registers::COUNT];
-        values[Registers::IP] = address;
         let mut stack = |at: u64| (0x7f00..0x8040).contains(&at).then_some(address);
-        unwind(&Registers::from_array(values, (1 << Registers::COUNT) - 1), &mut file, &mut stack, &mut walk);
+        for processor in arch::processors() {
+            let mut registers = Registers::from_values(processor, &[0x8000; Registers::CAPACITY]);
+            registers.set_ip(address);
+            unwind(&registers, &mut file, &mut stack, &mut walk);
+        }
     }
-    Ok(())
 }
 
 /// The numbers that a text holds, and their neighbours.

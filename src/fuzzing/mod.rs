@@ -1,13 +1,18 @@
-//! One entry point for each parser, for the targets in fuzz/ and the mutation test. Each may fail, and none may panic.
+//! One entry point for each parser, for the targets in fuzz/ and the mutation test.
+//!
+//! [`accepts`] takes the name of a parser and arbitrary bytes. The parser may refuse them, but must never panic. What
+//! it accepts is then queried and rendered, since a damaged file that parses can still break the code that uses it.
+//! `code` has the parsers for binaries and symbol lists.
 
 mod code;
+mod python;
 
-use crate::capture::perf::event_names::{Pmus, parse_cpu_list, split_list};
+use crate::capture::event_names::{Pmus, parse_cpu_list, split_list};
 use crate::capture::procfs;
 use crate::formats::import::{Names, Source};
 use crate::formats::{self, Options, proc_profile};
 use crate::profile::{Follower, Profile, Syscall, resealing};
-use crate::query::{Filter, GroupBy, Label, Measure, Query, TimeSpan};
+use crate::query::{CallTree, Filter, GroupBy, Label, Measure, Query, Table, TimeSpan};
 use crate::record::control::{Reply, parse_request};
 use crate::syscalls::{Invocation, select};
 use crate::views::{summary, text::Style};
@@ -18,6 +23,8 @@ use std::io;
 pub fn accepts(target: &str, data: &[u8]) -> bool {
     match target {
         "elf" => code::elf(data),
+        "python" => python::memory(data),
+        "go" => code::go(data),
         "kallsyms" => code::kallsyms(data),
         "System.map" => code::system_map(data),
         "perf map" => code::perf_map(data),
@@ -38,17 +45,22 @@ pub fn accepts(target: &str, data: &[u8]) -> bool {
     .is_ok()
 }
 
-/// What a parser lets through must not trip those who use it.
+/// Queries and renders a profile, to check that what a parser lets through does not make its users panic.
 fn show(profile: Profile) -> Result<()> {
     let query = Query::new(&profile, Filter::default())?;
     summary::render(&query, Style::of(&io::stderr()))?;
     for measure in Measure::available(query.catalog).iter().take(16) {
-        query.table(measure, GroupBy::Function)?;
-        let tree = query.call_tree(&query.weights(measure)?, &Label::default().all(query.catalog));
+        Table::new(&query, measure, GroupBy::Function)?;
+        let tree = CallTree::new(&query, &query.weights(measure)?, &Label::default().all(query.catalog));
         formats::folded::write(&tree, &mut io::sink())?;
     }
-    Ok(profile.for_each(|call: &Syscall| {
-        render(Invocation { number: call.number, arguments: &call.arguments, data: &call.data, result: call.result })
+    Ok(profile.for_each(|syscall: &Syscall| {
+        render(Invocation {
+            number: syscall.number,
+            arguments: &syscall.arguments,
+            data: &syscall.data,
+            result: syscall.result,
+        })
     })?)
 }
 
@@ -57,9 +69,14 @@ fn kernel_profile(data: &[u8]) -> Result<()> {
     show(proc_profile::import::read(Source::of_bytes(data)?, 0x1000, &mut names)?)
 }
 
-/// Chunks without their checksums and compression. A whole recording serves too, so that one can be a seed.
+/// A recording's chunks without their checksums and compression. Other bytes stay as they are.
+pub fn plain_chunks(data: &[u8]) -> Vec<u8> {
+    resealing::unsealed(data).unwrap_or_else(|_| data.into())
+}
+
+/// Takes plain chunks. A whole recording serves too, so that one can be a seed.
 fn chunks(data: &[u8]) -> Result<()> {
-    let file = resealing::sealed(&resealing::unsealed(data).unwrap_or_else(|_| data.into()))?;
+    let file = resealing::sealed(&plain_chunks(data))?;
     let _ = Follower::new()?.read(&file);
     show(Profile::from_bytes(file)?)
 }
@@ -73,27 +90,28 @@ fn control(line: &[u8]) -> Result<()> {
 fn flags(data: &[u8]) -> Result<()> {
     let (text, pmus) = (str::from_utf8(data)?, Pmus::system());
     let are_events = split_list(text).into_iter().all(|name| pmus.parse(name).is_ok());
-    let (is_span, are_calls) = (text.parse::<TimeSpan>().is_ok(), select(&[text.into()]).is_ok());
+    let (is_span, are_syscalls) = (text.parse::<TimeSpan>().is_ok(), select(&[text.into()]).is_ok());
     parse_cpu_list(&text[..text.floor_char_boundary(32)]);
-    ensure!(are_events || is_span || are_calls);
+    ensure!(are_events || is_span || are_syscalls);
     Ok(())
 }
 
-/// A call's number, its result, its six arguments, and then what they pointed to.
+/// Reads the bytes as a system call's number, its result, its six arguments, and then what they pointed to.
 fn syscall(data: &[u8]) -> Result<()> {
     let (words, data) = data.split_first_chunk::<64>().context("too short")?;
     let [number, result, arguments @ ..]: [u64; 8] =
         std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
-    let number = number as u32 & (crate::syscalls::COMPAT | 511);
+    let abis = Vec::from_iter(crate::arch::abis());
+    let number = abis[(number >> 16) as usize % abis.len()].id(number & 511);
     for result in [Some(result as i64), None] {
         render(Invocation { number, arguments: &arguments, data, result });
     }
     Ok(())
 }
 
-fn render(call: Invocation) {
+fn render(syscall: Invocation) {
     let mut text = String::new();
-    call.for_each_argument(&mut text, |_, _| ());
-    call.write_result(&mut text);
-    call.subject();
+    syscall.for_each_argument(&mut text, |_, _| ());
+    syscall.write_result(&mut text);
+    syscall.subject();
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use std::ops::Index;
 use std::sync::Arc;
 
-/// Index it by any id. Every id in a catalog, and in the rows that come with it, is in range.
+/// Everything that rows refer to. It can be indexed by any id, and every id in a catalog, or in the rows that come with
+/// it, is in range.
 #[derive(Clone, Debug)]
 pub struct Catalog {
     pub runs: Vec<Run>,
@@ -18,6 +19,7 @@ pub struct Catalog {
     pub modules: Vec<Module>,
     pub frames: Vec<Frame>,
     pub stacks: Vec<StackNode>,
+    /// Paths, names of marks, reasons and other strings. The first is empty.
     pub texts: Vec<Arc<str>>,
 }
 
@@ -45,6 +47,11 @@ impl Default for Catalog {
 }
 
 impl Catalog {
+    /// The run that a thread belongs to.
+    pub fn run_of(&self, thread: ThreadId) -> &Run {
+        &self[self[self[thread].process].run]
+    }
+
     /// A stack's frames, innermost first: kernel frames, then user frames.
     pub fn frames_of(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> + '_ {
         std::iter::from_fn(move || {
@@ -91,10 +98,19 @@ pub struct Metric {
 impl Metric {
     /// The name of the metric whose samples explain on-CPU time.
     pub const CPU: &str = "cpu";
-    /// Before a metric's name, it names the cost of calls. Each such stack is one edge, and in no total.
+    /// With this before its name, a metric holds the costs of edges. Each of its stacks is a caller and a callee, and
+    /// counts in no total.
     pub const EDGE_PREFIX: &str = "edge of ";
+    /// Where rows are sums, the metric with this before its name holds how many samples each sum has.
+    pub const SAMPLES_PREFIX: &str = "samples of ";
+
+    /// Whether it only says more about another metric, and is not shown itself.
+    pub fn is_auxiliary(name: &str) -> bool {
+        name.starts_with(Self::EDGE_PREFIX) || name.starts_with(Self::SAMPLES_PREFIX)
+    }
 }
 
+/// What a metric's numbers are in. A unit that only a newer wallprof knows reads as a count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
@@ -105,19 +121,47 @@ pub enum Unit {
     Count,
 }
 
+/// A program, a library, the kernel, or any other thing that holds code.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Module {
     pub kind: ModuleKind,
-    /// As the target saw it. Modules without a file have a bracketed name: `[kernel]`, `[ext4]`, `[vdso]`.
+    /// The path as the target saw it. Modules without a file have a bracketed name: `[kernel]`, `[ext4]`, `[vdso]`.
     pub path: String,
     /// In hexadecimal; empty if there is none.
     pub build_id: String,
-    /// No table of local names was found, so most of its functions go by address.
+    /// Whether it lacks a table of local names, so that most of its functions go by address.
     pub stripped: bool,
+    /// Set for a script's file. Its frames have lines in place of addresses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<Language>,
+    /// It holds the code that runs scripts.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_interpreter: bool,
+}
+
+/// What a script is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Language {
+    Python,
+    /// One that only a newer wallprof knows.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Language {
+    /// What follows the name of a function in trees and folded stacks.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Python => "_[py]",
+            Self::Unknown => "",
+        }
+    }
 }
 
 impl Module {
+    /// The last part of the path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -152,13 +196,14 @@ pub struct Frame {
     pub address: u64,
     /// Where the symbol or unwind entry around `address` starts, or `address` itself if none does.
     pub function_start: u64,
-    /// Never empty. The function that owns the code comes first, then those inlined into it.
+    /// The function that owns the code, then those inlined into it. There is always at least one.
     pub symbols: Vec<Symbol>,
 }
 
+/// A function, and a place in its source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol {
-    /// Demangled; `module+0xSTART` for a function with no name.
+    /// The demangled name, or `module+0xSTART` for a function with no name.
     pub function: Arc<str>,
     /// Empty if unknown.
     pub file: Arc<str>,
@@ -167,8 +212,8 @@ pub struct Symbol {
 }
 
 impl Symbol {
-    /// As the file of a frame that is being written: its line is a ticket, by which the frame can be named later.
-    /// Readers clear both.
+    /// Stands in for the file of a frame whose name may come later, as with code from a JIT compiler. The symbol's line
+    /// is then a ticket: a number that the late name refers to. Readers clear both.
     pub const TICKET: &str = "[ticket]";
 
     pub fn named(function: &str) -> Self {

@@ -1,6 +1,8 @@
 //! What happened: one type for each kind of row. Rows of one kind and one thread are in time order.
 
 use super::{MetricId, StackId, TextId, ThreadId};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// The `cpu` of a row whose source does not say.
 pub const UNKNOWN_CPU: u32 = u32::MAX;
@@ -34,20 +36,20 @@ pub struct Wait {
     pub stack: StackId,
     pub blocked: u64,
     pub runqueue: u64,
-    /// Context switches: 1 as a rule, 0 for a wait that began without one being seen (a new thread, an attach),
-    /// and more for a total that a full buffer left.
+    /// The number of context switches: 1 as a rule, 0 for a wait that began without one being seen (a new thread, an
+    /// attach), and more for an overflow total, which sums waits that found the buffer full.
     pub switches: u32,
     pub reason: WaitReason,
     /// The file or endpoints waited on.
     pub object: TextId,
     pub waker: Waker,
-    /// The system call that it was in, numbered as in [`Syscall`].
-    pub call: Option<u32>,
+    /// The system call that the thread was in, numbered as in [`Syscall`].
+    pub syscall: Option<u32>,
 }
 
 macro_rules! wait_reasons {
     ($($(#[$doc:meta])* $variant:ident $name:literal),* $(,)?) => {
-        /// The order is part of the file format: add at the end.
+        /// Why a thread was off the CPU. The order is part of the file format: add at the end.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum WaitReason {
             $($(#[$doc])* $variant),*
@@ -68,7 +70,7 @@ macro_rules! wait_reasons {
 wait_reasons!(
     #[default]
     Unknown "blocked",
-    /// The only involuntary one.
+    /// The scheduler took the CPU away. This is the only involuntary reason.
     Preempted "preempted",
     /// A new thread, before it first runs.
     Starting "starting",
@@ -87,8 +89,13 @@ wait_reasons!(
     Kernel "kernel",
     /// Stopped by wallprof's own tracer. It counts as time on the run queue, and as no switch.
     Traced "traced",
+    /// Asleep in the runtime library, until the recorder has caught up.
+    Profiler "wallprof",
+    /// A Python thread waits for the lock that lets one run at a time.
+    Gil "GIL",
 );
 
+/// What ended a wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Waker {
     /// Nothing woke it, or the source cannot tell.
@@ -99,28 +106,31 @@ pub enum Waker {
     Timer,
     /// A task that is not a target.
     Outside,
+    /// A target's thread, and its stack at that moment.
     Thread(ThreadId, StackId),
 }
 
+/// One system call, or an overflow total: the sum of several that found the buffer full.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Syscall {
+pub struct Syscall<Data = Arc<[u8]>> {
     pub start: u64,
     pub thread: ThreadId,
     pub stack: StackId,
-    /// The x86-64 number, or the 32-bit number plus 65,536.
+    /// The id that stands for the kernel's number and its ABI (see `arch::Abi`).
     pub number: u32,
     pub duration: u64,
-    /// `None` if the call did not return, or if the row is a total.
+    /// `None` if the system call did not return, or if the row is an overflow total.
     pub result: Option<i64>,
-    /// 1 as a rule, and more for a total that a full buffer left.
+    /// How many system calls the row stands for: 1 as a rule, and more for an overflow total.
     pub calls: u32,
+    /// How many of them failed.
     pub errors: u32,
-    /// Context switches during the call.
+    /// The number of context switches during the system call.
     pub switches: u32,
-    /// Zero where not recorded.
+    /// The raw arguments, or zeroes where they were not recorded.
     pub arguments: [u64; 6],
-    /// What the arguments pointed to, where recorded.
-    pub data: Box<[u8]>,
+    /// What the arguments pointed to, where recorded. A row that is only being handed on borrows it.
+    pub data: Data,
 }
 
 impl Syscall {
@@ -128,7 +138,7 @@ impl Syscall {
         self.start.saturating_add(self.duration)
     }
 
-    /// Such a row counts no call. It tells a live reader of one that is still blocked, and no saved file has it.
+    /// Whether the row only tells a live reader of a system call that is still blocked. No saved file has such a row.
     pub fn is_pending(&self) -> bool {
         self.calls == 0
     }
@@ -147,9 +157,13 @@ pub struct HeapChange {
     pub freed_bytes: u64,
     /// Frees that came before the thread's next allocation.
     pub temporary: u64,
+    /// A garbage collector frees these blocks, unseen. Their bytes count as freed at once, so that no sum takes them
+    /// for held or leaked.
+    pub is_collectable: bool,
 }
 
-/// Exact calls from one function to another. The stack is that one edge, and says nothing of outer callers.
+/// An exact count of the calls from one function to another. The stack is that one edge, and says nothing of outer
+/// callers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CallCount {
     pub time: u64,
@@ -158,12 +172,56 @@ pub struct CallCount {
     pub calls: u64,
 }
 
+/// Something that took one thread a length of time. A new kind of event that fits needs no row type of its own.
+/// Intervals may nest, and are stored when they end, so those of one thread are in the order of their ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Interval {
+    pub kind: IntervalKind,
+    pub thread: ThreadId,
+    pub start: u64,
+    pub duration: u64,
+    pub stack: StackId,
+    /// What it was about: the function, the lock or the file.
+    pub object: TextId,
+}
+
+impl Interval {
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+}
+
+/// What an interval stands for. The numbers are part of the file format: add a kind just before `Unknown`, and at the
+/// end of [`IntervalKind::ALL`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntervalKind {
+    /// One call of a function, from its entry to its return.
+    Span = 1,
+    LockWait,
+    /// One read or write of a file.
+    Transfer,
+    /// A goroutine's time from parking to running again. The thread is the one that it left, and the object is the
+    /// runtime's reason. These overlap freely.
+    GoroutineWait,
+    /// A kind that only a newer wallprof knows. It stays last, where serde needs it.
+    #[default]
+    #[serde(other)]
+    Unknown = 0,
+}
+
+impl IntervalKind {
+    /// Each kind at the index that the file stores for it.
+    pub const ALL: &[Self] = &[Self::Unknown, Self::Span, Self::LockWait, Self::Transfer, Self::GoroutineWait];
+}
+
 /// A signal that reached a thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Signal {
     pub time: u64,
     pub thread: ThreadId,
     pub number: u32,
+    /// The `si_code`, which says what sent it.
     pub code: i32,
 }
 
@@ -174,19 +232,19 @@ pub struct Mark {
     pub name: TextId,
 }
 
-/// Something that the recording lacks, and why.
+/// A loss: something that the recording lacks, with a count and a reason.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Gap {
+pub struct Loss {
     pub time: u64,
-    pub kind: GapKind,
+    pub kind: LossKind,
     pub count: u64,
     /// A clause that gives the cause, and the fix if there is one.
     pub reason: TextId,
 }
 
-/// The order is part of the file format: add at the end.
+/// What a loss counts. The order is part of the file format: add at the end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum GapKind {
+pub enum LossKind {
     #[default]
     Other,
     /// Events that are in no total.
@@ -199,28 +257,7 @@ pub enum GapKind {
     MissedProcesses,
 }
 
-impl GapKind {
+impl LossKind {
     pub const ALL: &[Self] =
         &[Self::Other, Self::LostEvents, Self::DroppedStacks, Self::UnreadableFiles, Self::MissedProcesses];
-}
-
-/// Rows on their way to a file.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Rows {
-    pub samples: Vec<Sample>,
-    pub slices: Vec<Slice>,
-    pub waits: Vec<Wait>,
-    pub syscalls: Vec<Syscall>,
-    pub heap: Vec<HeapChange>,
-    pub calls: Vec<CallCount>,
-    pub signals: Vec<Signal>,
-    pub marks: Vec<Mark>,
-    pub gaps: Vec<Gap>,
-}
-
-impl Rows {
-    pub fn count(&self) -> usize {
-        let timed = self.samples.len() + self.slices.len() + self.waits.len() + self.syscalls.len();
-        timed + self.heap.len() + self.calls.len() + self.signals.len() + self.marks.len() + self.gaps.len()
-    }
 }

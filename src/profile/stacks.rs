@@ -1,14 +1,14 @@
 //! Stacks, stored as one tree so that they share their outer frames.
 
+use super::trie::Trie;
 use super::{FrameId, ModuleId, StackId};
-use rustc_hash::FxHashMap;
 
 /// A frame that stands for missing knowledge. Every catalog starts with one module, frame and stack for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marker {
     /// The root of a stack whose outer frames could not be found.
     Truncated,
-    /// The event was counted, but a full buffer cost it its stack.
+    /// The event was counted, but its stack was dropped because the buffer was full.
     Dropped,
     /// CPU time that no sample explains.
     Unsampled,
@@ -68,27 +68,39 @@ pub(super) fn initial_nodes() -> Vec<StackNode> {
 
 /// Hands out one id for each distinct stack. The nodes that it makes belong at the end of a catalog's `stacks`.
 pub struct StackInterner {
-    ids: FxHashMap<StackNode, StackId>,
+    ids: Trie,
     new_nodes: Vec<StackNode>,
 }
 
 impl Default for StackInterner {
     fn default() -> Self {
-        let ids = initial_nodes().into_iter().enumerate().skip(1).map(|(id, node)| (node, id.into())).collect();
+        let ids = initial_nodes().into_iter().skip(1).map(|node| (node.caller.0, node.frame.0)).collect();
         Self { ids, new_nodes: Vec::new() }
     }
 }
 
 impl StackInterner {
+    /// The stack that has `frame` called from `caller`.
+    #[inline]
     pub fn push(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        let node = StackNode { caller, frame };
-        let next = StackId::from(self.ids.len() + 1);
-        *self.ids.entry(node).or_insert_with(|| {
-            self.new_nodes.push(node);
-            next
-        })
+        StackId(self.ids.child(caller.0, frame.0, || self.new_nodes.push(StackNode { caller, frame })))
     }
 
+    /// As `push`, if that stack was made before.
+    #[inline]
+    pub fn find(&self, caller: StackId, frame: FrameId) -> Option<StackId> {
+        self.ids.find(caller.0, frame.0).map(StackId)
+    }
+
+    /// A stack's frames, root first.
+    pub fn frames_of(&mut self, stack: StackId) -> Vec<FrameId> {
+        let nodes = std::iter::successors(self.ids.origin(stack.0), |&(caller, _)| self.ids.origin(caller));
+        let mut frames = Vec::from_iter(nodes.map(|(_, frame)| FrameId(frame)));
+        frames.reverse();
+        frames
+    }
+
+    /// The nodes that were made since this was last asked, in the order of their ids.
     pub fn take_new_nodes(&mut self) -> Vec<StackNode> {
         std::mem::take(&mut self.new_nodes)
     }

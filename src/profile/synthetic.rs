@@ -57,6 +57,7 @@ pub fn write_synthetic_recording(out: impl Write, samples: u64, stacks: usize) -
     Ok(())
 }
 
+/// A catalog with one process and random stacks, and the ids of those stacks.
 fn program(random: &mut Random, stacks: usize) -> (Catalog, Vec<StackId>) {
     let mut catalog = Catalog::default();
     catalog.metrics.push(Metric { name: Metric::CPU.into(), unit: Unit::Nanoseconds });

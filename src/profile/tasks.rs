@@ -1,13 +1,14 @@
 //! Runs, processes and threads. These change while they are recorded, and the file keeps their last state.
 
-use super::{ProcessId, RunId};
+use super::{IntervalKind, ProcessId, RunId};
+use crate::arch::{self, Processor};
 use serde::{Deserialize, Serialize};
 
 /// One use of the recorder, or one imported file. A merged recording has several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
-    /// Random. Segments with the same key describe the same processes and threads.
+    /// A random number that identifies the run. Segments with the same key describe the same processes and threads.
     pub key: u64,
     /// The launched command; empty if the recorder attached.
     pub command: Vec<String>,
@@ -15,6 +16,12 @@ pub struct Run {
     pub source: String,
     pub host: String,
     pub kernel: String,
+    /// As `uname -m` prints it; empty if the file does not say. [`Run::processor()`] interprets it.
+    #[serde(rename = "processor", skip_serializing_if = "String::is_empty")]
+    pub processor_name: String,
+    /// In bytes; zero if the file does not say. [`Run::page_size()`] interprets it.
+    #[serde(rename = "page_size", skip_serializing_if = "is_zero")]
+    pub stated_page_size: u64,
     pub recorder_version: String,
     /// Time zero, in nanoseconds since 1970.
     pub started_at: u64,
@@ -26,7 +33,7 @@ pub struct Run {
     pub paused: u64,
     /// The time up to which the file holds events.
     pub duration: u64,
-    /// The recorder finished the file.
+    /// Whether the recorder finished the file.
     pub closed: bool,
     pub exit: Option<Exit>,
     /// The kernel's own account of the target, its waited-for descendants included.
@@ -46,11 +53,21 @@ pub struct Run {
 }
 
 impl Run {
+    /// `None` if this build does not know the processor that the run was recorded on.
+    pub fn processor(&self) -> Option<&'static Processor> {
+        arch::by_name(&self.processor_name)
+    }
+
+    pub fn page_size(&self) -> u64 {
+        if self.stated_page_size == 0 { arch::ASSUMED_PAGE_SIZE } else { self.stated_page_size }
+    }
+
     pub fn shape(&self) -> Shape {
         self.totals.as_ref().map_or(Shape::Stacks, |totals| totals.shape)
     }
 }
 
+/// What the rows of an imported file of sums stand for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Totals {
@@ -65,7 +82,7 @@ pub struct Totals {
 pub enum Shape {
     #[default]
     Stacks,
-    /// Own costs, and the cost of the calls from each function to each other.
+    /// Own costs, and the cost of each edge from caller to callee.
     Edges,
     /// Own costs, and at most counts of calls.
     Flat,
@@ -75,22 +92,31 @@ fn is_zero(number: &u64) -> bool {
     *number == 0
 }
 
+/// What a run looked for, whether or not it found any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Recorded {
     /// The names of the sampled metrics, even those that got no sample.
     pub metrics: Vec<String>,
-    /// Samples were taken in kernel mode too.
+    /// Whether samples were taken in kernel mode too.
     pub kernel: bool,
-    /// Every CPU was sampled, idle or not.
+    /// Whether every CPU was sampled, idle or not.
     pub machine: bool,
-    /// There are slices and waits.
+    /// Whether context switches were followed, which gives slices and waits.
     pub switches: bool,
     pub syscalls: bool,
     pub heap: bool,
+    /// Whether a garbage collector owns all blocks that were seen, so that nothing is known of frees.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_collectable: bool,
+    /// Whether calls of functions were counted.
     pub calls: bool,
+    /// The kinds of interval that were looked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub intervals: Vec<IntervalKind>,
 }
 
+/// How a process ended: with an exit code, or by a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
@@ -99,6 +125,7 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// Decodes the status that `wait` gives for a process that has ended.
     pub fn from_wait_status(status: i32) -> Self {
         match status & 0x7f {
             0 => Self::Code((status >> 8) & 0xff),
@@ -115,6 +142,7 @@ impl Exit {
     }
 }
 
+/// The kernel's account of a command, from `rusage`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
@@ -124,11 +152,11 @@ pub struct Usage {
     pub involuntary_switches: u64,
     pub minor_faults: u64,
     pub major_faults: u64,
-    /// Of the largest process.
+    /// The most resident memory that any one process had.
     pub peak_rss_bytes: u64,
 }
 
-/// What slowed the target from outside during a run. `None` is not measured.
+/// What slowed the target from outside during a run. `None` means that it was not measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Interference {
@@ -136,9 +164,9 @@ pub struct Interference {
     pub steal_ns: Option<u64>,
     /// CPU time that the whole machine used.
     pub machine_busy_ns: Option<u64>,
-    /// For which a CPU limit held the target's cgroup back, summed over CPUs.
+    /// The time for which a CPU limit held the target's cgroup back, summed over CPUs.
     pub throttled_ns: Option<u64>,
-    /// Of the recorder's process. Probes run on the target's time, and are not in it.
+    /// The CPU time of the recorder's process. Probes run on the target's time, and are not in it.
     pub recorder_cpu_ns: Option<u64>,
 }
 
@@ -149,27 +177,28 @@ pub struct Interference {
 pub struct Process {
     #[serde(skip)]
     pub run: RunId,
-    /// In the recorder's pid namespace.
+    /// The pid, as the recorder's pid namespace sees it.
     pub pid: u32,
     /// The process that forked it, or the program that it replaced. Its id is always lower than this entry's.
     pub parent: Option<ProcessId>,
     /// The kernel's short name for it.
     pub name: String,
-    /// Empty if the process was gone before it could be read.
+    /// The command line. It is empty if the process was gone before that could be read.
     pub command: Vec<String>,
     pub executable: String,
-    /// Its path when the program started or was first seen; empty if unknown.
+    /// The path of its cgroup when the program started or was first seen; empty if unknown.
     pub cgroup: String,
     pub start: u64,
     /// `None` if it outlived the recording.
     pub end: Option<u64>,
     pub exit: Option<Exit>,
-    /// It ended by `exec`, and a later entry goes on with its pid.
+    /// Whether it ended by `exec`, so that a later entry goes on with its pid.
     pub replaced: bool,
     /// Not a process, but the owner of costs that belong to no single one. Lists of processes leave it out.
     pub placeholder: bool,
 }
 
+/// One thread of one program. Tids are reused, so several entries can have the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Thread {
@@ -178,13 +207,14 @@ pub struct Thread {
     /// The thread that started it, or its own tid if `exec` did.
     pub creator_tid: Option<u32>,
     pub name: String,
-    /// For a forked child that counts as the program which it went on to run.
+    /// Set for a forked child whose entry is that of the program which it went on to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before_exec: Option<FormerName>,
     pub start: u64,
     pub end: Option<u64>,
 }
 
+/// The name that a thread had up to its `exec`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FormerName {

@@ -6,13 +6,14 @@ use std::ops::AddAssign;
 /// Below this many samples, the standard error of an estimate is over a fifth of its value.
 pub const FEW_SAMPLES: u64 = 25;
 
-/// Sums saturate, since a file can hold any numbers.
+/// A cost, with how much of it is an estimate from samples. Sums saturate, since a file can hold any numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amount {
-    /// In the measure's unit.
+    /// The cost, in the measure's unit.
     pub weight: u64,
     /// The part of `weight` that comes from samples. The rest was counted or timed.
     pub estimated: u64,
+    /// How many samples the estimated part rests on.
     pub samples: u64,
 }
 
@@ -25,7 +26,7 @@ impl Amount {
         Self { weight, estimated: weight, samples }
     }
 
-    /// Most of it rests on few samples.
+    /// Whether most of the amount is estimated from so few samples that it should be marked as uncertain.
     pub fn is_rough(self) -> bool {
         self.samples < FEW_SAMPLES && self.estimated > self.weight / 2
     }
@@ -47,11 +48,13 @@ impl Sum for Amount {
     }
 }
 
+/// Adds without overflow, since a file can hold any numbers.
 #[inline]
-pub(super) fn add(sum: &mut u64, value: u64) {
+pub fn add(sum: &mut u64, value: u64) {
     *sum = sum.saturating_add(value);
 }
 
+/// `part` as a percentage of `whole`, or zero if the whole is zero.
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }

@@ -1,12 +1,14 @@
 //! Builds small recordings in memory, for tests of everything that reads one.
 
-use super::{Filter, Label, Measure, Query, Split};
+use super::{CallTree, Filter, Label, Measure, Query, Split};
 use crate::profile::*;
 
 pub struct Fixture {
     pub run: Run,
     pub catalog: Catalog,
     pub rows: Rows,
+    /// These join `rows` when they are written, so that a test can still change them.
+    syscalls: Vec<Syscall>,
     stacks: StackInterner,
 }
 
@@ -14,12 +16,19 @@ impl Fixture {
     /// A finished run of 10 seconds that recorded everything.
     pub fn new() -> Self {
         let metrics = vec![Metric::CPU.into()];
-        let recorded =
-            Recorded { metrics, kernel: true, machine: false, switches: true, syscalls: true, heap: true, calls: true };
+        let recorded = Recorded {
+            metrics,
+            kernel: true,
+            switches: true,
+            syscalls: true,
+            heap: true,
+            calls: true,
+            ..Recorded::default()
+        };
         let run = Run { key: 1, duration: 10_000_000_000, closed: true, recorded, ..Run::default() };
         let mut catalog = Catalog::default();
         catalog.metrics.push(Metric { name: Metric::CPU.into(), unit: Unit::Nanoseconds });
-        Self { run, catalog, rows: Rows::default(), stacks: StackInterner::default() }
+        Self { run, catalog, rows: Rows::default(), syscalls: Vec::new(), stacks: StackInterner::default() }
     }
 
     /// Returns the main thread. Pids and tids count up from 100.
@@ -95,7 +104,7 @@ impl Fixture {
 
     pub fn syscall(&mut self, start: u64, thread: ThreadId, path: &str, number: u32, duration: u64) -> &mut Syscall {
         let stack = self.stack(path);
-        self.rows.syscalls.push_mut(Syscall { start, thread, stack, number, duration, calls: 1, ..Syscall::default() })
+        self.syscalls.push_mut(Syscall { start, thread, stack, number, duration, calls: 1, ..Syscall::default() })
     }
 
     /// A positive change is one allocation, and a negative one is one free.
@@ -108,7 +117,9 @@ impl Fixture {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        self.bytes_of_batches(std::slice::from_ref(&self.rows))
+        let mut rows = self.rows.clone();
+        rows.syscalls.extend(self.syscalls.iter().cloned());
+        self.bytes_of_batches(&[rows])
     }
 
     /// Each batch gets chunks of its own.
@@ -130,7 +141,7 @@ impl Fixture {
         let query = Query::new(&profile, filter).unwrap();
         let weights = query.weights_split(&Measure::find(query.catalog, Some(metric)).unwrap(), split).unwrap();
         let mut out = Vec::new();
-        crate::formats::folded::write(&query.call_tree(&weights, &Label::Command.all(query.catalog)), &mut out)
+        crate::formats::folded::write(&CallTree::new(&query, &weights, &Label::Command.all(query.catalog)), &mut out)
             .unwrap();
         String::from_utf8(out).unwrap().lines().map(Into::into).collect()
     }

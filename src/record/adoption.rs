@@ -1,4 +1,5 @@
-//! Threads that end while we attach. They have been announced, but the probes that report deaths never saw them.
+//! Ends the threads that died while we were attaching. They were announced from /proc, but the probes that report
+//! deaths never saw them, so they would seem to live for ever.
 
 use super::live_host::LiveHost;
 use crate::capture::{procfs, system};
@@ -6,9 +7,11 @@ use crate::events::{Event, EventKind, UNKNOWN_CPU};
 use crate::resolve::Resolver;
 use rustc_hash::FxHashSet;
 
-/// By then a thread that the probes did adopt, and that was exiting just after, has reported its own death.
+/// How long to wait, in nanoseconds. By then a thread that the probes did see, and that was exiting just after, has
+/// reported its own death.
 const SETTLING_TIME: u64 = 400_000_000;
 
+/// The moment at which attaching was finished, and the threads that were alive then.
 pub struct Adoption {
     time: u64,
     survivors: FxHashSet<u32>,

@@ -13,7 +13,7 @@ struct Shared {
     unread: AtomicU64,
 }
 
-/// Each `write` becomes one item. It fails once the reader is gone.
+/// The recorder's end of the queue. Each `write` becomes one item, and fails once the reader is gone.
 pub struct BacklogWriter {
     shared: Arc<Shared>,
     /// The offset and length of each item.
@@ -21,12 +21,13 @@ pub struct BacklogWriter {
     end: u64,
 }
 
+/// The reader's end of the queue.
 pub struct BacklogReader {
     shared: Arc<Shared>,
     items: Receiver<(u64, usize)>,
 }
 
-/// `file` should have no name.
+/// Makes a queue in `file`, which should be a temporary file without a name.
 pub fn new(file: File) -> (BacklogWriter, BacklogReader) {
     let (shared, (sender, receiver)) = (Arc::new(Shared { file, unread: AtomicU64::new(0) }), channel());
     (BacklogWriter { shared: shared.clone(), items: sender, end: 0 }, BacklogReader { shared, items: receiver })
@@ -34,7 +35,7 @@ pub fn new(file: File) -> (BacklogWriter, BacklogReader) {
 
 impl Write for BacklogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // So the file grows only while the reader is behind.
+        // Starting over whenever all has been read means that the file grows only while the reader is behind.
         if self.shared.unread.load(Ordering::Acquire) == 0 {
             self.end = 0;
         }

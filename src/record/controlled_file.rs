@@ -2,23 +2,20 @@
 
 use super::Recorder;
 use super::control::{Controlled, Snapshot, State, Status};
+use super::lock::lock;
+use super::output_file::path_of_descriptor;
 use super::remote::{Order, Remote};
 use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Positions count every byte that was ever written.
+/// The file, and positions in the stream of all bytes ever written to it. The file holds those from `start` to `end`.
 struct Contents {
     file: File,
     start: u64,
-    last_cut: u64,
+    last_split: u64,
     end: u64,
 }
 
@@ -28,7 +25,7 @@ pub struct SharedFile(Arc<Mutex<Contents>>);
 
 impl SharedFile {
     pub fn new(file: File) -> Self {
-        Self(Arc::new(Mutex::new(Contents { file, start: 0, last_cut: 0, end: 0 })))
+        Self(Arc::new(Mutex::new(Contents { file, start: 0, last_split: 0, end: 0 })))
     }
 }
 
@@ -48,28 +45,29 @@ impl Write for SharedFile {
 impl Contents {
     fn reader(&self) -> Result<File> {
         ensure!(self.file.metadata()?.is_file(), "the recording goes to a pipe or device; give `record -o` a file");
-        File::open(format!("/proc/self/fd/{}", self.file.as_raw_fd())).context("cannot read the recording back")
+        File::open(path_of_descriptor(&self.file)).context("cannot read the recording back")
     }
 }
 
+/// Carries out the socket's commands on a recorder in this process.
 pub struct ControlledFile {
     file: SharedFile,
     remote: Remote,
-    /// Held during an order, so that it says what the last one did.
+    /// Held during a start or a stop, so that `state` always tells of the one that came last.
     switch: Mutex<()>,
     state: Mutex<State>,
     notes: Vec<String>,
 }
 
 impl ControlledFile {
-    /// `recorder` writes to `file`.
+    /// Takes control of `recorder`, which must write to `file`.
     pub fn new(recorder: &mut Recorder, file: SharedFile, is_paused: bool) -> Result<Self> {
         let contents = file.0.clone();
-        let note_cut = move |_: &_, _| {
+        let note_split = move |_: &_, _| {
             let mut contents = lock(&contents);
-            contents.last_cut = contents.end;
+            contents.last_split = contents.end;
         };
-        let remote = recorder.take_orders(is_paused, None, Arc::new(note_cut))?;
+        let remote = recorder.take_orders(is_paused, None, Arc::new(note_split))?;
         let state = Mutex::new(if is_paused { State::Stopped } else { State::Running });
         Ok(Self { file, remote, switch: Mutex::default(), state, notes: recorder.notes.clone() })
     }
@@ -104,10 +102,10 @@ impl Controlled for ControlledFile {
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
-        self.remote.order(Order::Cut)?;
+        self.remote.order(Order::Split)?;
         let contents = lock(&self.file.0);
-        let bytes = contents.last_cut - contents.start;
-        Ok(Snapshot { bytes, data: Box::new(contents.reader()?.take(bytes)), position: contents.last_cut })
+        let bytes = contents.last_split - contents.start;
+        Ok(Snapshot { bytes, data: Box::new(contents.reader()?.take(bytes)), position: contents.last_split })
     }
 
     fn discard(&self, position: u64) -> Result<()> {

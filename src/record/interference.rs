@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// /proc/stat counts in hundredths of a second, whatever the kernel's tick is.
 const TICK: u64 = 10_000_000;
 
-/// The counters as they stood at the start.
+/// The counters as they stood at the start of the recording.
 pub struct Baseline {
     machine: Option<MachineTimes>,
     throttled: Vec<(PathBuf, u64)>,
@@ -33,6 +33,7 @@ impl Baseline {
         Self { machine, throttled: throttled.collect(), own_cpu: system::own_cpu_time() }
     }
 
+    /// How far each counter has moved since the baseline was taken.
     pub fn since(&self) -> Interference {
         let machine = self.machine.zip(machine_times(&read("/proc/stat")));
         let throttled =
@@ -58,7 +59,8 @@ fn machine_times(stat: &str) -> Option<MachineTimes> {
     Some(MachineTimes { busy: (user + nice + system + irq + softirq) * TICK, steal: steal * TICK })
 }
 
-/// Version 1 counts nanoseconds, and version 2 microseconds.
+/// The throttled time in a cgroup's `cpu.stat`, in nanoseconds. Version 1 of cgroups counts nanoseconds, and version 2
+/// microseconds.
 fn throttled_time(stat: &str) -> Option<u64> {
     stat.lines().find_map(|line| match line.split_once(' ')? {
         ("throttled_time", time) => time.parse().ok(),
@@ -67,7 +69,7 @@ fn throttled_time(stat: &str) -> Option<u64> {
     })
 }
 
-/// Those of a process's cgroups and of all their ancestors, since a limit holds for everything below it.
+/// The `cpu.stat` files of a process's cgroups and of all their ancestors, since a limit holds for everything below it.
 fn cpu_stat_files(cgroups: &str, mounts: &str) -> Vec<PathBuf> {
     let has_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
     let folder = |cgroup: &str, mount: &str| {

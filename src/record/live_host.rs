@@ -1,5 +1,6 @@
 //! Gives `resolve` the files, memory and command lines of running processes.
 
+use super::attention::Attention;
 use crate::binary::{Binary, DebugSearch};
 use crate::capture::{Target, procfs, system};
 use crate::events::{FileIdentity, Mapping};
@@ -7,7 +8,7 @@ use crate::resolve::{CodeFile, CodeMappings, CommandLine, Host, MapFile};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -15,14 +16,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const LONGEST_COMMAND: usize = 32 << 10;
-/// The tables of so much code take long enough to read that deep stacks could fill the buffer meanwhile. While the
-/// loader is still at work, stacks are few and shallow.
+/// A mapping this large has its unwind tables read at once. They take so long to read that deep stacks could fill the
+/// buffer meanwhile, whereas stacks are few and shallow while the loader is still at work.
 const LARGE_CODE: u64 = 8 << 20;
 const SANDBOXES_REMEMBERED: usize = 8;
 
 struct OpenFile {
     code: CodeFile,
-    /// While it is open, no other file can get its inode. It can still be written over.
+    /// While this is open, no other file can get its inode. The file can still be written over, which `version` shows.
     handle: File,
     version: (u64, i64, i64),
 }
@@ -31,6 +32,7 @@ fn version(metadata: &Metadata) -> (u64, i64, i64) {
     (metadata.len(), metadata.mtime(), metadata.mtime_nsec())
 }
 
+/// The running machine, as the resolver sees it. Each mapped file is opened once and kept open.
 pub struct LiveHost {
     target: Target,
     files: FxHashMap<(u32, u32, u64), OpenFile>,
@@ -39,9 +41,11 @@ pub struct LiveHost {
     folders: FxHashMap<(u64, u64), File>,
     /// Threads that see other mounts than we do. A process that is gone may have shared them.
     sandboxed: Vec<u32>,
+    pub attention: Attention,
 }
 
-/// The target chooses these paths, and opening a device or a FIFO has effects. So look first, and open what was seen.
+/// Opens a path only if it is a regular file. The target chooses these paths, and opening a device or a FIFO has
+/// effects, so this looks first through `O_PATH`, and then opens the very file that it saw.
 fn open_regular(path: &Path) -> io::Result<File> {
     let handle = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(path)?;
     if handle.metadata()?.is_file() { File::open(path_of(&handle)) } else { Err(io::ErrorKind::NotFound.into()) }
@@ -59,26 +63,47 @@ fn is_same_file(file: &File, identity: FileIdentity) -> bool {
     file.metadata().is_ok_and(by_stat) || system::identity_when_mapped(file) == Some(identity)
 }
 
+/// Splits a mapping from its path, so that it borrows nothing from the text that it was parsed from.
+fn with_path_apart(Mapping { start, len, offset, path, identity }: Mapping) -> Option<(Mapping<'static>, Vec<u8>)> {
+    let FileIdentity::Inode { major, minor, inode } = identity else { return None };
+    let identity = FileIdentity::Inode { major, minor, inode };
+    Some((Mapping { start, len, offset, path: b"", identity }, path.to_vec()))
+}
+
 fn under_root_of(tid: u32, path: &Path) -> PathBuf {
     Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 impl LiveHost {
     pub fn new(target: Target) -> Self {
-        let (files, vdso, folders, sandboxed) = Default::default();
-        Self { target, files, vdso, folders, sandboxed }
+        let (files, vdso, folders, sandboxed, attention) = Default::default();
+        Self { target, files, vdso, folders, sandboxed, attention }
+    }
+
+    /// Opens the C library and the loader that we run with ourselves. Most commands use the same two.
+    pub fn open_own_c_library(&mut self) -> Vec<CodeFile> {
+        let maps = fs::read("/proc/self/maps").unwrap_or_default();
+        let is_wanted = |name: &[u8]| name.starts_with(b"libc.so") || name.starts_with(b"ld-");
+        let wanted = procfs::mappings(&maps).filter(|(mapping, is_code)| *is_code && is_wanted(mapping.file_name()));
+        wanted.filter_map(|(mapping, _)| self.open(std::process::id(), &mapping).ok()).collect()
     }
 
     /// A file of /proc/TID, unless it is empty or the thread has left the target.
     fn read_about(&self, tid: u32, name: &str) -> Option<Vec<u8>> {
-        fs::read(format!("/proc/{tid}/{name}")).ok().filter(|bytes| !bytes.is_empty() && self.target.still_holds(tid))
+        let mut bytes = Vec::with_capacity(system::PAGE_SIZE);
+        // Through `take`, so that the file is not asked for its size, which /proc does not know.
+        File::open(format!("/proc/{tid}/{name}")).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+        (!bytes.is_empty() && self.target.still_holds(tid)).then_some(bytes)
     }
 
+    /// Tries every way to reach a mapped file, and takes only the file with the mapping's inode. The error says why
+    /// none worked.
     fn find(&self, tid: u32, mapping: &Mapping, path: &Path) -> Result<File, String> {
         let mapped = format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len);
         let direct = [under_root_of(tid, path), path.into(), mapped.into(), format!("/proc/{tid}/exe").into()];
         let through_others = self.sandboxed.iter().map(|&other| under_root_of(other, path));
-        // A library loaded from a memfd has no path, but its descriptor is usually still open. Ours is, in us.
+        // A library loaded from a memfd has no path, but its descriptor is usually still open. The descriptor of our
+        // own preloaded library is open in this process.
         let descriptors = ["/proc/self/fd".into(), format!("/proc/{tid}/fd")].into_iter().map(fs::read_dir);
         let descriptors = descriptors.flatten().flatten().flatten().map(|entry| entry.path());
         let by_descriptor = descriptors.filter(|link| {
@@ -119,7 +144,7 @@ impl LiveHost {
         search
     }
 
-    /// All 64-bit processes have the same vDSO as we do.
+    /// Reads our own vDSO, since all 64-bit processes have the same one.
     fn vdso(&mut self, mapping: &Mapping) -> Option<CodeFile> {
         if mapping.start <= u64::from(u32::MAX) {
             return None;
@@ -149,7 +174,8 @@ impl Host for LiveHost {
             return Ok(known.code.clone());
         }
         let path = Path::new(OsStr::from_bytes(mapping.path));
-        let file = self.find(tid, mapping, path)?;
+        self.attention.note_news(system::now());
+        let file = self.find(tid, mapping, path).inspect_err(|_| self.attention.note_miss())?;
         let handle = file.try_clone().map_err(|_| TOO_MANY_FILES)?;
         let version = version(&handle.metadata().map_err(|error| error.to_string())?);
         let binary = Arc::new(Binary::open(file).map_err(|error| error.to_string())?);
@@ -168,23 +194,32 @@ impl Host for LiveHost {
     fn code_mappings(&mut self, tid: u32) -> Option<CodeMappings> {
         let read_at = system::now();
         let maps = self.read_about(tid, "maps")?;
-        let own = |(Mapping { start, len, offset, path, identity }, is_code)| match identity {
-            FileIdentity::Inode { major, minor, inode } if is_code => {
-                let identity = FileIdentity::Inode { major, minor, inode };
-                Some((Mapping { start, len, offset, path: b"", identity }, path.to_vec()))
-            }
-            _ => None,
-        };
-        Some(CodeMappings { mappings: procfs::mappings(&maps).filter_map(own).collect(), read_at })
+        let code = procfs::mappings(&maps).filter(|(_, is_code)| *is_code);
+        Some(CodeMappings { mappings: code.filter_map(|(mapping, _)| with_path_apart(mapping)).collect(), read_at })
+    }
+
+    fn program_headers(&mut self, tid: u32) -> Option<(Mapping<'static>, Vec<u8>)> {
+        let (maps, program) = (self.read_about(tid, "maps")?, fs::read_link(format!("/proc/{tid}/exe")).ok()?);
+        let program = Mapping::without_deleted_suffix(program.as_os_str().as_bytes());
+        let mut mappings = procfs::mappings(&maps).map(|(mapping, _)| mapping);
+        with_path_apart(mappings.find(|mapping| mapping.path == program && mapping.offset == 0)?)
     }
 
     fn perf_map(&mut self, pid: u32, time: u64) -> Option<MapFile> {
+        self.attention.note_news(system::now());
         let folder = Path::new("/tmp");
         super::perf_map::locate(pid, self.keep_if_foreign(pid, folder).as_deref().unwrap_or(folder), time)
     }
 
     fn open_jitdump(&mut self, tid: u32, mapping: &Mapping) -> Option<File> {
         self.find(tid, mapping, Path::new(OsStr::from_bytes(mapping.path))).ok()
+    }
+
+    fn note_exec(&mut self, pid: u32) {
+        // A namespace's link reads `mnt:[INODE]`, which is cheaper than following it.
+        let link = fs::read_link(format!("/proc/{pid}/ns/mnt")).unwrap_or_default();
+        let inode = link.to_str().and_then(|link| link.strip_prefix("mnt:[")?.strip_suffix(']')?.parse().ok());
+        self.attention.note_exec(inode, system::now());
     }
 
     fn cgroup(&mut self, pid: u32) -> Option<String> {

@@ -1,16 +1,20 @@
 //! Chooses the functions of a file that get uprobes.
 
+use super::go_sites::GoFile;
 use crate::binary::{Binary, DebugSearch, demangle};
-use crate::capture::bpf::{Role, Sites, UprobeRequest};
+use crate::capture::{Role, Sites, UprobeRequest};
+use crate::runtimes::go::is_go;
 use regex::Regex;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-/// In one file. Each costs every new process some microseconds, and before Linux 6.6 far more.
+/// The most functions of one file whose calls are counted. Each uprobe costs every new process some microseconds, and
+/// before Linux 6.6 far more.
 const MOST_COUNTED: usize = 2000;
 
-/// These get return probes, which no exception can pass. So `operator new` must never be one of them.
+/// The part that a function plays in the allocator. These functions get return probes, which no exception can pass, so
+/// `operator new` must never be one of them.
 fn role_of(name: &str) -> Option<Role> {
     Some(match name {
         "malloc" | "valloc" | "pvalloc" => Role::Malloc,
@@ -23,13 +27,14 @@ fn role_of(name: &str) -> Option<Role> {
     })
 }
 
-fn find_sites(file: File, path: &Path, pattern: Option<&Regex>) -> Sites {
+fn find_sites(file: File, path: &Path, pattern: Option<&Regex>, heap: bool, goroutines: bool) -> Sites {
     let mut sites = Sites::default();
     let Ok(binary) = Binary::open(file) else { return sites };
     let search = DebugSearch { path: path.into(), roots: vec!["/".into()], ..DebugSearch::default() };
     binary.for_each_entry_point(&search, |name, offset| {
         sites.allocator.extend(role_of(name).map(|role| (offset, role)));
         sites.has_runtime |= name == "wallprof_hooks_heap";
+        sites.has_sanitizer |= name == "__lsan_do_leak_check";
         if name == "_dl_debug_state" {
             sites.library_hook = Some(offset);
         }
@@ -41,22 +46,42 @@ fn find_sites(file: File, path: &Path, pattern: Option<&Regex>) -> Sites {
     sites.allocator.dedup_by_key(|site| site.0);
     sites.counted.sort_unstable();
     sites.counted.dedup();
-    if sites.counted.len() > MOST_COUNTED {
-        let count = std::mem::take(&mut sites.counted).len();
-        sites.problem = Some(format!(
+    let go = is_go(&binary).then(|| GoFile::read(&binary));
+    if let Some(None) = go {
+        sites.has_uncounted = !std::mem::take(&mut sites.counted).is_empty();
+        sites
+            .problems
+            .push("Go code gets no uprobes, since its function table is damaged or of an unknown version".into());
+    }
+    let (go, mut in_go) = (go.flatten(), Vec::new());
+    if let Some((go, pattern)) = go.as_ref().zip(pattern) {
+        sites.counted.retain(|&offset| !go.holds(offset));
+        in_go = go.matching(pattern);
+    }
+    let count = sites.counted.len() + in_go.len();
+    if count > MOST_COUNTED {
+        (sites.counted, in_go, sites.has_uncounted) = (Vec::new(), Vec::new(), true);
+        sites.problems.push(format!(
             "no calls are counted, since {count} functions match; narrow --calls to {MOST_COUNTED} a file"
         ));
     }
+    go.iter().for_each(|go| go.add_sites(&in_go, heap, goroutines, &mut sites));
     sites
 }
 
-/// `None` if neither is wanted.
-pub fn uprobe_request(heap: Option<u64>, pattern: Option<Regex>, traces_all: bool) -> Option<UprobeRequest> {
+/// The uprobes for the heap, for counting calls and for goroutines, or `None` if none is wanted.
+pub fn uprobe_request(
+    heap: Option<u64>,
+    pattern: Option<Regex>,
+    goroutines: bool,
+    traces_all: bool,
+) -> Option<UprobeRequest> {
     let calls = pattern.as_ref().map(Regex::to_string);
-    (heap.is_some() || calls.is_some()).then(|| UprobeRequest {
-        traces_all: traces_all || calls.is_some(),
+    (heap.is_some() || calls.is_some() || goroutines).then(|| UprobeRequest {
+        traces_all: traces_all || calls.is_some() || goroutines,
         heap,
         calls,
-        find_sites: Arc::new(move |file, path| find_sites(file, path, pattern.as_ref())),
+        goroutines,
+        find_sites: Arc::new(move |file, path| find_sites(file, path, pattern.as_ref(), heap.is_some(), goroutines)),
     })
 }

@@ -3,60 +3,54 @@
 mod orders;
 
 use super::adoption::Adoption;
+use super::attention::LONGEST_GLANCE_AWAY;
 use super::interference::Baseline;
+use super::kernel_symbols::{self, PendingSymbols};
 use super::live_host::LiveHost;
+use super::remote::{OnSplit, Remote, SegmentLimits};
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, excess, sources};
-use crate::capture::{Capture, Description, Request, Sink, Target, Timing, perf, procfs, system};
-use crate::events::{Event, Members, StackCopy, Unwound};
-use crate::profile::{Metric, Recorded, Run, Unit};
-use crate::resolve::{Expected, KernelSymbols, Resolver, Settings};
-use anyhow::Result;
+use crate::capture::{Capture, Description, HOST, Request, Target, Timing, procfs, system};
+use crate::profile::{IntervalKind, Metric, Recorded, Run, Unit};
+use crate::resolve::{Expected, Resolver, Settings};
+use anyhow::{Context, Result};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-/// What a killed recorder can lose, in nanoseconds.
+/// How often rows are written, in nanoseconds. A killed recorder loses at most this much.
 const FLUSH_INTERVAL: u64 = 500_000_000;
 const LIVE_FLUSH_INTERVAL: u64 = 40_000_000;
+/// The longest wait for the last context switch of a target that has died, in nanoseconds.
 const LAST_SWITCH_DELAY: u64 = 100_000_000;
 const ROWS_PER_BATCH: usize = 32_768;
 const IDLE_WAIT: Duration = Duration::from_millis(100);
+const SMALL_OBJECTS: &str = "Python's objects of up to 512 bytes come from its own pools, and are left out; \
+    launch it with --small-objects to count them.";
 
-impl Sink for Resolver<LiveHost> {
-    #[inline]
-    fn event(&mut self, event: &Event) {
-        self.handle(event);
-    }
-
-    fn unwind(&mut self, time: u64, pid: u32, tid: u32, copy: &StackCopy) -> Unwound<'_> {
-        Resolver::unwind(self, time, pid, tid, copy)
-    }
-
-    fn generation(&self, pid: u32) -> u64 {
-        Resolver::generation(self, pid)
-    }
-
-    fn members(&mut self) -> &mut dyn Members {
-        self
-    }
-}
-
+/// One recording under way: its sources, the resolver that they feed, and the thread that writes.
 pub struct Recorder {
     capture: Capture,
     resolver: Resolver<LiveHost>,
     store: StoreThread,
     baseline: Baseline,
+    /// Set just after attaching, until the threads that ended meanwhile have been dealt with.
     adoption: Option<Adoption>,
+    /// Set if the recorder takes orders.
     control: Option<orders::Control>,
     flushed_at: u64,
     flush_interval: u64,
+    /// False once a write has failed.
     is_writing: bool,
+    /// Each `exec` wakes us, whether or not we listen for forks and mappings.
+    wakes_at_exec: bool,
+    /// The heap is recorded, but not what Python keeps in pools.
+    misses_small_objects: bool,
     /// How long the sources may go undrained.
     patience: Duration,
-    /// What was left out or changed to make the recording. They are in the file too.
+    /// What was left out or changed to make the recording. These notes are in the file too.
     pub notes: Vec<String>,
-    /// While this process lives, no other can trace the subject.
+    /// The pid of our ptrace process, if there is one. While it lives, nothing else can trace the subject.
     pub tracer: Option<u32>,
 }
 
@@ -67,6 +61,8 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
         source: description.source.clone(),
         host: procfs::kernel_setting("hostname").unwrap_or_default(),
         kernel: procfs::kernel_setting("osrelease").unwrap_or_default(),
+        processor_name: HOST.name.into(),
+        stated_page_size: system::PAGE_SIZE as u64,
         started_at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
         recorded: Recorded {
             kernel: description.kernel_stacks,
@@ -75,36 +71,13 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
             syscalls: description.syscalls,
             heap: description.heap,
             calls: description.calls,
+            intervals: Vec::from_iter(request.probes_goroutines().then_some(IntervalKind::GoroutineWait)),
             ..Recorded::default()
         },
         cpu_period: description.cpu_period,
         notes: description.notes.clone(),
         ..Run::default()
     }
-}
-
-fn read_kernel_symbols() -> KernelSymbols {
-    KernelSymbols::parse(std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
-}
-
-/// Listing the kernel's names takes about as long as opening the sources, so the two are done at once.
-fn open_with_symbols(
-    choice: SourceChoice,
-    target: &Target,
-    request: &Request,
-) -> Result<(Capture, Description, KernelSymbols)> {
-    let reader =
-        perf::may_watch_kernel().unwrap_or(false).then(|| std::thread::Builder::new().spawn(read_kernel_symbols));
-    let (capture, mut description) = sources::open(choice, target, request)?;
-    let symbols = reader.and_then(|reader| reader.ok()?.join().ok()).unwrap_or_default();
-    if description.kernel_stacks && symbols.is_empty() {
-        description.notes.push(
-            "Kernel functions have no names, since /proc/kallsyms hides their addresses; \
-             run wallprof as root, with kernel.kptr_restrict below 2."
-                .into(),
-        );
-    }
-    Ok((capture, description, symbols))
 }
 
 impl Recorder {
@@ -115,7 +88,19 @@ impl Recorder {
         request: &Request,
         out: impl Write + Send + 'static,
     ) -> Result<Self> {
-        let (mut capture, description, kernel_symbols) = open_with_symbols(choice, &subject.target, request)?;
+        let mut host = LiveHost::new(subject.target.clone());
+        let kernel_symbols = PendingSymbols::start(choice);
+        // The C library is in nearly every stack, and its debug information can take as long to read as the probes take
+        // to load. Read meanwhile, it neither competes with the command nor delays the end.
+        let reads_ahead = kernel_symbols.uses_bpf()
+            && matches!(subject.target, Target::Launched(_))
+            && request.syscalls.as_ref().is_none_or(|syscalls| !syscalls.without_stacks);
+        let store = StoreThread::spawn(if reads_ahead { host.open_own_c_library() } else { Vec::new() })?;
+        let (mut capture, mut description) = sources::open(choice, &subject.target, request)?;
+        let kernel_symbols = kernel_symbols.wait();
+        if description.kernel_stacks && kernel_symbols.is_empty() {
+            description.notes.push(kernel_symbols::HIDDEN.into());
+        }
         let unit = |is_time| if is_time { Unit::Nanoseconds } else { Unit::Count };
         let metrics: Vec<_> = description
             .metrics
@@ -133,10 +118,15 @@ impl Recorder {
             origin,
             metrics: metrics.len(),
             switches: description.timing == Timing::Switches,
+            processor: run.processor(),
+            page_size: run.page_size(),
             kernel_symbols,
         };
-        let mut resolver = Resolver::new(LiveHost::new(subject.target.clone()), settings);
-        let store = StoreThread::spawn(out, run, metrics, resolver.take_batch(origin))?;
+        let mut resolver = Resolver::new(host, settings);
+        let store = store.begin(out, run, metrics, resolver.take_batch(origin))?;
+        if description.reports_commands {
+            resolver.expect_command_events();
+        }
         if let Target::Launched(pid) = subject.target {
             resolver.expect_command(pid, subject.command.clone());
         }
@@ -145,11 +135,15 @@ impl Recorder {
         if request.without_waits {
             resolver.leave_out_waits();
         }
+        if !request.without_scripts {
+            resolver.follow_interpreters();
+        }
         system::prefer_this_thread();
-        capture.sources.iter_mut().try_for_each(|source| source.start(origin, &mut resolver))?;
+        capture.start(origin, &mut resolver)?;
+        let adopts = matches!(description.timing, Timing::Intervals | Timing::Samples);
         let adoption = match &subject.target {
-            Target::Running(pids) if description.timing == Timing::Intervals => Some(Adoption::just_done(pids)),
-            wide if wide.is_wide() && description.timing == Timing::Intervals => Some(Adoption::just_done(&[])),
+            Target::Running(pids) if adopts => Some(Adoption::just_done(pids)),
+            wide if wide.is_wide() && adopts => Some(Adoption::just_done(&[])),
             _ => None,
         };
         Ok(Self {
@@ -162,13 +156,43 @@ impl Recorder {
             flushed_at: origin,
             flush_interval: FLUSH_INTERVAL,
             is_writing: true,
+            wakes_at_exec: description.wakes_at_exec,
+            misses_small_objects: description.heap
+                && request.runtime.as_ref().is_none_or(|runtime| !runtime.request.small_objects)
+                && std::env::var_os("PYTHONMALLOC").is_none_or(|choice| choice != "malloc"),
             patience: Duration::ZERO,
             notes: description.notes,
             tracer: description.tracer,
         })
     }
 
-    /// Writes often, for someone who watches.
+    /// Lets other threads pause, resume and split the recording through the returned remote. Call it before a launched
+    /// subject is released. Orders are carried out during `follow`.
+    pub fn take_orders(&mut self, is_paused: bool, limits: Option<SegmentLimits>, on_split: OnSplit) -> Result<Remote> {
+        let (remote, inbox) = Remote::new().context("cannot take orders; raise `ulimit -n`")?;
+        self.control = Some(orders::Control::new(inbox, on_split, limits, is_paused, self.flushed_at));
+        self.resolver.set_paused(is_paused);
+        self.store.run(move |store| {
+            store.set_paused(is_paused, 0);
+            Ok(())
+        });
+        self.pause_sources_if_wanted();
+        Ok(remote)
+    }
+
+    /// `None` for a recorder that takes no orders.
+    fn executor(&mut self) -> Option<orders::Executor<'_>> {
+        let Self { control, capture, resolver, store, flushed_at, is_writing, .. } = self;
+        Some(orders::Executor { control: control.as_mut()?, capture, resolver, store, flushed_at, is_writing })
+    }
+
+    fn pause_sources_if_wanted(&mut self) {
+        if let Some(mut executor) = self.executor() {
+            executor.pause_sources_if_wanted();
+        }
+    }
+
+    /// Makes the recorder write many times a second, for a reader that follows the file.
     pub fn write_promptly(&mut self) {
         self.flush_interval = LIVE_FLUSH_INTERVAL;
     }
@@ -178,14 +202,18 @@ impl Recorder {
     pub fn follow(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
         let mut descriptors = self.capture.descriptors();
         descriptors.extend(self.control.as_ref().map(orders::Control::descriptor));
+        let with_tasks = [descriptors.clone(), self.capture.task_descriptors()].concat();
         self.pause_sources_if_wanted();
         let is_attached = matches!(subject.target, Target::Running(_));
         let is_empty = |resolver: &Resolver<_>| is_attached && resolver.live_processes().next().is_none();
         while self.is_writing && !subject.is_over() && !subject.wants_another_recorder() && !is_empty(&self.resolver) {
-            subject.wait(
-                &descriptors,
-                self.capture.longest_pause(IDLE_WAIT.min(self.patience).min(Duration::from_nanos(self.flush_interval))),
-            );
+            let longest_sleep = IDLE_WAIT.min(self.patience).min(Duration::from_nanos(self.flush_interval));
+            let longest_sleep = self.capture.longest_pause(longest_sleep);
+            if self.wakes_at_exec && self.resolver.host().attention.may_glance_away(system::now()) {
+                subject.wait(&descriptors, longest_sleep.min(LONGEST_GLANCE_AWAY));
+            } else {
+                subject.wait(&with_tasks, longest_sleep);
+            }
             self.drain();
         }
         self.finish(subject)
@@ -193,6 +221,7 @@ impl Recorder {
 
     fn drain(&mut self) {
         let now = self.capture.drain(&mut self.resolver);
+        self.resolver.caught_up();
         if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
             adoption.end_missed_threads(&mut self.resolver);
         }
@@ -203,10 +232,13 @@ impl Recorder {
             self.is_writing = self.store.send(self.resolver.take_batch(now), |_| ());
             self.flushed_at = now;
         }
-        self.obey(now);
+        if let Some(mut executor) = self.executor() {
+            executor.obey(now);
+        }
     }
 
-    /// A parent hears of its child's death just before the child leaves its CPU for good.
+    /// Drains until a launched target has left its CPU for good. A parent hears of its child's death just before that,
+    /// and the child's last slice of CPU time would be missing.
     fn await_last_switch(&mut self, subject: &Subject) {
         let deadline = system::now() + LAST_SWITCH_DELAY;
         while let (Target::Launched(pid), true) = (&subject.target, subject.ended_by_itself())
@@ -217,12 +249,14 @@ impl Recorder {
         }
     }
 
+    /// Stops the sources, ends a launched target that still runs, and writes the last batch with the run's totals.
     fn finish(mut self, subject: &mut Subject) -> (Ending, Result<()>) {
         self.await_last_switch(subject);
-        let end = system::now();
-        // Totals for the whole run would bring back what was left out.
+        // If part of the run was left out, as by a pause, totals for the whole run would count it again.
         let is_whole = self.resolver.is_whole_run();
         let interference = if is_whole { self.baseline.since() } else { Default::default() };
+        // Nothing slow may come between this and the stop, or the sources would report time after the end.
+        let end = system::now();
         self.capture.sources.iter_mut().for_each(|source| source.stop());
         self.capture.drain(&mut self.resolver);
         self.capture.sources.iter_mut().for_each(|source| source.finish(end, &mut self.resolver));
@@ -242,6 +276,9 @@ impl Recorder {
         // The usage of a target that we ended lacks its descendants, and has its shutdown in it.
         let usage = ending.usage.filter(|_| ended_by_itself && is_whole);
         let mut notes: Vec<_> = self.capture.sources.iter().flat_map(|source| source.closing_notes()).collect();
+        notes.extend((self.misses_small_objects && self.resolver.has_met_interpreter()).then(|| SMALL_OBJECTS.into()));
+        let unwound = self.resolver.stacks_unwound_ahead();
+        notes.extend(self.capture.look_ahead.as_ref().and_then(|look_ahead| look_ahead.closing_note(unwound)));
         if let (Target::Launched(pid), Some(exit)) = (&subject.target, ending.exit) {
             self.resolver.set_exit(*pid, exit);
             match self.resolver.live_processes().count() {
@@ -250,7 +287,7 @@ impl Recorder {
                 count => notes.push(format!("{count} of the command's processes outlived it, and the recording.")),
             }
         }
-        let control = self.control.take().map(|control| (control.was_started, control.on_cut));
+        let control = self.control.take().map(|control| (control.was_started, control.on_split));
         if let Some((false, _)) = control {
             notes.push("Recording was never started; send `start` through the socket.".into());
         }
@@ -263,13 +300,13 @@ impl Recorder {
             run.interference = interference;
             run.notes.extend(notes);
         });
-        if let Some((_, on_cut)) = control {
+        if let Some((_, on_split)) = control {
             self.store.run(move |store| {
-                on_cut(&store.run, store.rows_since_cut);
+                on_split(&store.run, store.rows_since_split);
                 Ok(())
             });
         }
-        // Closing perf events is slow, and the store works meanwhile.
+        // Closing perf events is slow, so it is done while the store still works.
         drop(self.capture);
         (ending, self.store.finish())
     }

@@ -9,39 +9,44 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+/// What a recorder can be told to do.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Start,
     Stop,
     /// End the segment, so that what has been written is a whole recording.
-    Cut,
+    Split,
+    /// Give this moment a name.
     Mark(String),
-    Gap(String),
+    /// Record a loss with this reason.
+    Loss(String),
 }
 
-/// Called on the thread that writes, between two segments, with the run and the number of rows of the earlier.
-pub type OnCut = Arc<dyn Fn(&Run, u64) + Send + Sync>;
+/// Called on the writing thread at each split, with the run and the number of rows of the segment that has ended.
+pub type OnSplit = Arc<dyn Fn(&Run, u64) + Send + Sync>;
 
-/// A segment ends by itself at either.
+/// A segment ends by itself when it reaches either of these limits.
 #[derive(Clone, Copy)]
 pub struct SegmentLimits {
     pub nanoseconds: u64,
     pub rows: usize,
 }
 
+/// The handle through which another thread gives orders. The recorder sleeps on descriptors and not on a channel, so
+/// each order also sends a byte through a socket, the bell, to wake it.
 pub struct Remote {
-    /// The inbox holds the other count.
+    /// The inbox holds the only other reference, so the count says whether the recorder is still there.
     ends: Arc<()>,
     orders: Sender<(Order, Sender<()>)>,
     bell: UnixStream,
 }
 
-/// The recorder's end.
+/// The recorder's end of a [`Remote`].
 pub struct Inbox {
     _end: Arc<()>,
     orders: Receiver<(Order, Sender<()>)>,
     bell: UnixStream,
-    /// Without this end, the bell would ring for ever once the remote is dropped.
+    /// Keeps the socket open. Otherwise the bell would be readable for ever once the remote is dropped.
     _other_end: UnixStream,
 }
 
@@ -54,6 +59,7 @@ impl Remote {
         Ok((Self { ends, orders: sender, bell: rope }, inbox))
     }
 
+    /// Whether the recorder still takes orders.
     pub fn is_heard(&self) -> bool {
         Arc::strong_count(&self.ends) > 1
     }

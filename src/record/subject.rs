@@ -14,6 +14,7 @@ const DOUBLE_INTERRUPT: Duration = Duration::from_secs(2);
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(2);
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The target as the user named it.
 pub enum Whom {
     Command(Vec<OsString>),
     Processes(Vec<u32>),
@@ -21,7 +22,7 @@ pub enum Whom {
     Wide(Target, Vec<OsString>),
 }
 
-/// Both are known only for a launched command.
+/// How a subject ended. The exit and the usage are known only for a launched command.
 #[derive(Clone, Copy, Default)]
 pub struct Ending {
     pub exit: Option<Exit>,
@@ -48,9 +49,10 @@ impl Ending {
     }
 }
 
+/// A target that is being recorded, and every reason to stop: its end, a deadline, or a signal to us.
 pub struct Subject {
     pub target: Target,
-    /// Empty unless it was launched.
+    /// The command's words. It is empty unless we launched the target.
     pub command: Vec<String>,
     child: Option<Child>,
     signals: Signals,
@@ -59,6 +61,8 @@ pub struct Subject {
     last_signal: Option<Instant>,
     last_seen_alive: Instant,
     must_stop: bool,
+    /// The last `wait` ended for another reason than a signal, so neither signals nor the child need a look.
+    is_unsignalled: bool,
     stop_condition: Box<dyn Fn() -> bool>,
     /// Set it to end the recorder but not the subject, which the next recorder finds running.
     pub changes_recorder: Arc<AtomicBool>,
@@ -104,12 +108,14 @@ impl Subject {
             last_signal,
             last_seen_alive,
             must_stop: false,
+            is_unsignalled: false,
             stop_condition: Box::new(|| false),
             changes_recorder: Arc::default(),
             ending,
         })
     }
 
+    /// Lets a launched command run, and starts the clock of `-d`.
     pub fn release(&mut self) -> Result<(), LaunchError> {
         self.child.as_mut().map_or(Ok(()), Child::release)?;
         self.deadline = self.duration.and_then(|duration| Instant::now().checked_add(duration));
@@ -117,9 +123,11 @@ impl Subject {
     }
 
     /// Sleeps until one of `descriptors` is readable, something happens to the target, or `timeout` has passed.
-    pub fn wait(&self, descriptors: &[RawFd], timeout: Duration) {
+    pub fn wait(&mut self, descriptors: &[RawFd], timeout: Duration) {
         let left = self.deadline.map_or(timeout, |deadline| deadline.saturating_duration_since(Instant::now()));
-        system::wait_readable(descriptors.iter().copied().chain([self.signals.descriptor()]), timeout.min(left));
+        let signals = self.signals.descriptor();
+        let readable = system::first_readable([signals].iter().chain(descriptors).copied(), timeout.min(left));
+        self.is_unsignalled = readable.is_some_and(|first| first != signals);
     }
 
     /// Lets another thread end the recording. It is asked whenever the recorder wakes.
@@ -129,11 +137,13 @@ impl Subject {
 
     /// Whether a launched target has ended, the time is up, or the user asked to stop.
     pub fn is_over(&mut self) -> bool {
-        while let Some(signal) = self.signals.next_request_to_stop() {
-            self.handle(signal);
-        }
-        if let (Some(child), None) = (&mut self.child, self.ending) {
-            self.ending = child.reap(false).map(Ending::of);
+        if !std::mem::take(&mut self.is_unsignalled) {
+            while let Some(signal) = self.signals.next_request_to_stop() {
+                self.handle(signal);
+            }
+            if let (Some(child), None) = (&mut self.child, self.ending) {
+                self.ending = child.reap(false).map(Ending::of);
+            }
         }
         self.must_stop
             || (self.stop_condition)()
@@ -145,20 +155,23 @@ impl Subject {
         self.changes_recorder.load(Ordering::Relaxed)
     }
 
-    /// Makes the target what is left of it. `live` has the orphans too, which a search for descendants would miss.
+    /// Prepares for the next recorder, by making the target the roots of the processes that are left. `live` has the
+    /// orphans too, which a search for descendants would miss.
     pub fn go_on_with(&mut self, mut live: Vec<u32>) {
         if self.target.is_wide() {
             return;
         }
         let alive = procfs::threads_of(&live);
         live.retain(|&pid| {
-            alive.iter().any(|task| task.pid == pid && !alive.iter().any(|other| other.pid == task.parent_pid))
+            let is_alive = |pid| alive.iter().any(|task| task.pid == pid);
+            alive.iter().any(|task| task.pid == pid && !is_alive(task.parent_pid))
         });
         live.sort_unstable();
         self.target = Target::Running(live);
     }
 
-    /// For a caller that has no events to tell it when attached processes end.
+    /// Sleeps until the subject is over. It polls /proc, for a caller that has no events to tell it when attached
+    /// processes end.
     pub fn wait_until_over(&mut self) {
         while !self.is_over() {
             if let Target::Running(pids) = &self.target
@@ -175,6 +188,7 @@ impl Subject {
 
     /// For a daemon, which outlives its target: sleeps until a signal asks it to end, or the time is up.
     pub fn wait_until_dismissed(&mut self) {
+        system::give_back_code();
         while self.signals.next_request_to_stop().is_none() && self.deadline.is_none_or(|end| Instant::now() < end) {
             if let (Some(child), None) = (&mut self.child, self.ending) {
                 self.ending = child.reap(false).map(Ending::of);
@@ -183,6 +197,8 @@ impl Subject {
         }
     }
 
+    /// Passes a first signal on to a launched command, unless the terminal has sent it there too. A repeated signal, or
+    /// any signal without a command, stops the recording.
     fn handle(&mut self, signal: Received) {
         let previous = self.last_signal.replace(Instant::now());
         let insists = previous.is_some_and(|time| !signal.from_terminal || time.elapsed() < DOUBLE_INTERRUPT);

@@ -1,29 +1,45 @@
-//! Cuts a live recording at one timestamp, and keeps out what happens while it is switched off.
+//! Splits a live recording at one timestamp, and keeps out what happens while it is switched off.
 //!
-//! A cut has two steps. `split` has each thread's open interval stored up to the cut. A source cannot do that for an
-//! interval that ended a moment after the cut, so the caller drains once more, and `take_batch_before` divides those.
+//! A split has two steps. [`Progress::split`] stores each thread's open interval up to the split. A source cannot
+//! report as open an interval that ended a moment after the split, so the caller drains once more, and
+//! [`Split::keep_rows_before`] divides those.
 
-use super::{Batch, Host, Resolver};
-use crate::profile::{GapKind, Mark, Rows, Slice, ThreadId, UNKNOWN_CPU, Wait};
+use super::intervals::OpenWait;
+use super::output::Output;
+use super::tasks::Tasks;
+use crate::profile::{LossKind, Rows, Slice, ThreadId, UNKNOWN_CPU, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// Decides which rows may leave in a batch.
 #[derive(Default)]
 pub struct Gate {
-    is_closed: bool,
-    /// The time of the last cut. All before it has been stored, or was not wanted.
-    floor: u64,
-    drops_waits: bool,
+    /// The recording is paused.
+    pub is_closed: bool,
+    /// The time of the last split. All before it has been stored, or was not wanted.
+    pub floor: u64,
+    pub drops_waits: bool,
 }
 
-/// A cut that is half made.
-pub struct Cut {
-    now: u64,
-    /// The slices and waits that were known at the cut.
+/// How far things were stored just before the sources reported their open intervals for a split.
+pub struct Progress {
+    /// Each thread's open wait, the time up to which its intervals were stored, and its last CPU.
+    threads: FxHashMap<ThreadId, (OpenWait, (u64, u32))>,
+    /// How many rows of each kind there were. Those after them are the open intervals.
+    slices: usize,
+    waits: usize,
+}
+
+/// A split between its two steps.
+pub struct Split {
+    /// The time of the split, on the events' clock.
+    pub(super) now: u64,
+    /// The rows that were known at the split.
     before: Rows,
     /// The threads whose open interval is among those.
-    split: FxHashSet<ThreadId>,
+    split_threads: FxHashSet<ThreadId>,
 }
 
+/// A row that covers a stretch of one thread's time.
 trait Interval: Copy {
     fn thread(&self) -> ThreadId;
     /// The part between two times, if there is any. A switch belongs to the part that it begins.
@@ -66,20 +82,23 @@ fn trim<T: Interval>(rows: &mut Vec<T>, first: usize, mut from: impl FnMut(&T) -
     rows.extend(trimmed);
 }
 
+/// The part before `time` of each row, except for the threads whose open interval was `split` already.
 fn heads<'a, T: Interval>(rows: &'a [T], time: u64, split: &'a FxHashSet<ThreadId>) -> impl Iterator<Item = T> + 'a {
     rows.iter().filter(|row| !split.contains(&row.thread())).filter_map(move |row| row.within(0, time))
 }
 
 impl Gate {
-    /// Totals that cover the whole run then say nothing about what is stored.
+    /// Whether there was a pause or a split. Totals for the whole run then say nothing about what is stored.
     pub fn has_left_out_time(&self) -> bool {
         self.is_closed || self.floor > 0
     }
 
+    /// Removes what must not be stored. A pause keeps only marks and unreadable files, since each such file is reported
+    /// only once.
     pub fn apply(&self, rows: &mut Rows) {
         if self.is_closed {
-            let gaps = rows.gaps.extract_if(.., |gap| gap.kind == GapKind::UnreadableFiles).collect();
-            *rows = Rows { marks: std::mem::take(&mut rows.marks), gaps, ..Rows::default() };
+            let losses = rows.losses.extract_if(.., |loss| loss.kind == LossKind::UnreadableFiles).collect();
+            *rows = Rows { marks: std::mem::take(&mut rows.marks), losses, ..Rows::default() };
         }
         if self.drops_waits {
             rows.waits.clear();
@@ -91,68 +110,50 @@ impl Gate {
     }
 }
 
-impl<H: Host> Resolver<H> {
-    pub fn leave_out_waits(&mut self) {
-        self.gate.drops_waits = true;
+impl Progress {
+    pub fn save(tasks: &Tasks, output: &Output) -> Self {
+        let threads = tasks.live_threads().map(|thread| (thread.id, (thread.open_wait, thread.schedule.progress())));
+        Self { threads: threads.collect(), slices: output.rows.slices.len(), waits: output.rows.waits.len() }
     }
 
-    /// It holds from the last cut on.
-    pub fn set_paused(&mut self, is_paused: bool) {
-        self.gate.is_closed = is_paused;
-    }
-
-    pub fn is_whole_run(&self) -> bool {
-        !self.gate.has_left_out_time()
-    }
-
-    pub fn mark(&mut self, now: u64, name: &str) {
-        let mark = Mark { time: self.since_origin(now), name: self.output.text(name) };
-        self.output.rows.marks.push(mark);
-    }
-
-    pub fn note_gap(&mut self, now: u64, reason: &str) {
-        self.output.gap(self.since_origin(now), GapKind::Other, 1, reason);
-    }
-
-    /// Every event up to `now` has been handled. `report_open` hands on the sources' open intervals, as if they ended.
-    pub fn split(&mut self, now: u64, report_open: impl FnOnce(&mut Self)) -> Cut {
-        let time = self.since_origin(now);
-        let threads = self.tasks.live_threads();
-        let saved: FxHashMap<_, _> =
-            threads.map(|thread| (thread.id, (thread.open_wait, thread.schedule.progress()))).collect();
-        let (slices, waits) = (self.output.rows.slices.len(), self.output.rows.waits.len());
-        report_open(self);
-        for thread in self.tasks.live_threads_mut() {
-            thread.schedule.split(time, &mut self.output);
+    /// Stores the intervals that are open at `time`, which is `now` on the events' clock, and takes all rows so far.
+    pub fn split(self, time: u64, now: u64, tasks: &mut Tasks, output: &mut Output) -> Split {
+        let Self { threads: saved, slices, waits } = self;
+        for thread in tasks.live_threads_mut() {
+            thread.schedule.split(time, output);
             // The wait goes on, and its end still needs its stack.
             thread.open_wait = saved.get(&thread.id).map_or(thread.open_wait, |saved| saved.0);
         }
-        let progress = |thread| saved.get(&thread).map_or((0, UNKNOWN_CPU), |saved| saved.1);
-        let rows = &mut self.output.rows;
+        let stored_until = |thread| saved.get(&thread).map_or(0, |(_, (until, _))| *until);
+        let last_cpu = |thread| saved.get(&thread).map_or(UNKNOWN_CPU, |(_, (_, cpu))| *cpu);
+        let rows = &mut output.rows;
         // A source may still show as open an interval whose end it has just reported.
-        trim(&mut rows.slices, slices, |slice| progress(slice.thread).0);
-        trim(&mut rows.waits, waits, |wait| progress(wait.thread).0);
+        trim(&mut rows.slices, slices, |slice| stored_until(slice.thread));
+        trim(&mut rows.waits, waits, |wait| stored_until(wait.thread));
         for slice in rows.slices[slices..].iter_mut().filter(|slice| slice.cpu == UNKNOWN_CPU) {
-            slice.cpu = progress(slice.thread).1;
+            slice.cpu = last_cpu(slice.thread);
         }
-        let split = rows.slices[slices..].iter().map(Slice::thread).chain(rows.waits[waits..].iter().map(Wait::thread));
-        let split = split.collect();
-        Cut { now, split, before: std::mem::take(rows) }
+        let running = rows.slices[slices..].iter().map(Slice::thread);
+        let split_threads = running.chain(rows.waits[waits..].iter().map(Wait::thread)).collect();
+        Split { now, split_threads, before: std::mem::take(rows) }
     }
+}
 
-    /// All that came before the cut. A call belongs to the side on which it ends.
-    pub fn take_batch_before(&mut self, Cut { now, mut before, split }: Cut) -> Batch {
-        let time = self.since_origin(now);
-        let mut after = std::mem::take(&mut self.output.rows);
-        before.slices.extend(heads(&after.slices, time, &split));
-        before.waits.extend(heads(&after.waits, time, &split));
+impl Split {
+    /// `rows` came after the first step. Leaves in it all that happened up to `time`, and returns the rest. A system
+    /// call belongs to the side on which it ends. An interval that spans `time` is returned whole, for the gate to
+    /// trim.
+    pub(super) fn keep_rows_before(self, time: u64, rows: &mut Rows) -> Rows {
+        let Self { mut before, split_threads, .. } = self;
+        let mut after = std::mem::take(rows);
+        before.slices.extend(heads(&after.slices, time, &split_threads));
+        before.waits.extend(heads(&after.waits, time, &split_threads));
         before.samples.extend(after.samples.extract_if(.., |sample| sample.time <= time));
-        before.syscalls.extend(after.syscalls.extract_if(.., |call| call.end() <= time));
+        before.syscalls.extend(after.syscalls.take_if(|syscall| syscall.end() <= time));
         before.signals.extend(after.signals.extract_if(.., |signal| signal.time <= time));
-        self.output.rows = before;
-        let batch = self.take_batch(now);
-        (self.output.rows, self.gate.floor) = (after, time);
-        batch
+        before.intervals.extend(after.intervals.extract_if(.., |interval| interval.end() <= time));
+        *rows = before;
+        after
     }
 }
 
@@ -161,13 +162,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_parts_of_a_wait_sum_to_it_wherever_it_is_cut() {
+    fn the_parts_of_a_wait_sum_to_it_wherever_it_is_split() {
         let wait = Wait { start: 10, blocked: 5, runqueue: 3, switches: 1, ..Wait::default() };
         for time in 0..25 {
             let parts = [wait.within(0, time), wait.within(time, u64::MAX)].into_iter().flatten();
             let sum =
                 parts.fold((0, 0, 0), |sum, part| (sum.0 + part.blocked, sum.1 + part.runqueue, sum.2 + part.switches));
-            assert_eq!(sum, (5, 3, 1), "cut at {time}");
+            assert_eq!(sum, (5, 3, 1), "split at {time}");
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What a resolver has found and not yet handed on.
 
-use super::CodeFile;
-use super::jit::Site;
+use super::host::CodeFile;
+use super::jit_files::Site;
 use crate::profile::{
-    Gap, GapKind, Marker, Module, ModuleId, Process, ProcessId, Rows, Slice, StackId, StackNode, TextId, Thread,
+    Loss, LossKind, Marker, Module, ModuleId, Process, ProcessId, Rows, Slice, StackId, StackNode, TextId, Thread,
     ThreadId,
 };
 use rustc_hash::FxHashMap;
@@ -13,25 +13,33 @@ use std::sync::Arc;
 pub struct Batch {
     /// The batch holds all that happened up to this time.
     pub time: u64,
-    pub(super) monotonic_origin: Option<u64>,
-    pub(super) modules: Vec<(Module, Option<CodeFile>)>,
-    pub(super) frames: Vec<NewFrame>,
-    pub(super) stacks: Vec<StackNode>,
-    pub(super) texts: Vec<Arc<str>>,
-    /// New and changed ones.
-    pub(super) processes: Vec<(ProcessId, Process)>,
-    pub(super) threads: Vec<(ThreadId, Thread)>,
-    pub(super) rows: Rows,
+    /// Time zero on `CLOCK_MONOTONIC`, if that is known.
+    pub monotonic_origin: Option<u64>,
+    /// Each new module, with its open file if it has one.
+    pub modules: Vec<(Module, Option<CodeFile>)>,
+    pub frames: Vec<NewFrame>,
+    pub stacks: Vec<StackNode>,
+    pub texts: Vec<Arc<str>>,
+    /// The new and the changed processes. The last entry for an id is its state.
+    pub processes: Vec<(ProcessId, Process)>,
+    pub threads: Vec<(ThreadId, Thread)>,
+    pub rows: Rows,
 }
 
+/// A frame that the store has yet to name.
 pub struct NewFrame {
     pub module: ModuleId,
+    /// The address inside the module.
     pub address: u64,
-    /// The function's start and name, where they need no file: in the kernel.
+    /// The function's start and name, where they do not come from a file, as in the kernel.
     pub function: Option<(u64, Arc<str>)>,
+    /// The file and line of a script frame.
+    pub source: Option<(Arc<str>, u32)>,
+    /// Set for code that a JIT compiler made.
     pub generated: Option<Site>,
 }
 
+/// The rows and texts of the batch in the making.
 #[derive(Default)]
 pub struct Output {
     pub rows: Rows,
@@ -42,6 +50,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// Interns a text. The empty one has the default id.
     pub fn text(&mut self, text: &str) -> TextId {
         if text.is_empty() {
             return TextId::default();
@@ -55,6 +64,7 @@ impl Output {
         id
     }
 
+    /// Adds a slice, unless it is empty.
     pub fn slice(&mut self, slice: Slice) {
         if slice.duration > 0 {
             self.cpu_time = self.cpu_time.saturating_add(slice.duration);
@@ -62,21 +72,23 @@ impl Output {
         }
     }
 
-    pub fn gap(&mut self, time: u64, kind: GapKind, count: u64, reason: &str) {
+    /// Counts a loss. It is added to a recent row with the same reason, so that a flood of losses makes few rows.
+    pub fn loss(&mut self, time: u64, kind: LossKind, count: u64, reason: &str) {
         let reason = self.text(reason);
-        match self.rows.gaps.iter_mut().rev().take(8).find(|gap| (gap.kind, gap.reason) == (kind, reason)) {
-            Some(gap) => gap.count = gap.count.saturating_add(count),
-            None => self.rows.gaps.push(Gap { time, kind, count, reason }),
+        match self.rows.losses.iter_mut().rev().take(8).find(|loss| (loss.kind, loss.reason) == (kind, reason)) {
+            Some(loss) => loss.count = loss.count.saturating_add(count),
+            None => self.rows.losses.push(Loss { time, kind, count, reason }),
         }
     }
 
+    /// Counts a loss for `events` events if their stack found no room in the buffer.
     pub fn count_if_dropped(&mut self, time: u64, stack: StackId, events: u64) {
         if stack == Marker::Dropped.stack() && events > 0 {
-            self.gap(time, GapKind::DroppedStacks, events, "the buffer was full; raise --buffer-size");
+            self.loss(time, LossKind::DroppedStacks, events, "the buffer was full; raise --buffer-size");
         }
     }
 
     pub fn take(&mut self) -> (Vec<Arc<str>>, Rows) {
-        (std::mem::take(&mut self.new_texts), std::mem::take(&mut self.rows))
+        (std::mem::take(&mut self.new_texts), self.rows.take())
     }
 }

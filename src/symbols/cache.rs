@@ -21,6 +21,7 @@ impl Cache {
         Some(Self { folder: folder.or_else(|| Some(caches()?.join("debuginfod_client")))? })
     }
 
+    /// Whether the servers were asked for `entry` in vain so recently that it is no use to ask again.
     pub fn is_recent_miss(&self, entry: &Path) -> bool {
         let setting = fs::read_to_string(self.folder.join("cache_miss_s")).ok();
         let seconds = setting.and_then(|text| text.trim().parse().ok()).unwrap_or(DEFAULT_MISS_SECONDS);
@@ -28,7 +29,7 @@ impl Cache {
         age.and_then(|time| time.elapsed().ok()).is_some_and(|age| age.as_secs() < seconds)
     }
 
-    /// Persisting it as `entry` is atomic, so no client sees part of a file.
+    /// A temporary file beside `entry`. Persisting it as `entry` is atomic, so no client sees part of a file.
     pub fn draft(&self, entry: &Path) -> io::Result<NamedTempFile> {
         let folder = entry.parent().unwrap_or(&self.folder);
         fs::create_dir_all(folder)?;

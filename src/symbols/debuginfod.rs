@@ -1,8 +1,8 @@
 //! A client for the servers of `DEBUGINFOD_URLS`.
 
+use super::build_id::open_build;
 use super::cache::Cache;
-use super::open_build;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::cell::{OnceCell, RefCell};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
@@ -10,18 +10,21 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 use ureq::Agent;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
 const DEFAULT_SILENCE_SECONDS: u64 = 30;
 const DEFAULT_DOWNLOAD_SECONDS: u64 = 900;
 const DEFAULT_MAX_BYTES: u64 = 8 << 30;
+const MAX_HEADERS_BYTES: u64 = 64 << 10;
 const SYSTEM_CERTIFICATES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
+/// What a server can be asked for, given a build id.
 #[derive(Clone, Copy)]
 pub enum Artifact<'a> {
     DebugInfo,
     Executable,
-    /// By its absolute path.
+    /// A source file, by its absolute path.
     Source(&'a str),
 }
 
@@ -45,6 +48,7 @@ impl Artifact<'_> {
         }
     }
 
+    /// Whether the file at `path` is this artifact. A source file has no build id, so any that is not empty counts.
     fn is_at(self, path: &Path, build_id: &str) -> bool {
         match self {
             Self::Source(_) => path.metadata().is_ok_and(|file| file.len() > 0),
@@ -54,14 +58,15 @@ impl Artifact<'_> {
 }
 
 pub struct Debuginfod {
-    /// One that fails is taken off, so that a dead server costs one time-out and not one for each file.
+    /// The servers. One that fails is taken off, so that a dead server costs one time-out and not one for each file.
     urls: RefCell<Vec<String>>,
     cache: Cache,
     agent: OnceCell<Agent>,
+    headers: OnceCell<HeaderMap>,
     pub problems: RefCell<Vec<String>>,
 }
 
-/// As for other clients, zero or less means no limit.
+/// The limit in the environment variable `name`. As for other clients, zero or less means that there is none.
 fn limit(name: &str, default: u64) -> Option<u64> {
     let value = env::var(name).ok().and_then(|value| value.trim().parse::<i64>().ok());
     value.map_or(Some(default), |value| (value > 0).then_some(value as u64))
@@ -90,7 +95,29 @@ fn agent() -> Agent {
     config.build().new_agent()
 }
 
-/// A URL may hold a password.
+/// The lines `Name: value` of `DEBUGINFOD_HEADERS_FILE`. Problems never quote them, since they hold secrets.
+fn read_headers(problems: &mut Vec<String>) -> Result<HeaderMap> {
+    let (mut headers, mut bytes) = (HeaderMap::new(), Vec::new());
+    let Some(path) = env::var_os("DEBUGINFOD_HEADERS_FILE").filter(|path| !path.is_empty()) else { return Ok(headers) };
+    let read = fs::File::open(&path).and_then(|file| file.take(MAX_HEADERS_BYTES + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= MAX_HEADERS_BYTES, "{} is over {MAX_HEADERS_BYTES} bytes", path.display());
+    let parse = |line: &str| {
+        let (name, value) = line.split_once(':').filter(|_| !line.contains(char::REPLACEMENT_CHARACTER))?;
+        Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
+    };
+    for (index, line) in encoding_rs::UTF_8.decode(&bytes).0.lines().enumerate() {
+        if let Some((name, value)) = parse(line) {
+            headers.try_append(name, value)?;
+        } else if !line.trim().is_empty() && !line.starts_with('#') {
+            problems
+                .push(format!("line {} of DEBUGINFOD_HEADERS_FILE is not `Name: value`, and is not sent", index + 1));
+        }
+    }
+    Ok(headers)
+}
+
+/// The part of a URL that is safe to show, since the rest may hold a password.
 fn host_of(url: &str) -> &str {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     rest.split('/').next().and_then(|authority| authority.rsplit('@').next()).unwrap_or_default()
@@ -104,9 +131,16 @@ impl Debuginfod {
             format!("{scheme}{}", url.trim_end_matches('/'))
         });
         let urls = Some(urls.collect::<Vec<_>>()).filter(|urls| !urls.is_empty())?.into();
-        Some(Self { urls, cache: Cache::from_environment()?, agent: OnceCell::new(), problems: RefCell::default() })
+        Some(Self {
+            urls,
+            cache: Cache::from_environment()?,
+            agent: OnceCell::new(),
+            headers: OnceCell::new(),
+            problems: RefCell::default(),
+        })
     }
 
+    /// The artifact's path in the cache, after downloading it if need be.
     pub fn fetch(&self, build_id: &str, artifact: Artifact) -> Option<PathBuf> {
         // The id comes from a file, and becomes part of a path and of a URL.
         if !(2..=128).contains(&build_id.len()) || !build_id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -133,21 +167,35 @@ impl Debuginfod {
                 }
             }
         }
+        // A miss is cached only if nothing has gone wrong, since a server that was given up on may have had the file.
         if all_lack_it && self.problems.borrow().is_empty() {
             let _ = self.cache.draft(&entry).map(|empty| empty.persist(&entry));
         }
         None
     }
 
-    /// False if the server does not have it.
+    fn headers(&self) -> &HeaderMap {
+        self.headers.get_or_init(|| {
+            let mut problems = self.problems.borrow_mut();
+            read_headers(&mut problems).unwrap_or_else(|error| {
+                problems.push(format!("DEBUGINFOD_HEADERS_FILE is not used: {error:#}"));
+                HeaderMap::new()
+            })
+        })
+    }
+
+    /// Downloads the artifact to `entry`. Returns false if the server does not have it.
     fn download(&self, url: &str, build_id: &str, artifact: Artifact, entry: &Path) -> Result<bool> {
         let request = self.agent.get_or_init(agent).get(format!("{url}/buildid/{build_id}/{}", artifact.url_path()));
+        let request = self.headers().iter().fold(request, |request, (name, value)| request.header(name, value));
         let response = match request.call() {
             Err(ureq::Error::StatusCode(404)) => return Ok(false),
             response => response?,
         };
         if io::stderr().is_terminal() {
-            let _ = writeln!(io::stderr(), "downloading {build_id}/{} from {}", artifact.url_path(), host_of(url));
+            // The line of an import's progress may be in the way.
+            let _ =
+                writeln!(io::stderr(), "\r\x1b[Kdownloading {build_id}/{} from {}", artifact.url_path(), host_of(url));
         }
         let unwritable = |error: io::Error| {
             anyhow::anyhow!("cannot write to {} ({error}); set DEBUGINFOD_CACHE_PATH", self.cache.folder.display())

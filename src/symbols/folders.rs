@@ -1,6 +1,6 @@
 //! The ELF files under the paths of `--symbols`, by build id.
 
-use super::hex;
+use super::build_id::hex;
 use crate::binary::open_binary;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell};
@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 const ENTRY_LIMIT: usize = 1_000_000;
 
+/// The folders are scanned once, when a file is first looked for.
 #[derive(Default)]
 pub struct Folders {
     roots: Vec<PathBuf>,
@@ -21,6 +22,7 @@ impl Folders {
         Self { roots: roots.into(), ..Self::default() }
     }
 
+    /// Whether any of the paths is a folder, and not a single file.
     pub fn has_folder(&self) -> bool {
         self.roots.iter().any(|root| root.is_dir())
     }
@@ -29,7 +31,8 @@ impl Folders {
         self.index.get_or_init(|| self.scan()).get(build_id).map_or(&[], Vec::as_slice)
     }
 
-    /// Links to files are followed. Links to folders are not, since they can form a loop.
+    /// Reads the build id of every file. Links to files are followed. Links to folders are not, since they can form a
+    /// loop.
     fn scan(&self) -> FxHashMap<String, Vec<PathBuf>> {
         let mut index: FxHashMap<String, Vec<PathBuf>> = FxHashMap::default();
         let mut queue: VecDeque<_> = self.roots.iter().map(|root| (root.clone(), root.is_dir())).collect();

@@ -1,105 +1,19 @@
 //! Finds binaries, debug files and sources after a recording was made, and names its frames again.
 //!
-//! A file is known by its build id alone, whatever its name and wherever it came from.
+//! A recording is often read on another machine than it was made on, or before the debug files were at hand. Each of
+//! its modules has a build id, and a file is known by that alone, whatever its name and wherever it came from, so that
+//! another build's names are never used. A [`Finder`] looks in the [`folders`] of `--symbols`, and then asks the
+//! [`debuginfod`] servers, whose answers go into the [`cache`] that all clients share. [`improve_names`] uses it to
+//! give names and lines to the frames of a catalog. What goes wrong on the way becomes a note, and never stops a
+//! report.
 
+mod build_id;
 mod cache;
 mod debuginfod;
+mod finder;
 mod folders;
 mod rename;
 mod sources;
 
+pub use finder::Finder;
 pub use rename::improve_names;
-
-use crate::binary::{Binary, DebugSearch, Symbolizer, open_binary};
-use crate::profile::Module;
-use anyhow::{Context, Result};
-use debuginfod::{Artifact, Debuginfod};
-use folders::Folders;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
-use std::sync::Arc;
-
-/// The default one finds nothing but the files at their recorded paths.
-#[derive(Clone, Default)]
-pub struct Finder {
-    folders: Rc<Folders>,
-    servers: Option<Rc<Debuginfod>>,
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn open_build(path: &Path, build_id: &str) -> Option<Binary> {
-    open_binary(path).filter(|binary| binary.build_id().is_some_and(|id| hex(id) == build_id))
-}
-
-impl Finder {
-    /// Searches `paths`, and then the servers of `DEBUGINFOD_URLS`.
-    pub fn new(paths: &[PathBuf]) -> Result<Self> {
-        for path in paths {
-            let readable = if path.is_dir() { path.read_dir().map(drop) } else { path.metadata().map(drop) };
-            readable.with_context(|| format!("cannot read {}, which --symbols names", path.display()))?;
-        }
-        Ok(Self { folders: Rc::new(Folders::new(paths)), servers: Debuginfod::from_environment().map(Rc::new) })
-    }
-
-    /// The file that holds this build's code, as a debug file does not.
-    pub fn binary(&self, build_id: &str) -> Option<Binary> {
-        let open = |path: &PathBuf| open_build(path, build_id).filter(Binary::has_code);
-        self.folders.find(build_id).iter().find_map(open).or_else(|| open(&self.fetch(build_id, Artifact::Executable)?))
-    }
-
-    /// The error is a clause that says why there is none.
-    pub fn code_of(&self, module: &Module) -> Result<Binary, &'static str> {
-        let path = Path::new(&module.path);
-        if !path.is_absolute() {
-            return Err("its code is in no file");
-        }
-        if module.build_id.is_empty() {
-            return Err(
-                "the file holds no build id to know it by; link it with -Wl,--build-id, and record with wallprof",
-            );
-        }
-        let found = open_build(path, &module.build_id).or_else(|| self.binary(&module.build_id));
-        found.ok_or(match path.exists() {
-            true => "the file there is another build, or unreadable; name a folder that has it with --symbols DIR",
-            false => "it is not on this machine; name a folder that has it with --symbols DIR",
-        })
-    }
-
-    /// Reads `binary` together with the best debug file there is for it.
-    pub fn symbolizer(&self, module: &Module, binary: Arc<Binary>) -> Symbolizer {
-        let mut files = if binary.has_lines() { Vec::new() } else { self.debug_files(&module.build_id) };
-        let separate = files.first().and_then(|path| open_binary(path));
-        if let Some(shared) = separate.as_ref().unwrap_or(&binary).supplement_id() {
-            files.extend(self.debug_files(&hex(&shared)));
-        }
-        let path = module.path.clone().into();
-        let directories = self.folders.find(&module.build_id).iter().filter_map(|path| path.parent().map(Into::into));
-        Symbolizer::new(
-            binary,
-            &DebugSearch { path, directories: directories.collect(), roots: vec!["/".into()], files },
-        )
-    }
-
-    /// Those with lines come first.
-    fn debug_files(&self, build_id: &str) -> Vec<PathBuf> {
-        let has_lines = |path: &PathBuf| open_binary(path).is_some_and(|file| file.has_lines());
-        let (mut files, others): (Vec<_>, Vec<_>) = self.folders.find(build_id).iter().cloned().partition(has_lines);
-        if files.is_empty() {
-            files.extend(self.fetch(build_id, Artifact::DebugInfo));
-        }
-        files.extend(others);
-        files
-    }
-
-    fn fetch(&self, build_id: &str, artifact: Artifact) -> Option<PathBuf> {
-        self.servers.as_ref()?.fetch(build_id, artifact)
-    }
-
-    /// Sentences about what went wrong since the last call.
-    pub fn take_problems(&self) -> Vec<String> {
-        self.servers.iter().flat_map(|servers| servers.problems.take()).chain(self.folders.problem.take()).collect()
-    }
-}

@@ -1,6 +1,7 @@
 //! Gives names and lines to the frames that a recording has none for.
 
-use super::{Finder, open_build};
+use super::build_id::open_build;
+use super::finder::Finder;
 use crate::binary::{Location, Symbolizer};
 use crate::profile::{Catalog, Frame, Module, ModuleKind, Symbol};
 use std::sync::Arc;
@@ -9,7 +10,8 @@ fn has_line(frame: &Frame) -> bool {
     frame.symbols.iter().any(|symbol| symbol.line > 0)
 }
 
-/// What went wrong becomes a note of the recording, which every view shows.
+/// Names again the frames of each module that has no lines. What goes wrong becomes a note of the recording, which
+/// every view shows.
 pub fn improve_names(catalog: &mut Catalog, finder: &Finder) {
     let mut frames_of: Vec<Vec<&mut Frame>> = catalog.modules.iter().map(|_| Vec::new()).collect();
     catalog.frames.iter_mut().for_each(|frame| frames_of[frame.module.index()].push(frame));
@@ -20,7 +22,7 @@ pub fn improve_names(catalog: &mut Catalog, finder: &Finder) {
             continue;
         }
         has_match |= !finder.folders.find(&module.build_id).is_empty();
-        // One line shows that the recorder had the debug file.
+        // If any frame has a line, the recorder had the debug file, and there is nothing to gain.
         if frames.is_empty() || frames.iter().any(|frame| has_line(frame)) {
             continue;
         }
@@ -47,7 +49,8 @@ pub fn improve_names(catalog: &mut Catalog, finder: &Finder) {
     }
 }
 
-/// The binary adds the names of PLT stubs, but is not worth a download.
+/// A symbolizer for the module's debug file, if one is found. The binary itself adds the names of PLT stubs, so it is
+/// used if it is at hand, but that is not worth a download.
 fn symbolizer_of(module: &Module, finder: &Finder) -> Option<Symbolizer> {
     let files = finder.debug_files(&module.build_id);
     let open = |path: &std::path::Path| open_build(path, &module.build_id);

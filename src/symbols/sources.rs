@@ -1,23 +1,25 @@
 //! Finds source files.
 
-use super::Finder;
 use super::debuginfod::Artifact;
+use super::finder::Finder;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 const SIZE_LIMIT: u64 = 64 << 20;
 
+/// The text of a source file.
 pub struct Source {
     pub text: String,
-    /// Known only for a file at its recorded path, since a copy's time says nothing.
+    /// When it was last changed. That is known only for a file at its recorded path, since a copy's time says nothing.
     pub modified: Option<SystemTime>,
 }
 
-/// The recording chooses the path, which may be a device, a FIFO or an endless file of /proc.
+/// Reads only a regular file of a sane size. The recording chooses the path, which may be a device, a FIFO or an
+/// endless file of /proc.
 fn read(path: &Path) -> Option<Source> {
     let metadata = path.metadata().ok().filter(|file| file.is_file() && (1..=SIZE_LIMIT).contains(&file.len()))?;
-    Some(Source { text: String::from_utf8_lossy(&fs::read(path).ok()?).into(), modified: metadata.modified().ok() })
+    Some(Source { text: encoding_rs::UTF_8.decode(&fs::read(path).ok()?).0.into(), modified: metadata.modified().ok() })
 }
 
 impl Finder {

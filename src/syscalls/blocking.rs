@@ -1,5 +1,8 @@
-//! What a thread is waiting for when it blocks in a call.
+//! What a thread is waiting for when it blocks in a system call.
 
+use super::names::name;
+
+/// What a system call waits for, as far as its name tells.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Blocking {
     /// For the file or socket in its first argument.
@@ -14,13 +17,12 @@ pub enum Blocking {
     Poll,
     Signal,
     Disk,
-    /// The call has no wait of its own, so it met a lock or work inside the kernel.
+    /// The system call has no wait of its own, so it met a lock or work inside the kernel.
     Other,
 }
 
 pub fn blocking(number: u32) -> Blocking {
-    let name = super::name(number);
-    match name.trim_end_matches("_time64") {
+    match name(number).trim_end_matches("_time64") {
         "read" | "readv" | "pread64" | "preadv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg" | "accept"
         | "accept4" | "connect" | "getdents" | "getdents64" | "ioctl" | "readahead" | "splice" | "tee"
         | "copy_file_range" => Blocking::Descriptor { writes: false },

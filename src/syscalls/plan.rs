@@ -1,12 +1,13 @@
-//! What a source must copy from the target so that a call can be shown later.
+//! What a source must copy from the target so that a system call can be shown later.
 
-use super::signature::{Returns, Shape, Type, Widths, signature};
+use super::signature::{Layouts, Returns, Shape, Type, signature};
 
 /// The probes have room for this many reads in a plan.
 pub const MAX_READS: usize = 6;
-/// As an argument's index, this means the call's result.
+/// As an argument's index, this means the system call's result.
 pub const RESULT: u8 = 6;
 
+/// All that is copied for one kind of system call. It is data, so that the probes in the kernel can follow it too.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     /// How many of the argument registers have a meaning. The others are stored as zero.
@@ -14,25 +15,30 @@ pub struct Plan {
     pub reads: Vec<Read>,
 }
 
+/// One thing to copy.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Read {
+    /// The index of the argument that leads to it, or [`RESULT`].
     pub argument: u8,
     pub at: Moment,
     pub what: What,
 }
 
+/// When in a system call a read is made.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
-    /// A read that fails here is tried again at the return, since the call may have faulted the page in.
+    /// A read that fails here is tried again at the return, since the system call may have faulted the page in.
     Entry,
-    /// Only if the call succeeded.
+    /// The read is made only if the system call succeeded.
     Return,
 }
 
+/// What a read copies.
+///
 /// A null pointer, unreadable memory and a closed descriptor give no item. No item is longer than about 4 KiB.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum What {
-    /// Without its NUL.
+    /// A C string, without its NUL.
     Text,
     /// The texts of an `argv`, each with its NUL, as many as fit.
     TextList,
@@ -53,7 +59,7 @@ pub enum What {
     },
 }
 
-/// Where every source cuts what it copies. A text's limit includes its NUL.
+/// The most that any source copies, so that all give the same text. A text's limit includes its NUL.
 pub mod limits {
     pub const LONGEST_ITEM: usize = 4096;
     pub const LONGEST_LISTED_TEXT: usize = 512;
@@ -65,28 +71,29 @@ const LONGEST_ADDRESS: u16 = 128;
 
 impl Shape {
     /// The bytes of one element, or of as much of a struct as is shown.
-    pub(super) fn size(self, Widths { word, time }: Widths) -> usize {
+    pub(super) fn size(self, Layouts { abi, time }: Layouts) -> usize {
+        let word = abi.word;
         match self {
             Self::Data | Self::Text => 1,
             Self::Int | Self::WaitStatus => 4,
             Self::DescriptorPair | Self::Poll | Self::SignalSet => 8,
             // The first 64 descriptors. A set may be as short as one word.
             Self::DescriptorSet => 8,
-            Self::EpollEvent | Self::EpollEvents => 12,
+            Self::EpollEvent | Self::EpollEvents => abi.epoll_data.end(),
             Self::Timespec64 | Self::Limit64 => 16,
-            Self::OpenHow | Self::Stat32 => 24,
+            Self::OpenHow => 24,
             // An IPv6 address. Reading more could copy what lies beyond a shorter one.
             Self::Address => 28,
             Self::ChildInfo => 20 + word,
             Self::CloneArguments => 40,
             Self::Statx => 48,
-            Self::LargeStat32 => 52,
-            Self::Stat => 56,
+            Self::Stat64 => abi.stat64.size.end(),
+            Self::Stat => abi.stat.size.end(),
             Self::Vector | Self::SentVector | Self::FilledVector | Self::Timeval | Self::Limit => 2 * word,
             Self::TimevalPair => 4 * word,
             Self::Timespec => 2 * time,
             Self::TimespecPair => 4 * time,
-            Self::SignalAction => 3 * word + 8,
+            Self::SignalAction => abi.signal_action_mask.end(),
             Self::Message => 7 * word,
         }
     }
@@ -108,7 +115,7 @@ impl Type {
 /// `buffer_bytes` is how much of a data buffer to keep; zero keeps none.
 pub fn plan(number: u32, buffer_bytes: u16) -> Plan {
     let Some(signature) = signature(number) else { return Plan { arguments: 6, reads: Vec::new() } };
-    let size = |shape: Shape| shape.size(signature.widths) as u16;
+    let size = |shape: Shape| shape.size(signature.layouts) as u16;
     let counted = |shape, by| match shape {
         Shape::Data => What::Counted { by, unit: 1, most: buffer_bytes },
         Shape::Text => What::Counted { by, unit: 1, most: limits::LONGEST_ITEM as u16 },

@@ -1,10 +1,11 @@
-//! Picks calls by name, class or negation, as `-e` does.
+//! Picks system calls by name, class or negation, as `-e` does.
 
+use super::names::{NUMBERS_PER_ABI, all_numbers, name, numbers};
 use super::signature::signature;
-use super::{NUMBERS_PER_ABI, all_numbers, name, numbers};
+use crate::arch;
 use std::collections::BTreeSet;
 
-/// With the numbers that have no name here, so that a negation keeps them.
+/// This includes the numbers that have no name here, so that a negation keeps them.
 fn everything() -> BTreeSet<u32> {
     all_numbers().collect()
 }
@@ -18,19 +19,22 @@ fn in_class(class: &str) -> BTreeSet<u32> {
     numbers().filter(|&number| classes_of(number).contains(&class)).collect()
 }
 
+/// The ids that one word picks: a number, a name or a class.
 fn matching(word: &str) -> BTreeSet<u32> {
     if let Ok(number @ ..NUMBERS_PER_ABI) = word.strip_prefix("syscall_").unwrap_or(word).parse() {
-        return [number].into();
+        // A plain number is that of a processor's native ABI.
+        return arch::processors().map(|processor| processor.abis[0].id(number.into())).collect();
     }
     let named: BTreeSet<_> = numbers().filter(|&number| name(number) == word).collect();
     match word {
         "all" => everything(),
-        // `signal` is a 32-bit call too, but who types it means the class.
+        // `signal` is a 32-bit system call too, but whoever types it means the class.
         _ if named.is_empty() || word == "signal" => in_class(word.trim_start_matches('%')),
         _ => named,
     }
 }
 
+/// The message for a word that picks nothing, with the nearest name if one is close.
 fn unknown(word: &str) -> String {
     let classes: BTreeSet<_> = numbers().flat_map(classes_of).map(|class| format!("%{class}")).collect();
     let candidates = numbers().map(|number| name(number).into_owned()).chain(classes.iter().cloned());
@@ -47,15 +51,17 @@ fn unknown(word: &str) -> String {
 pub fn select(lists: &[String]) -> Result<Vec<u32>, String> {
     let (mut wanted, mut unwanted) = (None::<BTreeSet<u32>>, BTreeSet::new());
     for list in lists {
-        let list = match list.split_once('=') {
+        let list = list.to_ascii_lowercase();
+        let list = match list.split_once('=').map(|(key, list)| (key.trim(), list)) {
             Some(("trace" | "t", list)) => list,
             Some((other, _)) => return Err(format!("-e takes calls, as in -e trace=openat, and has no {other}=")),
-            None => list,
+            None => &list,
         };
         let mut is_negated = false;
-        for word in list.split(',').map(str::trim) {
+        // A trailing comma is harmless, but a list without any word is an error.
+        for word in list.trim_end().trim_end_matches(',').split(',').map(str::trim) {
             is_negated |= word.starts_with('!');
-            let word = word.trim_start_matches('!');
+            let word = word.trim_start_matches('!').trim_start();
             let picked = matching(word.trim_start_matches('?'));
             if picked.is_empty() && !word.starts_with('?') && word != "none" {
                 return Err(unknown(word));

@@ -1,7 +1,7 @@
 //! Single values as text. Whatever bytes go in, only printable text comes out.
 
-use super::constants;
-use super::signal_name;
+use super::names::signal_name;
+use crate::arch::linux::{self, sets};
 
 /// `write!` to a `String`, which cannot fail.
 macro_rules! put {
@@ -11,7 +11,7 @@ macro_rules! put {
 }
 pub(super) use put;
 
-/// As in a C string. Valid UTF-8 stays, unless it could move the cursor or reorder the line.
+/// Escapes bytes as in a C string. Valid UTF-8 stays, unless it could move the cursor or reorder the line.
 pub fn escaped(bytes: &[u8], out: &mut String) {
     let in_hex = |bytes: &[u8], out: &mut String| bytes.iter().for_each(|byte| put!(out, "\\x{byte:02x}"));
     for chunk in bytes.utf8_chunks() {
@@ -32,19 +32,20 @@ pub fn escaped(bytes: &[u8], out: &mut String) {
     }
 }
 
-pub fn quoted(bytes: &[u8], is_cut: bool, out: &mut String) {
+/// `is_partial` says that there was more than was copied, which is shown as `...`.
+pub fn quoted(bytes: &[u8], is_partial: bool, out: &mut String) {
     out.push('"');
     escaped(bytes, out);
-    out.push_str(if is_cut { "\"..." } else { "\"" });
+    out.push_str(if is_partial { "\"..." } else { "\"" });
 }
 
-pub fn list<T>(items: impl IntoIterator<Item = T>, is_cut: bool, out: &mut String, write: impl Fn(T, &mut String)) {
+pub fn list<T>(items: impl IntoIterator<Item = T>, is_partial: bool, out: &mut String, write: impl Fn(T, &mut String)) {
     out.push('[');
     for (index, item) in items.into_iter().enumerate() {
         out.push_str(if index > 0 { ", " } else { "" });
         write(item, out);
     }
-    out.push_str(if is_cut { ", ...]" } else { "]" });
+    out.push_str(if is_partial { ", ...]" } else { "]" });
 }
 
 pub fn hex(value: u64, out: &mut String) {
@@ -55,15 +56,17 @@ pub fn pointer(value: u64, out: &mut String) {
     if value == 0 { out.push_str("NULL") } else { hex(value, out) }
 }
 
+/// A file's type and permissions, as in `S_IFREG|0644`.
 pub fn mode(value: u64, out: &mut String) {
-    let (kind, permissions) = (value & u64::from(libc::S_IFMT), value & 0o7777);
+    let (kind, permissions) = (value & linux::S_IFMT as u64, value & 0o7777);
     if kind != 0 {
-        constants::FILE_TYPE.write(kind, out);
+        sets::FILE_TYPE.write(kind, out);
         out.push('|');
     }
     put!(out, "0{permissions:02o}");
 }
 
+/// A descriptor, and what is behind it if that is known, as in `3</etc/passwd>`.
 pub fn descriptor(number: i32, file: Option<&[u8]>, out: &mut String) {
     put!(out, "{number}");
     if let Some(file) = file {
@@ -87,7 +90,7 @@ pub fn signal_set(mut bits: u64, out: &mut String) {
 pub fn clone_flags(value: u64, out: &mut String) {
     let (flags, signal) = (value & !0xff, value as u8);
     if flags != 0 || signal == 0 {
-        constants::CLONE.write(flags, out);
+        sets::CLONE.write(flags, out);
     }
     if signal != 0 {
         put!(out, "{}{}", if flags == 0 { "" } else { "|" }, signal_name(signal.into()));

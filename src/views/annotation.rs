@@ -9,10 +9,12 @@ use std::collections::BTreeSet;
 
 const HOT_PERCENT: u64 = 5;
 const ASSEMBLY_WIDTH: usize = 56;
-/// A wider gap between two lines with code is other code, such as a macro's definition.
-const LONGEST_SOURCE_GAP: u32 = 200;
+/// The lines between two lines with code are shown, unless there are more than this. Then they are other code, and one
+/// of the two is far away, as a macro's definition is.
+const MOST_LINES_BETWEEN: u32 = 200;
 
-/// `context` is how many rows without cost stay around each row that has some; `None` keeps all.
+/// The annotation as text. `context` is how many rows without cost stay around each row that has some; `None` keeps
+/// all.
 pub fn render(annotation: &Annotation, catalog: &Catalog, context: Option<usize>, style: Style) -> String {
     let Annotation { cost, whole, measure, .. } = annotation;
     let [own, total] = [cost.own, cost.total].map(|amount| quantity(amount.weight, measure.unit()));
@@ -37,6 +39,7 @@ pub fn render(annotation: &Annotation, catalog: &Catalog, context: Option<usize>
     text
 }
 
+/// Adds the rows that are near a cost to the grid, with `…` for each run of the others.
 fn fill(grid: &mut Grid, rows: Vec<(Cost, Vec<String>)>, whole: Amount, context: Option<usize>) {
     let costly: Vec<usize> = (0..rows.len()).filter(|&index| rows[index].0.total.weight > 0).collect();
     let is_near = |index: usize, context: usize| {
@@ -70,7 +73,7 @@ fn fill(grid: &mut Grid, rows: Vec<(Cost, Vec<String>)>, whole: Amount, context:
 fn source_rows(file: &SourceFile) -> Vec<(Cost, Vec<String>)> {
     let mut numbers: BTreeSet<u32> = file.costs.keys().copied().collect();
     for (&from, &to) in file.costs.keys().zip(file.costs.keys().skip(1)) {
-        if to - from <= LONGEST_SOURCE_GAP {
+        if to - from <= MOST_LINES_BETWEEN {
             numbers.extend((from..to).filter(|&number| file.line(number).is_some()));
         }
     }

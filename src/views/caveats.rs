@@ -1,12 +1,12 @@
 //! The sentences that every view shows about what a recording lacks.
 
 use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
-use crate::profile::{CallCount, GapKind, HeapChange, Shape};
+use crate::profile::{CallCount, HeapChange, Interval, IntervalKind, LossKind, Shape};
 use crate::query::{Quality, Query};
 
 pub(super) const UNSEEN_WAKEUPS: &str = "perf events count run-queue time after a wake-up as blocked";
 
-/// Escaped, the gravest first.
+/// A sentence for each thing that the recording lacks, the gravest first. They are already escaped.
 pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     let profile = query.profile;
     let mut lines = Vec::new();
@@ -20,7 +20,8 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     if profile.unknown_chunks > 0 {
         lines.push("part of the file needs a newer wallprof, and was skipped".into());
     }
-    lines.extend(gaps(query, quality));
+    lines.extend(query.unmatched_filters());
+    lines.extend(losses(query, quality));
     let runs = &query.catalog.runs;
     if runs.iter().any(|run| run.recorded.heap) && profile.chunk_count::<HeapChange>() == 0 {
         lines.push("no allocation was seen; memory from `mmap` or a program's own allocator does not count".into());
@@ -28,7 +29,12 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     if runs.iter().any(|run| run.recorded.calls) && profile.chunk_count::<CallCount>() == 0 {
         lines.push("no call was counted; build with -pg for `--calls`, or name functions in `--calls=REGEX`".into());
     }
-    if quality.dropped_stacks > quality.gap_count(GapKind::DroppedStacks) {
+    if runs.iter().any(|run| run.recorded.intervals.contains(&IntervalKind::GoroutineWait))
+        && profile.chunk_count::<Interval>() == 0
+    {
+        lines.push("no goroutine was seen to wait; --goroutines is for Go programs".into());
+    }
+    if quality.dropped_stacks > quality.loss_count(LossKind::DroppedStacks) {
         lines.push(format!("{} under [stack dropped]", counted(quality.dropped_stacks, "event")));
     }
     if quality.truncated_stacks > 0 {
@@ -41,6 +47,9 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     }
     lines.extend(match query.shape() {
         Shape::Stacks => None,
+        shape if query.catalog.runs.iter().any(|run| run.shape() != shape) => {
+            Some("only some of the file's runs hold callers or stacks, so totals and callers are not exact".into())
+        }
         Shape::Edges => Some("the file holds calls, not stacks: in a ring of calls, totals are upper bounds".into()),
         Shape::Flat => Some("the file holds no stacks, so each function has only its own cost".into()),
     });
@@ -52,22 +61,22 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     lines.iter().map(|line| escape(line).into_owned()).collect()
 }
 
-/// One line for each kind, however many reasons it has.
-fn gaps(query: &Query, quality: &Quality) -> Vec<String> {
+/// One line for each kind of loss, however many reasons it has.
+fn losses(query: &Query, quality: &Quality) -> Vec<String> {
     const MAX_REASONS: usize = 3;
-    let line = |&kind: &GapKind| {
-        let of_kind = quality.gaps.keys().filter(|key| key.0 == kind);
+    let line = |&kind: &LossKind| {
+        let of_kind = quality.losses.keys().filter(|key| key.0 == kind);
         let mut reasons: Vec<String> = of_kind.map(|key| query.catalog[key.1].to_string()).collect();
-        let number = quality.gap_count(kind);
+        let number = quality.loss_count(kind);
         let what = match kind {
             _ if reasons.is_empty() => return None,
-            GapKind::LostEvents => format!("{} lost, and in no total", counted(number, "event")),
-            GapKind::DroppedStacks => {
+            LossKind::LostEvents => format!("{} lost, and in no total", counted(number, "event")),
+            LossKind::DroppedStacks => {
                 format!("{} dropped, and counted under [stack dropped]", counted(number, "stack"))
             }
-            GapKind::UnreadableFiles => format!("{} unreadable, and without names", counted(number, "file")),
-            GapKind::MissedProcesses => format!("{} missed", counted(number, "process")),
-            GapKind::Other => counted(number, "gap"),
+            LossKind::UnreadableFiles => format!("{} unreadable, and without names", counted(number, "file")),
+            LossKind::MissedProcesses => format!("{} missed", counted(number, "process")),
+            LossKind::Other => counted(number, "gap"),
         };
         reasons.retain(|reason| !reason.is_empty());
         if reasons.len() > MAX_REASONS {
@@ -76,7 +85,7 @@ fn gaps(query: &Query, quality: &Quality) -> Vec<String> {
         }
         Some(if reasons.is_empty() { what } else { format!("{what}: {}", reasons.join("; ")) })
     };
-    GapKind::ALL.iter().filter_map(line).collect()
+    LossKind::ALL.iter().filter_map(line).collect()
 }
 
 pub fn render(caveats: &[String], style: Style) -> String {

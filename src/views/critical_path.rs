@@ -4,10 +4,10 @@ use super::grid::{Align, Grid};
 use super::summary::path_row;
 use super::table::{heading, hidden_name, rough_legend};
 use super::text::{Ink, Style, duration, share};
-use crate::query::{Amount, GroupBy, Limits, Measure, Query, Result, percent};
+use crate::query::{self, Amount, GroupBy, Limits, Measure, Query, Result, Table, percent};
 
 pub fn render(query: &Query, limits: Limits, style: Style) -> Result<String> {
-    let states = query.table(&Measure::CriticalPath, GroupBy::Reason)?;
+    let states = Table::new(query, &Measure::CriticalPath, GroupBy::Reason)?;
     let total = states.total;
     let grid = |title| Grid::with_headings([("share", Align::Right), ("time", Align::Right), (title, Align::Left)]);
     let mut by_state = grid("state");
@@ -15,7 +15,7 @@ pub fn render(query: &Query, limits: Limits, style: Style) -> Result<String> {
         by_state.push(Ink::Plain, [share(row.own, total), duration(row.own.weight), row.name.clone()]);
     }
 
-    let mut parts = query.path_sites()?;
+    let mut parts = query::path_sites(query)?;
     let large = parts.partition_point(|(_, time)| percent(time.weight, total.weight) >= limits.min_percent);
     let hidden = parts.split_off(large.min(limits.rows));
     let mut by_site = grid("where");

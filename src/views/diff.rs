@@ -6,11 +6,16 @@ use super::{flamegraph, json};
 use crate::profile::Unit;
 use crate::query::{CallTree, Change, Diff, Place, TreeRow};
 use serde_json::{Value, json};
+use std::cmp::Ordering;
 use std::io::{self, Write};
 
-/// With `~` if it is noise.
+/// A change with its sign, and with `~` if it is within noise.
 fn amount(change: Change, unit: Unit) -> String {
-    let sign = ["-", "", "+"][(change.after.cmp(&change.before) as i8 + 1) as usize];
+    let sign = match change.after.cmp(&change.before) {
+        Ordering::Less => "-",
+        Ordering::Equal => "",
+        Ordering::Greater => "+",
+    };
     format!("{}{sign}{}", if change.is_noise() { "~" } else { "" }, quantity(change.size(), unit))
 }
 
@@ -36,7 +41,7 @@ pub fn headline(diff: &Diff) -> String {
     format!("{}: {}", escape(diff.measure.name()), describe(diff.total, diff.measure.unit()))
 }
 
-/// For each file in which waiting for other programs is a notable part of the metric.
+/// A note for each file in which waiting for other programs is a notable part of the metric.
 pub fn busy_machine(diff: &Diff) -> impl Iterator<Item = String> {
     let sides = [("A", diff.total.before), ("B", diff.total.after)].into_iter().zip(&diff.delays);
     sides.filter(|((_, total), delays)| delays.foreign > (total / 20).max(2_000_000)).map(|((side, _), delays)| {
@@ -107,7 +112,7 @@ pub fn write_json(
     json::write_line(&report, out)
 }
 
-/// The frames are those of `after`.
+/// Draws the second recording's flame graph, with each frame coloured by how it changed.
 pub fn write_flamegraph(
     diff: &Diff,
     trees: &[CallTree; 2],
@@ -117,14 +122,14 @@ pub fn write_flamegraph(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let unit = diff.measure.unit();
-    let (changes, vanished) = diff.along(trees, delays);
+    let (change_at, vanished) = diff.along(trees, delays);
     let mut notes = vec![headline(diff), "widths are B's; red grew, blue shrank, grey is within noise".into()];
     if vanished > 0 {
         notes.push(format!("{} of A is in stacks that B lacks; swap the files to see them", quantity(vanished, unit)));
     }
     notes.extend_from_slice(caveats);
     let paint = |row: &TreeRow| {
-        let change = row.node.map(|node| changes[node]).or((row.place == Place::Process).then_some(diff.total));
+        let change = row.node.map(&change_at).or((row.place == Place::Process).then_some(diff.total));
         change
             .map_or((NEUTRAL.into(), String::new()), |change| (colour(change), format!("; {}", describe(change, unit))))
     };

@@ -10,10 +10,10 @@ use std::io::{self, Write};
 const LABEL_WIDTH: usize = 60;
 /// Graphviz refuses a string of over 16 KiB, and escaping can make a character ten bytes.
 const MAX_TEXT_CHARS: usize = 1000;
-/// An edge shows from this part of the least share of a function.
+/// An edge is drawn if its share is at least this fraction of the least share at which a function is drawn.
 const EDGE_FRACTION: f64 = 0.2;
 
-/// Shows the graph's first measure. Its sites are whole functions.
+/// Draws the graph's first measure. The graph must have been built by function, and not by line.
 pub fn write(
     query: &Query,
     graph: &CallGraph,
@@ -29,8 +29,8 @@ pub fn write(
 
     // In a graph of call counts, a caller can be large only by its edges.
     let mut sizes: BTreeMap<FunctionId, u64> = graph.totals.keys().map(|&id| (id, total(id))).collect();
-    for ((site, _), call) in &graph.calls {
-        sizes.entry(site.function).and_modify(|size| *size = call.through[0].max(*size));
+    for ((site, _), edge) in &graph.edges {
+        sizes.entry(site.function).and_modify(|size| *size = edge.through[0].max(*size));
     }
     let mut shown = Vec::from_iter(sizes.keys().copied());
     shown.retain(|id| sizes[id] > 0 && percent(sizes[id], sum) >= limits.min_percent);
@@ -60,11 +60,11 @@ pub fn write(
         write!(out, r#"  f{} [label="{label}", tooltip="{}", fillcolor="{fill}", "#, id.0, text(&function.name))?;
         writeln!(out, "fontsize={size:.0}, self={}, total={}];", own(id), total(id))?;
     }
-    for (&(site, callee), call) in &graph.calls {
-        let (weight, share) = (call.through[0], percent(call.through[0], sum));
+    for (&(site, callee), edge) in &graph.edges {
+        let (weight, share) = (edge.through[0], percent(edge.through[0], sum));
         let joins_shown = [site.function, callee].iter().all(|id| shown.binary_search(id).is_ok());
         if joins_shown && share >= limits.min_percent * EDGE_FRACTION {
-            let calls = if call.count > 0 { format!("\\n{}×", count(call.count)) } else { String::new() };
+            let calls = if edge.count > 0 { format!("\\n{}×", count(edge.count)) } else { String::new() };
             write!(out, r#"  f{} -> f{} [label=" {}{calls}", "#, site.function.0, callee.0, percentage(weight, sum))?;
             writeln!(out, "penwidth={:.1}, total={weight}];", 0.7 + share / 25.0)?;
         }
@@ -72,13 +72,13 @@ pub fn write(
     writeln!(out, "}}")
 }
 
-/// From near white through yellow to red, all light enough for black text.
+/// The colour for a share: from near white through yellow to red, all light enough for black text.
 fn heat(percent: f64) -> String {
     let heat = (percent / 100.0).sqrt();
     format!("#ff{:02x}{:02x}", (250.0 - 140.0 * heat * heat) as u8, (235.0 - 260.0 * heat).max(80.0) as u8)
 }
 
-/// Graphviz expands backslashes and HTML entities inside quotes.
+/// Escapes a text for use inside quotes, where Graphviz expands backslashes and HTML entities.
 fn text(text: &str) -> String {
     let text: String = text.chars().take(MAX_TEXT_CHARS).collect();
     escape(&text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")

@@ -7,13 +7,14 @@ use unicode_width::UnicodeWidthStr;
 pub enum Align {
     Left,
     Right,
-    /// Left, and the first to give way on a narrow terminal.
+    /// Aligned left, and the first column to be shortened on a narrow terminal.
     Name,
 }
 
-const GAP: usize = 2;
+const COLUMN_SPACING: usize = 2;
 const MIN_NAME_WIDTH: usize = 24;
 
+/// Rows of cells, which are kept until `render` so that each column can be as wide as its widest cell.
 pub struct Grid {
     columns: Vec<Align>,
     rows: Vec<(Ink, Vec<String>)>,
@@ -46,7 +47,7 @@ impl Grid {
                 let is_ragged = index + 1 == widths.len() && *align != Align::Right;
                 let padding = " ".repeat(if is_ragged { 0 } else { width.saturating_sub(cell.width()) });
                 let (first, second) = if *align == Align::Right { (&*padding, &*cell) } else { (&*cell, &*padding) };
-                line.extend([first, second, &" ".repeat(if width > 0 { GAP } else { 0 })]);
+                line.extend([first, second, &" ".repeat(if width > 0 { COLUMN_SPACING } else { 0 })]);
             }
             text += &style.paint(*ink, &clip(line.trim_end(), style.width.unwrap_or(usize::MAX)));
             text.push('\n');
@@ -58,8 +59,8 @@ impl Grid {
         let widest =
             |column| self.rows.iter().filter_map(|(_, cells)| cells.get(column).map(|c: &String| c.width())).max();
         let mut widths: Vec<usize> = (0..self.columns.len()).map(|column| widest(column).unwrap_or(0)).collect();
-        let needed: usize = widths.iter().map(|width| width + GAP).sum();
-        let excess = style.width.map_or(0, |width| needed.saturating_sub(width + GAP));
+        let needed: usize = widths.iter().map(|width| width + COLUMN_SPACING).sum();
+        let excess = style.width.map_or(0, |width| needed.saturating_sub(width + COLUMN_SPACING));
         if let Some(name) = self.columns.iter().position(|&align| align == Align::Name) {
             widths[name] = widths[name].saturating_sub(excess).max(MIN_NAME_WIDTH.min(widths[name]));
         }

@@ -3,32 +3,33 @@
 use super::grid::{Align, Grid};
 use super::text::{self, Ink, Style, bytes, count, counted, duration, quantity};
 use super::{caveats, json};
-use crate::profile::{GapKind, Interference, Mark, ModuleKind, ProcessId, Run, ThreadId};
-use crate::query::{Amount, Measure, Quality, Query, Result, command_line, process_label};
+use crate::profile::{Interference, LossKind, Mark, ModuleKind, ProcessId, Run, ThreadId};
+use crate::query::{self, Amount, Measure, Quality, Query, Result, command_line, process_label};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
 const MAX_PROCESSES: usize = 40;
 
+/// The figures that the text and the JSON share.
 pub struct Info<'q> {
     query: &'q Query<'q>,
     totals: Vec<(Measure, Amount)>,
     quality: Quality,
     processes: Vec<(ProcessId, Vec<ThreadId>)>,
-    /// For each process of the catalog.
+    /// The number of samples for each process of the catalog.
     samples: Vec<u64>,
     marks: Vec<Mark>,
 }
 
 impl<'q> Info<'q> {
     pub fn new(query: &'q Query, measures: Vec<Measure>) -> Result<Self> {
-        let quality = query.quality(&measures)?;
+        let quality = Quality::new(query, &measures)?;
         let mut totals = Vec::new();
         for measure in measures {
             let total = query.weights(&measure)?.total;
             totals.push((measure, total));
         }
-        let (processes, samples) = (query.processes(), query.samples_by_process()?);
+        let (processes, samples) = (query.processes(), query::samples_by_process(query)?);
         let mut marks = Vec::new();
         query.profile.for_each(|mark: &Mark| marks.push(*mark))?;
         Ok(Self { query, totals, quality, processes, samples, marks })
@@ -40,8 +41,9 @@ impl<'q> Info<'q> {
         let by_metric = |value: fn(&(Measure, Amount)) -> Value| -> Map<String, Value> {
             self.totals.iter().map(|total| (total.0.name().into(), value(total))).collect()
         };
-        let gaps = (quality.gaps.iter())
-            .map(|(&(kind, reason), count)| json!({"kind": gap_name(kind), "count": count, "reason": catalog[reason]}));
+        let losses = quality.losses.iter().map(
+            |(&(kind, reason), count)| json!({"kind": loss_kind_name(kind), "count": count, "reason": catalog[reason]}),
+        );
         let marks = self.marks.iter().map(|mark| json!({"name": catalog[mark.name], "time": mark.time}));
         let modules = catalog.modules.iter().filter(|module| module.kind != ModuleKind::Marker);
         let info = json!({
@@ -53,12 +55,12 @@ impl<'q> Info<'q> {
             "units": by_metric(|(measure, _)| json!(measure.unit())),
             "samples": quality.samples,
             "stacks": quality.stacks,
-            "lost_events": quality.gap_count(GapKind::LostEvents),
-            "dropped_stacks": quality.dropped_stacks.max(quality.gap_count(GapKind::DroppedStacks)),
+            "lost_events": quality.loss_count(LossKind::LostEvents),
+            "dropped_stacks": quality.dropped_stacks.max(quality.loss_count(LossKind::DroppedStacks)),
             "truncated_stacks": quality.truncated_stacks,
-            "unreadable_files": quality.gap_count(GapKind::UnreadableFiles),
-            "missed_processes": quality.gap_count(GapKind::MissedProcesses),
-            "gaps": gaps.collect::<Value>(),
+            "unreadable_files": quality.loss_count(LossKind::UnreadableFiles),
+            "missed_processes": quality.loss_count(LossKind::MissedProcesses),
+            "gaps": losses.collect::<Value>(),
             "warnings": caveats::caveats(query, quality),
             "marks": marks.collect::<Value>(),
             "runs": catalog.runs.iter().map(run_json).collect::<Value>(),
@@ -115,10 +117,10 @@ impl<'q> Info<'q> {
         }
         add("duration", &[duration(query.duration())]);
         add("samples", &[count(quality.samples)]);
-        let dropped = quality.dropped_stacks.max(quality.gap_count(GapKind::DroppedStacks));
+        let dropped = quality.dropped_stacks.max(quality.loss_count(LossKind::DroppedStacks));
         let (truncated, dropped) = (count(quality.truncated_stacks) + " truncated", count(dropped) + " dropped");
         add("stacks", &[count(quality.stacks), truncated, dropped]);
-        add("lost", &[counted(quality.gap_count(GapKind::LostEvents), "event")]);
+        add("lost", &[counted(quality.loss_count(LossKind::LostEvents), "event")]);
         for mark in &self.marks {
             add("mark", &[format!("{} at {}", query.catalog[mark.name], duration(mark.time))]);
         }
@@ -166,12 +168,13 @@ fn run_json(run: &Run) -> Value {
     })
 }
 
-pub(super) fn gap_name(kind: GapKind) -> &'static str {
+/// The name that a kind of loss has in JSON.
+pub(super) fn loss_kind_name(kind: LossKind) -> &'static str {
     match kind {
-        GapKind::LostEvents => "lost_events",
-        GapKind::DroppedStacks => "dropped_stacks",
-        GapKind::UnreadableFiles => "unreadable_files",
-        GapKind::MissedProcesses => "missed_processes",
-        GapKind::Other => "other",
+        LossKind::LostEvents => "lost_events",
+        LossKind::DroppedStacks => "dropped_stacks",
+        LossKind::UnreadableFiles => "unreadable_files",
+        LossKind::MissedProcesses => "missed_processes",
+        LossKind::Other => "other",
     }
 }

@@ -2,9 +2,8 @@
 
 use super::table::hidden_name;
 use crate::profile::Unit;
-use crate::query::{Amount, CallTree, Cell, HeapHistory, Limits, Measure, Place, Table, TableRow, escape};
+use crate::query::{Amount, CallTree, Cell, HeapHistory, Limits, Measure, Place, Table, TableRow, escape_json};
 use serde::Serialize;
-use serde_json::ser::{Formatter, Serializer};
 use std::borrow::Cow;
 use std::io::{self, Write};
 
@@ -74,7 +73,7 @@ pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> i
 pub fn write_heap_history(history: &HeapHistory, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
     let mut report = serde_json::to_value(history)?;
     report["warnings"] = warnings.into();
-    writeln!(out, "{report}")
+    write_line(&report, out)
 }
 
 fn table_row(row: &TableRow) -> Row<'_> {
@@ -96,7 +95,7 @@ pub fn write_tree(tree: &CallTree, limits: Limits, warnings: &[String], out: &mu
         let name: Cow<str> = if row.hidden > 0 { hidden_name(row.hidden).into() } else { row.name.into() };
         let kind = match row.place {
             Place::Process => "process",
-            Place::User => "user",
+            Place::User | Place::Script(_) => "user",
             Place::Kernel => "kernel",
             Place::Marker => "marker",
         };
@@ -122,21 +121,5 @@ fn write_report(
 
 /// One value on one line, which is safe to show on a terminal.
 pub fn write_line(value: &impl Serialize, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
-    value.serialize(&mut Serializer::with_formatter(&mut *out, Printable))?;
-    out.write_all(b"\n")
-}
-
-/// JSON itself demands an escape only for the first 32 control characters.
-struct Printable;
-
-impl Formatter for Printable {
-    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        if fragment.bytes().all(|byte| byte < 0x7f) {
-            return out.write_all(fragment.as_bytes());
-        }
-        fragment.chars().try_for_each(|character| match escape(character.encode_utf8(&mut [0; 4])) {
-            Cow::Borrowed(plain) => out.write_all(plain.as_bytes()),
-            Cow::Owned(_) => write!(out, "\\u{:04x}", character as u32),
-        })
-    }
+    out.write_all(escape_json(serde_json::to_string(value)? + "\n").as_bytes())
 }

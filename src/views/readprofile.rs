@@ -4,6 +4,7 @@ use super::text::escape;
 use crate::query::FunctionTicks;
 use std::io::{self, Write};
 
+/// What to show beyond the usual rows: the flags `-v`, `-a`, `-b` and `-s`, in this order.
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
     pub addresses: bool,
@@ -12,6 +13,7 @@ pub struct Layout {
     pub counters: bool,
 }
 
+/// The ticks of each kernel function.
 pub struct Listing {
     pub functions: Vec<FunctionTicks>,
     /// Ticks in no known function. They are not in the total.
@@ -45,7 +47,7 @@ fn write_counters(function: &FunctionTicks, name: &str, step: Option<u32>, out: 
 
 pub fn write(listing: &Listing, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     for function in listing.functions.iter().filter(|function| layout.idle_functions || !function.ticks.is_empty()) {
-        // One word, so that scripts find their columns.
+        // The name is made one word, so that scripts find their columns.
         let name = format!("{}{}", function.name, function.module.as_deref().unwrap_or_default()).replace(' ', "_");
         let name = escape(&name);
         if layout.bins {

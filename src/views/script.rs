@@ -1,6 +1,6 @@
 //! `script`: one row as one line of JSON. The field names are promises: add, but never change.
 
-use super::info::gap_name;
+use super::info::loss_kind_name;
 use super::json;
 use crate::profile::{Catalog, StackId, ThreadId, UNKNOWN_CPU, Waker};
 use crate::query::{Event, Query};
@@ -11,7 +11,7 @@ pub fn write(query: &Query, event: &Event, out: &mut impl Write) -> io::Result<(
     json::write_line(&Shown(query, event), out)
 }
 
-/// Something that needs the catalog to be written.
+/// A value together with its query, since ids can be serialised only with the catalog at hand.
 struct Shown<'q, T>(&'q Query<'q>, T);
 
 macro_rules! fields {
@@ -35,8 +35,9 @@ impl Serialize for Shown<'_, &Event> {
         fields!(map, "time": event.time());
         match event {
             Event::Mark(row) => fields!(map, "type": "mark", "name": catalog[row.name]),
-            Event::Gap(row) => {
-                fields!(map, "type": "gap", "kind": gap_name(row.kind), "count": row.count, "reason": catalog[row.reason]);
+            Event::Loss(row) => {
+                fields!(map, "type": "gap", "kind": loss_kind_name(row.kind));
+                fields!(map, "count": row.count, "reason": catalog[row.reason]);
             }
             Event::Slice(row) => {
                 fields!(map, "type": "slice", "duration": row.duration, "cpu": known(row.cpu));
@@ -58,16 +59,23 @@ impl Serialize for Shown<'_, &Event> {
                 let object = Some(&catalog[row.object]).filter(|object| !object.is_empty());
                 let waker = (row.waker != Waker::Unknown).then_some(Shown(query, row.waker));
                 fields!(map, "reason": row.reason.name(), "object": object, "waker": waker);
-                fields!(map, "syscall": row.call.map(crate::syscalls::name));
+                fields!(map, "syscall": row.syscall.map(crate::syscalls::name));
                 task(&mut map, query, row.thread, Some(row.stack))?;
             }
             Event::Heap(row) => {
                 fields!(map, "type": "heap", "allocations": row.allocations, "allocated_bytes": row.allocated_bytes);
-                fields!(map, "frees": row.frees, "freed_bytes": row.freed_bytes, "temporary": row.temporary);
+                let [frees, freed_bytes, temporary] =
+                    [row.frees, row.freed_bytes, row.temporary].map(|sum| (!row.is_collectable).then_some(sum));
+                fields!(map, "frees": frees, "freed_bytes": freed_bytes, "temporary": temporary);
                 task(&mut map, query, row.thread, Some(row.stack))?;
             }
             Event::Calls(row) => {
                 fields!(map, "type": "calls", "calls": row.calls);
+                task(&mut map, query, row.thread, Some(row.stack))?;
+            }
+            Event::Interval(row) => {
+                fields!(map, "type": "interval", "kind": row.kind, "duration": row.duration);
+                fields!(map, "object": catalog[row.object]);
                 task(&mut map, query, row.thread, Some(row.stack))?;
             }
             Event::Signal(row) => {
@@ -96,6 +104,7 @@ impl Serialize for Shown<'_, Waker> {
     }
 }
 
+/// One function of a stack, as JSON shows it.
 #[derive(serde::Serialize)]
 pub(super) struct Frame<'a> {
     pub function: &'a str,
@@ -118,7 +127,7 @@ impl Serialize for Shown<'_, StackId> {
     }
 }
 
-/// Innermost first.
+/// The functions of a stack, innermost first. Each inlined function is a frame of its own.
 pub(super) fn frames(catalog: &Catalog, stack: StackId) -> impl Iterator<Item = Frame<'_>> {
     catalog.frames_of(stack).flat_map(move |frame| {
         let frame = &catalog[frame];

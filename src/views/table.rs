@@ -27,10 +27,10 @@ pub fn render(table: &Table, style: Style) -> String {
     heading + &grid.render(style) + &rough_legend(is_rough, style)
 }
 
-/// The name comes last, since it can be very long.
+/// The heading, alignment and content of each column. The name comes last, since it can be very long.
 fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
     let (whole, unit) = (table.total, table.measure.unit());
-    let has_callees = matches!(table.by, GroupBy::Function | GroupBy::Line | GroupBy::Module | GroupBy::Layer);
+    let has_callees = table.by.has_callees();
     let optional = |id: Option<u32>| id.map_or_else(|| "-".into(), |id| id.to_string());
     let mut columns: Vec<(&str, Align, Cell)> = vec![
         (if has_callees { "self" } else { "share" }, Align::Right, Box::new(move |row| share(row.own, whole))),
@@ -69,7 +69,7 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
                 add(heading, Align::Right, cell);
             }
         }
-        GroupBy::Module | GroupBy::Layer | GroupBy::Cpu | GroupBy::Reason => {}
+        _ => {}
     }
     let heading = if table.by == GroupBy::Line { "function" } else { table.by.name() };
     add(heading, Align::Name, Box::new(|row| row.function.as_ref().unwrap_or(&row.name).clone()));

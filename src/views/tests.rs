@@ -2,13 +2,13 @@ use super::text::Style;
 use super::*;
 use crate::profile::*;
 use crate::query::fixture::Fixture;
-use crate::query::{Filter, GroupBy, Label, Limits, Measure, Query};
+use crate::query::{CallTree, Event, Filter, GroupBy, Label, Limits, Measure, Quality, Query, Table};
 
 /// Every view of a recording that people read, and then those that are JSON.
 fn all_views(profile: &Profile) -> (Vec<String>, Vec<String>) {
     let query = Query::new(profile, Filter::default()).unwrap();
     let measures = Measure::available(query.catalog);
-    let warnings = caveats::caveats(&query, &query.quality(&measures).unwrap());
+    let warnings = caveats::caveats(&query, &Quality::new(&query, &measures).unwrap());
     let written = |write: &dyn Fn(&mut Vec<u8>) -> std::io::Result<()>| {
         let mut out = Vec::new();
         write(&mut out).unwrap();
@@ -19,18 +19,18 @@ fn all_views(profile: &Profile) -> (Vec<String>, Vec<String>) {
     let mut texts = vec![summary::render(&query, style).unwrap(), info.render(style)];
     let mut jsons = vec![written(&|out| info.write_json(out))];
     for measure in &measures {
-        for table in GroupBy::ALL.into_iter().filter_map(|by| query.table(measure, by).ok()) {
+        for table in GroupBy::ALL.into_iter().filter_map(|by| Table::new(&query, measure, by).ok()) {
             texts.push(table::render(&table, style));
             texts.push(table::render(&table, Style { width: Some(1), ..style }));
             jsons.push(written(&|out| json::write_table(&table, &warnings, out)));
         }
-        let tree = query.call_tree(&query.weights(measure).unwrap(), &Label::Command.all(query.catalog));
+        let tree = CallTree::new(&query, &query.weights(measure).unwrap(), &Label::Command.all(query.catalog));
         texts.push(tree::render(&tree, tree::Direction::Callees, Limits::NONE, style));
         texts.push(written(&|out| flamegraph::write(&tree, "title", &warnings, out)));
         texts.push(written(&|out| crate::formats::folded::write(&tree, out)));
         jsons.push(written(&|out| json::write_tree(&tree, Limits::NONE, &warnings, out)));
     }
-    for event in query.timeline().unwrap().map(Result::unwrap) {
+    for event in Event::timeline(&query).unwrap().map(Result::unwrap) {
         jsons.push(written(&|out| script::write(&query, &event, out)));
     }
     (texts, jsons)
@@ -59,7 +59,7 @@ fn everything(name: &str, size: u64) -> Fixture {
         fixture.heap(time, thread, path, (size / 2) as i64);
         fixture.rows.calls.push(CallCount { time, thread, stack, calls: size });
         fixture.rows.marks.push(Mark { time, name: text });
-        fixture.rows.gaps.push(Gap { time, kind: GapKind::LostEvents, count: size, reason: text });
+        fixture.rows.losses.push(Loss { time, kind: LossKind::LostEvents, count: size, reason: text });
     }
     fixture
 }
@@ -103,7 +103,7 @@ fn a_tree_is_indented_only_where_it_branches() {
     }
     let profile = fixture.profile();
     let query = Query::new(&profile, Filter::default()).unwrap();
-    let tree = query.call_tree(&query.weights(&Measure::Cpu).unwrap(), &Label::Name.all(query.catalog));
+    let tree = CallTree::new(&query, &query.weights(&Measure::Cpu).unwrap(), &Label::Name.all(query.catalog));
     let text =
         tree::render(&tree, tree::Direction::Callees, Limits { min_percent: 5.0, ..Limits::NONE }, Style::default());
     let column = text.lines().nth(2).unwrap().find("callees").unwrap();
@@ -135,7 +135,7 @@ fn the_summary_of_everything() {
     fixture.heap(1, worker, "work pack", -3000);
     fixture.run.recorded.calls = false;
     let reason = fixture.text("the buffer was full; raise --buffer-size");
-    fixture.rows.gaps.push(Gap { time: 0, kind: GapKind::LostEvents, count: 12, reason });
+    fixture.rows.losses.push(Loss { time: 0, kind: LossKind::LostEvents, count: 12, reason });
     let summary = summary_of(&fixture);
     assert_eq!(summary, include_str!("summary/expected.txt"), "\n{summary}");
 }
@@ -168,7 +168,8 @@ fn the_callers_of_a_dominant_function_come_before_stray_samples() {
         assert!(summary.contains(line), "{summary}");
     }
     let profile = fixture.profile();
-    let mut table = Query::new(&profile, Filter::default()).unwrap().table(&Measure::Cpu, GroupBy::Function).unwrap();
+    let mut table =
+        Table::new(&Query::new(&profile, Filter::default()).unwrap(), &Measure::Cpu, GroupBy::Function).unwrap();
     table.arrange(crate::query::Order::OwnThenCallers, Limits { rows: 5, min_percent: 0.0 });
     let names: Vec<_> = table.rows.iter().map(|row| &row.name).collect();
     assert_eq!(names, ["burn", "main", "seventy", "twenty", "ten"]);

@@ -1,8 +1,8 @@
 //! Names and numbers as text.
 
 use crate::profile::{Exit, Unit};
-pub use crate::query::escape;
 use crate::query::{Amount, percent};
+pub use crate::query::{escape, escape_json};
 use std::borrow::Cow;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
@@ -16,6 +16,7 @@ pub struct Style {
     pub width: Option<usize>,
 }
 
+/// The role of a piece of text, which gives its colour.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ink {
     Plain,
@@ -48,7 +49,7 @@ impl Style {
     }
 }
 
-/// At most `width` columns, the last of them `…` if something was cut.
+/// Shortens a text to at most `width` columns, the last of them `…` if something was left out.
 pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
@@ -57,7 +58,8 @@ pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     format!("{}…", longest_within(heads, width.saturating_sub(1))).into()
 }
 
-/// Of `parts`, which grow. Each is measured whole, since a text is not as wide as the sum of its characters.
+/// The longest of `parts` that fits `width`. They must come shortest first. Each is measured whole, since a text is not
+/// as wide as the sum of its characters.
 fn longest_within<'a>(parts: impl Iterator<Item = &'a str>, width: usize) -> &'a str {
     let parts = Vec::from_iter(parts);
     parts[..parts.partition_point(|part| part.width() <= width)].last().unwrap_or(&"")
@@ -72,6 +74,7 @@ pub fn clip_middle(text: &str, width: usize) -> Cow<'_, str> {
     format!("{}{tail}", clip(text, width.saturating_sub(tail.width()))).into()
 }
 
+/// A number with commas between its thousands.
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
@@ -96,7 +99,8 @@ pub fn bytes(bytes: u64) -> String {
     scaled(bytes, &["B", "kB", "MB", "GB", "TB"])
 }
 
-/// Three significant digits.
+/// A number with three significant digits, in the largest of `units` that suits it. Each unit is 1,000 of the one
+/// before.
 fn scaled(number: u64, units: &[&str]) -> String {
     let (mut value, mut unit) = (number as f64, 0);
     while value >= 999.5 && unit + 1 < units.len() {
@@ -115,7 +119,7 @@ pub fn quantity(number: u64, unit: Unit) -> String {
     }
 }
 
-/// Rounding never turns a part into all or nothing.
+/// A percentage with one decimal. Rounding never turns a part into all or nothing.
 pub fn percentage(part: u64, whole: u64) -> String {
     match percent(part, whole) {
         share if share < 0.05 && part > 0 => "<0.1%".into(),

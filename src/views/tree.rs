@@ -8,6 +8,7 @@ use crate::query::{CallTree, Limits, Place, TreeRow};
 /// Branches deeper than this are not drawn, so that names stay on the screen.
 const MAX_BRANCHES: usize = 20;
 
+/// What the children of a row are.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     Callees,
@@ -36,7 +37,7 @@ pub fn render(tree: &CallTree, direction: Direction, limits: Limits, style: Styl
             _ if row.hidden > 0 => Ink::Dim,
             Place::Process => Ink::Bold,
             Place::Kernel => Ink::Kernel,
-            Place::User | Place::Marker => Ink::Plain,
+            Place::User | Place::Script(_) | Place::Marker => Ink::Plain,
         };
         let cells = [
             share(row.total, tree.total),
@@ -57,13 +58,13 @@ pub fn render(tree: &CallTree, direction: Direction, limits: Limits, style: Styl
 pub(super) fn name(row: &TreeRow) -> String {
     match row.place {
         _ if row.hidden > 0 => hidden_name(row.hidden),
-        Place::Kernel => format!("{}_[k]", row.name),
-        _ => row.name.into(),
+        place => format!("{}{}", row.name, place.suffix()),
     }
 }
 
-/// Where one child shows, the sum of its hidden siblings goes before it as a twig. The child can then pass for an only
-/// child; otherwise every stray sample would indent the rest of the tree.
+/// Reorders rows so that the tree is indented less. Where only one child shows, the row that sums its hidden siblings
+/// goes before it, as a twig, and the child is drawn as an only child. Otherwise every stray sample would indent the
+/// rest of the tree.
 fn straighten<'t>(rows: impl Iterator<Item = TreeRow<'t>>) -> impl Iterator<Item = TreeRow<'t>> {
     let mut pairs: Vec<(Option<TreeRow>, TreeRow)> = Vec::new();
     // For each depth, where its latest row is.
@@ -82,7 +83,8 @@ fn straighten<'t>(rows: impl Iterator<Item = TreeRow<'t>>) -> impl Iterator<Item
     pairs.into_iter().flat_map(|(twig, row)| twig.into_iter().chain([row]))
 }
 
-/// An only child stands straight below its parent, so that a long chain of calls takes no width.
+/// Draws the lines before each name. An only child stands straight below its parent, so that a long chain of calls
+/// takes no width.
 #[derive(Default)]
 struct Branches {
     /// What each open ancestor adds to the lines below it.

@@ -7,7 +7,7 @@ use crate::support::{Lab, Need, assert_near};
 
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY] sandboxed_helpers, threads_and_moncontrol);
 for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY] static_helpers, says_why_there_are_no_counts, bins_never_wrap);
-for_each_recorder!([perf: PERF] gmon_from_samples);
+for_each_recorder!([perf: PERF] gmon_from_samples, gmon_of_a_path_that_is_not_utf8);
 
 /// The own amount and the calls in a function's line of the flat profile.
 fn flat(lab: &Lab, program: &str, file: &str, function: &str) -> Option<(f64, Option<u64>)> {
@@ -89,6 +89,18 @@ fn says_why_there_are_no_counts(lab: &Lab) {
     lab.wallprof(&["report", "--metric", "calls"]).succeeds().prints("build with -pg");
     let program = lab.compile("whole", "int main(void) {}", &["-fno-omit-frame-pointer", "-pg", "-static"]);
     lab.record(&["--calls", "--", &program]).succeeds().says("no call counts for whole: it is static");
+}
+
+fn gmon_of_a_path_that_is_not_utf8(lab: &Lab) {
+    require!(lab, Need::Tool("gprof"));
+    let source = "#include \"common.h\"\nKEEP void heavy(void) { burn(100); }\nint main(void) { heavy(); }";
+    let program = lab.compile("split", source, &[]);
+    let record = lab.record_words(&[]).join(" ");
+    lab.shell(&format!(r#"at=$(printf 'caf\351'); mkdir "$at" && cp split "$at" && {record} -- "$at/split""#))
+        .succeeds();
+    let export = lab.wallprof(&["export", "-o", "gmon.out"]).succeeds();
+    assert!(!export.stderr.contains("other programs"), "{export}");
+    assert!(flat(lab, &program, "gmon.out", "heavy").unwrap().0 > 0.0);
 }
 
 fn gmon_from_samples(lab: &Lab) {

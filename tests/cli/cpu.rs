@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Lab, Need, assert_near};
+use crate::support::{Lab, Need, assert_near, assert_time_near};
 
 for_each_recorder!(
     cpu_split_reads_70_20_10,
@@ -18,7 +18,7 @@ for_each_recorder!(
 
 fn assert_total_matches_rusage(lab: &Lab) {
     let total = lab.folded(&[]).total() as f64;
-    assert_near("CPU time over rusage", total / lab.rusage("cpu"), 1.0, 0.05);
+    assert_time_near("CPU time over rusage", total / lab.rusage("cpu"), 1.0, 0.05);
     assert_eq!(lab.info()["metrics"]["cpu"].as_f64(), Some(total));
 }
 
@@ -28,9 +28,9 @@ fn cpu_split_reads_70_20_10(lab: &Lab) {
     let outcome = lab.record(&["--", &lab.workload("with_rusage"), "./cpu_split", &rounds]).succeeds();
     assert_eq!(outcome.says("seventy").says("wallprof.data").stdout, "");
     let stacks = lab.folded(&[]).sampled();
-    stacks.assert_share("^cpu_split[^;]*;_start;.*;main;seventy(;|$)", 0.67..=0.73);
-    stacks.assert_share("^cpu_split[^;]*;_start;.*;main;twenty(;|$)", 0.17..=0.23);
-    stacks.assert_share("^cpu_split[^;]*;_start;.*;main;ten(;|$)", 0.07..=0.13);
+    stacks.assert_time_share("^cpu_split[^;]*;_start;.*;main;seventy(;|$)", 0.67..=0.73);
+    stacks.assert_time_share("^cpu_split[^;]*;_start;.*;main;twenty(;|$)", 0.17..=0.23);
+    stacks.assert_time_share("^cpu_split[^;]*;_start;.*;main;ten(;|$)", 0.07..=0.13);
     assert_total_matches_rusage(lab);
     let info = lab.info();
     assert_eq!((&info["complete"], &info["lost_events"]), (&Value::from(true), &Value::from(0)));
@@ -64,11 +64,11 @@ fn assert_helpers_split_1_2_3(lab: &Lab, sandbox: &[&str]) {
         let pids: Vec<String> = helpers.map(|process| process["pid"].to_string()).collect();
         assert_eq!(pids.len(), RUNS, "{info:#}");
         let stacks = lab.folded(&["--pid", &pids.join(",")]);
-        stacks.sampled().assert_share(";main;read_pack;parse_object(;|$)", 0.9..=1.0);
+        stacks.sampled().assert_time_share(";main;read_pack;parse_object(;|$)", 0.9..=1.0);
         stacks.total() as f64
     });
     for (time, sixths) in times.iter().zip([1.0, 2.0, 3.0]) {
-        assert_near("a helper's share", time / times.iter().sum::<f64>(), sixths / 6.0, 0.06);
+        assert_time_near("a helper's share", time / times.iter().sum::<f64>(), sixths / 6.0, 0.06);
     }
 }
 
@@ -76,7 +76,7 @@ fn time_in_the_kernel_is_shown(lab: &Lab) {
     lab.measures_time_alone();
     lab.record(&["--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=200"]).succeeds();
     let stacks = lab.folded(&[]);
-    stacks.assert_share(r"_\[k\]$|\[kernel, not sampled\]", 0.8..=1.0);
+    stacks.assert_time_share(r"_\[k\]$|\[kernel, not sampled\]", 0.8..=1.0);
     assert_eq!(stacks.sum(r"_\[k\];.*[^\]]$"), 0, "a user frame follows a kernel frame in\n{stacks}");
 }
 
@@ -96,7 +96,7 @@ fn the_rate_can_be_chosen(lab: &Lab) {
     lab.record(&["-F", "199", "-o", "slow.data", "--", "./cpu_split", &rounds]).succeeds();
     let info = lab.json(&["info", "slow.data"]);
     let seconds = info["metrics"]["cpu"].as_f64().unwrap() / 1e9;
-    assert_near("the rate", info["samples"].as_f64().unwrap() / seconds, 199.0, 40.0);
+    assert_time_near("the rate", info["samples"].as_f64().unwrap() / seconds, 199.0, 40.0);
 }
 
 const TOUCHES_PAGES: &str = r#"
@@ -124,7 +124,7 @@ fn several_events_have_their_own_stacks(lab: &Lab) {
     assert_near("faults in many_pages", faults.sum(";main;many_pages") as f64, 15000.0, 750.0);
     assert_near("faults in few_pages", faults.sum(";main;few_pages") as f64, 5000.0, 250.0);
     let (clock, cpu) = (lab.folded(&["--metric", "task-clock"]), lab.folded(&[]));
-    assert_near("task-clock over cpu", clock.sum("no_pages") as f64 / cpu.sum("no_pages") as f64, 1.0, 0.15);
+    assert_time_near("task-clock over cpu", clock.sum("no_pages") as f64 / cpu.sum("no_pages") as f64, 1.0, 0.15);
 
     lab.record(&["-e", "minor-faults", "-c", "100", "--", &program]).succeeds();
     let faults = lab.folded(&["--metric", "minor-faults"]).sum(";main;many_pages");

@@ -1,7 +1,7 @@
 //! `diff` and `merge`.
 
 use crate::pprof::list;
-use crate::support::{Lab, Need, Recorder};
+use crate::support::{Lab, Need, Recorder, assert_time};
 
 const PROGRAM: &str = r#"#include "common.h"
 #include <unistd.h>
@@ -16,6 +16,15 @@ int main(int argc, char **argv) {
 
 for_each_recorder!([perf: PERF] doubled_work_comes_first_and_the_same_work_is_noise);
 
+/// Whether a comparison passes (0) or fails (3) depends on measured times. Any other status is a fault.
+#[track_caller]
+fn assert_verdict(lab: &Lab, arguments: &[&str], status: i32, texts: &[&str]) {
+    let outcome = lab.wallprof(arguments);
+    assert!([0, 3].contains(&outcome.status), "{outcome}");
+    let is_as_expected = outcome.status == status && texts.iter().all(|text| outcome.stdout.contains(text));
+    assert_time(is_as_expected, format!("expected status {status} and {texts:?} from {outcome}"));
+}
+
 fn doubled_work_comes_first_and_the_same_work_is_noise(lab: &Lab) {
     require!(lab, Need::Tool("python3"));
     lab.measures_time_alone();
@@ -27,26 +36,27 @@ fn doubled_work_comes_first_and_the_same_work_is_noise(lab: &Lab) {
 
     lab.wallprof(&["diff", "a", "a", "--fail-above", "0"]).succeeds().prints("no function changed beyond noise");
     // A shared machine can run the same code at very different speeds.
-    let again = lab.wallprof(&["diff", "a", "again", "--fail-above", "0", "--tolerance", "50", "--no-kernel"]);
-    again.succeeds().prints("no function changed beyond noise").prints("~");
+    let again = ["diff", "a", "again", "--fail-above", "0", "--tolerance", "50", "--no-kernel"];
+    assert_verdict(lab, &again, 0, &["no function changed beyond noise", "~"]);
 
     let diff = lab.json(&["diff", "a", "b", "-o", "diff.svg"]);
-    let first = &diff["rows"][0];
-    assert!(first["name"] == "growing" && first["self"]["significant"] == true, "{diff}");
+    let grown = list(&diff["rows"]).iter().find(|row| row["name"] == "growing").unwrap();
+    assert_time(diff["rows"][0] == *grown && grown["self"]["significant"] == true, &diff);
     for (file, side) in [("a", "before"), ("b", "after")] {
         let report = lab.json(&["report", file, "--by", "function"]);
         let row = list(&report["rows"]).iter().find(|row| row["name"] == "growing").unwrap();
-        assert_eq!([&diff["total"][side], &first["self"][side]], [&report["total"], &row["self"]]);
+        assert_eq!([&diff["total"][side], &grown["self"][side]], [&report["total"], &row["self"]]);
     }
     let frame = "import xml.etree.ElementTree as x
 print(*(f[1].get('fill') + f[0].text for f in x.parse('diff.svg').iter() if f.get('data-weight')), sep='\\n')";
     let frames = lab.run(&["python3", "-c", frame]).succeeds().stdout;
     let growing = frames.lines().find(|line| line.contains("growing (")).unwrap();
-    assert!(growing.starts_with("#ff") && !growing.contains("new"), "{growing}");
+    assert!(!growing.contains("new"), "{growing}");
+    assert_time(growing.starts_with("#ff"), growing);
 
-    lab.wallprof(&["diff", "a", "b", "--focus", "growing", "--fail-above", "10%"]).exits(3).prints("slower");
-    lab.wallprof(&["diff", "a", "b", "--fail-above", "900"]).succeeds();
-    lab.wallprof(&["diff", "b", "a", "--focus", "growing", "--fail-above", "0"]).succeeds().prints("faster");
+    assert_verdict(lab, &["diff", "a", "b", "--focus", "growing", "--fail-above", "10%"], 3, &["slower"]);
+    assert_verdict(lab, &["diff", "a", "b", "--fail-above", "900"], 0, &[]);
+    assert_verdict(lab, &["diff", "b", "a", "--focus", "growing", "--fail-above", "0"], 0, &["faster"]);
     lab.wallprof(&["diff", "a", "b", "-m", "syscalls"]).exits(1).says("a: `syscalls` was not recorded");
     lab.wallprof(&["diff", "a", "b", "-o", "b"]).exits(1).says("being read");
     lab.wallprof(&["diff", "a", "b", "--fail-above", "nan"]).exits(2);

@@ -69,6 +69,8 @@ fn version_1_keeps_its_stacks() {
     let waits = lab.folded(&["--wakers", "--no-kernel"]);
     assert_eq!(waits.sum(r";main;serve;read;\[woken by\];orders;.*;main;send_order;write$"), 20_123_985);
     assert_eq!(lab.folded(&["--metric", "leaked-bytes"]).sum(";main;serve;parse_order$"), 5000);
+    let rows = lab.wallprof(&["script", "--metric", "temporary"]).succeeds().json_lines();
+    assert_eq!(rows.iter().filter_map(|row| row["temporary"].as_u64()).sum::<u64>(), 200);
     assert_eq!(lab.folded(&["--metric", "calls"]).sum("^orders;serve;parse_order$"), 250);
 }
 
@@ -89,9 +91,55 @@ fn version_1_keeps_its_system_calls() {
 }
 
 #[test]
+fn version_1_keeps_other_sources_and_merges() {
+    assert_totals(&open("v1/default.data"), &[("cpu", 40_245_237), ("wait", 137_672_032), ("switches", 20)]);
+    let traced =
+        [("cpu", 39_799_011), ("wait", 128_827_637), ("switches", 42), ("syscalls", 43), ("syscall-errors", 2)];
+    assert_totals(&open("v1/ptrace.data"), &traced);
+    let merged = open("v1/merged.data");
+    assert_totals(&merged, &[("cpu", 80_044_248), ("wait", 266_499_669), ("switches", 62), ("syscalls", 43)]);
+    assert_eq!(merged.folded(&["--metric", "syscalls"]).sum(r";main;send_order;write;\[syscall write\]$"), 1);
+}
+
+#[test]
 fn version_1_keeps_its_marks() {
     let lab = open("v1/marked.data");
     assert_totals(&lab, &[("cpu", 40_697_960), ("wait", 190_985_587), ("runqueue", 79_393_048), ("switches", 26)]);
     assert_eq!(lab.info()["marks"], json!([{"name": "sent", "time": 159_209_139}]));
     assert_eq!(lab.folded(&["--metric", "wait", "--time", "sent"]).sum(";main;nap;"), 20_141_751);
+}
+
+#[test]
+fn version_2_keeps_its_totals_stacks_and_system_calls() {
+    let lab = open("v2/everything.data");
+    let times = [("cpu", 49_342_489), ("wait", 131_067_782), ("runqueue", 50_799_885), ("wall", 231_210_156)];
+    assert_totals(&lab, &times);
+    assert_totals(&lab, &[("switches", 125), ("page-faults", 158), ("calls", 255), ("alloc-bytes", 25_000)]);
+    assert_totals(&lab, &[("syscalls", 60), ("syscall-errors", 2), ("syscall-time", 138_622_139)]);
+    assert_eq!(lab.folded(&["--metric", "syscalls"]).sum(r";main;send_order;write;\[syscall write\]$"), 1);
+    let trace = lab.wallprof(&["trace", "-i", "wallprof.data"]).succeeds().stdout;
+    let trace = Vec::from_iter(trace.split_whitespace()).join(" ");
+    for line in [
+        r#"23.345 (21.348 ms): orders/32493 read(fd: 3<pipe:[126119]>, buf: "two teas\n", count: 16) = 9"#,
+        r#"115.977 ( 0.052 ms): orders/32493 openat(dirfd: AT_FDCWD, path: "missing.conf", "#,
+        "116.545 (20.100 ms): orders/32452 clock_nanosleep(",
+    ] {
+        assert!(trace.contains(line), "no {line} in {trace}");
+    }
+}
+
+#[test]
+fn version_2_keeps_other_sources_merges_and_marks() {
+    assert_totals(&open("v2/default.data"), &[("cpu", 42_200_317), ("wait", 115_912_462), ("switches", 24)]);
+    assert_totals(&open("v2/ptrace.data"), &[("cpu", 51_708_078), ("syscalls", 43), ("syscall-time", 143_286_821)]);
+    assert_totals(&open("v2/merged.data"), &[("cpu", 93_908_395), ("wait", 252_844_828), ("syscalls", 43)]);
+    assert_eq!(open("v2/marked.data").info()["marks"], json!([{"name": "sent", "time": 107_587_962}]));
+}
+
+#[test]
+fn recordings_of_different_versions_merge() {
+    let lab = Lab::new();
+    let [old, new] = [1, 2].map(|version| format!("{FOLDER}/v{version}/ptrace.data"));
+    lab.wallprof(&["merge", &old, &new, &old, "-o", "wallprof.data"]).succeeds();
+    assert_totals(&lab, &[("syscalls", 3 * 43), ("wait", 2 * 128_827_637 + 136_932_366)]);
 }

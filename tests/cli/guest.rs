@@ -6,6 +6,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::guide::Session;
+use crate::harmless::{MODES, TARGET, assert_profile_is_right};
 use crate::readprofile::{STOCK, assert_stock_reads_the_export, ticks_by_name};
 use crate::support::{Lab, Need, assert_near};
 use crate::syscalls::assert_nothing_is_missing;
@@ -37,7 +38,6 @@ const CHECKS: &[Check] = &[
         script: "$record --source bpf --syscalls -e page-faults -- syscall_storm 4000 16 2",
         verify: storm,
     },
-    Check { name: "waits", script: "ip link set lo up; cd /tmp; $record --source bpf -- wait_reasons", verify: waits },
     Check {
         name: "attach",
         script: "/usr/bin/sleep 300 & sleep 2; $record --source bpf --syscalls -p $! -d 1; kill $!",
@@ -84,10 +84,39 @@ const CHECKS: &[Check] = &[
     },
     Check { name: "all_bpf", script: r#"finish_first; cpu1 0; $record --source bpf -F 199 -a -- sh -c "$MACHINE""#, verify: machine },
     Check { name: "all_perf", script: r#"cpu1 0; $record --source perf -F 99 -a -- sh -c "$MACHINE""#, verify: machine },
+    // On a busy CPU, Linux 6.1 leaves a loopback packet to ksoftirqd, and its sender is then no waker.
+    Check { name: "waits", script: "ip link set lo up; cd /tmp; $record --source bpf -- wait_reasons", verify: waits },
+    Check {
+        name: "throttled",
+        script: "mount -t tracefs none /sys/kernel/tracing; limit=/proc/sys/kernel/perf_event_max_sample_rate; was=$(cat $limit)
+            $record --source bpf -e sched:sched_switch -- sh -c \"echo 1 > $limit; cpu_split 10; echo $was > $limit\"",
+        verify: |lab, _| {
+            assert!(lab.info().to_string().contains("the kernel throttled sampling"), "{}", lab.info());
+            assert!(lab.folded(&["--metric", "sched:sched_switch"]).sum("wait4") > 0);
+        },
+    },
+    // The real-time row of `harmless`. Two such threads take both CPUs, so nothing else may be running.
+    Check {
+        name: "real_time",
+        script: "./real_time; echo $?; record='wallprof record -q -F 199'
+            $record --source perf -o real_time.data -- ./real_time; echo $?
+            $record --source bpf -o real_time--syscalls.data --syscalls -- ./real_time; echo $?
+            $record --source perf -o real_time--heap.data --heap -- ./real_time; echo $?
+            $record --source perf -o real_time--calls.data --calls -- ./real_time_pg; echo $?",
+        verify: real_time,
+    },
+    // Lockdown cannot be lifted, so this check must stay the last.
+    Check {
+        name: "lockdown",
+        script: "mount -t securityfs none /sys/kernel/security; echo confidentiality > /sys/kernel/security/lockdown
+            umount /sys/kernel/security; wallprof doctor --json; $record -- true",
+        verify: lockdown,
+    },
 ];
 
 /// In `$MACHINE`, CPU 1 comes online twice. Then wp512 is removed, replaced at its address by a copy under another
-/// name, and that is removed too, all while the recording goes on.
+/// name, and that is removed too, all while the recording goes on. The kernel chooses where a module goes, and only
+/// usually takes the place that was just freed, so the swap is tried up to four times.
 const PRELUDE: &str = r#"
 finish_first() { until [ -f /mnt/unprivileged.data ] || ! kill -0 $first; do sleep 0.5; done; }
 cpu1() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
@@ -95,9 +124,12 @@ cpu1() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
 /usr/bin/sed 's/wp512/xp512/g' module_hash > /tmp/other_hash; chmod +x /tmp/other_hash
 MACHINE='for state in 1 0 1; do echo $state > /sys/devices/system/cpu/cpu1/online; sleep 0.$((state * 9)); done
     rmmod wp512; sleep 1; insmod /mods/*wp512.ko; sleep 1
-    grep ^wp512 /proc/modules; taskset 2 module_hash 300; rmmod wp512; sleep 1
-    insmod /tmp/xp512.ko; grep ^xp512 /proc/modules; sleep 1; /tmp/other_hash 300; rmmod xp512; sleep 1
-    insmod /mods/*wp512.ko'
+    for attempt in 1 2 3 4; do
+        old=$(grep ^wp512 /proc/modules | cut -d" " -f6); taskset 2 module_hash 300; rmmod wp512; sleep 1
+        insmod /tmp/xp512.ko; new=$(grep ^xp512 /proc/modules | cut -d" " -f6); sleep 1; /tmp/other_hash 300
+        rmmod xp512; sleep 1; insmod /mods/*wp512.ko; echo $old $new
+        [ $old = $new ] && break; sleep 1
+    done'
 "#;
 
 /// Of the rows whose names start with `name`, in the time that was sampled. A busy host withholds many of the guest's ticks.
@@ -131,7 +163,7 @@ fn kgmon(lab: &Lab, _: &str) {
     assert_near("CPUs that `stat -a` counted", cpus, 2.0, 0.4);
 }
 
-fn machine(lab: &Lab, _: &str) {
+fn machine(lab: &Lab, addresses: &str) {
     for (program, own, other) in [("module_hash", "wp512", "xp512"), ("other_hash", "xp512", "wp512")] {
         let only = ["--comm", program];
         assert!(share(lab, "module", &format!("[{own}]"), &only) >= 0.7);
@@ -147,14 +179,28 @@ fn machine(lab: &Lab, _: &str) {
     let info = lab.info();
     assert!(info["processes"].as_array().unwrap().iter().any(|process| process["name"] == "kthreadd"));
     let cpus = info["metrics"]["cpu"].as_f64().unwrap() / info["duration"].as_f64().unwrap();
-    // One CPU is online throughout, and the other for most of the time.
-    assert!((1.0..=2.05).contains(&cpus), "busy and idle time add up to {cpus} CPUs");
+    eprintln!("busy and idle time add up to {cpus:.2} CPUs");
+    // One CPU is online throughout, and the other for most of the time. More than two would be time counted twice.
+    assert!((1.3..=2.05).contains(&cpus), "busy and idle time add up to {cpus} CPUs");
+    let is_reused = |line: &str| line.split_once(' ').is_some_and(|(old, new)| old.starts_with("0x") && old == new);
+    assert!(addresses.lines().any(is_reused), "no address was used twice: {addresses}");
 }
 
-/// The kernel chooses where a module goes, and usually takes the place that was just freed.
-fn reuses_an_address(modules: &str) -> bool {
-    let addresses = Vec::from_iter(modules.split_whitespace().filter(|word| word.starts_with("0x")));
-    addresses.len() == 2 && addresses[0] == addresses[1]
+fn real_time(lab: &Lab, printed: &str) {
+    assert_eq!(printed, "done\n3\n".repeat(1 + MODES.len()));
+    for mode in MODES {
+        if !mode.is_empty() {
+            std::fs::rename(lab.path(&format!("real_time{mode}.data")), lab.path("wallprof.data")).unwrap();
+        }
+        assert_profile_is_right(lab, mode);
+    }
+}
+
+fn lockdown(lab: &Lab, doctor: &str) {
+    let report: serde_json::Value = serde_json::from_str(doctor).unwrap();
+    let bpf = &report["checks"][0];
+    assert!(bpf["name"] == "eBPF" && bpf["status"] == "missing" && bpf.to_string().contains("lockdown"), "{bpf}");
+    assert!(lab.info().to_string().contains("lockdown"), "{}", lab.info());
 }
 
 fn uprobes(lab: &Lab, _: &str) {
@@ -196,6 +242,8 @@ fn checks_pass_on_linux_6_1() {
         Need::Tool(STOCK)
     );
     WORKLOADS.iter().for_each(|name| drop(lab.workload(name)));
+    lab.compile("real_time", TARGET, &["-DREAL_TIME", "-fno-builtin"]);
+    lab.compile("real_time_pg", TARGET, &["-DREAL_TIME", "-fno-builtin", "-fno-omit-frame-pointer", "-pg"]);
     let run = |Check { name, script, .. }: &Check| {
         let ended = "echo ended at $(cut -d' ' -f1 /proc/uptime) s >&2";
         format!("(record='wallprof record -q -o /mnt/{name}.data'; {script}; {ended}) > {name}.out 2> {name}.err")
@@ -217,6 +265,4 @@ fn checks_pass_on_linux_6_1() {
     };
     let failed: Vec<_> = CHECKS.iter().filter(fails).map(|check| check.name).collect();
     assert!(failed.is_empty(), "failed in the guest: {failed:?}");
-    let modules = ["all_bpf.out", "all_perf.out"].map(|name| lab.read(name));
-    assert!(modules.iter().any(|list| reuses_an_address(list)), "no address was used twice: {modules:?}");
 }

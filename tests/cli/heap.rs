@@ -214,6 +214,10 @@ fn wrappers_are_skipped(lab: &Lab) {
     lab.record(&["--heap", "--", "./plain", "throw"]).succeeds();
     assert_eq!(own(lab, &["--metric", "alloc-count"], "pairs"), 700);
     assert_eq!(own(lab, &["--metric", "alloc-count", "--keep-wrappers"], "xmalloc"), 100);
+    lab.wallprof(&["export", "-o", "heap.pb.gz"]).succeeds();
+    let diff = lab.json(&["diff", "wallprof.data", "heap.pb.gz", "--metric", "alloc-count"]);
+    let rows = diff["rows"].as_array().unwrap();
+    assert!(!rows.is_empty() && rows.iter().all(|row| row["self"]["change"] == 0), "{diff}");
     assert_sum(lab, "temporary", ";main;pairs", 700);
     assert_sum(lab, "alloc-count", ";lose;operator new", 100);
     lab.wallprof(&["report", "--focus", "^lose$"]).prints("leaked by lose < main");
@@ -315,7 +319,8 @@ fn missed_processes_are_named(lab: &Lab) {
     record(&[&lab.compile("own", own, &["-fno-builtin"])]).says("no heap for own: its executable has a malloc");
     record(&["env", "-i", &lab.compile("bare", plain, &[])]).says("no heap for bare: its environment was cleared");
     lab.wallprof(&["export", "-f", "folded", "--metric", "alloc-count"]).says("1 process missed");
-    record(&["sh", "-c", "ulimit -v 100000; ./bare"]).says("no heap for bare: it could not map");
+    record(&["sh", "-c", "ulimit -v 100000; ./bare"])
+        .says("no heap for bare: it ended before it reached wallprof, or `ulimit -v`");
     let silent = record(&[&lab.compile("idle", "int main(void) {}", &[])]).says("no allocation was seen");
     assert!(!silent.stderr.contains("missed"), "{silent}");
 

@@ -42,6 +42,39 @@ fn calls_are_counted_only_while_it_is_on(lab: &Lab) {
     }
 }
 
+/// It enters one system call while recording is on, and another while it is off. Then it computes.
+const ACROSS_A_PAUSE: &str = r#"
+#include "common.h"
+#include <fcntl.h>
+KEEP void first(void) { char byte; sink += read(open("first", O_RDWR), &byte, 1); }
+KEEP void second(void) { char byte; sink += read(open("second", O_RDWR), &byte, 1); }
+KEEP void compute(void) { for (double end = now() + 0.2; now() < end;) for (int i = 0; i < 10000; i++) sink++; }
+int main(void) { first(); creat("between", 0600); second(); compute(); }
+"#;
+
+fn a_system_call_that_ends_in_a_pause_leaves_nothing_behind(lab: &Lab) {
+    let program = lab.compile("across", ACROSS_A_PAUSE, &[]);
+    lab.shell("mkfifo first second").succeeds();
+    let recording = lab.start(&lab.record_words(&["--syscalls", "--socket", "s", "--", &program]));
+    let ctl = |order: &str| lab.wallprof(&["ctl", "--socket", "s", order]);
+    wait_until("it runs", || ctl("status").stdout.contains("running"));
+    // Opening the pipe waits until the program has opened it too.
+    let release = |pipe: &str| drop(lab.shell(&format!("echo > {pipe}")).succeeds());
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    ctl("stop").succeeds();
+    release("first");
+    wait_until("it is past the first", || lab.path("between").exists());
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    ctl("start").succeeds();
+    release("second");
+    recording.finish().succeeds();
+    let calls = lab.folded(&["--metric", "syscalls"]);
+    assert_eq!((calls.sum(";main;(first|second);.*read"), calls.sum("exit_group")), (0, 1), "{calls}");
+    lab.folded(&[]).matching(";main;").assert_share(";main;compute", 0.9..=1.0);
+}
+
+for_each_recorder!([bpf: BPF] a_system_call_that_ends_in_a_pause_leaves_nothing_behind);
+
 fn a_recording_that_is_never_started_is_empty_and_says_so(lab: &Lab) {
     let words = ["-e", "page-faults", "--paused", "--socket", "s", "--", &lab.workload("cpu_split"), "1"];
     lab.record(&words).succeeds().says("never started");

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Lab, Need, process_state, wait_until};
+use crate::support::{Lab, Need, assert_time, process_state, wait_until};
 use crate::syscalls::assert_nothing_is_missing;
 
 for_each_recorder!([bpf: BPF]
@@ -78,8 +78,8 @@ fn short_processes_are_sampled(lab: &Lab) {
     lab.measures_time_alone();
     lab.record(&["--", &lab.workload("short_processes"), "1000"]).succeeds();
     let stacks = lab.folded(&[]);
-    assert!(stacks.sum(";main;brief_work") >= 5_000_000, "{stacks}");
-    stacks.assert_share(r"\[truncated\]", 0.0..=0.01);
+    assert_time(stacks.sum(";main;brief_work") >= 5_000_000, &stacks);
+    stacks.assert_time_share(r"\[truncated\]", 0.0..=0.01);
 }
 
 fn every_page_fault_is_counted(lab: &Lab) {

@@ -1,6 +1,6 @@
 //! Recording without privilege: wait stacks from /proc, and ptrace, which must leave the target as it is.
 
-use crate::support::{Lab, Need, assert_near, process_state, send_signal, wait_until};
+use crate::support::{Lab, Need, assert_time_near, process_state, send_signal, wait_until};
 
 for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY, ptrace_as_nobody: PTRACE_AS_NOBODY]
     three_waits_have_their_stacks,
@@ -22,7 +22,7 @@ fn three_waits_have_their_stacks(lab: &Lab) {
         lab.record(&["--", &program]).succeeds();
         let waits = lab.folded(&["--metric", "wait"]);
         for (function, expected) in [("nap", 300e6), ("await_lock", 200e6), ("await_reply", 100e6)] {
-            assert_near(function, waits.sum(&format!(";main;{function};")) as f64, expected, 50e6);
+            assert_time_near(function, waits.sum(&format!(";main;{function};")) as f64, expected, 50e6);
         }
     }
 }
@@ -135,7 +135,7 @@ fn samples_need_no_perf_events(lab: &Lab) {
 pub fn assert_cpu_split(lab: &Lab) {
     let stacks = lab.folded(&[]);
     for (function, share) in [("seventy", 0.7), ("twenty", 0.2), ("ten", 0.1)] {
-        assert_near(
+        assert_time_near(
             function,
             stacks.sum(&format!(";{function}(;|$)")) as f64 / stacks.sum(";main;") as f64,
             share,

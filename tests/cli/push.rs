@@ -1,6 +1,6 @@
 //! `daemon --every`, into a folder and to a server on loopback that decodes with Google's protobuf library.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use serde_json::Value;
@@ -41,6 +41,10 @@ fn await_line(lab: &Lab, name: &str) -> String {
 
 impl Scene {
     fn new(with_tls: bool) -> Option<Self> {
+        Self::with_worker(WORKER, with_tls)
+    }
+
+    fn with_worker(source: &str, with_tls: bool) -> Option<Self> {
         let needs = [PROTOBUF, Need::Tool("openssl")];
         let lab = Lab::recording(Recorder::BPF).filter(|lab| needs.iter().all(|need| need.is_met_or_skip(lab)))?;
         install_consumer(&lab, "pprof.py");
@@ -51,7 +55,7 @@ impl Scene {
         )
         .succeeds();
         let server = lab.start(&[&program, "cert.pem", "key.pem"][..if with_tls { 3 } else { 1 }]);
-        let worker = lab.start(&[&lab.compile("worker", WORKER, &[])]);
+        let worker = lab.start(&[&lab.compile("worker", source, &[])]);
         let url = format!("{}://127.0.0.1:{}", if with_tls { "https" } else { "http" }, await_line(&lab, "port"));
         lab.write("secret", format!("{SECRET}\r\n"));
         Some(Self { server, worker, url, lab })
@@ -60,7 +64,8 @@ impl Scene {
     /// Its log goes to the file `log`.
     fn daemon(&self, prefix: &str, flags: &str) -> Running {
         let (lab, pid) = (&self.lab, self.worker.pid());
-        let line = format!("{prefix} exec ./wallprof daemon --socket sock -p {pid} --every 200ms {flags} 2>log");
+        let every = if flags.contains("--every") { "" } else { "--every 200ms" };
+        let line = format!("{prefix} exec ./wallprof daemon --socket sock -p {pid} {every} {flags} 2>log");
         let daemon = lab.start(&["sh", "-c", &line]);
         wait_until("profiling is on", || {
             lab.wallprof(&["ctl", "--socket", "sock", "status"]).stdout.contains("running")
@@ -79,6 +84,17 @@ impl Scene {
         self.lab.write("next", answer);
         fs::rename(self.lab.path("next"), self.lab.path("answer")).unwrap();
         wait_until(&format!("{times} requests got {answer}"), || self.requests(answer).len() >= times);
+    }
+
+    /// How often each profile got the answer, by its type and its start. A request must hold one profile.
+    fn profiles(&self, answer: &str) -> BTreeMap<(String, u64), usize> {
+        let mut counts = BTreeMap::new();
+        for request in self.requests(answer) {
+            let [series] = list(&request["series"]) else { panic!("{request}") };
+            *counts.entry((series["labels"]["__name__"].as_str().unwrap().into(), start_of(&request))).or_default() +=
+                1;
+        }
+        counts
     }
 
     fn await_log(&self, text: &str) {
@@ -110,7 +126,7 @@ fn an_outage_costs_no_call_and_doubles_none() {
     let flags = "--push-user ada --push-secret-file secret --push-tenant team --push-label region=eu --push-timeout 2s";
     let daemon = scene.daemon("", &format!("--syscalls --dir kept --push {url}/base/ {flags}"));
     scene.answer("200", 2);
-    scene.answer("503", 2);
+    scene.answer("503", 3);
     scene.answer("hang", 1);
     fs::remove_file(lab.path("go")).unwrap();
     let rounds: u64 = await_line(lab, "rounds").parse().unwrap();
@@ -131,12 +147,14 @@ fn an_outage_costs_no_call_and_doubles_none() {
     assert_eq!(files.iter().map(counted_calls).sum::<u64>(), rounds);
 
     let (taken, failed) = (scene.requests("200"), scene.requests("503"));
-    assert!(taken.windows(2).all(|pair| start_of(&pair[0]) < start_of(&pair[1])), "periods come once, in order");
+    assert!(taken.windows(2).all(|pair| start_of(&pair[0]) <= start_of(&pair[1])), "periods come in order");
+    assert!(scene.profiles("200").values().all(|&times| times == 1));
     for pair in files.windows(2) {
         let [start, length, next] = [&pair[0]["time"], &pair[0]["duration"], &pair[1]["time"]].map(Value::as_u64);
         assert!(length > Some(0) && start.unwrap() + length.unwrap() <= next.unwrap(), "periods overlap");
     }
-    let tries = [&failed[0], &failed[1], &scene.requests("hang")[0]].map(|request| request["at"].as_f64().unwrap());
+    // The first attempt may be one for each of a period's two series.
+    let tries = [&failed[1], &failed[2], &scene.requests("hang")[0]].map(|request| request["at"].as_f64().unwrap());
     assert!(tries[1] - tries[0] > 0.37 && tries[2] - tries[1] > 0.74, "no back-off: {tries:?}");
 
     assert_eq!(taken[0]["path"], "/base/push.v1.PusherService/Push");
@@ -167,6 +185,75 @@ fn losses_are_counted_exactly() {
     let taken: BTreeSet<u64> = scene.requests("200").iter().map(start_of).collect();
     let lost = fs::read_dir(scene.lab.path("kept")).unwrap().count() - taken.len();
     assert!(log.contains(&format!("({lost} in all): the daemon ends")), "{lost} were lost:\n{log}");
+}
+
+#[test]
+fn a_series_beyond_the_limit_is_set_aside_and_the_others_arrive_once() {
+    let Some(scene) = Scene::new(false) else { return };
+    scene.lab.write("limits", r#"{"series": 1}"#);
+    let daemon = scene.daemon("", &format!("--syscalls --push {}", scene.url));
+    wait_until("periods go on arriving", || scene.profiles("200").len() > 3 && scene.profiles("429").len() > 3);
+    let log = scene.end(daemon);
+    assert!(log.contains("a period lacks 1 of its 2 profiles, such as one of `worker`"), "{log}");
+    assert!(log.contains("Maximum active series limit exceeded (1/1)"), "{log}");
+    assert!(["200", "429"].iter().all(|answer| scene.profiles(answer).values().all(|&times| times == 1)));
+}
+
+#[test]
+fn a_deferred_series_holds_up_no_other_and_is_not_tried_for_ever() {
+    let Some(scene) = Scene::new(false) else { return };
+    let lab = &scene.lab;
+    lab.write("limits", r#"{"over_quota": "wallprof"}"#);
+    let daemon = scene.daemon("", &format!("--syscalls --dir kept --push {}", scene.url));
+    scene.await_log("gave up after 8 attempts: HTTP 429");
+    assert!(scene.profiles("200").len() > 3);
+    fs::remove_file(lab.path("limits")).unwrap();
+    scene.end(daemon);
+
+    let (taken, deferred) = (scene.profiles("200"), scene.profiles("429"));
+    assert!(taken.values().all(|&times| times == 1));
+    assert_eq!(deferred.values().max(), Some(&8));
+    for (profile, &times) in &deferred {
+        assert_eq!(taken.contains_key(profile), times < 8, "{profile:?} was deferred {times} times");
+    }
+    let requests = scene.requests("200");
+    let pushed = requests.iter().filter_map(|request| request["series"][0]["profile"]["totals"]["cpu"].as_u64());
+    let kept = decode(lab, "kept/wallprof-*.pb.gz");
+    assert_eq!(pushed.sum::<u64>(), kept.iter().filter_map(|file| file["totals"]["cpu"].as_u64()).sum::<u64>());
+}
+
+#[test]
+fn a_series_too_large_for_one_profile_arrives_whole_in_parts() {
+    let source = r#"#include <stdio.h>
+        #include <unistd.h>
+        #define TEN(call) call; call; call; call; call; call; call; call; call; call
+        #define MANY(call) TEN(TEN(call)); TEN(call; call; call; call)
+        __attribute__((noinline)) void counted(void) { MANY(getppid()); usleep(2000); }
+        int main(void) {
+            while (access("go", F_OK)) usleep(5000);
+            MANY(counted());
+            FILE *out = fopen("rounds", "w");
+            fputs("1\n", out);
+            fclose(out);
+            pause();
+        }"#;
+    let Some(scene) = Scene::with_worker(source, false) else { return };
+    let lab = &scene.lab;
+    // The parts do not fit in one burst, so one has to wait.
+    lab.write("limits", r#"{"burst": 250000, "rate": 30000}"#);
+    let daemon = scene.daemon("", &format!("--every 1h --syscalls --dir kept --push {} --push-timeout 60s", scene.url));
+    await_line(lab, "rounds");
+    let log = scene.end(daemon);
+    assert!(!log.contains("push: lost") && !log.contains("incomplete"), "{log}");
+    let total = lab.shell("./wallprof report --json -n 1 -m syscalls kept/*.pb.gz").succeeds().json()["total"].clone();
+    let requests = scene.requests("200");
+    let parts = requests.iter().filter_map(|request| request["series"][0]["profile"]["totals"]["syscalls"].as_u64());
+    let parts = Vec::from_iter(parts);
+    assert!(parts.len() > 1 && total == parts.iter().sum::<u64>(), "{parts:?} of {total}");
+    let sizes = Vec::from_iter(requests.iter().map(|request| &request["series"][0]["size"]));
+    assert!(!scene.requests("429").is_empty(), "the rate limit let all through: {sizes:?}");
+    let milliseconds = BTreeSet::from_iter(scene.profiles("200").into_keys().map(|(name, at)| (name, at / 1_000_000)));
+    assert_eq!(milliseconds.len(), requests.len(), "Pyroscope would take parts for copies");
 }
 
 #[test]

@@ -97,3 +97,30 @@ fn a_silent_or_lying_server_costs_only_names() {
     wait_until("the server has answered", || server.is_finished());
     assert_eq!(lab.shell("find .cache -type f").stdout, "");
 }
+
+#[test]
+fn the_headers_file_is_sent_and_never_quoted() {
+    let Some(lab) = recorded() else { return };
+    let (listener, url) = listen();
+    let body = fs::read(lab.path("store/deep/any-name")).unwrap();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().map_while(Result::ok) {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let lines = Vec::from_iter(lines.map(|line| line.to_lowercase()));
+            let is_allowed =
+                ["authorization: bearer sesame", "x-team: a:b"].iter().all(|line| lines.contains(&line.to_string()));
+            let (status, body) = if is_allowed { (200, &body[..]) } else { (401, &[][..]) };
+            let _ =
+                write!(stream, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+            let _ = stream.write_all(body);
+        }
+    });
+    let report = || {
+        let settings = format!("HOME=$PWD DEBUGINFOD_URLS={url} DEBUGINFOD_HEADERS_FILE=headers");
+        lab.shell(&format!("env -i {settings} ./wallprof report --by function")).succeeds()
+    };
+    report().prints("cannot read headers").prints("program+0x");
+    lab.write("headers", "\u{feff}Authorization: Bearer sesame\r\n\r\nsesame\r\nX-Team: a:b\r\n");
+    let named = report().prints("secret").prints("line 3 of DEBUGINFOD_HEADERS_FILE");
+    assert!(!named.stdout.contains("sesame"), "{named}");
+}

@@ -14,6 +14,7 @@ for_each_recorder!([bpf: BPF]
     a_stopped_recorder_keeps_counts_and_time,
     a_tiny_buffer_keeps_counts_and_time,
     calls_wait_for_a_late_recorder,
+    a_long_blocked_call_keeps_its_stack_and_file,
     a_thread_can_exec,
     calls_through_int_0x80_have_their_own_names,
     calls_that_seccomp_denies_are_recorded,
@@ -179,6 +180,35 @@ fn calls_wait_for_a_late_recorder(lab: &Lab) {
     let took_ms: u64 = recorder.finish().succeeds().says("delayed system calls").stdout.parse().unwrap();
     assert!(took_ms >= 100, "the recorder had only {took_ms} ms to catch up");
     assert_eq!(lab.folded(SYSCALLS).sum(r";_start;.*;main;deep;.*\[syscall getppid"), 2000);
+}
+
+/// While one thread blocks, the other goes through more stacks and files than the recorder remembers.
+fn a_long_blocked_call_keeps_its_stack_and_file(lab: &Lab) {
+    let source = r#"#include "common.h"
+        #include <alloca.h>
+        #include <pthread.h>
+        #include <sys/socket.h>
+        static int ends[2];
+        KEEP void *sleeper(void *unused) { char byte; while (recv(ends[0], &byte, 1, 0) > 0) {} return unused; }
+        int main(void) {
+            pthread_t thread;
+            if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || pthread_create(&thread, 0, sleeper, 0)) return 1;
+            /* Its stack is known by the time that it blocks for good. */
+            for (int i = 0; i < 2; i++) usleep(150000), sink += write(ends[1], "x", 1);
+            for (int i = 0; i < 1500; i++) {
+                *(volatile char *)alloca(16) = 0;
+                sink += getppid() + getuid() + getgid() + geteuid() + getegid() + getpid() + getpgrp();
+                if (i % 100 == 0) usleep(20000);
+            }
+            for (int i = 0, pair[2]; i < 70000; i++) sink += pipe(pair) + close(pair[0]) + close(pair[1]);
+            close(ends[1]);
+            return pthread_join(thread, 0);
+        }"#;
+    let program = lab.compile("blocked", source, &["-pthread"]);
+    lab.record(&["-q", "--syscalls", "--no-waits", "--", &program]).succeeds();
+    assert_eq!(lab.folded(SYSCALLS).sum(";sleeper;.*recvfrom"), 3);
+    let shown = lab.wallprof(&["trace", "-i", "wallprof.data", "-e", "recvfrom"]).succeeds().stdout;
+    assert_eq!(shown.matches("<UNIX-STREAM:").count(), 3, "{shown}");
 }
 
 fn calls_named(lab: &Lab, name: &str) -> Vec<Value> {

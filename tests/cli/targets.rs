@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Lab, Need, Running, assert_near, process_state, wait_until};
+use crate::support::{Lab, Need, Running, assert_near, assert_time_near, process_state, wait_until};
 
 for_each_recorder!(
     the_target_keeps_its_streams_and_status,
@@ -53,8 +53,8 @@ fn a_running_process_is_recorded_with_all_threads(lab: &Lab) {
     lab.record(&["-p", &target.pid().to_string(), "-d", "0.7"]).succeeds();
     assert_eq!(process_state(target.pid()), Some('R'));
     let stacks = lab.folded(&[]);
-    stacks.assert_share("^two_threads[^;]*;_start;.*;main;in_main", 0.2..=0.8);
-    stacks.assert_share("^two_threads[^;]*;.*;in_worker", 0.2..=0.8);
+    stacks.assert_time_share("^two_threads[^;]*;_start;.*;main;in_main", 0.2..=0.8);
+    stacks.assert_time_share("^two_threads[^;]*;.*;in_worker", 0.2..=0.8);
     assert_eq!(lab.json(&["report", "--by", "thread"])["rows"].as_array().unwrap().len(), 2);
 }
 
@@ -99,8 +99,8 @@ fn stat_agrees_with_rusage(lab: &Lab) {
     let counters = stat["counters"].as_array().unwrap();
     let count = |name| &counters.iter().find(|counter| counter["name"] == name).unwrap()["value"];
     let usage = |name| stat["usage"][name].as_f64().unwrap();
-    assert_near("user + system", (usage("user_ns") + usage("system_ns")) / lab.rusage("cpu"), 1.0, 0.05);
-    assert_near("task-clock", count("task-clock").as_f64().unwrap() / lab.rusage("cpu"), 1.0, 0.1);
+    assert_time_near("user + system", (usage("user_ns") + usage("system_ns")) / lab.rusage("cpu"), 1.0, 0.05);
+    assert_time_near("task-clock", count("task-clock").as_f64().unwrap() / lab.rusage("cpu"), 1.0, 0.1);
     assert_near("page-faults", count("page-faults").as_f64().unwrap() / lab.rusage("faults"), 1.0, 0.25);
     // What cannot be counted is never a zero.
     let has_counters = Need::Works("./may_use_perf instructions").is_met(lab);

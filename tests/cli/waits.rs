@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::Value;
 
-use crate::support::{Lab, Need, assert_near, process_state, wait_until};
+use crate::support::{Lab, Need, assert_near, assert_time, assert_time_near, process_state, wait_until};
 use crate::syscalls::assert_nothing_is_missing;
 
 for_each_recorder!([bpf: BPF]
@@ -16,6 +16,37 @@ for_each_recorder!([bpf: BPF]
     a_waker_outside_the_target_stays_unknown,
 );
 
+for_each_recorder!(no_waits_leaves_only_cpu_time);
+for_each_recorder!([bpf: BPF] no_waits_samples_the_exit_of_a_process);
+
+fn no_waits_samples_the_exit_of_a_process(lab: &Lab) {
+    let source = "#include <sys/mman.h>
+        #include <sys/prctl.h>
+        int main(void) {
+            prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+            return mmap(0, 400 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED;
+        }";
+    lab.record(&["--no-waits", "--", &lab.compile("large", source, &[])]).succeeds().says("estimated from samples");
+    let stacks = lab.folded(&[]);
+    assert!(stacks.sum("exit_mmap") > 0, "{stacks}");
+}
+
+fn no_waits_leaves_only_cpu_time(lab: &Lab) {
+    lab.measures_time_alone();
+    let rounds = lab.rounds_for_seconds("cpu_split", 0.5);
+    let script = format!("sleep 0.2; {} {rounds}; exit 3", lab.workload("cpu_split"));
+    lab.record(&["--no-waits", "--", "sh", "-c", &script]).exits(3);
+    let info = lab.info();
+    assert!(info["complete"] == true && info["metrics"]["wait"].is_null(), "{info}");
+    let processes = info["processes"].as_array().unwrap();
+    assert!(processes.iter().all(|process| process["end"].is_u64()), "{info}");
+    let usage = &info["runs"][0]["usage"];
+    let spent = usage["user_ns"].as_f64().unwrap() + usage["system_ns"].as_f64().unwrap();
+    assert_time_near("cpu over rusage", info["metrics"]["cpu"].as_f64().unwrap() / spent, 1.0, 0.1);
+    lab.folded(&[]).sampled().assert_time_share("^cpu_split[^;]*;_start;.*;main;", 0.95..=1.0);
+    lab.wallprof(&["report", "--metric", "wait"]).exits(1);
+}
+
 #[track_caller]
 pub fn assert_times_add_up_to_lifetimes(lab: &Lab) {
     let info = lab.info();
@@ -24,7 +55,7 @@ pub fn assert_times_add_up_to_lifetimes(lab: &Lab) {
         let main_thread = process["pid"].to_string();
         let parts = ["cpu", "runqueue", "wait"].map(|metric| lab.folded(&["--metric", metric, "--tid", &main_thread]));
         let sum: u64 = parts.iter().map(|stacks| stacks.total()).sum();
-        assert_near("cpu + runqueue + wait over the lifetime", sum as f64 / life, 1.0, 0.02);
+        assert_time_near("cpu + runqueue + wait over the lifetime", sum as f64 / life, 1.0, 0.02);
     }
 }
 
@@ -40,7 +71,7 @@ fn waits_have_their_lengths_and_wakers(lab: &Lab) {
             (r";main;await_lock;.*\[woken by\];waits;.*;helper;hold_lock;", 200.0),
             (r";main;await_reply;.*\[woken by\];waits;.*;helper;send_reply;", 100.0),
         ] {
-            assert_near(pattern, stacks.sum(pattern) as f64 / 1e6, milliseconds, milliseconds / 10.0);
+            assert_time_near(pattern, stacks.sum(pattern) as f64 / 1e6, milliseconds, milliseconds / 10.0);
         }
         assert_eq!(longest_wait_in(&lab.events("wait"), "nap")["waker"]["type"], "timer");
         assert_times_add_up_to_lifetimes(lab);
@@ -89,7 +120,7 @@ pub fn assert_reasons_and_objects(waits: &[Value], port: &str) {
         let wait = longest_wait_in(waits, function);
         assert_eq!(wait["reason"], reason, "{function}: {wait}");
         assert!(Regex::new(object).unwrap().is_match(wait["object"].as_str().unwrap_or("")), "{function}: {wait}");
-        assert!(wait["blocked"].as_u64() > Some(20_000_000), "{function}: {wait}");
+        assert_time(wait["blocked"].as_u64().unwrap() > 20_000_000, format!("{function}: {wait}"));
         assert_eq!(wait["waker"]["type"], "thread", "{function}: {wait}");
         assert!(waker.is_empty() || passes_through(&wait["waker"]["stack"], waker), "{function}: {wait}");
     }
@@ -215,4 +246,14 @@ fn a_waker_outside_the_target_stays_unknown(lab: &Lab) {
     }
     let content = String::from_utf8_lossy(&content);
     assert!(content.contains("first_read") && !content.contains("secret"));
+}
+
+for_each_recorder!([perf: PERF] unseen_wakeups_are_told_with_system_calls_too);
+
+fn unseen_wakeups_are_told_with_system_calls_too(lab: &Lab) {
+    for flags in [&[][..], &["--syscalls"]] {
+        lab.record(&[flags, &["--", "sleep", "0.05"]].concat()).succeeds();
+        let report = lab.wallprof(&["report", "--metric", "wait"]).succeeds();
+        assert!(format!("{}{}", report.stdout, report.stderr).contains("after a wake-up as blocked"), "{report}");
+    }
 }

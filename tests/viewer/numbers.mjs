@@ -7,7 +7,7 @@ import { isRough } from "../../src/views/viewer/web/query/amounts.mjs";
 import { decode } from "../../src/views/viewer/web/query/decode.mjs";
 import { Diff } from "../../src/views/viewer/web/query/diff.mjs";
 import { heapHistory } from "../../src/views/viewer/web/query/heap.mjs";
-import { callerTree } from "../../src/views/viewer/web/query/inverted.mjs";
+import { callerTree, relatives } from "../../src/views/viewer/web/query/inverted.mjs";
 import { Query, familyOf } from "../../src/views/viewer/web/query/query.mjs";
 import { CRITICAL_PATH, Recording } from "../../src/views/viewer/web/query/recording.mjs";
 import { reclaimScratch } from "../../src/views/viewer/web/query/scratch.mjs";
@@ -88,7 +88,7 @@ function compareTable(query, measure, by) {
       withTotals && [total.weight, isRough(total)],
     ]),
     report.rows
-      .filter((row) => row.self + row.total > 0)
+      .filter((row) => row.total === null || row.self + row.total > 0)
       .map((row) => [isOfTasks ? [row.pid, row.tid] : row.name, row.self, withTotals && [row.total, row.few_samples]]),
     report.words,
   );
@@ -112,9 +112,21 @@ function compareTree(report, root) {
 /** What can be asked of a measure beside its table of functions. */
 function furtherViews(query, measure) {
   const groupings = ["line", "module", "layer", "process", "thread"];
-  if (familyOf(measure) === "waits") groupings.push("reason");
+  if (["waits", "goroutines"].includes(familyOf(measure))) groupings.push("reason");
   if (familyOf(measure) === "syscalls") groupings.push("syscall");
   const views = groupings.map((by) => () => compareTable(query, measure, by));
+  const directCallers = () => {
+    const name = table(query, measure, "function")[0]?.label.name;
+    if (!name) return;
+    const { rows, words } = ask("report", query, measure, `--callers=${name}`);
+    const ours = relatives(query, measure, name, "callers").map(({ label, total }) => [label.name, total.weight]);
+    assertSameRows(
+      ours,
+      rows.filter(({ depth }) => depth === 1).map((row) => [row.name, row.total]),
+      words,
+    );
+  };
+  if (query.recording.about.shape === "edges") return [...views, directCallers];
   if (query.recording.about.shape !== "stacks") return views;
   const callers = () => {
     const name = table(query, measure, "function").find(({ label }) => label.kind === "user")?.label.name;

@@ -235,3 +235,13 @@ inPage("names stay text", exported("hostile.html", "<b>hostile"), async (page) =
   assert.match(await textOf(page, "#total"), / 8$/);
   assert.match(await textOf(page, ".chip"), /<img src=x/);
 });
+
+writeFileSync("controls", "a\u009b\u202ez;main;b\u200f\u061cy 9\n");
+inPage("controls in names are shown as escapes", exported("controls.html", "controls"), async (page) => {
+  for (const name of TABS) {
+    await openTab(page, name);
+    assert.doesNotMatch(await page.content(), /[\u0080-\u009f\p{Bidi_Control}]/u);
+  }
+  await openTab(page, "Functions");
+  assert.equal((await rowsOf(page, "Functions"))[0][4], "b\\u{200f}\\u{61c}y");
+});

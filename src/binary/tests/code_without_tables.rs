@@ -8,12 +8,12 @@ const SOURCE: &str = "
     .globl entry
 root: .cfi_startproc
     .cfi_undefined rip
-    nop
+    call *%rax
 in_root: nop
     .cfi_endproc
 framed: .cfi_startproc
     .cfi_def_cfa rbp, 16
-    nop
+    call *%rax
 in_framed: nop
     .cfi_endproc
 
@@ -44,8 +44,47 @@ after_clone: test %rax, %rax
 
 sigreturn: mov $15, %rax
     syscall
+past_sigreturn: ret
+
+never_returns: push %rbx
+    sub $16, %rsp
+    call *%rdi
+in_never_returns: call root
+next_function: push %rbp
+in_next_function: pop %rbp
+    ret
+
+switch: sub $24, %rsp
+    jmp *%rax
+case: call *%rdi
+    jmp *%rdx
+
+probes: lea -0x8000(%rsp), %r11
+1:  sub $0x1000, %rsp
+    cmp %r11, %rsp
+    jne 1b
+past_probes: call *%rdi
+    add $0x8000, %rsp
+    ret
+
+realigns: mov %rsp, %rax
+    push %rbx
+    sub $64, %rsp
+    and $-64, %rsp
+    mov %rax, 8(%rsp)
+    xor %eax, %eax
+in_realigns: mov 8(%rsp), %rsp
+    ret
+
+vfork: pop %rdx
+    mov $58, %eax
+    syscall
+in_vfork: push %rdx
+    jmp root
 
 entry: mov %rsp, %rdi
+    call init
+    and $-16, %rsp
     call init
 in_entry: jmp *%rax
 
@@ -64,13 +103,19 @@ fn assemble() -> (Process, impl Fn(&str) -> u64) {
 }
 
 #[test]
-fn start_up_code_and_plt_stubs_are_read_for_their_frame_size() {
+fn functions_and_plt_stubs_are_read_for_their_frame_size() {
     let (mut process, at) = assemble();
     let sizes = [
         ("init", 0),
         ("in_init", 8),
         ("init_return", 0),
         ("destructors", 0),
+        ("past_sigreturn", 0),
+        ("in_never_returns", 24),
+        ("next_function", 0),
+        ("in_next_function", 8),
+        ("case", 24),
+        ("past_probes", 0x8000),
         ("plt_header", 8),
         ("plt_header_jump", 16),
         ("plt_stub", 0),
@@ -89,6 +134,25 @@ fn a_caller_without_a_table_restores_what_it_pushed() {
     let frames = ["init", "in_destructors", "in_framed", "in_root"].map(at);
     let words = [(STACK, frames[1]), (STACK + 8, STACK + 64), (STACK + 16, frames[2]), (STACK + 72, frames[3])];
     assert_eq!(process.walk(&[(RIP, frames[0]), (RSP, STACK)], &words).summary(), (Stop::Root, frames.to_vec()));
+}
+
+#[test]
+fn a_return_address_is_found_past_a_realigned_stack_and_in_a_register() {
+    let (mut process, at) = assemble();
+    let (ip, root) = (at("in_realigns"), at("in_root"));
+    let outcome = process.walk(&[(RIP, ip), (RSP, STACK)], &[(STACK + 8, STACK + 120), (STACK + 120, root)]);
+    assert_eq!(outcome.summary(), (Stop::Root, vec![ip, root]));
+    let ip = at("in_vfork");
+    assert_eq!(process.walk(&[(RIP, ip), (RSP, STACK), (RDX, root)], &[]).summary(), (Stop::Root, vec![ip, root]));
+}
+
+#[test]
+fn an_inferred_caller_must_follow_a_call() {
+    let (mut process, at) = assemble();
+    for word in [at("init_return"), 0] {
+        let outcome = process.walk(&[(RIP, at("init")), (RSP, STACK)], &[(STACK, word)]);
+        assert_eq!(outcome.summary(), (Stop::NoCall, vec![at("init")]));
+    }
 }
 
 #[test]

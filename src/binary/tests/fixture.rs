@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::binary::symbol_table::SymbolTable;
+use crate::arch::{RegisterMask, Registers, x86_64};
+use crate::binary::names::SymbolTable;
 use crate::binary::*;
 
 pub const RAX: u8 = 0;
+pub const RDX: u8 = 1;
 pub const RBX: u8 = 3;
 pub const RDI: u8 = 5;
 pub const RBP: u8 = 6;
@@ -123,7 +125,7 @@ impl CodeMap for Process {
 pub struct Outcome {
     pub stop: Stop,
     pub frames: Vec<FrameAddress>,
-    pub used_registers: u32,
+    pub used_registers: RegisterMask,
     pub reads: Vec<(u64, Word)>,
 }
 
@@ -149,9 +151,9 @@ impl Process {
     }
 
     pub fn walk(&mut self, known: &[(u8, u64)], words: &[(u64, u64)]) -> Outcome {
-        let mut registers = Registers::default();
+        let mut registers = Registers::unknown(&x86_64::PROCESSOR);
         for &(number, value) in known {
-            registers.set(number.into(), value);
+            registers.set(number, value);
         }
         let (mut memory, mut walk) = (Words(words.iter().copied().collect(), Vec::new()), Walk::default());
         let stop = unwind(&registers, self, &mut memory, &mut walk);

@@ -3,6 +3,7 @@
 mod code_without_tables;
 mod damage;
 mod fixture;
+mod inference;
 mod names;
 mod symbols;
 mod walks;

@@ -50,12 +50,63 @@ fn inlined_functions_and_lines_come_from_any_kind_of_dwarf() {
 }
 
 #[test]
+fn code_that_the_linker_dropped_names_nothing() {
+    if lacks("ld.gold") || lacks("ld.lld") || lacks("clang-14") {
+        return;
+    }
+    let dead = "#define TEN(x) x x x x x x x x x x
+        volatile int sink;
+        static inline __attribute__((always_inline)) void dead_inlined(void) { sink = sink * 7 + 1; }
+        void dead(void) { TEN(TEN(TEN(dead_inlined();))) }
+        void also_dead(void) { dead_inlined(); }\n";
+    let build = Build::new(
+        "a.c",
+        &format!("{PROGRAM}{dead}"),
+        "head -n 10 a.c > live.c; tail -n 5 a.c > dead.c; cc -O1 -c live.c",
+    );
+    for compiler in ["cc -gdwarf-4", "cc -gdwarf-5", "clang-14 -gdwarf-4", "clang-14 -gdwarf-5"] {
+        build.run(&format!("{compiler} -O1 -ffunction-sections -c a.c; {compiler} -O1 -c dead.c"));
+        for linker in ["bfd", "gold", "lld"] {
+            // Dropped code in the live code's own unit, and a whole unit dropped beside code without lines.
+            for (objects, expected) in [("a.o", INLINED), ("dead.o live.o", "outer:0")] {
+                build.run(&format!("cc -fuse-ld={linker} -Wl,--gc-sections -o full {objects}"));
+                let found = describe(&mut build.symbolizer("full"), build.address("full", "marker"));
+                assert_eq!(found.replace("__outer_alias", "outer"), expected, "{compiler} {linker} {objects}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_file_without_section_headers_names_its_exports() {
+    for hash in ["gnu", "sysv"] {
+        let script = format!(
+            "cc -rdynamic -Wl,--hash-style={hash} -o full a.o; cp full bare
+            dd if=/dev/zero of=bare bs=1 seek=40 count=8 conv=notrunc"
+        );
+        let (build, marker) = build("", &script);
+        let mut symbolizer = build.symbolizer("bare");
+        let names: BTreeSet<_> = code_addresses(&build.open("full")).map(|at| describe(&mut symbolizer, at)).collect();
+        assert_eq!(describe(&mut symbolizer, marker), "outer:0");
+        assert!(["_start:0", "main:0", "getppid@plt:0"].iter().all(|name| names.contains(*name)), "{names:?}");
+    }
+}
+
+#[test]
+fn assembly_without_sizes_or_unwind_entries_is_named_as_far_as_it_runs() {
+    let source = ".text\n.globl mix\nmix: push %rbx\nloop: dec %rdi\njnz loop\npop %rbx\nret\nret\n";
+    let build = Build::new("a.s", source, "cc -nostdlib -shared -o full a.s");
+    let (mut symbolizer, mix) = (build.symbolizer("full"), build.address("full", "mix"));
+    assert_eq!([0, 1, 7, 8].map(|offset| describe(&mut symbolizer, mix + offset)), ["mix:0", "mix:0", "mix:0", ""]);
+}
+
+#[test]
 fn a_zstd_section_is_expanded_only_to_its_stated_size() {
     let text = b"debug information ".repeat(50);
     let expand = |size: u64| {
         let section =
             [&2u64.to_le_bytes()[..], &size.to_le_bytes(), &[0; 8], &zstd::encode_all(&text[..], 1).unwrap()].concat();
-        crate::binary::compression::expand_section::<Vec<u8>>(&section[..], section.len() as u64, true)
+        crate::binary::elf::compression::expand_section::<Vec<u8>>(&section[..], section.len() as u64, true)
     };
     assert_eq!(expand(900), Some(text.clone()));
     assert_eq!(expand(901), None);
@@ -210,14 +261,18 @@ fn the_bias_follows_the_code_segment_when_segments_share_a_page() {
     assert_eq!(binary.load_bias(BIAS, 0x1000, 0x1000), None);
 }
 
-/// With many units each is parsed alone, unless it refers to another, as link-time optimisation makes it do.
+/// With many units each is parsed alone, unless it refers to another, as link-time optimisation makes it do. Code
+/// may have no lines, and a unit may be missing from the index.
 #[test]
 fn a_unit_parsed_alone_gives_the_names_of_the_whole() {
     let script = "for i in $(seq 34); do printf '.text\\nf%s: ret\\n' $i | as -g -o $i.o; done
         cc -O1 -g a.c *.o -Wl,-z,noexecstack -o plain; cc -O1 -g -flto a.c *.o -Wl,-z,noexecstack -o linked
-        for file in plain linked; do objcopy -R .debug_aranges $file $file.whole; done";
+        printf 'asm(\".text; lineless: nop; ret\"); int beside(void) { return 1; }' | cc -O1 -g -c -xc - -o bare.obj
+        objcopy -R .debug_aranges 1.o; cc -O1 -g a.c bare.obj $(seq -f %g.o 2 34) -Wl,-z,noexecstack -o bare
+        cc -O1 -g a.c *.o -Wl,-z,noexecstack -o unlisted
+        for file in plain linked bare unlisted; do objcopy -R .debug_aranges $file $file.whole; done";
     let build = Build::new("a.c", PROGRAM, script);
-    for file in ["plain", "linked"] {
+    for file in ["plain", "linked", "bare", "unlisted"] {
         let (mut lazy, mut whole) = (build.symbolizer(file), build.symbolizer(&format!("{file}.whole")));
         let marker = build.address(file, "marker");
         assert_eq!(&*lazy.lookup(marker).symbols.last().unwrap().function, "inner");

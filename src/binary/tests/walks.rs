@@ -70,7 +70,7 @@ fn run_chain(shapes: &[Shape]) -> Chain {
     frames.reverse();
     (values[usize::from(RSP)], values[usize::from(RIP)]) = (sp, ip);
     let live_bases = (0..17).filter(|&number| holds_base[number].is_some()).map(|number| 1 << number);
-    let used_registers = live_bases.sum::<u32>() | 1 << RSP | 1 << RIP;
+    let used_registers = live_bases.sum::<u64>() | 1 << RSP | 1 << RIP;
     let expected =
         Outcome { stop: Stop::Root, frames, used_registers, reads: reads.into_iter().rev().flatten().collect() };
     Chain { process: image.load(), registers: (0..).zip(values).collect(), words, expected }

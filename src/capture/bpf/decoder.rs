@@ -1,28 +1,31 @@
 //! Turns the probes' records into events.
 
 use super::files::Files;
-use super::layout::{self, Head, NO_CALL, kind, phase, shared, take};
+use super::layout::{self, Head, NO_SYSCALL, kind, phase, shared, take};
 use super::maps::SharedArray;
 use super::plans::Plans;
 use super::stacks::Stacks;
 use super::uprobes::Reports;
-use crate::capture::{Sink, Target, procfs};
-use crate::events::{Call, Event, EventKind, Leave, RawStack, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy};
+use crate::capture::{Sink, Target, announce};
+use crate::events::{
+    Event, EventKind, Leave, RawStack, RawSyscall, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy,
+};
 use crate::syscalls::{self, data};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering;
 
-/// What was read when a thread entered its last call.
+/// What was read when a thread entered its last system call, if that came in a record of its own.
 #[derive(Default)]
 struct Entered {
     pid: u32,
-    /// `None` once the call has returned.
-    call: Option<u32>,
+    /// `None` once the system call has returned.
+    syscall: Option<u32>,
     time: u64,
     arguments: [u64; 6],
     data: Vec<u8>,
 }
 
+/// Holds what records refer to: earlier stacks, files, and the entries of system calls.
 pub struct Decoder {
     pub shared: SharedArray<u64>,
     pub stacks: Stacks,
@@ -30,6 +33,10 @@ pub struct Decoder {
     target: Target,
     files: Files,
     entered: FxHashMap<u32, Entered>,
+    held: SharedArray<layout::HeldSyscall>,
+    /// A buffer for what the arguments of the current system call pointed to.
+    data: Vec<u8>,
+    /// A buffer for the kernel's return addresses in the current record.
     chain: Vec<u64>,
     /// Threads that have ended since the caller last looked.
     pub dead: Vec<u32>,
@@ -49,8 +56,13 @@ fn waited(arrive: &layout::Arrive) -> Waited {
         (_, true) => WaitKind::Preempted,
         _ => WaitKind::Blocked,
     };
-    let wakers = [WokenBy::Unknown, WokenBy::Timer, WokenBy::Interrupt, WokenBy::Outsider, WokenBy::Target];
-    let by = wakers.get(arrive.waker as usize).copied().unwrap_or(WokenBy::Unknown);
+    let by = match arrive.waker {
+        layout::BY_TIMER => WokenBy::Timer,
+        layout::BY_INTERRUPT => WokenBy::Interrupt,
+        layout::BY_OUTSIDER => WokenBy::Outsider,
+        layout::BY_TARGET => WokenBy::Target,
+        _ => WokenBy::Unknown,
+    };
     Waited { since: arrive.since, woken: arrive.woken, kind, by, switched: has(layout::ARRIVE_SWITCHED) }
 }
 
@@ -59,10 +71,22 @@ fn read_chain(chain: &mut Vec<u64>, bytes: &[u8]) {
     chain.extend(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
 }
 
-fn read_items(mut bytes: &[u8], plan: &syscalls::Plan, files: &Files, data: &mut Vec<u8>) -> Option<()> {
-    loop {
+/// Zeroes the argument registers that the system call does not use.
+fn meaningful(arguments: [u64; 6], plan: &syscalls::Plan) -> [u64; 6] {
+    std::array::from_fn(|index| if index < plan.arguments.into() { arguments[index] } else { 0 })
+}
+
+/// Each item of a record, with its content.
+fn split_items(mut bytes: &[u8]) -> impl Iterator<Item = (layout::Item, &[u8])> {
+    std::iter::from_fn(move || {
         let item: layout::Item = take(&mut bytes)?;
-        let mut content = bytes.split_off(..usize::from(item.length).next_multiple_of(4))?.get(..item.length.into())?;
+        Some((item, bytes.split_off(..usize::from(item.length).next_multiple_of(4))?.get(..item.length.into())?))
+    })
+}
+
+/// Appends the arguments that a probe has read to `data`, with a file's name in place of its key.
+fn read_items(bytes: &[u8], plan: &syscalls::Plan, files: &Files, data: &mut Vec<u8>) -> Option<()> {
+    for (item, mut content) in split_items(bytes) {
         let read = plan.reads.get(usize::from(item.read))?;
         if item.kind != layout::READ_DESCRIPTOR {
             data::push(data, read, content);
@@ -70,11 +94,18 @@ fn read_items(mut bytes: &[u8], plan: &syscalls::Plan, files: &Files, data: &mut
             data::push(data, read, &file.name);
         }
     }
+    Some(())
 }
 
 impl Decoder {
-    pub fn new(shared: SharedArray<u64>, stacks: Stacks, plans: Plans, target: &Target) -> Self {
-        let (files, entered, chain, dead) = Default::default();
+    pub fn new(
+        shared: SharedArray<u64>,
+        held: SharedArray<layout::HeldSyscall>,
+        stacks: Stacks,
+        plans: Plans,
+        target: &Target,
+    ) -> Self {
+        let (files, entered, data, chain, dead) = Default::default();
         Self {
             shared,
             stacks,
@@ -82,6 +113,8 @@ impl Decoder {
             target: target.clone(),
             files,
             entered,
+            held,
+            data,
             chain,
             dead,
             reports_pending: false,
@@ -89,17 +122,28 @@ impl Decoder {
         }
     }
 
-    /// `None` if the record is shorter than its kind, which our probes never send.
+    /// Hands on the events of one record. `None` if the record is shorter than its kind, which our probes never send.
     #[inline]
     pub fn decode(&mut self, mut body: &[u8], sink: &mut dyn Sink) -> Option<()> {
         let head: Head = take(&mut body)?;
         match head.kind {
-            kind::RETURN => self.returned(&head, &take(&mut body)?, body, sink),
-            kind::ENTER => self.enter(&head, take(&mut body)?, body),
+            kind::WHOLE_SYSCALL => {
+                let (returned, enter): (_, layout::Enter) = (take(&mut body)?, take(&mut body)?);
+                self.returned(&head, &returned, Some(enter.arguments), body, sink);
+            }
+            kind::RETURN => self.returned(&head, &take(&mut body)?, None, body, sink),
+            kind::MOVED_STACK => self.stacks.add_moved(&head, &take(&mut body)?, sink),
+            kind::ENTER => self.enter(&head, take::<layout::Enter>(&mut body)?.arguments, body),
             kind::PIECE => self.stacks.add_piece(&head, &take(&mut body)?, body, sink),
+            kind::SCRIPT => self.stacks.add_script(&head, take::<u64>(&mut body)? as u32, body, sink),
+            kind::SCRIPT_CODE => sink.scripts().describe_code(head.pid, body),
             kind::LEAVE => self.leave(&head, &take(&mut body)?, body, sink),
             kind::ARRIVE => emit(&head, EventKind::Waited(waited(&take(&mut body)?)), sink),
-            kind::RAN => emit(&head, EventKind::Ran { since: take(&mut body)? }, sink),
+            kind::RAN => {
+                emit(&head, EventKind::Ran { since: take::<layout::Ran>(&mut body)?.since }, sink);
+                let user = self.stacks.user_stack(&head, sink);
+                self.stacks.keep_for_return(&head, user);
+            }
             kind::SAMPLE => {
                 let layout::Sample { weight, metric } = take(&mut body)?;
                 read_chain(&mut self.chain, body);
@@ -112,9 +156,7 @@ impl Decoder {
                 let wake = Wake { woken_pid, woken_tid, stack, entry: (entry != 0).then_some(entry) };
                 emit(&head, EventKind::Wake(&wake), sink);
             }
-            kind::FILE if self.files.add(&take(&mut body)?, body) => {
-                shared::ANNOUNCED_FILES.for_each(|index| self.shared.word(index).store(0, Ordering::Relaxed));
-            }
+            kind::FILE if self.files.add(&take(&mut body)?, body) => self.forget_old_files(),
             kind::SIGNAL => {
                 let layout::Signal { number, code } = take(&mut body)?;
                 emit(&head, EventKind::Signal { number, code }, sink);
@@ -125,20 +167,33 @@ impl Decoder {
             }
             kind::COMMAND => self.exec(&head, body, sink),
             kind::DEATH => {
-                emit(&head, EventKind::Status(take::<i64>(&mut body)? as i32), sink);
+                emit(&head, EventKind::Status(take::<layout::Death>(&mut body)?.status as i32), sink);
                 self.end_thread(&head, sink);
             }
             kind::ENTERED_SCOPE => {
-                let name = body.split(|&byte| byte == 0).next();
-                procfs::announce_newcomer(&self.target, (head.pid, head.tid), name, head.time, sink);
+                let joined: layout::Joined = take(&mut body)?;
+                let name = joined.name.split(|&byte| byte == 0).next();
+                announce::newcomer(&self.target, (head.pid, head.tid), name, head.time, sink);
             }
             kind::LEFT_SCOPE => {
-                self.close(&take(&mut body)?, head.time, sink);
+                self.close(&take::<layout::Departed>(&mut body)?.task, head.time, sink);
                 self.end_thread(&head, sink);
             }
             _ => {}
         }
         Some(())
+    }
+
+    /// Keeps the files of system calls that are still held, which may block for any time.
+    fn forget_old_files(&mut self) {
+        let mut in_use = Vec::new();
+        for held in (0..layout::HELD_SYSCALLS).map(|index| self.held.get(index)).filter(|held| held.holder != 0) {
+            let descriptors = split_items(held.filled_items()).filter(|(item, _)| item.kind == layout::READ_DESCRIPTOR);
+            in_use.extend(descriptors.filter_map(|(_, mut content)| take::<u64>(&mut content)));
+        }
+        self.files.end_generation(&in_use);
+        // The probes must describe each file anew.
+        shared::ANNOUNCED_FILES.for_each(|index| self.shared.word(index).store(0, Ordering::Relaxed));
     }
 
     fn end_thread(&mut self, head: &Head, sink: &mut dyn Sink) {
@@ -148,45 +203,59 @@ impl Decoder {
         self.dead.push(head.tid);
     }
 
-    fn enter(&mut self, head: &Head, mut arguments: [u64; 6], items: &[u8]) {
-        let call = head.stack;
-        let plan = self.plans.of(call);
-        arguments.iter_mut().skip(plan.arguments.into()).for_each(|unused| *unused = 0);
+    fn enter(&mut self, head: &Head, arguments: [u64; 6], items: &[u8]) {
+        let syscall = head.stack;
+        let plan = self.plans.of(syscall);
         let entered = self.entered.entry(head.tid).or_default();
-        (entered.pid, entered.call, entered.time, entered.arguments) = (head.pid, Some(call), head.time, arguments);
+        (entered.pid, entered.syscall, entered.time, entered.arguments) =
+            (head.pid, Some(syscall), head.time, meaningful(arguments, plan));
         entered.data.clear();
         read_items(items, plan, &self.files, &mut entered.data);
     }
 
+    /// `arguments` is `None` if they came in an earlier record, or there are none.
     #[inline]
-    fn returned(&mut self, head: &Head, returned: &layout::Returned, items: &[u8], sink: &mut dyn Sink) {
-        let plan = self.plans.of(returned.call);
-        let mut call = Call {
+    fn returned(
+        &mut self,
+        head: &Head,
+        returned: &layout::Returned,
+        arguments: Option<[u64; 6]>,
+        items: &[u8],
+        sink: &mut dyn Sink,
+    ) {
+        let plan = self.plans.of(returned.syscall);
+        let mut syscall = RawSyscall {
             start: returned.start,
-            number: returned.call,
+            number: returned.syscall,
             result: (returned.switches & layout::NEVER_RETURNED == 0).then_some(returned.result),
             switches: returned.switches & !layout::NEVER_RETURNED,
             stack: RawStack { kernel: &[], user: self.stacks.user_stack(head, sink) },
-            ..Call::default()
+            ..RawSyscall::default()
         };
-        if plan.arguments > 0 {
-            match self.entered.get_mut(&head.tid).filter(|entered| entered.time == returned.entered) {
+        if let Some(arguments) = arguments {
+            self.data.clear();
+            read_items(items, plan, &self.files, &mut self.data);
+            (syscall.arguments, syscall.data) = (meaningful(arguments, plan), &self.data);
+        } else if plan.arguments > 0 {
+            match self.entered.get_mut(&head.tid).filter(|entered| entered.time == returned.start) {
                 Some(entered) => {
-                    entered.call = None;
+                    entered.syscall = None;
                     read_items(items, plan, &self.files, &mut entered.data);
-                    (call.arguments, call.data) = (entered.arguments, &entered.data);
+                    (syscall.arguments, syscall.data) = (entered.arguments, &entered.data);
                 }
-                // Its arguments found no room. That marks it, so that nobody takes the zeroes for them.
-                None => call.stack.user = UserStack::Dropped,
+                // The record with its arguments found no room. A dropped stack marks the system call as incomplete, so
+                // that nobody takes the zeroes for its arguments.
+                None => syscall.stack.user = UserStack::Dropped,
             }
         }
-        emit(head, EventKind::Call(&call), sink);
+        emit(head, EventKind::Syscall(&syscall), sink);
     }
 
+    /// A thread has left its CPU. The record ends its time slice, and says where its wait begins.
     fn leave(&mut self, head: &Head, leave: &layout::Leave, body: &[u8], sink: &mut dyn Sink) {
         emit(head, EventKind::Ran { since: leave.since }, sink);
         let user = self.stacks.user_stack(head, sink);
-        if leave.call_start != 0 {
+        if leave.syscall_start != 0 {
             self.stacks.keep_for_return(head, user);
             if self.reports_pending && leave.flags & layout::LEAVE_PREEMPTED == 0 {
                 self.pending(head, leave, user, sink);
@@ -195,7 +264,7 @@ impl Decoder {
         let (chain, kernel_stack) = body.split_at(body.len().min(leave.chain_bytes as usize));
         read_chain(&mut self.chain, chain);
         if !kernel_stack.is_empty() {
-            let place = u64::from(leave.flags) << 32 | u64::from(leave.call);
+            let place = u64::from(leave.flags) << 32 | u64::from(leave.syscall);
             self.stacks.known.learn_kernel_stack(place, &self.chain, kernel_stack);
         }
         let kernel =
@@ -206,27 +275,29 @@ impl Decoder {
                 user: if leave.flags & layout::LEAVE_NO_ROOM == 0 { user } else { UserStack::Dropped },
             },
             stopped: leave.flags & layout::LEAVE_STOPPED != 0,
-            call: (leave.call != NO_CALL).then_some(leave.call),
+            syscall: (leave.syscall != NO_SYSCALL).then_some(leave.syscall),
             file: self.files.get(leave.file),
         };
         emit(head, EventKind::Leave(&leave), sink);
     }
 
+    /// Tells of a system call that has blocked, so that it can be shown before it returns.
     fn pending(&self, head: &Head, leave: &layout::Leave, user: UserStack, sink: &mut dyn Sink) {
         let stack = RawStack { kernel: &[], user };
-        let mut call = Call { start: leave.call_start, number: leave.call, stack, ..Call::default() };
-        match self.entered.get(&head.tid).filter(|entered| entered.call == Some(leave.call)) {
-            Some(entered) => (call.arguments, call.data) = (entered.arguments, &entered.data),
-            None if leave.call == NO_CALL || self.plans.of(leave.call).arguments > 0 => return,
+        let mut syscall =
+            RawSyscall { start: leave.syscall_start, number: leave.syscall, stack, ..RawSyscall::default() };
+        match self.entered.get(&head.tid).filter(|entered| entered.syscall == Some(leave.syscall)) {
+            Some(entered) => (syscall.arguments, syscall.data) = (entered.arguments, &entered.data),
+            None if leave.syscall == NO_SYSCALL || self.plans.of(leave.syscall).arguments > 0 => return,
             None => {}
         }
-        emit(head, EventKind::Pending(&call), sink);
+        emit(head, EventKind::Pending(&syscall), sink);
     }
 
     /// A thread that calls `exec` takes the main thread's id, and is the only one left.
     fn exec(&mut self, head: &Head, command: &[u8], sink: &mut dyn Sink) {
         let is_caller = |(&tid, entered): (&u32, &Entered)| {
-            let is_in_exec = || entered.call.is_some_and(|call| syscalls::name(call).starts_with("execve"));
+            let is_in_exec = || entered.syscall.is_some_and(|syscall| syscalls::name(syscall).starts_with("execve"));
             (entered.pid == head.pid && tid != head.tid && is_in_exec()).then_some(tid)
         };
         if let Some(tid) = self.entered.iter().find_map(is_caller) {
@@ -245,30 +316,39 @@ impl Decoder {
             tid: task.tid,
             kind: 0,
             cpu: u16::MAX,
-            stack: task.call_stack,
+            stack: task.syscall_stack,
         };
         if task.phase == phase::RUNNING {
             emit(&head, EventKind::Ran { since: task.since }, sink);
         } else if task.phase != phase::DORMANT {
             let (woken, waker, kind) = match task.phase {
-                phase::BLOCKED if task.waker == 0 => (head.time, 0, 0),
+                phase::BLOCKED if u32::from(task.waker) == layout::BY_NOBODY => (head.time, layout::BY_NOBODY, 0),
                 phase::BLOCKED => (task.woken.clamp(task.since, head.time), task.waker.into(), 0),
-                phase::STARTING => (task.since, 0, layout::ARRIVE_NEW),
-                _ => (task.since, 0, layout::ARRIVE_PREEMPTED),
+                phase::STARTING => (task.since, layout::BY_NOBODY, layout::ARRIVE_NEW),
+                _ => (task.since, layout::BY_NOBODY, layout::ARRIVE_PREEMPTED),
             };
-            let arrive = layout::Arrive { since: task.since, woken, waker, flags: kind | u32::from(task.switched) };
+            let flags = kind | if task.switched != 0 { layout::ARRIVE_SWITCHED } else { 0 };
+            let arrive = layout::Arrive { since: task.since, woken, waker, flags };
             emit(&head, EventKind::Waited(waited(&arrive)), sink);
         }
         head
     }
 
-    /// Ends its call too.
+    /// Ends at `now` the interval that a thread is in, and its system call too.
     pub fn close(&mut self, task: &layout::Task, now: u64, sink: &mut dyn Sink) {
         let head = Self::close_interval(task, now, sink);
-        if task.in_call != 0 {
-            let (start, entered, switches) =
-                (task.call_start, task.call_entered, task.call_switches | layout::NEVER_RETURNED);
-            self.returned(&head, &layout::Returned { start, entered, result: 0, call: task.call, switches }, &[], sink);
+        if task.in_syscall == 0 {
+            return;
+        }
+        let switches = task.syscall_switches | layout::NEVER_RETURNED;
+        let returned = layout::Returned { start: task.syscall_start, result: 0, syscall: task.syscall, switches };
+        let index = task.kernel_tid as usize % layout::HELD_SYSCALLS;
+        let held = self.held.get(index);
+        if task.in_syscall == layout::IN_HELD_SYSCALL && held.holder == task.kernel_tid {
+            self.returned(&head, &returned, Some(held.arguments), held.filled_items(), sink);
+            self.held.withdraw(index);
+        } else {
+            self.returned(&head, &returned, None, &[], sink);
         }
     }
 }

@@ -8,7 +8,8 @@ use std::net::{IpAddr, SocketAddr};
 
 const GENERATION_LEN: usize = 32_768;
 
-/// By key. A server meets sockets without end, so old ones are forgotten a generation at a time.
+/// The described files, by the probes' key. A server meets sockets without end, so old ones are forgotten a generation
+/// at a time.
 #[derive(Default)]
 pub struct Files {
     recent: FxHashMap<u64, OpenFile>,
@@ -16,14 +17,16 @@ pub struct Files {
 }
 
 impl Files {
-    /// Returns whether a generation has ended. The probes must then describe every file again.
+    /// Returns whether it is time to end the generation.
     pub fn add(&mut self, file: &DescribedFile, names: &[u8]) -> bool {
         self.recent.insert(file.key, describe(file, names));
-        let is_full = self.recent.len() >= GENERATION_LEN;
-        if is_full {
-            self.older = std::mem::take(&mut self.recent);
-        }
-        is_full
+        self.recent.len() >= GENERATION_LEN
+    }
+
+    /// Forgets the older generation, except for the files with these keys.
+    pub fn end_generation(&mut self, kept: &[u64]) {
+        let kept = kept.iter().filter_map(|&key| Some((key, self.get(key)?.clone()))).collect();
+        self.older = std::mem::replace(&mut self.recent, kept);
     }
 
     pub fn get(&self, key: u64) -> Option<&OpenFile> {
@@ -34,7 +37,7 @@ impl Files {
 fn describe(file: &DescribedFile, names: &[u8]) -> OpenFile {
     let kind = FileKind::from_mode(file.mode.into());
     let mut parts = names.split(|&byte| byte == 0).rev().filter(|part| !part.is_empty());
-    let name = match kind {
+    let mut name = match kind {
         FileKind::Socket => socket_name(file, names).into_bytes(),
         _ if file.is_whole != 0 && names.is_empty() => b"/".into(),
         _ if file.is_whole != 0 => parts.flat_map(|part| [b"/", part].concat()).collect(),
@@ -43,16 +46,21 @@ fn describe(file: &DescribedFile, names: &[u8]) -> OpenFile {
         // Its outer folders are out of reach, or it never had any.
         _ => Vec::from_iter(parts).join(&b'/'),
     };
+    if file.is_deleted != 0 {
+        name.extend(b" (deleted)");
+    }
     OpenFile { kind, name: name.into() }
 }
 
 fn socket_name(file: &DescribedFile, address: &[u8]) -> String {
     let (family, kind) = (file.family.into(), file.socket_type.into());
+    let ([remote4, local4], [remote_port, local_port]) = (file.addresses, file.ports);
+    // The kernel keeps the remote port in network order, and the local one in its own.
+    let (remote_port, local_port) = (u16::from_be_bytes(remote_port), u16::from_ne_bytes(local_port));
     let (local, remote): (IpAddr, IpAddr) = match family {
         libc::AF_INET6 => (file.local6.into(), file.remote6.into()),
-        _ => (file.local.into(), file.remote.into()),
+        _ => (local4.into(), remote4.into()),
     };
-    let endpoints =
-        Some((SocketAddr::new(local, file.local_port), SocketAddr::new(remote, u16::from_be_bytes(file.remote_port))));
+    let endpoints = Some((SocketAddr::new(local, local_port), SocketAddr::new(remote, remote_port)));
     Socket { family, kind, inode: file.inode, endpoints, peer_inode: file.peer_inode, address }.name()
 }

@@ -1,53 +1,172 @@
-//! What the probes and the recorder share. It mirrors probes/layout.h, which explains the fields.
+//! The Rust side of probes/layout.h, which explains the fields. Its numbers come from that header, and the build fails
+//! if a struct here differs from the one there.
 
+use crate::capture::HOST;
+use crate::capture::c_layout::{constants_from_c, structs_as_in_c};
+use crate::capture::uprobe_request::{GoProbe, Role};
+use crate::runtimes::python;
+use crate::syscalls::{self, limits};
 use aya::Pod;
 
-macro_rules! shared_structs {
-    ($($name:ident { $($field:ident: $kind:ty),* $(,)? })*) => {$(
-        #[derive(Clone, Copy)]
-        #[repr(C)]
-        pub struct $name { $(pub $field: $kind),* }
-
-        const _: () = assert!(size_of::<$name>() == 0 $(+ size_of::<$kind>())*, "it has padding");
-        // SAFETY: it is made of integers, and has no padding.
-        unsafe impl Pod for $name {}
-    )*};
+#[allow(dead_code, non_upper_case_globals)]
+mod c {
+    include!(concat!(env!("OUT_DIR"), "/probes_layout.rs"));
 }
 
-shared_structs! {
-    Head { time: u64, pid: u32, tid: u32, kind: u16, cpu: u16, stack: u32 }
-    Piece { address: u64, owner: u64, flags: u64, registers: [u64; 17] }
-    Sample { weight: u64, metric: u64 }
-    Leave { since: u64, file: u64, call_start: u64, call: u32, flags: u32, known_chain: u32, chain_bytes: u32 }
-    Arrive { since: u64, woken: u64, waker: u32, flags: u32 }
-    Wake { woken_pid: u32, woken_tid: u32, entry: u64 }
-    Returned { entered: u64, start: u64, result: i64, call: u32, switches: u32 }
-    Item { read: u8, kind: u8, length: u16 }
-    DescribedFile {
+// The bodies of records. The decoder has taken the head off by the time that it knows which one follows.
+structs_as_in_c! {
+    from size_of::<Head>();
+    Piece = piece { address: u64, owner: u64, flags: u64, program: u64, top: u64, registers: [u64; REGISTER_COUNT] }
+    Sample = sample { weight: u64, metric: u64 }
+    Ran = ran { since: u64 }
+    Leave = leave {
+        since: u64, file: u64, syscall_start: u64, syscall: u32, flags: u32, known_chain: u32, chain_bytes: u32,
+    }
+    Arrive = arrive { since: u64, woken: u64, waker: u32, flags: u32 }
+    Wake = wake { woken_pid: u32, woken_tid: u32, entry: u64 }
+    Enter = enter { arguments: [u64; 6] }
+    Returned = returned { start: u64, result: i64, syscall: u32, switches: u32 }
+    MovedStack = moved_stack { id: u64, anchors: [u64; MAX_ANCHORS] }
+    DescribedFile = described_file {
         key: u64, inode: u64, peer_inode: u64, mode: u16, family: u16, socket_type: u16, is_whole: u16,
-        remote: [u8; 4], local: [u8; 4], remote_port: [u8; 2], local_port: u16, unused: u32,
-        remote6: [u8; 16], local6: [u8; 16],
+        addresses: [[u8; 4]; 2], ports: [[u8; 2]; 2], is_deleted: u32, remote6: [u8; 16], local6: [u8; 16],
     }
-    Report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
-    Arc { owner: u64, return_address: u64, callee: u64 }
-    Signal { number: u32, code: i32 }
-    Read { argument: u8, kind: u8, at_return: u8, count_argument: u8, size: u16, unit: u16 }
-    Plan { flags: u8, arguments: u8, entry_reads: u8, return_reads: u8, unused: u32, reads: [Read; 6] }
-    Range { from: i64, to: u32, length: u32 }
-    KnownStack {
-        id: u32, register_mask: u32, owner: u64, ip: u64, sp: u64, range_count: u16, word_count: u16, shape: u32,
-        ranges: [Range; MAX_RANGES], registers: [u64; 17], offsets: [u16; MAX_WORDS], words: [u64; MAX_WORDS],
+    Signal = signal { number: u32, code: i32 }
+    Death = death { status: i64 }
+    Report = report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
+    Joined = joined { name: [u8; 16] }
+    Departed = departed { task: Task }
+}
+
+structs_as_in_c! {
+    from 0;
+    Head = head { time: u64, pid: u32, tid: u32, kind: u16, cpu: u16, stack: u32 }
+    Item = item { read: u8, kind: u8, length: u16 }
+    Edge = edge { owner: u64, return_address: u64, callee: u64 }
+    Read = read { argument: u8, kind: u8, at_return: u8, count_argument: u8, size: u16, unit: u16 }
+    Plan = plan { flags: u8, arguments: u8, entry_reads: u8, return_reads: u8, unused: u32, reads: [Read; MAX_READS] }
+    Range = range { from: i64, to: u32, length: u32 }
+    KnownStack = known_stack {
+        id: u32, shape: u32, program: u64, ip: u64, depth: u64, range_count: u16, word_count: u16, uses_registers: u32,
+        anchor_offsets: [u16; MAX_ANCHORS], anchors: [u64; MAX_ANCHORS], ranges: [Range; MAX_RANGES],
+        offsets: [u16; MAX_WORDS], references: [u16; MAX_WORDS], differences: [u64; MAX_WORDS],
     }
-    Gap { start: u64, end: u64, guard_address: u64, guard: u64 }
-    Gaps { owner: u64, gaps: [Gap; MAX_GAPS] }
-    TotalKey { pid: u32, tid: u32, what: u32 }
-    Total { count: u64, errors: u64, amount: u64, extra: u64, last: u64 }
-    Task {
-        pid: u32, tid: u32, owner: u64, stack_top: u64, since: u64, woken: u64, runtime: u64,
-        call_entered: u64, call_start: u64, call: u32, call_stack: u32, call_switches: u32, kernel_tid: u32,
-        phase: u8, waker: u8, switched: u8, in_call: u8, unused: u32,
+    HeldSyscall = held_syscall {
+        holder: u32, item_bytes: u32, record: [u8; size_of::<Head>() + size_of::<Returned>()], arguments: [u64; 6],
+        items: [u8; 8 * HELD_ITEM_WORDS],
+    }
+    SkippedRange = skipped_range { start: u64, end: u64, guard_address: u64, guard: u64 }
+    SkippedRanges = skipped_ranges { owner: u64, ranges: [SkippedRange; MAX_SKIPPED] }
+    TotalKey = total_key { pid: u32, tid: u32, what: u32 }
+    Total = total { count: u64, errors: u64, amount: u64, extra: u64, last: u64 }
+    Task = task {
+        pid: u32, tid: u32, owner: u64, stack_top: u64, python_thread: u64, since: u64, woken: u64, runtime: u64,
+        syscall_start: u64, syscall: u32, syscall_stack: u32, syscall_switches: u32,
+        kernel_tid: u32, phase: u8, waker: u8, switched: u8, in_syscall: u8, unread_items: u8, skip_return: u8,
+        unchecked_bytes: u16,
     }
 }
+
+impl HeldSyscall {
+    pub fn filled_items(&self) -> &[u8] {
+        self.items.get(..self.item_bytes as usize).unwrap_or_default()
+    }
+}
+
+constants_from_c! {
+    usize: REGISTER_COUNT, NEWS_SIZE, MAX_READS, MAX_RANGES, MAX_WORDS, MATCH_SIZE, KNOWN_WAYS, KNOWN_SETS;
+    usize: MAX_ANCHORS, MATCH_REGISTERS, MATCH_RANGES, HELD_SYSCALLS, HELD_ITEM_WORDS, AREA_SIZE;
+    u32: KNOWN_MOVED;
+    u8: IN_HELD_SYSCALL;
+    usize: SKIP_OWNERS, MAX_SKIPPED, LOST_CALL, LOST_BLOCK, LOST_HOLD, LOST_GOROUTINE, LOSS_COUNT;
+    u32: STACK_NONE, STACK_FIRST_SLOT, SLOT_FIRST_PROBE, NEVER_RETURNED, NO_SYSCALL, PLANS_PER_ABI;
+    u64: PIECE_FIRST, PIECE_LAST, PIECE_REPEATS, PIECE_READ_LIVE, PIECE_PARTIAL;
+    u32: LEAVE_PREEMPTED, LEAVE_STOPPED, LEAVE_NO_ROOM, ARRIVE_SWITCHED, ARRIVE_PREEMPTED, ARRIVE_NEW;
+    u32: BY_NOBODY, BY_TIMER, BY_INTERRUPT, BY_OUTSIDER, BY_TARGET;
+    u8: READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED, READ_VECTORS, READ_MESSAGE;
+    u8: PLAN_SKIP, PLAN_WAITS_ON_DESCRIPTOR, PLAN_REPLACES_PROGRAM;
+    u32: TOTAL_CPU, TOTAL_BLOCKED, TOTAL_PREEMPTED, TOTAL_FIRST_METRIC;
+    u32: SCOPE_TREE, SCOPE_CGROUP, SCOPE_MACHINE, STAGE_STOPPED, STAGE_ADMITS;
+    u64: COUNTED, HOLDS, AT_STACK_CHECK, GO_ROLE_SHIFT, GO_TABLE_SHIFT;
+    i32: HOLD_SIGNAL, CAST_PLACEHOLDER;
+}
+
+pub const SLOT_COUNT: usize = (c::SLOT_FIRST_PROBE + c::PROBE_SLOTS) as usize;
+pub const FIRST_KNOWN_ID: u32 = STACK_FIRST_SLOT + SLOT_COUNT as u32;
+
+/// The kinds of records.
+pub mod kind {
+    use super::{c, constants_from_c};
+    constants_from_c! {
+        u16: PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT;
+        u16: WHOLE_SYSCALL, MOVED_STACK, ENTERED_SCOPE, LEFT_SCOPE, SCRIPT, SCRIPT_CODE;
+    }
+}
+
+/// What a uprobe's record can report.
+pub mod reported {
+    use super::{c, constants_from_c};
+    constants_from_c! { u32: ALLOCATED, FREED, FREED_TEMPORARY, MOVING, MOVED, KEPT, COLLECTABLE, PARKED, RESUMED; }
+}
+
+/// The states of a thread.
+pub mod phase {
+    use super::{c, constants_from_c};
+    constants_from_c! { u8: RUNNING, BLOCKED, STARTING, DORMANT; }
+}
+
+/// Bits of the probes' `mode`.
+pub mod mode {
+    use super::{c, constants_from_c};
+    constants_from_c! { u32: PAUSED, RESUMING, HAS_SCRIPTS; }
+}
+
+/// Indexes of the words of `struct shared`.
+pub mod shared {
+    use super::c;
+    pub use c::word::shared::{BRAKED_NS, LOST_TASKS, LOST_TOTALS, OVERFLOWS, READER_SLEEPS, THROTTLES};
+    pub const WORDS: usize = c::size::shared / 8;
+    const FIRST_FILE: usize = c::word::shared::ANNOUNCED_FILES;
+    pub const ANNOUNCED_FILES: std::ops::Range<usize> = FIRST_FILE..FIRST_FILE + c::ANNOUNCED_FILES as usize;
+}
+
+/// The words of `struct cpu_timer`, and its states.
+pub mod timer {
+    use super::c;
+    pub use c::word::cpu_timer::{STATE, USED_AT};
+    pub use c::{TIMER_OFF as OFF, TIMER_ON as ON};
+    pub const WORDS: usize = c::size::cpu_timer / 8;
+}
+
+// Numbers that other modules define for their own use, and that the probes must agree with.
+const _: () = {
+    assert!(c::SYSCALL_COMPAT == HOST.abis[1].first_id as u64);
+    assert!(c::PAGE_SIZE == HOST.page_size);
+    assert!(c::ARGUMENT_RESULT == syscalls::RESULT as u64);
+    assert!(MAX_READS == syscalls::MAX_READS && HOLD_SIGNAL == libc::SIGURG);
+    assert!(c::LONGEST_ITEM == limits::LONGEST_ITEM as u64 && c::MOST_ELEMENTS == limits::MOST_ELEMENTS as u64);
+    assert!(c::LONGEST_LISTED_TEXT == limits::LONGEST_LISTED_TEXT as u64);
+    assert!(c::MOST_LISTED_TEXTS == limits::MOST_LISTED_TEXTS as u64);
+    assert!(c::MALLOC == Role::Malloc as u64 && c::CALLOC == Role::Calloc as u64);
+    assert!(c::REALLOC == Role::Realloc as u64 && c::MEMALIGN == Role::Memalign as u64);
+    assert!(c::POSIX_MEMALIGN == Role::PosixMemalign as u64 && c::FREE == Role::Free as u64);
+    assert!(c::GO_ALLOCATES == GoProbe::Allocates as u64 && c::GO_PARKS == GoProbe::Parks as u64);
+    assert!(c::GO_ALLOCATES_UNLESS_SMALL == GoProbe::AllocatesUnlessSmall as u64);
+    assert!(c::GO_RESUMES == GoProbe::Resumes as u64);
+    // These are read and written in place, without their structs.
+    assert!(c::field::head::time.0 == 0 && c::field::known_stack::id.0 == 0 && c::field::held_syscall::holder.0 == 0);
+};
+
+const _: () = {
+    use python::{Code, Layout, Link, flag, limit};
+    assert!(c::size::python_layout == 8 * Layout::WORDS && c::size::python_code == Code::HEAD_BYTES);
+    assert!(c::size::python_link == Link::BYTES && c::MOST_LINKS == Link::MOST as u64);
+    assert!(
+        c::CHAIN_CUT == flag::CUT && c::CHAIN_HOLDS_GIL == flag::HOLDS_GIL && c::CHAIN_AWAITS_GIL == flag::AWAITS_GIL
+    );
+    assert!(c::LONGEST_CODE_NAME == limit::NAME as u64 && c::LONGEST_CODE_FILE == limit::FILE as u64);
+    assert!(c::LONGEST_LINE_TABLE == limit::LINES as u64);
+};
 
 pub fn zeroed<T: Pod>() -> T {
     // SAFETY: any bits are a valid `Pod`.
@@ -61,113 +180,12 @@ pub fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
     bytes.split_off(..size_of::<T>()).map(|front| unsafe { front.as_ptr().cast::<T>().read_unaligned() })
 }
 
-pub mod kind {
-    pub const PIECE: u16 = 0;
-    pub const SAMPLE: u16 = 1;
-    pub const RAN: u16 = 2;
-    pub const LEAVE: u16 = 3;
-    pub const ARRIVE: u16 = 4;
-    pub const WAKE: u16 = 5;
-    pub const ENTER: u16 = 6;
-    pub const RETURN: u16 = 7;
-    pub const FILE: u16 = 8;
-    pub const SIGNAL: u16 = 9;
-    pub const COMMAND: u16 = 10;
-    pub const DEATH: u16 = 11;
-    pub const REPORT: u16 = 12;
-    pub const ENTERED_SCOPE: u16 = 13;
-    pub const LEFT_SCOPE: u16 = 14;
-}
-
-pub mod scope {
-    pub const TREE: u32 = 0;
-    pub const CGROUP: u32 = 1;
-    pub const MACHINE: u32 = 2;
-}
-
-pub mod stage {
-    pub const STOPPED: u32 = 1;
-    pub const ADMITS: u32 = 2;
-}
-
-pub mod reported {
-    pub const ALLOCATED: u32 = 1;
-    pub const FREED: u32 = 2;
-    pub const FREED_TEMPORARY: u32 = 3;
-    pub const MOVING: u32 = 4;
-    pub const MOVED: u32 = 5;
-    pub const KEPT: u32 = 6;
-}
-
-pub mod phase {
-    pub const RUNNING: u8 = 0;
-    pub const BLOCKED: u8 = 1;
-    pub const STARTING: u8 = 3;
-    pub const DORMANT: u8 = 4;
-}
-
-/// Indexes of the words of `struct shared`.
-pub mod shared {
-    pub const READER_SLEEPS: usize = 0;
-    pub const FOLDS: usize = 2;
-    pub const LOST_TOTALS: usize = 3;
-    pub const LOST_TASKS: usize = 4;
-    pub const BRAKED_NS: usize = 5;
-    pub const ANNOUNCED_FILES: std::ops::Range<usize> = 6..6 + 4096;
-}
-
-/// Bits of the probes' `mode`.
-pub mod mode {
-    pub const PAUSED: u32 = 1;
-    pub const RESUMING: u32 = 2;
-}
-
-pub const STACK_NONE: u32 = 0;
-pub const STACK_FIRST_SLOT: u32 = 2;
-pub const SLOT_FIRST_PROBE: u32 = 7;
-pub const SLOT_COUNT: usize = SLOT_FIRST_PROBE as usize + 16;
-pub const FIRST_KNOWN_ID: u32 = STACK_FIRST_SLOT + SLOT_COUNT as u32;
-
-pub const PIECE_FIRST: u64 = 1;
-pub const PIECE_LAST: u64 = 2;
-pub const PIECE_REPEATS: u64 = 4;
-pub const PIECE_READ_LIVE: u64 = 8;
-pub const LEAVE_PREEMPTED: u32 = 1;
-pub const PIECE_CUT: u64 = 16;
-pub const LEAVE_STOPPED: u32 = 2;
-pub const LEAVE_NO_ROOM: u32 = 4;
-pub const ARRIVE_SWITCHED: u32 = 1;
-pub const ARRIVE_PREEMPTED: u32 = 2;
-pub const ARRIVE_NEW: u32 = 4;
-pub const NEVER_RETURNED: u32 = 1 << 31;
-pub const NO_CALL: u32 = u32::MAX;
-
-pub const READ_TEXT: u8 = 0;
-pub const READ_TEXT_LIST: u8 = 1;
-pub const READ_DESCRIPTOR: u8 = 2;
-pub const READ_BYTES: u8 = 3;
-pub const READ_COUNTED: u8 = 4;
-pub const READ_VECTORS: u8 = 5;
-pub const READ_MESSAGE: u8 = 6;
-pub const PLANS_PER_ABI: u32 = 1024;
-pub const PLAN_SKIP: u8 = 1;
-pub const PLAN_WAITS_ON_DESCRIPTOR: u8 = 2;
-pub const PLAN_REPLACES_PROGRAM: u8 = 4;
-
-pub const MAX_RANGES: usize = 16;
-pub const MAX_WORDS: usize = 256;
-pub const MATCH_SIZE: usize = 16 << 10;
-pub const KNOWN_WAYS: usize = 4;
-pub const KNOWN_SETS: usize = 512;
-pub const GAP_OWNERS: usize = 256;
-pub const MAX_GAPS: usize = 4;
-
-pub const TOTAL_CPU: u32 = 0x100_0000;
-pub const TOTAL_BLOCKED: u32 = 0x100_0001;
-pub const TOTAL_PREEMPTED: u32 = 0x100_0002;
-pub const TOTAL_FIRST_METRIC: u32 = 0x100_0003;
-
 /// Where the probes look for a key in a table of `len` entries.
 pub fn place(key: u64, len: usize) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % len
+    (key.wrapping_mul(c::HASH_FACTOR) >> c::HASH_SHIFT) as usize % len
+}
+
+/// What tells most keys of one place apart.
+pub fn tag(key: u64) -> u16 {
+    (key.wrapping_mul(c::HASH_FACTOR) >> c::TAG_SHIFT) as u16
 }

@@ -1,29 +1,43 @@
 //! Loads the probes into the kernel and attaches them. Nothing is pinned, so all of it ends with our process.
 
-use super::layout::{SLOT_COUNT, SLOT_FIRST_PROBE};
-use super::layout::{scope, stage};
+use super::command::{self, RAW_TRACEPOINT_PROGRAM, TO_ITERATOR};
+use super::layout::{self, SLOT_COUNT, SLOT_FIRST_PROBE};
 use super::maps::SharedArray;
+use super::object::{Code, Use};
+use super::permission::check_allowed;
+use super::program_info;
 use super::ring::Ring;
-use super::{kernel_types, program_info};
 use crate::capture::Target;
-use crate::capture::system::{self, check};
-use anyhow::{Context, Result, anyhow, bail};
-use aya::maps::{Array, HashMap, Map, MapData};
-use aya::programs::{Iter, Program, ProgramError};
-use aya::{Btf, Ebpf, EbpfLoader, Pod};
+use crate::capture::system::PAGE_SIZE;
+use anyhow::{Context, Result};
+use aya::Pod;
+use aya::maps::{HashMap, Map, MapData};
 use std::io::Read;
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Mutex;
 use std::thread;
 
-pub const NEWS_SIZE: usize = 4 << 20;
-const DESCRIPTORS_NEEDED: u64 = 128;
-pub static OBJECT: &[u8] = aya::include_bytes_aligned!("probes/probes.o");
-pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-const SYS_ADMIN: u64 = 1 << 21;
-const SAMPLER: &str = "wallprof_sample";
+/// The programs that take samples: for the timers, for counters and for tracepoints.
+pub const CLOCK_SAMPLER: &str = "wallprof_sample";
+pub const COUNTER_SAMPLER: &str = "wallprof_counter";
+pub const TRACEPOINT_SAMPLER: &str = "wallprof_tracepoint";
 const ADOPTER: &str = "wallprof_adopt";
+const RESUMER: &str = "wallprof_resume";
+/// The one program at a tracepoint that needs the types of its arguments.
+const FORK_PROBE: &str = "wallprof_fork";
+
+/// The kernel's numbers for kinds of programs, and for attaching to a tracepoint with types.
+const UPROBE_PROGRAM: u32 = 2;
+const TRACEPOINT_PROGRAM: u32 = 5;
+const PERF_EVENT_PROGRAM: u32 = 7;
+const TYPED_PROGRAM: u32 = 26;
+const TO_TYPED_TRACEPOINT: u32 = 23;
+
+/// The part of a ring that stacks may not fill, as far as that is between an eighth and a quarter of it.
+const ROOM_FOR_EVENTS: u64 = 4 << 20;
+/// The most threads that have programs checked at once.
+const MOST_LOADERS: usize = 4;
 
 /// Each program and its tracepoint. The end of an interrupt is attached before its start, so that none stays open.
 const FOR_WAITS: [(&str, &str); 6] = [
@@ -34,196 +48,238 @@ const FOR_WAITS: [(&str, &str); 6] = [
     ("wallprof_softirq_raise", "softirq_raise"),
     ("wallprof_waking", "sched_waking"),
 ];
-const ALWAYS: [(&str, &str); 3] = [
-    ("wallprof_switch", "sched_switch"),
-    ("wallprof_fork", "sched_process_fork"),
-    ("wallprof_exec", "sched_process_exec"),
-];
-const FOR_CALLS: [(&str, &str); 3] =
+const FOR_SWITCHES: (&str, &str) = ("wallprof_switch", "sched_switch");
+const WITHOUT_SWITCHES: (&str, &str) = ("wallprof_exit", "sched_switch");
+const ALWAYS: [(&str, &str); 2] = [(FORK_PROBE, "sched_process_fork"), ("wallprof_exec", "sched_process_exec")];
+const FOR_TIMERS: (&str, &str) = ("wallprof_tick", "hrtimer_expire_entry");
+const FOR_SYSCALLS: [(&str, &str); 3] =
     [("wallprof_return", "sys_exit"), ("wallprof_enter", "sys_enter"), ("wallprof_signal", "signal_deliver")];
 
+/// What is fixed before the probes are loaded, so that the verifier can drop the code that it rules out.
 pub struct Settings {
     pub target: Target,
     pub ring_size: usize,
-    pub records_calls: bool,
+    /// How many `-e` events were asked for.
+    pub events: usize,
+    /// For how many CPUs the probes say when a timer is needed. Zero if timers always run.
+    pub switched_timers: usize,
+    pub takes_samples: bool,
+    pub records_syscalls: bool,
+    /// Each system call is reported as it begins too.
+    pub announces_syscalls: bool,
     pub records_waits: bool,
+    pub sees_switches: bool,
+    /// The target is running already, and was not launched by us.
     pub attaches: bool,
     pub copies_every_stack: bool,
     pub takes_no_stack: bool,
+    pub takes_scripts: bool,
+    /// The most processes that `adopt` can be given.
     pub wanted_processes: usize,
     pub has_uprobes: bool,
     pub counts_calls: bool,
+    /// The mean bytes between the allocations that uprobes report, or zero for all of them.
     pub sampled_bytes: u64,
 }
 
-/// A quick test for the usual refusals. The error gives the cause and the fix.
-pub fn check_allowed() -> Result<()> {
-    // Running out halfway would look like some other failure.
-    if system::raise_limit(libc::RLIMIT_NOFILE) < DESCRIPTORS_NEEDED {
-        bail!("it needs more open files than are allowed; raise `ulimit -n`");
+impl Settings {
+    pub fn counter_ring_size(&self) -> usize {
+        if self.events > 0 { self.ring_size } else { PAGE_SIZE }
     }
-    const MAP_CREATE: i32 = 0;
-    const RING_BUFFER: u32 = 27;
-    let attributes = [RING_BUFFER, 0, 0, 4096];
-    // SAFETY: the attributes are live and of the stated size, and the descriptor is new.
-    let created = unsafe {
-        let fd = check(libc::syscall(libc::SYS_bpf, MAP_CREATE, &attributes, size_of_val(&attributes)));
-        fd.map(|fd| OwnedFd::from_raw_fd(fd as RawFd))
+
+    /// The values of the probes' constants, by name.
+    fn constants(&self) -> Vec<(&'static str, Vec<u8>)> {
+        let (scope, cgroup_id) = match &self.target {
+            Target::Launched(_) | Target::Running(_) => (layout::SCOPE_TREE, 0),
+            Target::Cgroup(cgroup) => (layout::SCOPE_CGROUP, cgroup.id),
+            Target::Machine => (layout::SCOPE_MACHINE, 0),
+        };
+        let size = self.ring_size as u64;
+        let wide = [
+            ("cgroup_id", cgroup_id),
+            ("sampled_bytes", self.sampled_bytes),
+            ("wake_after_bytes", (size / 8).min(256 << 10)),
+            ("room_for_stacks", size - ROOM_FOR_EVENTS.clamp(size / 8, size / 4)),
+        ];
+        let narrow = [
+            ("scope", scope),
+            ("recorder_pid", std::process::id()),
+            ("has_uprobes", self.has_uprobes.into()),
+            ("records_waits", self.records_waits.into()),
+            ("sees_switches", self.sees_switches.into()),
+            ("takes_no_stack", self.takes_no_stack.into()),
+            ("takes_scripts", self.takes_scripts.into()),
+            ("records_syscalls", self.records_syscalls.into()),
+            ("announces_syscalls", self.announces_syscalls.into()),
+            ("attaches", self.attaches.into()),
+            ("copies_every_stack", self.copies_every_stack.into()),
+        ];
+        let wide = wide.map(|(name, value)| (name, value.to_ne_bytes().into()));
+        wide.into_iter().chain(narrow.map(|(name, value)| (name, value.to_ne_bytes().into()))).collect()
+    }
+
+    /// The lengths of the maps that depend on the request.
+    fn lengths(&self) -> Vec<(&'static str, u32)> {
+        let (areas, probed) = if self.has_uprobes { (SLOT_COUNT as u32, 32_768) } else { (SLOT_FIRST_PROBE, 1) };
+        vec![
+            ("areas", areas),
+            ("python_walks", areas),
+            ("probed_programs", probed),
+            ("probed_threads", probed),
+            ("edges", if self.counts_calls { 1 << 17 } else { 1 }),
+            ("bulk", self.ring_size as u32),
+            ("counter_samples", self.counter_ring_size() as u32),
+            ("counter_totals", if self.events > 0 { 8192 } else { 1 }),
+            ("tracepoint_hits", self.events as u32 + 1),
+            ("cpu_timers", self.switched_timers.max(1) as u32),
+            ("wanted", self.wanted_processes.max(1) as u32),
+        ]
+    }
+
+    /// The programs that stay attached throughout, each with its tracepoint.
+    fn lasting_tracepoints(&self) -> Vec<(&'static str, &'static str)> {
+        let for_waits = FOR_WAITS.into_iter().filter(|_| self.records_waits);
+        let for_time = if self.sees_switches { FOR_SWITCHES } else { WITHOUT_SWITCHES };
+        let for_timers = (self.switched_timers > 0).then_some(FOR_TIMERS);
+        for_waits.chain([for_time]).chain(ALWAYS).chain(for_timers).collect()
+    }
+}
+
+/// Has the kernel check and compile a program, for the use that its name implies.
+fn load_one(code: &Code, program: &str) -> Result<OwnedFd> {
+    let (program_type, attach_type, hook) = match program {
+        ADOPTER | RESUMER => (TYPED_PROGRAM, TO_ITERATOR, code.hooks.tasks),
+        FORK_PROBE => (TYPED_PROGRAM, TO_TYPED_TRACEPOINT, code.hooks.fork),
+        CLOCK_SAMPLER | COUNTER_SAMPLER => (PERF_EVENT_PROGRAM, 0, 0),
+        TRACEPOINT_SAMPLER => (TRACEPOINT_PROGRAM, 0, 0),
+        _ => (RAW_TRACEPOINT_PROGRAM, 0, 0),
     };
-    match created.map_err(|error| error.raw_os_error()) {
-        Err(Some(libc::EMFILE)) => bail!("too many files are open; raise `ulimit -n`"),
-        Err(Some(libc::ENOSYS | libc::EINVAL)) => {
-            bail!("this kernel or sandbox lacks it; it needs Linux 5.17 or later")
-        }
-        _ if lacks_capabilities() => bail!("it needs root, or CAP_BPF and CAP_PERFMON; run wallprof with sudo"),
-        Err(_) => {
-            bail!("a container or security policy forbids it; run wallprof outside, or in a privileged container")
-        }
-        Ok(_) if !Path::new(BTF_PATH).exists() => {
-            bail!("there is no {BTF_PATH}; use a kernel with CONFIG_DEBUG_INFO_BTF")
-        }
-        Ok(_) => Ok(()),
-    }
+    code.load(program, Use { program_type, attach_type, hook })
 }
 
-/// eBPF's own capabilities allow neither uprobes nor opening the files that a process has mapped.
-pub fn may_use_uprobes() -> bool {
-    capabilities().is_none_or(|held| held & SYS_ADMIN != 0)
-}
-
-fn capabilities() -> Option<u64> {
-    u64::from_str_radix(&crate::capture::procfs::status_field(std::process::id(), "CapEff")?, 16).ok()
-}
-
-fn lacks_capabilities() -> bool {
-    const PERFMON_AND_BPF: u64 = 3 << 38;
-    capabilities().is_some_and(|held| held & SYS_ADMIN == 0 && held & PERFMON_AND_BPF != PERFMON_AND_BPF)
-}
-
-/// The verifier's log can run to megabytes, and its last lines have the reason.
-fn refused(program: &str, error: ProgramError) -> anyhow::Error {
-    if std::env::var_os("WALLPROF_VERIFIER_LOG").is_some() {
-        eprintln!("{error}");
-    }
-    let reason = match &error {
-        ProgramError::LoadError { io_error, verifier_log } => {
-            let log = verifier_log.to_string();
-            let is_statistics =
-                |line: &&str| ["processed ", "stack depth", "verification time"].iter().any(|s| line.starts_with(s));
-            log.lines()
-                .rfind(|line| !line.is_empty() && !is_statistics(line))
-                .map_or(io_error.to_string(), str::to_owned)
-        }
-        other => format!("{:#}", anyhow!("{other}")),
+/// Checking programs is most of the start-up, and the kernel does it on the thread that asks.
+fn load_in_parallel(code: &Code, names: Vec<&'static str>) -> Result<Vec<(&'static str, OwnedFd)>> {
+    let waiting = Mutex::new(names.into_iter());
+    let load_some = || -> Result<Vec<_>> {
+        let names = std::iter::from_fn(|| waiting.lock().ok()?.next());
+        names.map(|name| Ok((name, load_one(code, name)?))).collect()
     };
-    anyhow!("the kernel refused the probe {program} ({reason}); it needs Linux 5.17 or later, without lockdown")
+    thread::scope(|scope| {
+        let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_LOADERS);
+        let helpers: Vec<_> = (1..count).flat_map(|_| thread::Builder::new().spawn_scoped(scope, load_some)).collect();
+        let mut programs = load_some()?;
+        for helper in helpers {
+            programs.extend(helper.join().ok().context("a thread that loads probes crashed")??);
+        }
+        Ok(programs)
+    })
 }
 
-/// All of them, and those that the probes name.
-fn read_kernel_types() -> Result<(Btf, Btf)> {
-    let bytes = std::fs::read(BTF_PATH)?;
-    let all = Btf::parse(&bytes, Default::default())?;
-    let named = kernel_types::named_in(OBJECT, &bytes).unwrap_or_else(|| all.clone());
-    Ok((all, named))
-}
-
+/// The loaded programs and their maps.
 pub struct Probes {
-    object: Ebpf,
-    /// Enough to relocate the probes with. Its ids may not be the kernel's.
-    pub kernel_types: Btf,
-    tracepoints: Vec<(&'static str, &'static str)>,
+    lasting_links: Vec<OwnedFd>,
+    /// Empty in a pause.
+    syscall_links: Vec<OwnedFd>,
+    code: Code,
+    maps: std::collections::HashMap<String, MapData>,
+    programs: Vec<(&'static str, OwnedFd)>,
+    /// Where the uprobes' programs are, which are loaded apart from the rest.
+    pub uprobe_code: Vec<Range<u64>>,
+    records_syscalls: bool,
+    mode: u32,
+}
+
+impl Drop for Probes {
+    /// Links are closed last first. Taking the earlier of two programs off a tracepoint waits for a grace period.
+    fn drop(&mut self) {
+        self.lasting_links.drain(..).rev().for_each(drop);
+    }
 }
 
 impl Probes {
     pub fn load(settings: &Settings) -> Result<Self> {
         check_allowed()?;
-        let size = settings.ring_size as u64;
-        let (wake_after_bytes, room_for_stacks) = ((size / 8).min(256 << 10), size / 4 * 3);
-        let [records_calls, attaches, copies] =
-            [settings.records_calls, settings.attaches, settings.copies_every_stack].map(u32::from);
-        let records_waits = u32::from(settings.records_waits);
-        let takes_no_stack = u32::from(settings.takes_no_stack);
-        let has_uprobes = u32::from(settings.has_uprobes);
-        let (areas, probed) = if settings.has_uprobes { (SLOT_COUNT as u32, 32_768) } else { (SLOT_FIRST_PROBE, 1) };
-        let (scope, cgroup_id) = match &settings.target {
-            Target::Launched(_) | Target::Running(_) => (scope::TREE, 0),
-            Target::Cgroup(cgroup) => (scope::CGROUP, cgroup.id),
-            Target::Machine => (scope::MACHINE, 0),
+        let constants = settings.constants();
+        let constants: Vec<_> = constants.iter().map(|(name, value)| (*name, &value[..])).collect();
+        let (code, maps) = Code::bind(&constants, &settings.lengths())?;
+        let for_syscalls = FOR_SYSCALLS.into_iter().filter(|_| settings.records_syscalls);
+        let at_tracepoints = for_syscalls.chain(settings.lasting_tracepoints()).map(|(program, _)| program);
+        let mut names: Vec<_> =
+            settings.takes_samples.then_some(CLOCK_SAMPLER).into_iter().chain(at_tracepoints).collect();
+        names.push(ADOPTER);
+        // The largest goes first, so that no thread is left with it at the end.
+        names.sort_by_key(|&name| name != FOR_SWITCHES.0);
+        Ok(Self {
+            programs: load_in_parallel(&code, names)?,
+            lasting_links: Vec::new(),
+            syscall_links: Vec::new(),
+            code,
+            maps,
+            uprobe_code: Vec::new(),
+            records_syscalls: settings.records_syscalls,
+            mode: 0,
+        })
+    }
+
+    fn program(&self, name: &str) -> Result<BorrowedFd<'_>> {
+        let found = self.programs.iter().find(|program| program.0 == name);
+        Ok(found.with_context(|| format!("there is no probe {name}"))?.1.as_fd())
+    }
+
+    fn link_all(&self, tracepoints: &[(&str, &str)]) -> Result<Vec<OwnedFd>> {
+        let link = |&(name, tracepoint): &(&str, &str)| {
+            command::link_to_tracepoint(self.program(name)?, (name != FORK_PROBE).then_some(tracepoint))
+                .with_context(|| format!("this kernel lacks the tracepoint {tracepoint}"))
         };
-        let recorder_pid = std::process::id();
-        let (mut loader, types) = thread::scope(|scope| {
-            let reader = thread::Builder::new().spawn_scoped(scope, read_kernel_types);
-            (EbpfLoader::new(), reader.ok().and_then(|reader| reader.join().ok()).unwrap_or_else(read_kernel_types))
-        });
-        let (all_types, kernel_types) = types.with_context(|| format!("cannot read {BTF_PATH}"))?;
-        let object = loader
-            .btf(Some(&kernel_types))
-            .override_global("scope", &scope, true)
-            .override_global("cgroup_id", &cgroup_id, true)
-            .override_global("recorder_pid", &recorder_pid, true)
-            .override_global("has_uprobes", &has_uprobes, true)
-            .override_global("sampled_bytes", &settings.sampled_bytes, true)
-            .map_max_entries("areas", areas)
-            .map_max_entries("probed_programs", probed)
-            .map_max_entries("probed_threads", probed)
-            .map_max_entries("arcs", if settings.counts_calls { 1 << 17 } else { 1 })
-            .override_global("records_waits", &records_waits, true)
-            .override_global("takes_no_stack", &takes_no_stack, true)
-            .override_global("wake_after_bytes", &wake_after_bytes, true)
-            .override_global("room_for_stacks", &room_for_stacks, true)
-            .override_global("records_calls", &records_calls, true)
-            .override_global("attaches", &attaches, true)
-            .override_global("copies_every_stack", &copies, true)
-            .map_max_entries("bulk", settings.ring_size as u32)
-            .map_max_entries("wanted", settings.wanted_processes.max(1) as u32)
-            .verifier_log_level(aya::VerifierLogLevel::DEBUG)
-            .load(OBJECT)
-            .context("the probes do not load here; try a smaller --buffer-size")?;
-        let for_waits = FOR_WAITS.into_iter().filter(|_| settings.records_waits);
-        let tracepoints =
-            for_waits.chain(ALWAYS).chain(FOR_CALLS.into_iter().filter(|_| settings.records_calls)).collect();
-        drop(loader);
-        let mut probes = Self { object, kernel_types, tracepoints };
-        for (name, hook) in probes.tracepoints.clone().into_iter().chain([(SAMPLER, ""), (ADOPTER, "task")]) {
-            let loaded = match probes.object.program_mut(name).with_context(|| format!("there is no probe {name}"))? {
-                Program::RawTracePoint(program) => program.load(),
-                Program::BtfTracePoint(program) => program.load(hook, &all_types),
-                Program::PerfEvent(program) => program.load(),
-                Program::Iter(program) => program.load(hook, &all_types),
-                _ => Err(ProgramError::UnexpectedProgramType),
-            };
-            loaded.map_err(|error| refused(name, error))?;
+        tracepoints.iter().map(link).collect()
+    }
+
+    pub fn attach(&mut self, settings: &Settings) -> Result<()> {
+        self.lasting_links = self.link_all(&settings.lasting_tracepoints())?;
+        self.attach_to_syscalls().map(drop)
+    }
+
+    /// Returns whether they were detached until now.
+    pub fn attach_to_syscalls(&mut self) -> Result<bool> {
+        let is_needed = self.records_syscalls && self.syscall_links.is_empty();
+        if is_needed {
+            self.syscall_links = self.link_all(&FOR_SYSCALLS)?;
         }
-        Ok(probes)
+        Ok(is_needed)
     }
 
-    fn program(&mut self, name: &str) -> Result<&mut Program> {
-        self.object.program_mut(name).with_context(|| format!("there is no probe {name}"))
+    /// While any probe is attached there, every system call on the machine takes the kernel's slow path.
+    pub fn detach_from_syscalls(&mut self) {
+        self.syscall_links.clear();
     }
 
-    pub fn attach(&mut self) -> Result<()> {
-        for (name, tracepoint) in self.tracepoints.clone() {
-            let attached = match self.program(name)? {
-                Program::RawTracePoint(program) => program.attach(tracepoint).map(drop),
-                Program::BtfTracePoint(program) => program.attach().map(drop),
-                _ => Err(ProgramError::UnexpectedProgramType),
-            };
-            attached.with_context(|| format!("this kernel lacks the tracepoint {tracepoint}"))?;
+    /// Loads a program unless that has been done. Each costs start-up time, so only those that are needed are loaded.
+    pub fn load_program(&mut self, name: &'static str) -> Result<RawFd> {
+        if self.program(name).is_err() {
+            self.programs.push((name, load_one(&self.code, name)?));
         }
-        Ok(())
+        Ok(self.program(name)?.as_raw_fd())
     }
 
-    pub fn sampler(&mut self) -> Result<RawFd> {
-        Ok(self.program(SAMPLER)?.fd()?.as_fd().as_raw_fd())
+    pub fn load_uprobe(&self, name: &str, attach_type: u32) -> Result<OwnedFd> {
+        self.code.load(name, Use { program_type: UPROBE_PROGRAM, attach_type, hook: 0 })
     }
 
     /// Makes targets of all threads of these processes.
     pub fn adopt(&mut self, pids: &[u32]) -> Result<()> {
-        let mut wanted: HashMap<_, u32, u32> = self.object.map_mut("wanted").context("a map is missing")?.try_into()?;
+        let mut wanted = self.hash::<u32, u32>("wanted")?;
         pids.iter().try_for_each(|pid| wanted.insert(pid, 1, 0))?;
-        let adopter: &mut Iter = self.program(ADOPTER)?.try_into()?;
-        let link = adopter.attach()?;
-        let mut tasks = adopter.take_link(link)?.into_file()?;
+        self.run_for_each_task(ADOPTER)
+    }
+
+    /// Brings the targets' states up to date after a pause. What that means depends on the mode.
+    pub fn resume(&mut self) -> Result<()> {
+        self.run_for_each_task(RESUMER)
+    }
+
+    fn run_for_each_task(&mut self, program: &'static str) -> Result<()> {
+        self.load_program(program)?;
+        let mut tasks = command::open_iterator(self.program(program)?)?;
         // The kernel gives up after a million tasks without output, and asks to be called again.
         while tasks.read(&mut [0]).err().is_some_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {}
         Ok(())
@@ -232,34 +288,34 @@ impl Probes {
     /// Makes targets of all threads in the cgroup or the machine, and of those that come later.
     pub fn adopt_all(&mut self) -> Result<()> {
         self.adopt(&[])?;
-        self.enter_stage(stage::ADMITS)
+        self.enter_stage(layout::STAGE_ADMITS)
     }
 
     pub fn stop(&mut self) -> Result<()> {
-        self.enter_stage(stage::STOPPED)
+        self.enter_stage(layout::STAGE_STOPPED)
     }
 
     fn enter_stage(&mut self, next: u32) -> Result<()> {
-        let mut stage: Array<_, u32> = self.object.map_mut(".bss").context("a map is missing")?.try_into()?;
-        Ok(stage.set(0, next, 0)?)
+        Ok(command::set_only_value(self.map(".bss")?, &next.to_ne_bytes(), false)?)
     }
 
+    /// `HAS_SCRIPTS` stays once it is set.
     pub fn set_mode(&mut self, bits: u32) -> Result<()> {
-        let mut mode: Array<_, u32> = self.object.map_mut(".data").context("a map is missing")?.try_into()?;
-        Ok(mode.set(0, bits, 0)?)
+        self.mode = self.mode & layout::mode::HAS_SCRIPTS | bits;
+        Ok(command::set_only_value(self.map(".data")?, &self.mode.to_ne_bytes(), false)?)
+    }
+
+    /// Until now, no stack has paid for the search for its program's interpreter.
+    pub fn look_for_scripts(&mut self) -> Result<()> {
+        self.set_mode(self.mode | layout::mode::HAS_SCRIPTS)
+    }
+
+    fn map(&self, name: &str) -> Result<&MapData> {
+        self.maps.get(name).with_context(|| format!("there is no map {name}"))
     }
 
     pub fn descriptor(&self, map: &str) -> Result<BorrowedFd<'_>> {
-        match self.object.map(map) {
-            Some(
-                Map::Array(data)
-                | Map::RingBuf(data)
-                | Map::HashMap(data)
-                | Map::LruHashMap(data)
-                | Map::PerCpuArray(data),
-            ) => Ok(data.fd().as_fd()),
-            _ => bail!("there is no map {map}"),
-        }
+        Ok(self.map(map)?.fd().as_fd())
     }
 
     pub fn array<T: Pod>(&self, map: &str, len: usize) -> Result<SharedArray<T>> {
@@ -270,8 +326,9 @@ impl Probes {
         Ok(Ring::map(self.descriptor(map)?, size)?)
     }
 
-    pub fn take_hash<K: Pod, V: Pod>(&mut self, map: &str) -> Result<HashMap<MapData, K, V>> {
-        Ok(self.object.take_map(map).with_context(|| format!("there is no map {map}"))?.try_into()?)
+    pub fn hash<K: Pod, V: Pod>(&self, map: &str) -> Result<HashMap<MapData, K, V>> {
+        let data = MapData::from_fd(self.descriptor(map)?.try_clone_to_owned()?)?;
+        Ok(Map::from_map_data(data)?.try_into()?)
     }
 
     /// How often the kernel did not run a probe because it was running already on that CPU.
@@ -281,10 +338,10 @@ impl Probes {
 
     /// Where the kernel put the probes' machine code. Empty if it hides such addresses.
     pub fn code(&self) -> impl Iterator<Item = Range<u64>> {
-        self.loaded().flat_map(program_info::code)
+        self.loaded().flat_map(program_info::code).chain(self.uprobe_code.iter().cloned())
     }
 
     fn loaded(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.object.programs().filter_map(|(_, program)| Some(program.fd().ok()?.as_fd()))
+        self.programs.iter().map(|(_, program)| program.as_fd())
     }
 }

@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
+/// An eBPF array, mapped into our memory.
 pub struct SharedArray<T> {
     memory: SharedMemory,
     len: usize,
@@ -24,14 +25,20 @@ impl<T: Pod> SharedArray<T> {
         self.memory.as_ptr().cast::<T>().wrapping_add(index)
     }
 
-    /// A probe may see the entry half written.
+    /// Reads an entry, which a probe may be writing.
+    pub fn get(&self, index: usize) -> T {
+        // SAFETY: the entry is inside the mapping and aligned, and any bits are a valid `Pod`.
+        unsafe { self.entry(index).read_volatile() }
+    }
+
+    /// Writes an entry. A probe may see it half written.
     pub fn set(&mut self, index: usize, value: &T) {
         // SAFETY: the entry is inside the mapping and aligned, and no reference to it exists.
         unsafe { self.entry(index).copy_from_nonoverlapping(value, 1) }
     }
 
-    /// For entries that start with a 32-bit id. A probe that sees the same id before and after reading an entry has
-    /// seen all of one value. `value` has id zero.
+    /// Writes an entry that starts with a 32-bit id. A probe that sees the same id before and after reading an entry
+    /// has seen all of one value. The id inside `value` must be zero.
     pub fn publish(&mut self, index: usize, id: u32, value: &T) {
         self.withdraw(index);
         fence(Ordering::Release);
@@ -39,6 +46,7 @@ impl<T: Pod> SharedArray<T> {
         self.id(index).store(id, Ordering::Release);
     }
 
+    /// Sets the 32-bit id at the start of an entry to zero.
     pub fn withdraw(&mut self, index: usize) {
         self.id(index).store(0, Ordering::Relaxed);
     }

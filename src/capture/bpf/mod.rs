@@ -1,26 +1,43 @@
 //! Capture through eBPF: samples, context switches with wakers, and system calls, each with its stack.
 //!
-//! The probes (in `probes/`) write records to a ring, and `decoder` turns those into events. A probe sends a stack as
-//! a copy only the first time: the recorder unwinds it, and writes back which words the result depended on, and from
-//! then on the probe compares those words and sends an id. When the ring is full, events are added to `totals`.
+//! `loader` puts the probes (C, in `probes/`) into the kernel. They write records to a few rings, [`BpfSource`] merges
+//! those, and `decoder` turns them into events. `layout` is the Rust side of everything that the two share.
+//!
+//! Copying stacks is the main cost, so a probe sends a copy only the first time. The recorder unwinds it, and writes
+//! back which words the result depended on (`evidence`, `known_stacks`). From then on the probes compare those words,
+//! in every thread and process of that program, and send an id.
+//!
+//! When a ring is full, the probes add each event to an overflow total (`totals`), so counts and times stay right
+//! and only detail is lost.
 
+mod command;
 mod decoder;
+mod evidence;
 mod files;
-mod gaps;
+mod interpreters;
+mod kernel_names;
 mod kernel_types;
 mod known_stacks;
 mod layout;
 mod loader;
 mod maps;
+mod object;
 mod pattern;
+mod permission;
 mod plans;
 mod program_info;
 mod ring;
+mod samplers;
+mod skipped_ranges;
 mod source;
 mod stacks;
+mod timers;
 mod totals;
+mod tracepoints;
+mod upcoming;
 mod uprobes;
 
-pub use loader::check_allowed;
+pub use kernel_names::KernelNames;
+pub(super) use kernel_types::BTF_PATH;
+pub use permission::check_allowed;
 pub use source::BpfSource;
-pub use uprobes::{Role, Sites, UprobeRequest};

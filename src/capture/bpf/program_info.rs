@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 const MOST_FUNCTIONS: usize = 64;
 
-/// Indexes of 64-bit words.
+/// This and the next three are fields of `bpf_prog_info`, as indexes of 64-bit words.
 const FUNCTION_COUNTS: usize = 13;
 const FUNCTION_ADDRESSES: usize = 14;
 const FUNCTION_LENGTHS: usize = 15;
@@ -17,7 +17,7 @@ struct Info {
     lengths: [u32; MOST_FUNCTIONS],
 }
 
-/// All zeroes if the kernel refuses.
+/// Asks the kernel about a program. The result is all zeroes if it refuses.
 fn read(program: BorrowedFd) -> Box<Info> {
     const GET_INFO: i32 = 15;
     let mut info = Box::new(Info { words: [0; _], addresses: [0; _], lengths: [0; _] });
@@ -31,10 +31,12 @@ fn read(program: BorrowedFd) -> Box<Info> {
     info
 }
 
+/// How often the kernel did not run the program because it was running already on that CPU.
 pub fn skipped_runs(program: BorrowedFd) -> u64 {
     read(program).words[RECURSION_MISSES]
 }
 
+/// The addresses of the machine code of each of the program's functions.
 pub fn code(program: BorrowedFd) -> Vec<Range<u64>> {
     let info = read(program);
     let functions = info.addresses.iter().zip(info.lengths).filter(|(start, _)| **start != 0);

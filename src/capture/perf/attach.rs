@@ -1,7 +1,7 @@
 //! Opens events on every thread of a target.
 
 use super::each_cpu::EachCpu;
-use super::event::{Attributes, PerfEvent, Scope};
+use super::event::{PerfEvent, Scope, Wanted};
 use super::refusal;
 use crate::capture::Target;
 use crate::capture::procfs::{self, Task};
@@ -9,16 +9,10 @@ use anyhow::{Result, bail};
 
 const ATTEMPTS: usize = 5;
 
-/// Something to open on each thread.
-#[derive(Clone)]
-pub struct Wanted {
-    pub attributes: Attributes,
-    pub cpu: Option<u32>,
-}
-
+/// The events that were opened on a target.
 #[derive(Default)]
 pub struct Attached {
-    /// Each with its index among the wanted ones.
+    /// Each event comes with the index of the `Wanted` that it was opened for.
     pub events: Vec<(usize, PerfEvent)>,
     /// The threads that were running already.
     pub tasks: Vec<Task>,
@@ -27,7 +21,7 @@ pub struct Attached {
     pub each_cpu: Option<EachCpu>,
 }
 
-/// On a launched target the events start at `exec`. On others the caller enables them.
+/// Opens the wanted events. On a launched target they start at `exec`, and on other targets the caller enables them.
 pub fn attach(target: &Target, wanted: &[Wanted]) -> Result<Attached> {
     match target {
         Target::Launched(pid) => match open_all(wanted, Scope::Family(*pid), true) {

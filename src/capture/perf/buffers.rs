@@ -6,7 +6,7 @@ use crate::capture::system::PAGE_SIZE;
 use anyhow::{Result, bail};
 use std::io;
 
-/// The most that a record's 16-bit size leaves room for.
+/// The largest copy of a stack that fits a record, whose size has 16 bits.
 const FULL_STACK_COPY: usize = 63 << 10;
 /// The reader may be kept from its CPU for this long without a loss.
 const TOLERATED_DELAY_MS: u64 = 30;
@@ -29,10 +29,12 @@ impl CpuRings {
     }
 }
 
+/// The rings of all CPUs.
 pub struct Buffers {
     pub cpus: Vec<CpuRings>,
-    /// Of each ring for samples.
+    /// The size in bytes of each ring for samples.
     pub size: usize,
+    /// The rings are smaller than wanted, since no more memory may be locked.
     pub is_short: bool,
 }
 
@@ -59,25 +61,27 @@ impl Buffers {
         }
     }
 
-    /// A sample takes this much of the ring however shallow its stack is.
+    /// How many bytes of stack each sample copies. It takes that much of the ring however shallow its stack is.
     pub fn stack_copy(&self) -> usize {
         FULL_STACK_COPY.min((self.size / 16).max(8 << 10) - 512)
     }
 
-    /// Samples a second and CPU that the rings can take.
+    /// How many samples a second each CPU's ring can take without a loss.
     pub fn bearable_frequency(&self) -> u64 {
         (self.size / self.stack_copy()) as u64 * 1000 / TOLERATED_DELAY_MS
     }
 }
 
 fn map_cpu(cpu: u32, size: usize, chosen_by_user: bool, bulk: bool) -> io::Result<CpuRings> {
-    // With the usual limits, these two fit in the allowance that perf events have beside `ulimit -l`.
+    // With the usual limits, the rings for switches and tasks fit in the allowance that perf has beside `ulimit -l`.
     let small = if size > 4 << 20 { size / 8 } else { (size / 8).clamp(2 * PAGE_SIZE, 256 << 10) };
-    let tasks = if chosen_by_user { small.max(256 << 10) } else { small } / 2;
+    // A small --buffer-size is meant for bulk events, and must not cost forks and mappings.
+    let tasks = if chosen_by_user { small.max(256 << 10) / 2 } else { small / 2 };
     Ok(CpuRings {
         // Every record wakes us, since a short process's files and command line are soon gone.
         tasks: Ring::new(cpu, tasks, 1, LOST_TASKS)?,
         switches: bulk.then(|| Ring::new(cpu, small, small / 8, LOST_SWITCHES)).transpose()?,
-        samples: bulk.then(|| Ring::new(cpu, size, (size / 8).min(256 << 10), LOST_SAMPLES)).transpose()?,
+        // Waking us costs the sampled CPU more than a sample does.
+        samples: bulk.then(|| Ring::new(cpu, size, (size / 8).min(1 << 20), LOST_SAMPLES)).transpose()?,
     })
 }

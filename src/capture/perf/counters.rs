@@ -1,18 +1,19 @@
 //! Counts events without sampling them.
 
-use super::attach::{self, Wanted};
+use super::attach;
 use super::each_cpu::{CAME_ONLINE, EachCpu};
-use super::event::{self, PerfEvent, Reading, Scope};
-use super::event_names::EventSpec;
+use super::event::{self, PerfEvent, Reading, Scope, Wanted};
 use super::{refusal, sampled};
+use crate::capture::event_names::EventSpec;
 use crate::capture::{Target, system};
 use anyhow::Result;
 use perf_event_open_sys::bindings as sys;
 
+/// The result for one event.
 pub struct Count {
     pub name: String,
     pub is_time: bool,
-    /// Scaled up if `coverage` is below one. The error says why nothing was counted.
+    /// The count, scaled up if `coverage` is below one. The error says why nothing was counted.
     pub value: Result<u64, String>,
     /// The share of the target's CPU time in which the event had a counter.
     pub coverage: f64,
@@ -20,10 +21,12 @@ pub struct Count {
     pub user_only: bool,
 }
 
+/// The events of one run of `stat`.
 pub struct Counters {
     counts: Vec<Count>,
-    /// Each with the index of its count; `None` for a clock that runs whenever a target does.
+    /// Each event comes with the index of its count, or with `None` for a clock that runs whenever a target does.
     events: Vec<(Option<usize>, PerfEvent)>,
+    /// The same index for each wanted event, for those that are opened later on a new CPU.
     owners: Vec<Option<usize>>,
     each_cpu: Option<EachCpu>,
     shares_hardware: Vec<bool>,
@@ -55,7 +58,8 @@ impl Counters {
         Ok(Self { counts, events, owners, each_cpu: attached.each_cpu, shares_hardware, notes: attached.notes })
     }
 
-    /// Counts on CPUs that have come online too, and says so. Call it several times a second.
+    /// Starts counting on CPUs that have come online, and returns a note if there were any. Call it several times a
+    /// second.
     pub fn follow_cpus(&mut self) -> Option<&'static str> {
         let newcomers = self.each_cpu.as_mut()?.newcomers(system::now());
         let note = (!newcomers.is_empty()).then_some(CAME_ONLINE);

@@ -1,8 +1,7 @@
 //! Events of a cgroup or of the machine, one set on each CPU. The kernel ends those of a CPU that goes offline, and
 //! does not bring them back with it.
 
-use super::attach::Wanted;
-use super::event::{self, PerfEvent, Scope};
+use super::event::{self, PerfEvent, Scope, Wanted};
 use super::refusal;
 use crate::capture::Target;
 use anyhow::{Result, anyhow};
@@ -10,7 +9,7 @@ use perf_event_open_sys::bindings as sys;
 use std::collections::BTreeMap;
 use std::io;
 
-/// In nanoseconds.
+/// How often to look for CPUs that have come or gone, in nanoseconds.
 const CHECK_INTERVAL: u64 = 200_000_000;
 pub const CAME_ONLINE: &str = "a CPU came online, and up to half a second of its events are missing";
 
@@ -26,9 +25,10 @@ impl Sentinel {
     }
 }
 
+/// Keeps the wanted events open on every CPU that is online.
 pub struct EachCpu {
     target: Target,
-    /// One that names no CPU is opened on each.
+    /// An event that names no CPU is opened on each.
     wanted: Vec<Wanted>,
     sentinels: BTreeMap<u32, Sentinel>,
     checked_at: u64,
@@ -36,7 +36,7 @@ pub struct EachCpu {
     pub changed: Vec<u32>,
 }
 
-/// Each with its index among the wanted ones.
+/// Open events, each with the index of the `Wanted` that it was opened for.
 type Events = Vec<(usize, PerfEvent)>;
 
 impl EachCpu {
@@ -53,7 +53,7 @@ impl EachCpu {
         for cpu in event::online_cpus() {
             match this.open_on(cpu) {
                 Ok(more) => events.extend(more),
-                // It has just gone offline.
+                // The CPU has just gone offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
                 Err(error) => return Err(anyhow!(refusal::on_cpu(&error, cpu))),
             }

@@ -1,6 +1,6 @@
 //! One open perf event.
 
-use super::event_names::{Counter, parse_cpu_list};
+use crate::capture::event_names::{Counter, parse_cpu_list};
 use crate::capture::system::check;
 use perf_event_open_sys::{bindings as sys, ioctls, perf_event_open};
 use std::fs::File;
@@ -14,14 +14,17 @@ pub type Attributes = sys::perf_event_attr;
 pub enum Scope {
     /// A thread, and the tasks that it starts.
     Family(u32),
+    /// A thread alone.
+    Thread(u32),
     /// The calling thread alone.
     Ourselves,
     /// Whichever task is on the event's CPU.
     Anyone,
-    /// Likewise, if it is in or below the cgroup whose folder this is.
+    /// Whichever task is on the event's CPU, if it is in or below the cgroup whose open folder this is.
     Cgroup(RawFd),
 }
 
+/// An event's count, with the nanoseconds for which it was enabled and for which it really counted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
     pub count: u64,
@@ -29,6 +32,13 @@ pub struct Reading {
     pub running: u64,
     /// Records that found their buffer full. Zero before Linux 6.0.
     pub lost: u64,
+}
+
+/// An event to open on each thread of a target, or on each CPU for a cgroup or the machine.
+#[derive(Clone)]
+pub struct Wanted {
+    pub attributes: Attributes,
+    pub cpu: Option<u32>,
 }
 
 pub fn online_cpus() -> Vec<u32> {
@@ -41,7 +51,7 @@ pub fn online_cpus() -> Vec<u32> {
     stat.lines().filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()).collect()
 }
 
-/// With those that are offline.
+/// All CPUs, including those that are offline.
 pub fn present_cpus() -> Vec<u32> {
     let listed = parse_cpu_list(std::fs::read_to_string("/sys/devices/system/cpu/present").unwrap_or_default().trim());
     if listed.is_empty() { online_cpus() } else { listed }
@@ -68,13 +78,18 @@ pub fn attributes(counter: &Counter) -> Attributes {
     attributes
 }
 
-pub struct PerfEvent(File);
+/// An open event. The kernel ends it when this is dropped.
+pub struct PerfEvent {
+    file: File,
+    /// `None` for an event that follows a task to any CPU.
+    pub cpu: Option<u32>,
+}
 
 impl PerfEvent {
     pub fn open(attributes: &Attributes, scope: Scope, cpu: Option<u32>) -> io::Result<Self> {
         let mut attributes = *attributes;
         let pid = match scope {
-            Scope::Family(tid) => tid as i32,
+            Scope::Family(tid) | Scope::Thread(tid) => tid as i32,
             Scope::Ourselves => 0,
             Scope::Anyone => -1,
             Scope::Cgroup(folder) => folder,
@@ -82,9 +97,10 @@ impl PerfEvent {
         let cgroup_flag = if matches!(scope, Scope::Cgroup(_)) { sys::PERF_FLAG_PID_CGROUP } else { 0 };
         attributes.set_inherit(matches!(scope, Scope::Family(_)).into());
         let open = |attributes: &mut Attributes| {
-            let (cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), (sys::PERF_FLAG_FD_CLOEXEC | cgroup_flag).into());
+            let (only_on, flags) = (cpu.map_or(-1, |cpu| cpu as i32), (sys::PERF_FLAG_FD_CLOEXEC | cgroup_flag).into());
             // SAFETY: the attributes are live and state their own size, and the descriptor is new.
-            unsafe { check(perf_event_open(attributes, pid, cpu, -1, flags)).map(|fd| Self(File::from_raw_fd(fd))) }
+            let file = unsafe { File::from_raw_fd(check(perf_event_open(attributes, pid, only_on, -1, flags))?) };
+            io::Result::Ok(Self { file, cpu })
         };
         open(&mut attributes).or_else(|error| {
             if error.raw_os_error() != Some(libc::EINVAL) {
@@ -117,6 +133,18 @@ impl PerfEvent {
         check(unsafe { ioctls::SET_BPF(self.as_raw_fd(), program as u32) }).map(drop)
     }
 
+    /// Has each sample send a signal to a thread, in place of filling a buffer.
+    pub fn signal_on_sample(&self, tid: u32, signal: i32) -> io::Result<()> {
+        // The numbers of `F_SETSIG`, `F_SETOWN_EX` and `F_OWNER_TID`.
+        let (set_signal, set_owner, owner) = (10, 15, [0, tid as i32]);
+        // SAFETY: the only pointer is to two live integers, which is what `struct f_owner_ex` is.
+        unsafe {
+            check(libc::fcntl(self.as_raw_fd(), set_signal, signal))?;
+            check(libc::fcntl(self.as_raw_fd(), set_owner, owner.as_ptr()))?;
+            check(libc::fcntl(self.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC)).map(drop)
+        }
+    }
+
     /// The id in its records, and in those of the copies that children inherit.
     pub fn id(&self) -> io::Result<u64> {
         let mut id = 0;
@@ -125,10 +153,10 @@ impl PerfEvent {
         Ok(id)
     }
 
-    /// Summed over the copies that children inherited.
+    /// Reads the counts, summed over the copies that children inherited.
     pub fn read(&self) -> io::Result<Reading> {
         let mut words = [[0; 8]; 4];
-        let len = (&self.0).read(words.as_flattened_mut())?;
+        let len = (&self.file).read(words.as_flattened_mut())?;
         let [count, enabled, running, lost] = words.map(u64::from_ne_bytes);
         if len == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(Reading { count, enabled, running, lost }) }
     }
@@ -136,7 +164,7 @@ impl PerfEvent {
 
 impl AsRawFd for PerfEvent {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.file.as_raw_fd()
     }
 }
 

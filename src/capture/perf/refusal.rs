@@ -1,6 +1,6 @@
 //! Says why the kernel refused a perf event, and what to do about it.
 
-use super::event_names::EventSpec;
+use crate::capture::event_names::EventSpec;
 use crate::capture::procfs;
 use std::io;
 
@@ -14,7 +14,7 @@ pub fn prohibition() -> Option<String> {
     (!matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))).then(|| forbidden(&error))
 }
 
-/// For when not even an event on ourselves opens.
+/// Explains why not even an event on ourselves opens.
 pub fn forbidden(error: &io::Error) -> String {
     match procfs::kernel_number("perf_event_paranoid") {
         _ if error.raw_os_error() == Some(libc::EMFILE) => on_task(error, std::process::id()),
@@ -30,6 +30,7 @@ pub fn forbidden(error: &io::Error) -> String {
     }
 }
 
+/// Explains why an event on a thread did not open.
 pub fn on_task(error: &io::Error, tid: u32) -> String {
     match error.raw_os_error() {
         Some(libc::EMFILE | libc::ENFILE) => {
@@ -43,6 +44,7 @@ pub fn on_task(error: &io::Error, tid: u32) -> String {
     }
 }
 
+/// Explains why an event on a whole CPU did not open.
 pub fn on_cpu(error: &io::Error, cpu: u32) -> String {
     match error.raw_os_error() {
         Some(libc::EMFILE | libc::ENFILE) => on_task(error, std::process::id()),

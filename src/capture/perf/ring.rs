@@ -6,7 +6,7 @@ use super::sleepers::Asleep;
 use crate::capture::system::{PAGE_SIZE, SharedMemory};
 use crate::capture::{Sink, Stream};
 use crate::events::perf::{Decoder, HEADER_LEN, Header, Layout, run_time_function};
-use crate::events::{BPF_PROGRAMS, Event, EventKind, KernelCode};
+use crate::events::{BPF_PROGRAMS, Event, EventKind, KernelCode, RawStack, UpcomingCopy, UserStack};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -18,22 +18,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// Every event that writes to a ring has these fields, so a record's time and id are at known places.
 pub const COMMON_FIELDS: u64 = (sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME) as u64;
 
+/// A buffer that the kernel fills, and to which several events of one CPU write.
 pub struct Ring {
-    /// A dummy on our own thread. A target's event would end with the target, and report a hang-up ever after.
+    /// The event that owns the buffer, a dummy on our own thread. A target's event would end with the target, and
+    /// report a hang-up ever after.
     pub owner: PerfEvent,
     pub cpu: u32,
-    /// By event id.
+    /// How to decode the records of each event that writes here, by the event's id.
     pub layouts: FxHashMap<u64, Layout>,
-    /// The losses that records have told of.
+    /// How many lost records the kernel has reported through this ring.
     pub lost: u64,
     pub loss_reason: &'static str,
     pub reports_exits: bool,
+    /// The time of the last sample whose stack filled all the room for its copy, and may go on beyond it.
+    pub last_full_copy: u64,
     pub asleep: Option<Rc<RefCell<Asleep>>>,
     pub roster: Option<Rc<RefCell<Roster>>>,
     memory: SharedMemory,
     size: u64,
     head: u64,
     tail: u64,
+    /// A copy of the last record that wrapped around the end of the buffer.
     wrapped: Vec<u8>,
     decoder: Decoder,
 }
@@ -54,6 +59,7 @@ impl Ring {
             lost: 0,
             loss_reason,
             reports_exits: true,
+            last_full_copy: 0,
             asleep: None,
             roster: None,
             memory,
@@ -82,7 +88,7 @@ impl Ring {
         }
     }
 
-    /// Records are made of aligned words, so no word wraps.
+    /// The word at that offset in the first unread record. Records are made of aligned words, so no word wraps.
     fn word(&self, offset: usize) -> u64 {
         let bytes = Self::bytes(&self.memory, self.size, self.tail + offset as u64, 8);
         bytes.first_chunk().copied().map_or(0, u64::from_ne_bytes)
@@ -113,6 +119,11 @@ impl Ring {
                 self.lost += *count;
                 *reason = self.loss_reason;
             }
+            if let EventKind::Sample { stack: RawStack { user: UserStack::Copy(copy), .. }, .. } = &event.kind
+                && copy.segments.iter().any(|segment| segment.len == copy.bytes.len())
+            {
+                self.last_full_copy = event.time;
+            }
             if let Some(asleep) = &self.asleep {
                 asleep.borrow_mut().note(&event);
             }
@@ -140,5 +151,22 @@ impl Stream for Ring {
         while self.next_time().is_some_and(|time| time <= limit) {
             self.emit(sink);
         }
+    }
+
+    /// A ring holds a few hundred copies, which is never too many. One that wraps around its end is passed over.
+    fn look_ahead<'a>(&'a self, limit: u64, copies: &mut Vec<UpcomingCopy<'a>>) -> u64 {
+        let (mut decoder, mut offset) = (Decoder::default(), 0);
+        while self.tail + (offset as u64) < self.head {
+            let header = Header::from_word(self.word(offset));
+            let position = self.tail + (offset + HEADER_LEN) as u64;
+            if header.is_sample()
+                && let Some(layout) = self.layouts.get(&self.word(offset + HEADER_LEN))
+            {
+                let body = Self::bytes(&self.memory, self.size, position, header.len - HEADER_LEN);
+                copies.extend(decoder.upcoming_copy(layout, header, body));
+            }
+            offset += header.len;
+        }
+        limit
     }
 }

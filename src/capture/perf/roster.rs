@@ -1,14 +1,14 @@
 //! The threads of a cgroup or of the machine. perf says nothing when one enters or leaves a cgroup, so a newcomer is
 //! known by its first event, and a leaver by its absence from the cgroup's list.
 
-use crate::capture::procfs::{self, Task};
-use crate::capture::{Sink, Target, system};
+use crate::capture::procfs::Task;
+use crate::capture::{Sink, Target, announce, system};
 use crate::events::{Event, EventKind, UNKNOWN_CPU};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// In nanoseconds.
+/// How often the cgroup's list of threads is read, in nanoseconds.
 const LIST_INTERVAL: u64 = 50_000_000;
-/// A dying thread has events after its exit record.
+/// How long a thread is remembered after its exit record, since a dying thread has more events after that.
 const KEEP_AFTER_EXIT: u64 = 1_000_000_000;
 /// The id of a thread so far into its exit that it has none.
 const RELEASED: u32 = u32::MAX;
@@ -19,15 +19,16 @@ struct Entry {
     has_exited: bool,
 }
 
+/// The threads that the recorder has been told of.
 pub struct Roster {
     target: Target,
     threads: FxHashMap<u32, Entry>,
-    /// By CPU: the thread that is on it, and when it was last seen there.
+    /// For each CPU: the pid and tid of the thread that is on it, and when that was last seen there.
     running: FxHashMap<u32, (u32, u32, u64)>,
     /// CPUs that have had no event since they went offline or came online.
     unknown_cpus: FxHashSet<u32>,
     listed_at: u64,
-    /// Read before the events that it must be compared with.
+    /// The cgroup's threads. The list is read before a drain and used after it, when every earlier event has been seen.
     list: Option<Vec<u32>>,
 }
 
@@ -62,7 +63,7 @@ impl Roster {
         }
         let is_fork = matches!(event.kind, EventKind::Fork { .. });
         if !is_fork && !self.threads.contains_key(&tid) {
-            procfs::announce_newcomer(&self.target, (pid, tid), None, time, sink);
+            announce::newcomer(&self.target, (pid, tid), None, time, sink);
         }
         let entry = self.threads.entry(tid).or_insert(Entry { pid, last_seen: time, has_exited: false });
         (entry.pid, entry.last_seen) = (pid, time);
@@ -84,7 +85,8 @@ impl Roster {
         true
     }
 
-    /// A CPU's events end while a thread is still on it, and begin again with another already there.
+    /// For a CPU that went offline or came online. Its events ended while a thread was still on it, and will begin
+    /// again with another already there.
     pub fn lose_track_of(&mut self, cpu: u32, sink: &mut dyn Sink) {
         self.unknown_cpus.insert(cpu);
         self.switch_out_unseen(cpu, sink);

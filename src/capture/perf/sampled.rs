@@ -1,8 +1,8 @@
 //! Chooses the events to sample and their periods. The eBPF source samples the same ones.
 
 use super::event::{self, Attributes, PerfEvent, Scope};
-use super::event_names::{Counter, EventSpec};
 use super::refusal;
+use crate::capture::event_names::{Counter, EventSpec};
 use crate::capture::{Description, Request, SampledMetric, procfs};
 use perf_event_open_sys::bindings as sys;
 
@@ -13,22 +13,40 @@ const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
 pub struct Sampled {
     pub metric: usize,
     pub attributes: Attributes,
-    /// Zero where the kernel adapts it, and each sample says what it was.
+    /// Occurrences between two samples. Zero where the kernel adapts the period, and each sample says what it was.
     pub period: u64,
     pub cpus: Option<Vec<u32>>,
     /// It shares the CPU's counters with other events, and may run for only part of the time.
     pub is_hardware: bool,
 }
 
+impl Sampled {
+    /// Tells an eBPF program the metric, and the period, which a software event does not report.
+    pub fn label(&self) -> u64 {
+        self.period << 16 | self.metric as u64
+    }
+
+    /// The attributes, with the label in a field that the kernel leaves alone.
+    pub fn labelled(&self) -> Attributes {
+        Attributes { sig_data: self.label(), ..self.attributes }
+    }
+
+    pub fn is_tracepoint(&self) -> bool {
+        self.attributes.type_ == sys::PERF_TYPE_TRACEPOINT
+    }
+}
+
+/// What a source can afford to sample.
 pub struct Limits {
+    /// Whether we may see what happens in the kernel.
     pub kernel: bool,
     /// Samples a second that the buffers can bear.
     pub frequency: u64,
-    /// The default for page faults, which come in bursts.
+    /// The default period for page faults, which come in bursts.
     pub fault_period: u64,
 }
 
-/// Without privilege such an event reads a false zero.
+/// Whether the event occurs only in the kernel. Without privilege such an event would read a false zero.
 pub fn happens_in_kernel(spec: &EventSpec) -> bool {
     let kernel_events = [sys::PERF_COUNT_SW_CONTEXT_SWITCHES, sys::PERF_COUNT_SW_CPU_MIGRATIONS];
     let is_kernel_event = |counter: &Counter| {
@@ -46,6 +64,11 @@ pub fn counting_attributes(spec: &EventSpec, counter: &Counter, may_watch_kernel
     attributes.set_exclude_user((!spec.user).into());
     attributes.set_exclude_kernel((!spec.kernel || !may_watch_kernel).into());
     attributes
+}
+
+/// eBPF programs send little for each sample, so no rate needs lowering for them.
+pub fn choose_for_probes(request: &Request, description: &mut Description) -> Vec<Sampled> {
+    choose(request, &Limits { kernel: true, frequency: u64::MAX, fault_period: 1 }, description)
 }
 
 /// CPU time first, then each requested event that this machine can sample. The rest become notes.

@@ -4,19 +4,22 @@
 //! only if the thread is still in the wait that was looked at.
 
 use crate::capture::blocked::Blocked;
+use crate::capture::scripts::{self, ScriptReader};
 use crate::capture::{Sink, Stream, Target, system};
-use crate::events::{Event, EventKind, UNKNOWN_CPU};
+use crate::events::{Event, EventKind, Leave, RawStack, UNKNOWN_CPU, UserStack};
+use crate::runtimes::python::CopiedChain;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// In nanoseconds. Most shorter waits would be over before the look.
+/// A thread is looked at once it has waited this many nanoseconds. Most shorter waits would be over before the look.
 const SHORTEST_WAIT: u64 = 500_000;
 const LOOK_INTERVAL: u64 = 2_000_000;
 /// What one round may cost. Threads that it does not reach have their turn in the next.
 const LOOK_BUDGET: u64 = 400_000;
+/// After this long without a thread blocking, the recorder is asked to come back less often.
 const QUIET_AFTER: u64 = 1_000_000_000;
 const BUSY_PATIENCE: Duration = Duration::from_millis(4);
 const QUIET_PATIENCE: Duration = Duration::from_millis(25);
@@ -50,26 +53,33 @@ impl Asleep {
     }
 }
 
+/// What was found out about the wait that began at `since`, by a look that ended at `ended`.
 struct Look {
+    pid: u32,
     tid: u32,
     since: u64,
     ended: u64,
     found: Blocked,
+    script: Option<CopiedChain>,
 }
 
+/// A stream of the looks that found a thread blocked.
 pub struct Sleepers {
     target: Target,
     pub asleep: Rc<RefCell<Asleep>>,
+    pub scripts: ScriptReader,
     looks: VecDeque<Look>,
     last_round: u64,
 }
 
 impl Sleepers {
     pub fn new(target: &Target) -> Self {
-        Self { target: target.clone(), asleep: Rc::default(), looks: VecDeque::new(), last_round: 0 }
+        let (asleep, scripts, looks) = Default::default();
+        Self { target: target.clone(), asleep, scripts, looks, last_round: 0 }
     }
 
-    /// Every switch up to `now` has been noted. Returns how soon to be called again.
+    /// Looks at the threads that are due. Every switch up to `now` must have been noted. Returns how soon to call it
+    /// again.
     pub fn look(&mut self, now: u64) -> Duration {
         let asleep = &mut *self.asleep.borrow_mut();
         if now - self.last_round >= LOOK_INTERVAL {
@@ -79,8 +89,9 @@ impl Sleepers {
             for (&tid, sleep) in asleep.threads.iter_mut().filter(|(_, sleep)| is_due(sleep)) {
                 sleep.was_looked_at = true;
                 let found = Blocked::look(sleep.pid, tid).filter(|_| self.target.still_holds(tid));
-                let (since, ended) = (sleep.since, system::now());
-                self.looks.extend(found.map(|found| Look { tid, since, ended, found }));
+                let script = found.as_ref().and_then(|found| found.copy_script(sleep.pid, tid, &mut self.scripts));
+                let (pid, since, ended) = (sleep.pid, sleep.since, system::now());
+                self.looks.extend(found.map(|found| Look { pid, tid, since, ended, found, script }));
                 if ended > deadline {
                     break;
                 }
@@ -104,11 +115,17 @@ impl Stream for Sleepers {
 
     fn emit_until(&mut self, limit: u64, sink: &mut dyn Sink) {
         let threads = &mut self.asleep.borrow_mut().threads;
-        while let Some(Look { tid, since, ended: time, found }) = self.looks.pop_front_if(|look| look.ended <= limit) {
-            if let Some(&Sleep { pid, .. }) = threads.get(&tid).filter(|sleep| sleep.since == since) {
+        while let Some(look) = self.looks.pop_front_if(|look| look.ended <= limit) {
+            let Look { pid, tid, since, ended: time, found, script } = look;
+            script.iter().for_each(|script| scripts::describe_codes(script, pid, sink));
+            if threads.get(&tid).is_some_and(|sleep| sleep.since == since) {
                 threads.remove(&tid);
-                let cpu = UNKNOWN_CPU;
-                found.as_leave(|leave| sink.event(&Event { time, pid, tid, cpu, kind: EventKind::Leave(leave) }));
+                let native = found.with_stack(|copy| sink.unwind(time, pid, tid, copy).stack);
+                let user =
+                    script.map_or(native, |it| scripts::splice_if_whole(time, pid, tid, native, &it.chain, sink));
+                let stack = RawStack { kernel: &[], user: UserStack::Known(user) };
+                let leave = Leave { stack, stopped: found.stopped, syscall: found.syscall, file: found.file.as_ref() };
+                sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind: EventKind::Leave(&leave) });
             }
         }
     }

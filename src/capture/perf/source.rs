@@ -1,19 +1,20 @@
 //! The perf source: samples with stack copies, context switches, and news of tasks and mappings.
 
-use super::attach::{self, Wanted};
+use super::attach;
 use super::buffers::{Buffers, CpuRings};
 use super::each_cpu::{CAME_ONLINE, EachCpu};
-use super::event::{self, Attributes, PerfEvent};
+use super::event::{self, Attributes, PerfEvent, Wanted};
 use super::refusal;
 use super::ring::{COMMON_FIELDS, Ring};
 use super::roster::Roster;
 use super::sampled::{self, Limits, Sampled};
 use super::sleepers::Sleepers;
 use super::tally::Tally;
+use crate::capture::HOST;
 use crate::capture::procfs::{self, Task};
-use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing};
+use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing, announce};
 use crate::events::perf::Layout;
-use crate::events::{Event, EventKind, PERF_REGISTER_MASK};
+use crate::events::{Event, EventKind};
 use anyhow::{Context, Result, anyhow};
 use perf_event_open_sys::bindings as sys;
 use std::cell::RefCell;
@@ -21,8 +22,14 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// A prime, so that it cannot keep step with a loop. Every fault would overrun rings of this size.
+/// One page fault in this many is sampled, since sampling all would overrun the rings. It is a prime, so that it cannot
+/// keep step with a loop.
 const FAULT_PERIOD: u64 = 61;
+
+/// The rest of a stack that its copy does not hold is read from the live thread, which must not have gone far. So for
+/// this many nanoseconds after such a copy, the rings are drained every few samples.
+const DEEP_STACKS_EXPECTED_FOR: u64 = 10_000_000_000;
+const SAMPLES_PER_PROMPT_DRAIN: u64 = 4;
 
 /// The part of a [`Sampled`] that is the same on each CPU.
 #[derive(Clone, Copy)]
@@ -33,6 +40,7 @@ struct Sampling {
     is_hardware: bool,
 }
 
+/// What an event is opened for, which decides its attributes and its ring.
 #[derive(Clone, Copy)]
 enum Role {
     Tasks,
@@ -68,7 +76,7 @@ impl Role {
                 // With this field, a software event of fixed period gives a sample every time.
                 fields |= if sampled.period == 0 { sys::PERF_SAMPLE_PERIOD } else { 0 };
                 attributes.sample_type = fields.into();
-                attributes.sample_regs_user = PERF_REGISTER_MASK;
+                attributes.sample_regs_user = HOST.perf_register_mask();
                 attributes.sample_stack_user = stack_copy as u32;
                 attributes.set_exclude_callchain_kernel((!kernel).into());
                 attributes.set_exclude_callchain_user(1);
@@ -80,15 +88,17 @@ impl Role {
     }
 }
 
+/// The events of one target, and the rings that they write to.
 pub struct PerfSource {
     buffers: Buffers,
     task_events: Vec<PerfEvent>,
     switch_events: Vec<PerfEvent>,
     tally: Tally,
     is_paused: bool,
-    /// Only where waits are recorded.
+    patience_with_deep_stacks: Duration,
+    /// `None` unless waits are recorded.
     sleepers: Option<Sleepers>,
-    /// Empty for a launched target.
+    /// The threads that were running when we attached. Empty for a launched target.
     found: Vec<Task>,
     target: Target,
     /// For each wanted event: its attributes, the index of its CPU, and its role.
@@ -123,6 +133,7 @@ impl PerfSource {
         });
         let roles: Vec<_> = [(Role::Tasks, None), (Role::Switches, None)].into_iter().chain(samples).collect();
         let mut source = Self::connect(target, buffers, &roles, kernel, &mut description.notes)?;
+        source.patience_with_deep_stacks = Duration::from_nanos(SAMPLES_PER_PROMPT_DRAIN * description.cpu_period);
         source.roster = target.is_wide().then(|| Rc::new(Roster::new(target).into()));
         source.sleepers = (!request.without_waits).then(|| Sleepers::new(target));
         for ring in source.buffers.cpus.iter_mut().flat_map(CpuRings::all) {
@@ -132,13 +143,15 @@ impl PerfSource {
         Ok((source, description))
     }
 
-    /// Only forks, names and mappings, beside a source that gives the rest. That one also says when threads end.
+    /// Reports only forks, names and mappings, beside a source that gives the rest. That source also says when threads
+    /// end.
     pub fn for_tasks(target: &Target, notes: &mut Vec<String>) -> Result<Self> {
         let mut buffers = Buffers::map(&cpus_for(target), None, false)?;
         buffers.cpus.iter_mut().for_each(|rings| rings.tasks.reports_exits = false);
         Self::connect(target, buffers, &[(Role::Tasks, None)], false, notes)
     }
 
+    /// Opens an event for each role on each of the role's CPUs (`None` for all), and routes it to its ring.
     fn connect(
         target: &Target,
         buffers: Buffers,
@@ -164,6 +177,7 @@ impl PerfSource {
             switch_events,
             tally,
             is_paused: false,
+            patience_with_deep_stacks: Duration::MAX,
             sleepers: None,
             found: attached.tasks,
             target: target.clone(),
@@ -177,12 +191,14 @@ impl PerfSource {
         Ok(source)
     }
 
+    /// Sends the event's records to the ring of `routes[index]`, and tells that ring how to decode them.
     fn route(&mut self, event: PerfEvent, index: usize) -> Result<()> {
         let (attributes, cpu_index, role) = self.routes[index];
         let ring = role.ring(&mut self.buffers.cpus[cpu_index]).context("it is not mapped")?;
         event.redirect(&ring.owner)?;
         let (sample_type, user_registers) = (attributes.sample_type, attributes.sample_regs_user);
-        let layout = Layout { sample_type, user_registers, sample_id_all: true, ..Layout::default() };
+        let layout =
+            Layout { sample_type, user_registers, processor: Some(HOST), sample_id_all: true, ..Layout::default() };
         let layout = ring.layouts.entry(event.id()?).or_insert(layout);
         match role {
             Role::Tasks => self.task_events.push(event),
@@ -220,12 +236,13 @@ impl PerfSource {
 impl Source for PerfSource {
     fn start(&mut self, origin: u64, sink: &mut dyn Sink) -> Result<()> {
         if !matches!(self.target, Target::Launched(_)) {
-            // A mapping made meanwhile is then seen twice, which is harmless, and not never.
+            // Events are enabled before /proc is read. A mapping made in between is then seen twice, which is harmless,
+            // where the other order would miss it.
             self.enable();
             let is_wide = self.target.is_wide();
             let tasks = if is_wide { procfs::threads_in(&self.target) } else { procfs::family_now(&self.found) };
             self.roster.iter().for_each(|roster| roster.borrow_mut().add(&tasks, origin));
-            procfs::announce(&tasks, origin, sink);
+            announce::existing_tasks(&tasks, origin, sink);
             if let Some(sleepers) = &self.sleepers {
                 tasks.iter().for_each(|task| sleepers.asleep.borrow_mut().add(task.pid, task.tid, origin));
             }
@@ -234,9 +251,16 @@ impl Source for PerfSource {
     }
 
     fn descriptors(&self) -> Vec<RawFd> {
-        let rings =
-            self.buffers.cpus.iter().flat_map(|cpu| [Some(&cpu.tasks), cpu.switches.as_ref(), cpu.samples.as_ref()]);
-        rings.flatten().map(|ring| ring.owner.as_raw_fd()).collect()
+        let rings = self.buffers.cpus.iter().flat_map(|cpu| cpu.switches.iter().chain(&cpu.samples));
+        rings.map(|ring| ring.owner.as_raw_fd()).collect()
+    }
+
+    fn task_descriptors(&self) -> Vec<RawFd> {
+        self.buffers.cpus.iter().map(|cpu| cpu.tasks.owner.as_raw_fd()).collect()
+    }
+
+    fn follow_interpreter(&mut self, change: &crate::events::InterpreterChange) {
+        self.sleepers.iter_mut().for_each(|sleepers| sleepers.scripts.follow(change));
     }
 
     fn streams(&mut self) -> Vec<&mut dyn Stream> {
@@ -261,14 +285,18 @@ impl Source for PerfSource {
     }
 
     fn drained(&mut self, now: u64) -> Duration {
-        self.sleepers.as_mut().map_or(Duration::MAX, |sleepers| sleepers.look(now))
+        let mut rings = self.buffers.cpus.iter().filter_map(|cpu| cpu.samples.as_ref());
+        let has_deep_stacks = rings.any(|ring| now < ring.last_full_copy + DEEP_STACKS_EXPECTED_FOR);
+        let for_stacks = if has_deep_stacks { self.patience_with_deep_stacks } else { Duration::MAX };
+        self.sleepers.as_mut().map_or(Duration::MAX, |sleepers| sleepers.look(now)).min(for_stacks)
     }
 
     fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {
         self.tally.scale(now, sink);
     }
 
-    /// Switches are cheap, and without them nobody would know what each thread is doing when the pause ends.
+    /// Only sampling pauses. Switches are cheap, and without them nobody would know what each thread is doing when the
+    /// pause ends.
     fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
         self.tally.events().for_each(|event| event.set_enabled(!is_paused));

@@ -4,9 +4,10 @@ use super::event::{PerfEvent, Reading};
 use crate::capture::Sink;
 use crate::events::{Event, EventKind};
 
+/// The sampled events of a recording, grouped by metric.
 #[derive(Default)]
 pub struct Tally {
-    /// By metric. The first is a clock, which runs whenever a target does.
+    /// Indexed by metric. The first is a clock, which runs whenever a target does.
     metrics: Vec<MetricEvents>,
 }
 
@@ -47,7 +48,8 @@ impl Tally {
         self.metrics.iter().flat_map(|metric| &metric.events)
     }
 
-    /// An event's own `enabled` time is no use here: it also counts the time that its task spends on other CPUs.
+    /// Tells `sink` by how much to scale the samples of each event that had to share a hardware counter. The measure is
+    /// the clock's running time: an event's own `enabled` time also counts the time that its task spends on other CPUs.
     pub fn scale(&mut self, now: u64, sink: &mut dyn Sink) {
         if !self.metrics.iter().any(|metric| metric.is_hardware) {
             return;
@@ -65,7 +67,7 @@ impl Tally {
         }
     }
 
-    /// CPU time has no total here, since switches give it for each thread.
+    /// Reports each event's exact count. CPU time is left out, since context switches give it for each thread.
     pub fn report_totals(&mut self, now: u64, sink: &mut dyn Sink) {
         let clock = self.metrics.first().map_or(0, |clock| clock.read().running);
         for (metric, events) in self.metrics.iter().enumerate().skip(1) {

@@ -1,43 +1,47 @@
-//! One thread of a target: its ring, and its table of calls.
+//! One thread of a target: its records, and its table of calls.
 
-use super::layout::{self, ARC_WORDS, ARCS, CALLER_REGISTERS, record, slot};
+use super::layout::{self, EDGE_WORDS, EDGES, RecordHeader, edge, record, slot};
 use super::memory::{self, Memory};
-use super::rules::Rules;
-use crate::events::{HeapEvent, Member, Members, RawRegisters, Segment, StackCopy};
+use super::rings::Run;
+use super::rules::{Keys, Rules};
+use super::slots;
+use crate::arch::Registers;
+use crate::capture::host::{CALLER_REGISTERS, HOST};
+use crate::events::{HeapEvent, ReportSink, Reporter, Segment, StackCopy};
 
 /// No address space holds a larger block.
 const LARGEST_BLOCK: u64 = 1 << 57;
 
+/// Our side of one slot.
 pub struct Client {
     pub slot: usize,
     pub tid: u32,
-    pub member: Member,
-    /// Its ring made no sense. From then on, what it writes is thrown away.
+    pub reporter: Reporter,
+    /// Its records made no sense. From then on, what it writes is thrown away.
     pub is_damaged: bool,
-    /// Its thread had ended before `head` was read.
+    /// Its thread had ended before this round began, so all that it wrote has been read.
     pub is_finished: bool,
-    head: u64,
-    /// Words that were copied out of the ring; those before `next` have been handled.
-    words: Vec<u64>,
-    next: usize,
-    /// The words before this were copied out in an earlier round.
-    fresh: usize,
-    copied: u64,
+    /// For each edge in the slot's table, how many of its calls have been reported.
     reported_calls: Vec<u64>,
+    /// The script frames of its next allocation. Empty if it has none.
+    chain: Vec<u64>,
 }
 
-/// What handling records needs.
+/// What the records of one program need in one round, and what they leave to be done after it.
 pub struct Round<'a> {
     pub memory: &'a Memory,
-    pub members: &'a mut dyn Members,
+    pub reporters: &'a mut dyn ReportSink,
     pub rules: &'a mut Rules,
     pub weigher: &'a mut Weigher,
     pub time: u64,
-    pub layout: u64,
+    pub keys: &'a mut Keys,
     /// A library was unloaded, and its thread waits to hear that we have caught up.
     pub saw_unload: bool,
+    /// The program has mapped a Python, which is not yet known to be safe to call. One that `dlopen` loads is safe
+    /// only once it is seen to run.
+    pub doubts_python: bool,
     /// Threads that wait to start a program which the library will not reach, each with the id that it knows.
-    pub escaping: Vec<(Member, u32)>,
+    pub escaping: Vec<(Reporter, u32)>,
 }
 
 /// Says how many blocks and bytes a sampled allocation stands for.
@@ -53,6 +57,7 @@ impl Weigher {
         if self.mean_bytes == 0 {
             return (1, size);
         }
+        // A block is sampled with a chance of 1 - exp(-size / mean), and stands for the inverse of that.
         let blocks = -1.0 / (-(size.max(1) as f64) / self.mean_bytes as f64).exp_m1();
         // Rounding at random keeps sums unbiased.
         self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
@@ -62,20 +67,15 @@ impl Weigher {
 }
 
 impl Client {
-    pub fn new(slot: usize, tid: u32, member: Member) -> Self {
-        let (words, reported_calls) = Default::default();
+    pub fn new(slot: usize, tid: u32, reporter: Reporter) -> Self {
         Self {
             slot,
             tid,
-            member,
+            reporter,
             is_damaged: false,
             is_finished: false,
-            head: 0,
-            words,
-            next: 0,
-            fresh: 0,
-            copied: 0,
-            reported_calls,
+            reported_calls: Vec::new(),
+            chain: Vec::new(),
         }
     }
 
@@ -83,107 +83,115 @@ impl Client {
         layout::slot_field(self.slot, field)
     }
 
-    pub fn note_head(&mut self, memory: &Memory) {
-        self.head = memory.get(self.field(slot::HEAD));
-    }
-
-    /// Copies out all up to the noted head, which frees the ring. Returns how many words that was.
-    pub fn copy_out(&mut self, memory: &Memory) -> usize {
-        self.words.drain(..std::mem::take(&mut self.next));
-        self.fresh = self.words.len();
-        let ((ring, ring_len), len) = (layout::ring(self.slot), self.head.wrapping_sub(self.copied) as usize);
-        self.is_damaged |= len > ring_len;
-        if !self.is_damaged {
-            let start = self.copied as usize % ring_len;
-            let before_end = len.min(ring_len - start);
-            memory.copy_out(ring + start, before_end, &mut self.words);
-            memory.copy_out(ring, len - before_end, &mut self.words);
-        }
-        self.copied = self.head;
-        memory.set(self.field(slot::TAIL), self.copied);
-        len.min(ring_len)
-    }
-
-    fn position(&self) -> u64 {
-        self.copied.wrapping_sub((self.words.len() - self.next) as u64)
-    }
-
+    /// Whether the thread has begun a record and not finished it.
     pub fn is_in_mid_record(&self, memory: &Memory) -> bool {
-        memory.get(self.field(slot::BEGUN)) == self.head.wrapping_add(1)
+        memory.get(self.field(slot::BEGUN)) != 0
     }
 
-    pub fn acknowledge(&self, memory: &Memory) {
-        memory.set(self.field(slot::HANDLED), if self.is_damaged { self.copied } else { self.position() });
+    pub fn ignore(&mut self, memory: &Memory) {
+        self.is_damaged = true;
+        self.acknowledge(memory, layout::IGNORED);
     }
 
-    /// Where the next record stands in its program's order: before `limit` if this is negative.
-    /// One that was held back once is always due, so that a damaged counter cannot hold it for ever.
+    /// Tells the thread how far its records have been handled, which it may be waiting to hear.
+    pub fn acknowledge(&self, memory: &Memory, ticket: u64) {
+        memory.set(self.field(slot::HANDLED), if self.is_damaged { layout::IGNORED } else { ticket });
+        slots::wake(memory, self.slot);
+    }
+
+    /// Handles the records at the front of one of its runs, as long as they are `wanted`. Returns the last ticket.
     #[inline]
-    pub fn next_due(&self, limit: u32) -> Option<i32> {
-        let header = *self.words.get(self.next).filter(|_| !self.is_damaged)?;
-        let order = ((header >> 32) as u32).wrapping_sub(limit) as i32;
-        (order < 0 || self.next < self.fresh || self.is_finished).then_some(order)
-    }
-
-    #[inline]
-    pub fn handle_next(&mut self, round: &mut Round) {
-        let header = self.words[self.next];
-        let (kind, len, position) = (header & 0xf, (header >> 4 & 0x3_ffff) as usize, header >> 22 & 1023);
-        let body = self.words.get(self.next + 1..self.next + len).filter(|_| position == self.position() & 1023);
-        match body.and_then(|body| handle(self.member, kind, body, round)) {
-            Some(()) => self.next += len,
-            None => (self.is_damaged, self.next) = (true, self.words.len()),
+    pub fn handle_while(&mut self, run: &mut Run, wanted: impl Fn(RecordHeader) -> bool, round: &mut Round) -> u64 {
+        let mut ticket = 0;
+        while let Some((header, body)) = run.take_if(&wanted) {
+            ticket = header.ticket();
+            let left_early = (self.field(slot::LEFT_EARLY), ticket);
+            self.is_damaged = self.is_damaged
+                || handle(self.reporter, &mut self.chain, header.kind(), body, left_early, round).is_none();
         }
+        ticket
     }
 
     /// Reports the calls since last time.
-    pub fn report_calls(&mut self, memory: &Memory, time: u64, members: &mut dyn Members) {
-        if memory.get(self.field(slot::HAS_ARCS)) == 0 || self.is_damaged {
+    pub fn report_calls(&mut self, memory: &Memory, time: u64, reporters: &mut dyn ReportSink) {
+        if !slots::has_edges(memory, self.slot) || self.is_damaged {
             return;
         }
-        self.reported_calls.resize(ARCS, 0);
+        self.reported_calls.resize(EDGES, 0);
         for (index, reported) in self.reported_calls.iter_mut().enumerate() {
-            let arc = layout::arcs(self.slot) + index * ARC_WORDS;
-            let count = memory.get(arc + 3);
+            let field = |field| memory.get(layout::edges(self.slot) + index * EDGE_WORDS + field);
+            let count = field(edge::COUNT);
             if count > *reported {
-                members.calls(time, self.member, memory.get(arc), memory.get(arc + 1), count - *reported);
+                reporters.calls(time, self.reporter, field(edge::CALLER), field(edge::CALLEE), count - *reported);
                 *reported = count;
             }
         }
     }
 }
 
-/// `None` if the record makes no sense.
+/// Handles one record, and returns `None` if it makes no sense. The word at `left_early` holds its `ticket` if
+/// the thread went on before we had read its stack.
 #[inline]
-fn handle(member: Member, kind: u64, body: &[u64], round: &mut Round) -> Option<()> {
-    let (address, size, stack) = match (kind, body) {
+fn handle(
+    reporter: Reporter,
+    chain: &mut Vec<u64>,
+    kind: u64,
+    body: &[u64],
+    (left_early, ticket): (usize, u64),
+    round: &mut Round,
+) -> Option<()> {
+    let (address, size, mut stack) = match (kind, body) {
         (
             record::ALLOCATED | record::ALLOCATED_AT_DEAD_END,
             &[address, size @ ..LARGEST_BLOCK, same, ref inner @ ..],
-        ) => (address, size, round.members.extend_stack(member, same as usize, inner, kind == record::ALLOCATED)?),
+        ) => (address, size, round.reporters.extend_stack(reporter, same as usize, inner, kind == record::ALLOCATED)?),
         (record::ALLOCATED_WITH_COPY, &[address, size @ ..LARGEST_BLOCK, sp, ref rest @ ..]) => {
-            (address, size, unwind(member, sp, rest, round)?)
+            let stack = unwind(reporter, sp, rest, round)?;
+            let has_moved = round.memory.get(left_early) == ticket;
+            chain.truncate(if has_moved { 0 } else { chain.len() });
+            (address, size, if has_moved { round.reporters.dropped_stack(round.time) } else { stack })
+        }
+        (record::SCRIPT, &[record::SCRIPT_CHAIN, ref words @ ..]) => {
+            words.clone_into(chain);
+            return Some(());
+        }
+        (record::SCRIPT, &[record::SCRIPT_CODE, ref words @ ..]) => {
+            round.reporters.describe_reported_code(reporter, memory::as_bytes(words));
+            return Some(());
+        }
+        (record::SCRIPT, &[record::SCRIPT_IS_LINKED]) => {
+            round.doubts_python = false;
+            return Some(());
         }
         (record::CALLED, &[caller, callee]) => {
-            round.members.calls(round.time, member, caller, callee, 1);
+            round.reporters.calls(round.time, reporter, caller, callee, 1);
             return Some(());
         }
         (record::ESCAPING, &[tid]) => {
-            round.escaping.push((member, tid as u32));
+            round.escaping.push((reporter, tid as u32));
             return Some(());
         }
+        (record::BEGAN, files) => {
+            return round.rules.adopt_files(files, round.keys, round.memory, round.time, reporter, round.reporters);
+        }
+        (record::TAKEN, _) => return Some(()),
         (record::UNLOADED, []) => {
             round.saw_unload = true;
             return Some(());
         }
         (_, &[address]) => {
-            round.members.heap(round.time, member, release(kind, address)?);
+            round.reporters.heap(round.time, reporter, release(kind, address)?);
             return Some(());
         }
         _ => return None,
     };
+    round.doubts_python = round.doubts_python && !round.reporters.runs_bytecode(stack);
+    if !chain.is_empty() {
+        stack = round.reporters.splice_reported(reporter, stack, memory::as_bytes(chain))?;
+        chain.clear();
+    }
     let (count, bytes) = round.weigher.weigh(size);
-    round.members.heap(round.time, member, HeapEvent::Allocated { address, bytes, count, stack });
+    round.reporters.heap(round.time, reporter, HeapEvent::Allocated { address, bytes, count, stack });
     Some(())
 }
 
@@ -200,17 +208,22 @@ fn release(kind: u64, address: u64) -> Option<HeapEvent> {
     })
 }
 
-fn unwind(member: Member, sp: u64, words: &[u64], round: &mut Round) -> Option<u32> {
+/// Unwinds a copy of a stack, which follows a `struct caller` in `words`, and publishes the rules that it used.
+fn unwind(reporter: Reporter, sp: u64, words: &[u64], round: &mut Round) -> Option<u32> {
     let (saved, rest) = words.split_at_checked(CALLER_REGISTERS.len())?;
     let (return_address, stack) = rest.split_first()?;
-    let mut registers = RawRegisters::default();
+    let mut registers = Registers::unknown(HOST);
     CALLER_REGISTERS.into_iter().zip(saved).for_each(|(number, &value)| registers.set(number, value));
-    registers.set(RawRegisters::SP, sp);
-    registers.set(RawRegisters::IP, return_address.wrapping_sub(1));
+    registers.set_sp(sp);
+    registers.set_ip(return_address.wrapping_sub(1));
     let bytes = memory::as_bytes(stack);
-    let copy =
-        StackCopy { registers: &registers, segments: &[Segment { address: sp, offset: 0, len: bytes.len() }], bytes };
-    let stack = round.members.unwind(member, &copy, &mut round.rules.found);
-    round.rules.publish(round.memory, round.layout);
+    let copy = StackCopy {
+        registers: &registers,
+        segments: &[Segment { address: sp, offset: 0, len: bytes.len() }],
+        bytes,
+        is_still: false,
+    };
+    let stack = round.reporters.unwind(round.time, reporter, &copy, &mut round.rules.found);
+    round.rules.publish(round.keys, round.memory, |code| round.reporters.file_at(reporter, code));
     Some(stack)
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 
+/// The kernel's `robust_list_head`.
 #[repr(C)]
 struct RobustList {
     first: *const Entry,
@@ -21,6 +22,7 @@ struct Entry {
     next: *const RobustList,
 }
 
+/// The thread that owns the word. Dropping this ends the thread, and so marks the word.
 pub struct Heartbeat {
     /// What the word holds while we live.
     pub value: u64,

@@ -1,8 +1,12 @@
 //! Finds out which target thread has greeted us. In a pid namespace, the id that it knows is not ours.
 
+use super::layout::{slot, slot_field};
+use super::memory::Memory;
 use crate::capture::{procfs, system};
-use crate::events::Members;
+use crate::events::ReportSink;
+use rustc_hash::FxHashMap;
 
+/// What a thread says of itself: its id, and an address at which only its process holds `cookie`.
 pub struct Claim {
     pub tid: u32,
     pub cookie_address: u64,
@@ -10,7 +14,17 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// `None` if its memory cannot be read.
+    pub fn in_slot(memory: &Memory, index: usize) -> Self {
+        let field = |field| memory.get(slot_field(index, field));
+        Self { tid: field(slot::TID) as u32, cookie_address: field(slot::COOKIE_ADDRESS), cookie: field(slot::COOKIE) }
+    }
+
+    /// Whether the thread is known to have the same id for us as for itself.
+    pub fn is_literal(&self) -> bool {
+        self.is_in(self.tid) == Some(true) && id_in_own_namespace(self.tid) == Some(self.tid)
+    }
+
+    /// Whether the memory of `tid` holds the cookie. `None` if it cannot be read.
     fn is_in(&self, tid: u32) -> Option<bool> {
         let mut word = [0; 8];
         if system::read_memory(tid, self.cookie_address, &mut word) == word.len() {
@@ -21,20 +35,36 @@ impl Claim {
 }
 
 fn id_in_own_namespace(tid: u32) -> Option<u32> {
-    procfs::status_field(tid, "NSpid")?.split_whitespace().next_back()?.parse().ok()
+    procfs::Status::of(tid)?.last_number("NSpid")
 }
 
-/// The thread's id and its process's, in our namespace. `taken` says which threads have greeted us before.
-pub fn identify(claim: &Claim, members: &dyn Members, taken: impl Fn(u32) -> bool) -> Option<(u32, u32)> {
-    let direct = members.process_of(claim.tid).map(|pid| (claim.tid, pid));
-    let has_id = |tid| id_in_own_namespace(tid) == Some(claim.tid);
-    if direct.is_some_and(|(tid, _)| claim.is_in(tid) == Some(true) && has_id(tid)) {
-        return direct;
+/// Searches the live threads. Thousands can greet at once, so one of these serves a whole round and keeps what it read.
+#[derive(Default)]
+pub struct Search {
+    threads: Option<Vec<(u32, u32)>>,
+    own_ids: FxHashMap<u32, Option<u32>>,
+}
+
+impl Search {
+    /// The thread's id and its process's, in our namespace. `taken` says which threads have greeted us before.
+    pub fn identify(
+        &mut self,
+        claim: &Claim,
+        reporters: &dyn ReportSink,
+        taken: impl Fn(u32) -> bool,
+    ) -> Option<(u32, u32)> {
+        let direct = reporters.process_of(claim.tid).map(|pid| (claim.tid, pid));
+        if direct.is_some() && claim.is_literal() {
+            return direct;
+        }
+        let threads = self.threads.get_or_insert_with(|| reporters.live_threads());
+        let mut has_id = |tid| *self.own_ids.entry(tid).or_insert_with(|| id_in_own_namespace(tid)) == Some(claim.tid);
+        let find =
+            |wanted: &mut dyn FnMut(u32, u32) -> bool| threads.iter().copied().find(|&(tid, pid)| wanted(tid, pid));
+        find(&mut |tid, _| !taken(tid) && has_id(tid) && claim.is_in(tid) == Some(true))
+            .or_else(|| find(&mut |tid, _| has_id(tid) && claim.is_in(tid) == Some(true)))
+            // A child of the raw `clone` call still has its parent's id in the C library.
+            .or_else(|| find(&mut |tid, pid| tid == pid && claim.is_in(tid) == Some(true)))
+            .or_else(|| find(&mut |tid, _| !taken(tid) && has_id(tid) && claim.is_in(tid).is_none()))
     }
-    let threads = members.live_threads();
-    let find = |wanted: &dyn Fn(u32, u32) -> bool| threads.iter().copied().find(|&(tid, pid)| wanted(tid, pid));
-    find(&|tid, _| claim.is_in(tid) == Some(true) && has_id(tid))
-        // A child of the raw `clone` call still has its parent's id in the C library.
-        .or_else(|| find(&|tid, pid| tid == pid && claim.is_in(tid) == Some(true)))
-        .or_else(|| find(&|tid, _| !taken(tid) && claim.is_in(tid).is_none() && has_id(tid)))
 }

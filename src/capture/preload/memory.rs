@@ -1,23 +1,27 @@
 //! The shared memory, as words that the target may change at any moment.
 
-use super::layout::WORDS;
 use crate::capture::system::SharedMemory;
 use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub struct Memory(SharedMemory);
+/// The mapping. `layout` gives the index of each word.
+pub struct Memory {
+    mapping: SharedMemory,
+    len: usize,
+}
 
 impl Memory {
     /// The file's size must be sealed, or the target could make our reads fault.
     pub fn map(file: &File) -> io::Result<Self> {
-        SharedMemory::map(file, 0, WORDS * 8, true).map(Self)
+        let len = file.metadata()?.len() as usize / 8;
+        Ok(Self { mapping: SharedMemory::map(file, 0, len * 8, true)?, len })
     }
 
     #[inline]
     pub fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping has that many aligned words, lives as long as `self`, and is only used atomically.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), WORDS) }
+        unsafe { std::slice::from_raw_parts(self.mapping.as_ptr().cast(), self.len) }
     }
 
     #[inline]
@@ -25,12 +29,23 @@ impl Memory {
         self.words()[index].load(Ordering::Acquire)
     }
 
-    /// Writing what is there already would take the cache line from the target for nothing.
+    /// Writes only if the value differs, since a write takes the cache line away from the target.
     #[inline]
     pub fn set(&self, index: usize, value: u64) {
         if self.get(index) != value {
             self.words()[index].store(value, Ordering::Release);
         }
+    }
+
+    /// Changes a word only if it has the `old` value, and returns whether it had.
+    pub fn replace(&self, index: usize, old: u64, new: u64) -> bool {
+        self.words()[index].compare_exchange(old, new, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+
+    /// Wakes up to `count` of the threads that sleep on a word.
+    pub fn wake(&self, index: usize, count: usize) {
+        // SAFETY: the kernel only compares the address, which is that of a live word.
+        unsafe { libc::syscall(libc::SYS_futex, self.words()[index].as_ptr(), libc::FUTEX_WAKE, count as i32) };
     }
 
     pub fn copy_out(&self, start: usize, len: usize, out: &mut Vec<u64>) {

@@ -1,6 +1,7 @@
 //! Makes the library and the shared memory, and arranges for a launched command to inherit them.
 
-use super::layout::WORDS;
+use super::layout::{self, RUNTIME_VARIABLE};
+use super::watchdog::Watchdog;
 use crate::capture::system::check;
 use crate::events::RUNTIME_LIBRARY_NAME;
 use anyhow::{Context, Result};
@@ -12,24 +13,30 @@ use std::os::unix::fs::MetadataExt;
 
 const PRELOADED_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwallprof.so"));
 pub const STATIC_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwallprof.a"));
-/// They send the program's calls to the allocator through the static library.
+/// Linker flags that send the program's calls to the allocator through the static library.
 pub const LINK_FLAGS: &str = "-Wl,--undefined=__wrap_malloc,--wrap=malloc,--wrap=free,--wrap=calloc,--wrap=realloc,\
     --wrap=memalign,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=valloc,--wrap=pvalloc";
 
-/// Out of the way of programs that expect low descriptors to be free, and within the usual limit.
+/// The lowest number for the two inherited descriptors: out of the way of programs that expect low ones to be free, and
+/// within the usual limit.
 const PREFERRED_DESCRIPTOR: u64 = 1000;
 
+/// What the library is to report.
 #[derive(Clone, Copy, Default)]
 pub struct RuntimeRequest {
     /// The mean bytes between sampled allocations, or zero for all of them.
     pub heap: Option<u64>,
+    /// Python's small objects count as allocations too.
+    pub small_objects: bool,
     pub calls: bool,
 }
 
+/// The library and the shared memory, as files that a command which is launched afterwards inherits.
 pub struct Runtime {
     pub request: RuntimeRequest,
     pub(super) memory: File,
     _library: File,
+    _watchdog: Watchdog,
 }
 
 fn memory_file(name: &CStr, flags: u32) -> io::Result<File> {
@@ -54,7 +61,7 @@ fn seal(file: &File, seals: i32) -> io::Result<()> {
     .map(drop)
 }
 
-/// Copies of the two that `exec` keeps, with consecutive numbers.
+/// Copies the two descriptors to consecutive numbers that stay open across `exec`.
 fn inheritable_pair(first: &File, second: &File) -> io::Result<(File, File)> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the pointer is to a live `rlimit`.
@@ -75,10 +82,11 @@ fn inheritable_pair(first: &File, second: &File) -> io::Result<(File, File)> {
 }
 
 impl Runtime {
-    /// Changes our own environment, which the command inherits. So call it before any thread starts, and before the fork.
+    /// Makes the two files, and names them in our own environment, which the command inherits. So call it before any
+    /// thread starts, and before the fork.
     pub fn prepare(request: RuntimeRequest) -> Result<Self> {
         Self::create(request)
-            .context("cannot make the shared memory; check `ulimit -n`, `ulimit -f` and vm.memfd_noexec")
+            .context("cannot make the shared memory; check `ulimit -n`, `ulimit -f`, `ulimit -u` and vm.memfd_noexec")
     }
 
     fn create(request: RuntimeRequest) -> io::Result<Self> {
@@ -88,22 +96,22 @@ impl Runtime {
         let (mut library, memory) = (library?, memory_file(c"wallprof", 0)?);
         library.write_all(PRELOADED_LIBRARY)?;
         seal(&library, libc::F_SEAL_WRITE)?;
-        memory.set_len(WORDS as u64 * 8)?;
+        memory.set_len(layout::words(request.calls) as u64 * 8)?;
         seal(&memory, 0)?;
         let (library, memory) = inheritable_pair(&library, &memory)?;
 
         let (descriptor, inodes) = (library.as_raw_fd(), (library.metadata()?.ino(), memory.metadata()?.ino()));
         let address = format!("{descriptor}:{}:{}:{}", std::process::id(), inodes.0, inodes.1);
-        // First, so that the user's own allocator is the one that we pass calls on to.
+        // Our library goes first, so that the user's own allocator is the one that we pass calls on to.
         let mut preload = OsString::from(format!("/proc/self/fd/{descriptor}"));
         if let Some(others) = std::env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()) {
             preload.extend([":".into(), others]);
         }
         // SAFETY: there is no other thread yet.
         unsafe {
-            std::env::set_var("WALLPROF_RUNTIME", address);
+            std::env::set_var(RUNTIME_VARIABLE, address);
             std::env::set_var("LD_PRELOAD", preload);
         }
-        Ok(Self { request, memory, _library: library })
+        Ok(Self { request, _watchdog: Watchdog::start(&memory)?, memory, _library: library })
     }
 }

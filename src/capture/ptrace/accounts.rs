@@ -2,10 +2,11 @@
 //!
 //! The totals are exact only while the thread is off its CPU, so an account is settled when it is stopped or asleep.
 
+use crate::capture::procfs::Status;
 use crate::events::Spent;
 use std::fs;
 
-/// /proc/TID/schedstat.
+/// The scheduler's totals from /proc/TID/schedstat: nanoseconds on a CPU and on a run queue, and time slices.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     cpu: u64,
@@ -21,6 +22,7 @@ impl Totals {
     }
 }
 
+/// A thread's totals, state and counts of context switches at one moment.
 #[derive(Clone, Default)]
 pub struct Reading {
     pub totals: Totals,
@@ -33,32 +35,32 @@ pub struct Reading {
 
 impl Reading {
     pub fn take(tid: u32) -> Option<Self> {
-        let (totals, status) = (Totals::read(tid)?, fs::read(format!("/proc/{tid}/status")).ok()?);
-        let status = String::from_utf8_lossy(&status);
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let (totals, status) = (Totals::read(tid)?, Status::of(tid)?);
         Some(Self {
             totals,
-            state: field("State:")?.bytes().next()?,
-            name: field("Name:")?.into(),
-            voluntary: field("voluntary_ctxt_switches:")?.parse().ok()?,
-            involuntary: field("nonvoluntary_ctxt_switches:")?.parse().ok()?,
+            state: status.field("State")?.bytes().next()?,
+            name: status.field("Name")?.into(),
+            voluntary: status.field("voluntary_ctxt_switches")?.parse().ok()?,
+            involuntary: status.field("nonvoluntary_ctxt_switches")?.parse().ok()?,
         })
     }
 }
 
+/// One thread's last reading, and what has been learnt since. Settling it divides the time in between.
 #[derive(Default)]
 pub struct Account {
     settled_at: u64,
     pub last: Reading,
     /// When the thread was last seen in the wait that it was in at `settled_at`, if that wait was described.
     pub seen_waiting: Option<u64>,
-    /// The switch that began that wait, unless it came before the recording.
+    /// One if the switch that began that wait has yet to be counted. Zero if it came before the recording.
     began_wait: u64,
     was_asleep: bool,
-    /// Ours since `settled_at`. The kernel counts each as a voluntary switch.
+    /// How often we have stopped the thread since `settled_at`. The kernel counts each stop as a voluntary switch.
     pub stops: u64,
     /// What `stops` was at the last round.
     pub stops_seen: u64,
+    /// A round has found the thread running, so the account is to be settled at its next system call.
     pub is_due: bool,
     /// CPU time that no sample stands for yet.
     pub unsampled: u64,
@@ -74,7 +76,8 @@ impl Account {
         Self { was_asleep: matches!(last.state, b'S' | b'D' | b'T'), last, ..Self::of_new_thread(now) }
     }
 
-    /// `is_waiting` says that the thread is now in a wait that will be described.
+    /// Divides the time since the last settlement. `is_waiting` says that the thread is now in a wait that will be
+    /// described.
     pub fn settle(&mut self, now: u64, reading: Reading, is_waiting: bool) -> Spent {
         let (since, before) = (self.settled_at, &self.last);
         let cpu = reading.totals.cpu.saturating_sub(before.totals.cpu);
@@ -85,6 +88,7 @@ impl Account {
         // After a further wait, nobody knows when the known one ended.
         let known_wait =
             self.seen_waiting.map_or(0, |seen| if waits == 0 { blocked } else { blocked.min(seen - since) });
+        // If the thread never waited of its own accord, its blocked time was spent in our stops.
         let held = if waits == 0 && !self.was_asleep { blocked - known_wait } else { 0 };
         let began_wait = waits.min(is_waiting.into());
         let switches = [self.began_wait, waits - began_wait, reading.involuntary.saturating_sub(before.involuntary)];

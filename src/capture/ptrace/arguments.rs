@@ -1,11 +1,12 @@
-//! Carries out a call's plan on a stopped thread.
+//! Reads what a system call's arguments point to, from a stopped thread, as the system call's plan says.
 
 use super::link::Who;
 use crate::capture::{descriptors, system};
 use crate::events::FileKind;
 use crate::syscalls::limits::{LONGEST_ITEM, LONGEST_LISTED_TEXT, MOST_ELEMENTS, MOST_LISTED_TEXTS};
-use crate::syscalls::{COMPAT, Moment, Plan, RESULT, Read, What, data};
+use crate::syscalls::{Moment, Plan, RESULT, Read, What, data};
 
+/// The register values of one system call.
 pub struct Values {
     who: Who,
     pointer_size: usize,
@@ -13,18 +14,20 @@ pub struct Values {
     pub words: [u64; 7],
 }
 
+/// What was read, in the form of `syscalls::data`.
 #[derive(Default)]
 pub struct Items {
     pub data: Vec<u8>,
     /// A mask of the reads that found no memory.
     pub unread: u8,
-    /// Of the descriptor in the first argument.
+    /// The kind of file behind the descriptor in the first argument.
     pub first_file: Option<FileKind>,
 }
 
 impl Values {
     pub fn new(who: Who, number: u32, arguments: [u64; 6]) -> Self {
-        let (pointer_size, mask) = if number & COMPAT == 0 { (8, u64::MAX) } else { (4, u32::MAX.into()) };
+        let pointer_size = crate::arch::abi_of(number).map_or(8, |abi| abi.word);
+        let mask = u64::MAX >> (64 - 8 * pointer_size);
         Self {
             who,
             pointer_size,
@@ -65,7 +68,8 @@ impl Values {
         (system::read_memory(self.who.tid, address, &mut bytes) == bytes.len()).then_some(bytes)
     }
 
-    /// `room` includes the NUL, which is left out. No page is touched that the call itself would leave alone.
+    /// Reads a C string. `room` includes the NUL, which is left out. No page is touched that the system call itself
+    /// would leave alone.
     fn text(&self, address: u64, room: usize) -> Option<Vec<u8>> {
         let mut text = Vec::new();
         while text.len() < room - 1 {
@@ -88,6 +92,8 @@ impl Values {
         (len == self.pointer_size).then_some(u64::from_le_bytes(word))
     }
 
+    /// Reads the start of each buffer in an array of `iovec`. Argument `by` has their count; without it, `address` is
+    /// that of a `msghdr`.
     fn buffers(&self, address: u64, by: Option<u8>, most: u16, at: Moment) -> Option<Vec<u8>> {
         let (vectors, count) = match by {
             Some(by) => (address, u64::from(self.words[usize::from(by)] as u32)),

@@ -1,12 +1,14 @@
 //! Seizes every thread of a target, and says why that was refused.
 
 use super::kernel;
+use super::link::Who;
 use crate::capture::procfs::{self, Task};
 use crate::capture::{Target, system};
 use rustc_hash::FxHashSet;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 
+/// The threads that were seized, and notes about those that could not be.
 #[derive(Default)]
 pub struct Attached {
     pub tasks: Vec<Task>,
@@ -14,10 +16,10 @@ pub struct Attached {
 }
 
 fn tracer_of(tid: u32) -> Option<u32> {
-    procfs::status_field(tid, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
+    procfs::tracer_of(tid).filter(|&tracer| tracer != 0)
 }
 
-fn refusal(error: &io::Error, task: &Task, is_launched: bool) -> String {
+pub fn refusal(error: &io::Error, task: Who, is_launched: bool) -> String {
     let whom = if is_launched { "the command".into() } else { format!("process {}", task.pid) };
     if let Some(tracer) = tracer_of(task.tid) {
         let name = procfs::status_field(tracer, "Name").unwrap_or_default();
@@ -35,7 +37,8 @@ fn refusal(error: &io::Error, task: &Task, is_launched: bool) -> String {
     }
 }
 
-/// A thread that a seized one starts is seized with it, so this ends once a round finds no other.
+/// Seizes the target's threads in rounds. A thread that a seized one starts is seized with it, so we are done once a
+/// round finds no new one.
 pub fn attach(target: &Target, recorder: u32, must_stop: bool) -> Result<Attached, String> {
     let (roots, is_launched) = match target {
         Target::Launched(pid) => (std::slice::from_ref(pid), true),
@@ -48,12 +51,13 @@ pub fn attach(target: &Target, recorder: u32, must_stop: bool) -> Result<Attache
         let before = attached.tasks.len();
         for task in procfs::threads_of(&family).into_iter().filter(|task| task.pid != recorder && seen.insert(task.tid))
         {
+            let who = Who { pid: task.pid, tid: task.tid };
             match kernel::seize(task.tid) {
                 Ok(()) => attached.tasks.push(task),
                 Err(_) if procfs::process_of(task.tid).is_none() || tracer_of(task.tid) == Some(std::process::id()) => {
                 }
-                Err(error) if roots.contains(&task.pid) => return Err(refusal(&error, &task, is_launched)),
-                Err(error) => attached.notes.push(format!("Left out: {}.", refusal(&error, &task, false))),
+                Err(error) if roots.contains(&task.pid) => return Err(refusal(&error, who, is_launched)),
+                Err(error) => attached.notes.push(format!("Left out: {}.", refusal(&error, who, false))),
             }
         }
         if attached.tasks.len() == before {
@@ -64,7 +68,7 @@ pub fn attach(target: &Target, recorder: u32, must_stop: bool) -> Result<Attache
         return Err("the target ended before we could attach; check the id with `ps`".into());
     }
     attached.notes.dedup();
-    // Only a stopped thread can be told to stop at its calls.
+    // Only a stopped thread can be told to stop at its system calls.
     attached.tasks.iter().filter(|_| must_stop).for_each(|task| kernel::interrupt(task.tid));
     Ok(attached)
 }
@@ -81,7 +85,7 @@ pub fn try_out() -> Result<(), String> {
         })?;
         let mut text = String::new();
         answer.read_to_string(&mut text)?;
-        kernel::reap(tracer);
+        system::reap(tracer);
         Ok(text)
     };
     match run().map_err(|error| format!("cannot start a process: {error}"))?.as_str() {

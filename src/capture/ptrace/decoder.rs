@@ -1,9 +1,10 @@
 //! Turns the tracer's records into events.
 
 use super::link::{ABSENT, Kind, Record, Who};
-use crate::capture::Sink;
+use crate::arch::Registers;
+use crate::capture::{HOST, Sink, scripts};
 use crate::events::{
-    Call, Event, EventKind, FileIdentity, FileKind, Leave, Mapping, OpenFile, RawRegisters, RawStack, Segment, Spent,
+    Event, EventKind, FileIdentity, FileKind, Leave, Mapping, OpenFile, RawStack, RawSyscall, Segment, Spent,
     StackCopy, UNKNOWN_CPU, UserStack,
 };
 use crate::syscalls::data;
@@ -11,18 +12,23 @@ use rustc_hash::FxHashMap;
 
 const SUSPENDED: &str = "wallprof was suspended, and the tracer had no room for more calls and samples";
 
+const RELEASED: &str = "it was stopped at each system call, and let go when its leak checker or crash handler needed \
+    ptrace for itself";
+
+/// A system call that has not returned yet.
 struct Entered {
     pid: u32,
-    call: Call<'static>,
+    syscall: RawSyscall<'static>,
     data: Vec<u8>,
-    /// What a wait in the call would be for.
+    /// The file that a wait in this system call would be for.
     file: Option<OpenFile>,
     was_announced: bool,
 }
 
+/// Joins entries to returns, and stacks to the records that they are for.
 #[derive(Default)]
 pub struct Decoder {
-    /// Otherwise perf events tell of tasks and switches.
+    /// The tracer is the only source. Otherwise perf events tell of tasks and switches.
     is_alone: bool,
     stack: UserStack<'static>,
     entered: FxHashMap<u32, Entered>,
@@ -52,7 +58,7 @@ impl Decoder {
         let &Record { time, who, bytes, words: ref words @ [first, second, third, ..], .. } = record;
         match record.kind {
             Kind::Leave => drop(self.asleep.insert(who.tid, (who, time))),
-            Kind::Spent | Kind::Status | Kind::Exit => drop(self.asleep.remove(&who.tid)),
+            Kind::Spent | Kind::Status | Kind::Exit | Kind::Released => drop(self.asleep.remove(&who.tid)),
             _ => {}
         }
         let kind = match record.kind {
@@ -62,8 +68,9 @@ impl Decoder {
             Kind::Command => EventKind::Command(bytes),
             Kind::Signal => EventKind::Signal { number: first as u32, code: second as i32 },
             Kind::Exit => EventKind::Exit,
-            Kind::Held if first != 0 => return self.held_in_call(time, who, sink),
+            Kind::Held if first != 0 => return self.held_in_syscall(time, who, sink),
             Kind::Held => EventKind::Held(None),
+            Kind::Sample if !self.is_alone => EventKind::StoppedSample { weight: first, stack: self.take_stack() },
             Kind::Sample => EventKind::Sample { metric: 0, weight: first, stack: self.take_stack() },
             Kind::Map => {
                 let identity = FileIdentity::Inode { major: words[3] as u32, minor: words[4] as u32, inode: words[5] };
@@ -79,8 +86,18 @@ impl Decoder {
                 EventKind::Exec { name: bytes }
             }
             Kind::Status => {
-                self.end_call(time, who.tid, None, &[], sink);
+                self.end_syscall(time, who.tid, None, &[], sink);
                 EventKind::Status(first as i32)
+            }
+            Kind::Released => {
+                self.end_syscall(time, who.tid, None, &[], sink);
+                if !bytes.is_empty() {
+                    sink.reporters().miss(time, &format!("{}: {RELEASED}", String::from_utf8_lossy(bytes)));
+                }
+                if !self.is_alone {
+                    return;
+                }
+                EventKind::Exit
             }
             Kind::Spent => {
                 let [since, known_wait, other_waits, runqueue, held, cpu, a, b, c, ..] = *words;
@@ -89,19 +106,31 @@ impl Decoder {
             }
             Kind::Leave => {
                 let file = file_kind(third).map(|kind| OpenFile { kind, name: bytes.into() });
-                let call = (first != ABSENT).then_some(first as u32);
-                let leave = Leave { stack: self.take_stack(), stopped: second != 0, call, file: file.as_ref() };
+                let number = (first != ABSENT).then_some(first as u32);
+                let leave =
+                    Leave { stack: self.take_stack(), stopped: second != 0, syscall: number, file: file.as_ref() };
                 return emit(time, who, EventKind::Leave(&leave), sink);
             }
             Kind::Stack => {
-                let [values @ .., known] = *words;
-                let registers = RawRegisters { values, known: known as u32 };
+                let [values @ .., known, is_still] = *words;
+                let registers = Registers { processor: HOST, values, known };
                 let segments = [Segment { address: registers.sp(), offset: 0, len: bytes.len() }];
-                let copy = StackCopy { registers: &registers, segments: &segments, bytes };
+                let copy = StackCopy { registers: &registers, segments: &segments, bytes, is_still: is_still != 0 };
                 return self.stack = UserStack::Known(sink.unwind(time, who.pid, who.tid, &copy).stack);
             }
+            Kind::ScriptCode => return sink.scripts().describe_code(who.pid, bytes),
+            Kind::Script => {
+                let UserStack::Known(native) = &mut self.stack else { return };
+                return *native = match first {
+                    0 => scripts::splice_if_whole(time, who.pid, who.tid, *native, bytes, sink),
+                    _ => sink.scripts().splice(time, who.pid, who.tid, *native, bytes),
+                };
+            }
+            Kind::Unstoppable => {
+                return sink.scripts().note_unstoppable(time, &String::from_utf8_lossy(bytes));
+            }
             Kind::Enter => return self.enter(record, sink),
-            Kind::Return => return self.end_call(time, who.tid, Some(first as i64), bytes, sink),
+            Kind::Return => return self.end_syscall(time, who.tid, Some(first as i64), bytes, sink),
             Kind::Lost => EventKind::Lost { count: first, reason: SUSPENDED },
             Kind::Question | Kind::End => return,
         };
@@ -113,41 +142,41 @@ impl Decoder {
             (words[0] as u32, self.take_stack(), std::array::from_fn(|index| words[2 + index]));
         let name = || data::items(bytes).find(|item| item.argument == 0).map(|item| item.bytes.into());
         let file = file_kind(words[1]).and_then(|kind| Some(OpenFile { kind, name: name()? }));
-        let call = Call { start: time, number, stack, arguments, ..Call::default() };
-        self.entered.insert(who.tid, Entered { pid: who.pid, call, data: bytes.into(), file, was_announced: false });
+        let syscall = RawSyscall { start: time, number, stack, arguments, ..RawSyscall::default() };
+        self.entered.insert(who.tid, Entered { pid: who.pid, syscall, data: bytes.into(), file, was_announced: false });
         let is_watched_by_perf = words[8] != 0;
         if is_watched_by_perf {
-            self.held_in_call(time, who, sink);
+            self.held_in_syscall(time, who, sink);
         }
     }
 
-    fn held_in_call(&self, time: u64, who: Who, sink: &mut dyn Sink) {
-        let leave = self.entered.get(&who.tid).map(|Entered { call, file, .. }| Leave {
-            stack: call.stack,
+    fn held_in_syscall(&self, time: u64, who: Who, sink: &mut dyn Sink) {
+        let leave = self.entered.get(&who.tid).map(|Entered { syscall, file, .. }| Leave {
+            stack: syscall.stack,
             stopped: false,
-            call: Some(call.number),
+            syscall: Some(syscall.number),
             file: file.as_ref(),
         });
         emit(time, who, EventKind::Held(leave.as_ref()), sink);
     }
 
-    fn end_call(&mut self, time: u64, tid: u32, result: Option<i64>, items: &[u8], sink: &mut dyn Sink) {
-        if let Some(Entered { pid, call, mut data, .. }) = self.entered.remove(&tid) {
+    fn end_syscall(&mut self, time: u64, tid: u32, result: Option<i64>, items: &[u8], sink: &mut dyn Sink) {
+        if let Some(Entered { pid, syscall, mut data, .. }) = self.entered.remove(&tid) {
             data.extend(items);
-            emit(time, Who { pid, tid }, EventKind::Call(&Call { result, data: &data, ..call }), sink);
+            emit(time, Who { pid, tid }, EventKind::Syscall(&RawSyscall { result, data: &data, ..syscall }), sink);
         }
     }
 
-    /// Tells of the calls that are under way. That costs nothing for the many that end before the next batch.
+    /// Tells of the system calls that are under way. That costs nothing for the many that end before the next batch.
     pub fn announce_pending(&mut self, now: u64, sink: &mut dyn Sink) {
         for (&tid, entered) in self.entered.iter_mut().filter(|(_, entered)| !entered.was_announced) {
             entered.was_announced = true;
-            let call = Call { data: &entered.data, ..entered.call };
-            emit(now, Who { pid: entered.pid, tid }, EventKind::Pending(&call), sink);
+            let syscall = RawSyscall { data: &entered.data, ..entered.syscall };
+            emit(now, Who { pid: entered.pid, tid }, EventKind::Pending(&syscall), sink);
         }
     }
 
-    /// The tracer tells of a wait only when it ends, which may be many cuts later.
+    /// Reports each wait so far. The tracer tells of a wait only when it ends, which may be many splits later.
     pub fn report_sleepers(&self, now: u64, sink: &mut dyn Sink) {
         for &(who, since) in self.asleep.values().filter(|(_, since)| *since < now) {
             let (known_wait, switches) = (now - since, [0; 3]);
@@ -156,9 +185,9 @@ impl Decoder {
         }
     }
 
-    pub fn end_all_calls(&mut self, now: u64, sink: &mut dyn Sink) {
+    pub fn end_all_syscalls(&mut self, now: u64, sink: &mut dyn Sink) {
         Vec::from_iter(self.entered.keys().copied())
             .into_iter()
-            .for_each(|tid| self.end_call(now, tid, None, &[], sink));
+            .for_each(|tid| self.end_syscall(now, tid, None, &[], sink));
     }
 }

@@ -1,31 +1,32 @@
-//! A seccomp filter that stops only the wanted calls, and its way into a launched target.
+//! A seccomp filter that stops only the wanted system calls, and its way into a launched target.
 //!
-//! Our child is about to call `exec`. The tracer turns that call into the ones that install the filter, and then has
-//! it made again.
+//! Our child is about to call `exec`. The tracer turns that system call into the ones that install the filter, and then
+//! has it made again.
 
+use super::host::{RED_ZONE, Registers};
 use super::kernel;
-use super::x86_64::{COMPATIBLE, NATIVE, Registers};
-use crate::syscalls::COMPAT;
+use crate::arch::kernel_number;
+use crate::capture::HOST;
 use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
 
 /// Tells our stops from those that a target's own filter asks for.
 pub const MARK: u32 = 0x7770;
 const NUMBER_OFFSET: u32 = 0;
 const ARCHITECTURE_OFFSET: u32 = 4;
-const RED_ZONE: u64 = 128;
 
 fn instruction(code: u32, skip_if_true: u8, skip_if_false: u8, value: u32) -> u64 {
     u64::from(code) | u64::from(skip_if_true) << 16 | u64::from(skip_if_false) << 24 | u64::from(value) << 32
 }
 
-fn program(mut calls: Vec<u32>) -> Vec<u64> {
-    calls.sort_unstable();
-    calls.dedup();
+/// The filter, in classic BPF: a block for each table of system calls, with a test for each run of wanted numbers.
+fn program(mut syscalls: Vec<u32>) -> Vec<u64> {
+    syscalls.sort_unstable();
+    syscalls.dedup();
     let plain = |code, value| instruction(code, 0, 0, value);
     let allow = plain(BPF_RET, libc::SECCOMP_RET_ALLOW);
     let mut program = vec![plain(BPF_LD | BPF_W | BPF_ABS, ARCHITECTURE_OFFSET)];
-    for (architecture, table) in [(NATIVE, 0), (COMPATIBLE, COMPAT)] {
-        let numbers: Vec<u32> = calls.iter().filter(|&call| call & COMPAT == table).map(|call| call - table).collect();
+    for abi in HOST.abis {
+        let numbers: Vec<u32> = syscalls.iter().copied().filter(|&id| abi.has(id)).map(kernel_number).collect();
         let mut block = vec![plain(BPF_LD | BPF_W | BPF_ABS, NUMBER_OFFSET)];
         for run in numbers.chunk_by(|a, b| a + 1 == *b) {
             block.push(instruction(BPF_JMP | BPF_JGT, 2, 0, run[run.len() - 1]));
@@ -33,7 +34,7 @@ fn program(mut calls: Vec<u32>) -> Vec<u64> {
             block.push(plain(BPF_RET, libc::SECCOMP_RET_TRACE | MARK));
         }
         block.push(allow);
-        program.push(instruction(BPF_JMP | BPF_JEQ, 1, 0, architecture));
+        program.push(instruction(BPF_JMP | BPF_JEQ, 1, 0, abi.audit_architecture));
         program.push(plain(BPF_JMP | BPF_JA, block.len() as u32));
         program.extend(block);
     }
@@ -43,41 +44,44 @@ fn program(mut calls: Vec<u32>) -> Vec<u64> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
-    /// This is enough with CAP_SYS_ADMIN.
+    /// The first attempt, which succeeds with CAP_SYS_ADMIN.
     Install,
+    /// Sets no_new_privs, without which others may install no filter.
     GiveUpPrivileges,
     InstallAgain,
 }
 
+/// Takes the child through the steps, one system call at a time.
 pub struct Installer {
     program: Vec<u64>,
     step: Step,
-    /// Of the call that was replaced.
+    /// The registers of the system call that was replaced.
     saved: Option<Registers>,
 }
 
 impl Installer {
-    pub fn new(calls: Vec<u32>) -> Self {
-        Self { program: program(calls), step: Step::Install, saved: None }
+    pub fn new(syscalls: Vec<u32>) -> Self {
+        Self { program: program(syscalls), step: Step::Install, saved: None }
     }
 
-    pub fn replace_call(&mut self, tid: u32, registers: Registers) {
+    pub fn replace_syscall(&mut self, tid: u32, registers: Registers) {
         self.saved = Some(registers);
         if self.step == Step::GiveUpPrivileges {
-            return registers.replace_call(tid, libc::SYS_prctl, [libc::PR_SET_NO_NEW_PRIVS as u64, 1, 0]);
+            return registers.replace_syscall(tid, libc::SYS_prctl, [libc::PR_SET_NO_NEW_PRIVS as u64, 1, 0]);
         }
         let len = self.program.len() as u64;
         let address = (registers.stack_pointer() - RED_ZONE - 8 * (len + 2)) & !15;
+        // A `sock_fprog`, and the program that it points to.
         let words = [len, address + 16].into_iter().chain(self.program.iter().copied());
         let is_written = kernel::write_memory(tid, address, &Vec::from_iter(words.flat_map(u64::to_ne_bytes)));
         // Some kernels otherwise turn on mitigations that slow the program.
         let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER.into(), libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
-        registers.replace_call(tid, libc::SYS_seccomp, [mode, flags, if is_written { address } else { 0 }]);
+        registers.replace_syscall(tid, libc::SYS_seccomp, [mode, flags, if is_written { address } else { 0 }]);
     }
 
-    /// At any return. Once there is nothing left to do, says whether the filter is in place.
+    /// Call it at every return. Once there is nothing left to do, it says whether the filter is in place.
     pub fn returned(&mut self, tid: u32, result: i64) -> Option<bool> {
-        self.saved.take()?.repeat_call(tid);
+        self.saved.take()?.repeat_syscall(tid);
         self.step = match self.step {
             Step::Install if result == -i64::from(libc::EACCES) => Step::GiveUpPrivileges,
             Step::GiveUpPrivileges => Step::InstallAgain,

@@ -1,4 +1,4 @@
-//! Safe forms of ptrace, and of the other calls that a tracer needs.
+//! Safe forms of ptrace, and of the other system calls that a tracer needs.
 //!
 //! A tracee can be killed at any moment. Requests then fail, and its death is the next thing that `wait` reports.
 
@@ -7,24 +7,24 @@ use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-/// Asks the tracer to leave.
+/// The signal that asks the tracer to leave.
 pub const LEAVE: i32 = libc::SIGUSR1;
 pub const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
-/// Only for requests that take no pointer.
-fn request(what: libc::c_uint, tid: u32, data: i32) -> io::Result<()> {
+/// Makes a ptrace request. It is only for requests that take no pointer.
+pub fn request(what: libc::c_uint, tid: u32, data: i32) -> io::Result<()> {
     // SAFETY: none of these requests touches our memory.
     check(unsafe { libc::ptrace(what, tid, 0usize, data as usize) }).map(drop)
 }
 
-/// Only for requests that fill in a `T` made of integers.
+/// Makes a ptrace request that fills in a `T`, which must be made of integers.
 fn fetch<T>(what: libc::c_uint, tid: u32) -> Option<T> {
     let mut value = std::mem::MaybeUninit::<T>::zeroed();
     // SAFETY: the kernel writes one `T` at most, and any bytes are a valid `T`.
     unsafe { (libc::ptrace(what, tid, size_of::<T>(), value.as_mut_ptr()) >= 0).then(|| value.assume_init()) }
 }
 
-/// `is_filtered` tracees die with the tracer, since their calls would fail without it.
+/// With `is_filtered`, tracees die with the tracer, since their system calls would fail without it.
 fn options(is_filtered: bool) -> i32 {
     let tasks = libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE;
     let filter = if is_filtered { libc::PTRACE_O_TRACESECCOMP | libc::PTRACE_O_EXITKILL } else { 0 };
@@ -33,6 +33,10 @@ fn options(is_filtered: bool) -> i32 {
 
 pub fn seize(tid: u32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE, tid, options(false))
+}
+
+pub fn seize_without_forks(tid: u32) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC)
 }
 
 pub fn expect_filter(tid: u32) {
@@ -48,10 +52,15 @@ pub fn listen(tid: u32) {
     let _ = request(libc::PTRACE_LISTEN, tid, 0);
 }
 
-pub fn resume(tid: u32, stop_at_calls: bool, signal: i32) {
-    let _ = request(if stop_at_calls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, tid, signal);
+pub fn resume(tid: u32, stop_at_syscalls: bool, signal: i32) {
+    let _ = request(if stop_at_syscalls { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, tid, signal);
 }
 
+pub fn detach(tid: u32, signal: i32) {
+    let _ = request(libc::PTRACE_DETACH, tid, signal);
+}
+
+/// The detail of the event at which the thread has stopped: a child's id, its own former id, or an exit status.
 pub fn event_message(tid: u32) -> Option<u64> {
     fetch(libc::PTRACE_GETEVENTMSG, tid)
 }
@@ -71,7 +80,7 @@ pub fn set_registers(tid: u32, registers: &libc::user_regs_struct) {
 
 /// The kernel's `ptrace_syscall_info`.
 #[repr(C)]
-pub struct CallStop {
+pub struct SyscallStop {
     pub step: u8,
     pub architecture: u32,
     place: [u64; 2],
@@ -81,7 +90,7 @@ pub struct CallStop {
     pub filter_data: u32,
 }
 
-pub fn call_stop(tid: u32) -> Option<CallStop> {
+pub fn syscall_stop(tid: u32) -> Option<SyscallStop> {
     fetch(libc::PTRACE_GET_SYSCALL_INFO, tid)
 }
 
@@ -92,24 +101,12 @@ pub fn write_memory(tid: u32, address: u64, bytes: &[u8]) -> bool {
     unsafe { libc::process_vm_writev(tid as i32, &ours, 1, &theirs, 1, 0) == bytes.len() as isize }
 }
 
-/// A thread and its wait status. An error means that no tracee is left.
+/// A thread that has stopped or ended, and its wait status. An error means that no tracee is left.
 pub fn next_stop() -> io::Result<Option<(u32, i32)>> {
     let mut status = 0;
     // SAFETY: the pointer is to a live integer.
     let tid = check(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::WNOHANG) })?;
     Ok((tid > 0).then_some((tid as u32, status)))
-}
-
-pub fn own_cpu_time() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a live `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
-}
-
-pub fn reap(pid: u32) {
-    // SAFETY: the status is not asked for.
-    unsafe { libc::waitpid(pid as i32, std::ptr::null_mut(), 0) };
 }
 
 /// Sleeps until a tracee stops or the time is up. Returns whether we were asked to leave.

@@ -1,10 +1,12 @@
-//! The pipe from the tracer to the recorder, and the bell beside it.
+//! The pipe from the tracer to the recorder, and the bell beside it: a socket on which single bytes wake the other
+//! side.
 //!
 //! A record is written before its thread runs on, so it is never behind that thread's perf records. The recorder is
-//! woken only by the bell, since waking it for each call would double the cost. A full pipe holds the target up.
+//! woken only by the bell, since waking it for each system call would double the cost. A full pipe holds the target up.
 //!
-//! A recorder that is suspended, as by Ctrl-Z, does not. Records then wait in a backlog of bounded size. The recorder
-//! reads all of that before it merges any, since perf's records of the same time must not overtake them.
+//! A recorder that is suspended, as by Ctrl-Z, must not hold the target up. Records then wait in a backlog of bounded
+//! size. The recorder reads all of that before it merges any, since perf's records of the same time must not overtake
+//! them.
 
 use super::kernel;
 use crate::capture::{procfs, system};
@@ -24,17 +26,24 @@ macro_rules! kinds {
 
 kinds! {
     Found, Fork, Exec, Rename, Map, Command, Signal, Status, Exit, Held, Spent,
-    /// It serves the next `Enter`, `Sample` or `Leave`.
+    /// A copy of a stack, for the next `Enter`, `Sample` or `Leave`.
     Stack,
+    /// The description of a code object, and the script frames that go with the last `Stack`. The word of the second
+    /// says whether they are sure to be the thread's own.
+    ScriptCode, Script,
     Enter, Return, Sample, Leave,
+    /// A process cannot be stopped for samples. The bytes say why.
+    Unstoppable,
     /// The tracer waits until the recorder has come this far.
     Question,
-    /// So many records found no room in the backlog.
+    /// Its word says how many records found no room in the backlog.
     Lost,
     End,
+    /// The thread is no longer traced. The bytes are its process's name, for the thread that asked.
+    Released,
 }
 
-pub const MOST_WORDS: usize = 18;
+pub const MOST_WORDS: usize = crate::arch::Registers::CAPACITY + 2;
 /// A word that stands for `None`.
 pub const ABSENT: u64 = u64::MAX;
 const HEADER_LEN: usize = 24;
@@ -46,7 +55,8 @@ pub const BACKLOG_IS_SENT: u8 = 2;
 const SUSPICIOUS_WAIT: Duration = Duration::from_millis(10);
 
 impl Kind {
-    /// The bytes of backlog from which it is left out. What follows tasks and their times goes last.
+    /// Records of this kind are left out once the backlog has this many bytes. Those that follow tasks and their times
+    /// are the last to go.
     fn backlog_limit(self) -> usize {
         match self {
             Self::Stack | Self::Enter | Self::Sample | Self::Signal => 8 << 20,
@@ -57,12 +67,14 @@ impl Kind {
     }
 }
 
+/// The thread that a record is about.
 #[derive(Clone, Copy, Default)]
 pub struct Who {
     pub pid: u32,
     pub tid: u32,
 }
 
+/// One message from the tracer. Its kind says what its words and bytes mean.
 pub struct Record<'a> {
     pub time: u64,
     pub who: Who,
@@ -85,29 +97,31 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The tracer's end.
+/// The tracer's end of the pipe and the bell.
 pub struct Link {
     /// `None` once the recorder wants no more.
     pipe: Option<PipeWriter>,
     bell: UnixStream,
     capacity: usize,
     pending: Vec<u8>,
+    /// The bytes written since the bell last rang.
     unannounced: usize,
     recorder: u32,
     recorder_left: bool,
     has_backlog: bool,
-    /// The record that it is for must follow, or another would get it.
+    /// The last record was a stack. The record that it is for must not be left out, or another would get that stack.
     stack_is_unused: bool,
+    /// How many `Question`s the recorder has yet to answer.
     unanswered: usize,
     lost: u64,
     /// The threads whose last `Enter` was left out.
-    in_lost_call: FxHashSet<u32>,
+    in_lost_syscall: FxHashSet<u32>,
 }
 
 impl Link {
     pub fn new(pipe: PipeWriter, capacity: usize, bell: UnixStream, recorder: u32) -> Self {
         let _ = bell.set_nonblocking(true);
-        let (pending, unannounced, recorder_left, has_backlog, unanswered, lost, in_lost_call) = Default::default();
+        let (pending, unannounced, recorder_left, has_backlog, unanswered, lost, in_lost_syscall) = Default::default();
         let pipe = Some(pipe);
         Self {
             pipe,
@@ -121,7 +135,7 @@ impl Link {
             stack_is_unused: false,
             unanswered,
             lost,
-            in_lost_call,
+            in_lost_syscall,
         }
     }
 
@@ -133,19 +147,22 @@ impl Link {
         if self.has_backlog && !self.admits(who, kind) {
             return;
         }
-        self.stack_is_unused = kind == Kind::Stack || kind == Kind::Question && self.stack_is_unused;
+        self.stack_is_unused = kind == Kind::Stack
+            || matches!(kind, Kind::Question | Kind::ScriptCode | Kind::Script) && self.stack_is_unused;
         let shape = kind as u64 | (words.len() as u64) << 8 | (bytes.len() as u64) << 16;
         let header = [time, u64::from(who.pid) << 32 | u64::from(who.tid), shape];
         header.iter().chain(words).for_each(|word| self.pending.extend(word.to_ne_bytes()));
         self.pending.extend(bytes);
     }
 
+    /// Whether the backlog takes the record. A `Return` goes with its `Enter`, whether that was kept or left out.
     fn admits(&mut self, who: Who, kind: Kind) -> bool {
         let has_room = self.stack_is_unused || self.pending.len() < kind.backlog_limit();
         match kind {
-            Kind::Return => return !self.in_lost_call.remove(&who.tid),
-            Kind::Enter if has_room => _ = self.in_lost_call.remove(&who.tid),
-            Kind::Enter => _ = self.in_lost_call.insert(who.tid),
+            Kind::Script => return self.stack_is_unused,
+            Kind::Return => return !self.in_lost_syscall.remove(&who.tid),
+            Kind::Enter if has_room => _ = self.in_lost_syscall.remove(&who.tid),
+            Kind::Enter => _ = self.in_lost_syscall.insert(who.tid),
             _ => {}
         }
         self.lost += u64::from(!has_room && !matches!(kind, Kind::Stack | Kind::Held));
@@ -163,7 +180,7 @@ impl Link {
                 self.say(BACKLOG_BEGINS);
             }
         } else if std::mem::take(&mut self.has_backlog) {
-            self.in_lost_call.clear();
+            self.in_lost_syscall.clear();
             self.pending.shrink_to_fit();
             if self.lost > 0 {
                 let lost = std::mem::take(&mut self.lost);
@@ -178,7 +195,7 @@ impl Link {
         let _ = self.bell.write(&[word]);
     }
 
-    /// Returns whether nothing is left.
+    /// Writes to the pipe, and waits for room unless the recorder is suspended. Returns whether all was written.
     fn write_pending(&mut self) -> bool {
         let mut written = 0;
         while let Some(mut pipe) = self.pipe.as_ref().filter(|_| written < self.pending.len()) {
@@ -206,6 +223,11 @@ impl Link {
     pub fn ring(&mut self) {
         self.unannounced = 0;
         self.say(NEWS);
+    }
+
+    /// Whether `let_recorder_catch_up` can be expected to wait until it has.
+    pub fn recorder_keeps_up(&self) -> bool {
+        !self.has_backlog && self.unanswered == 0
     }
 
     /// Waits until the recorder has handled all that was sent, so that it finds the target as it is now.

@@ -2,12 +2,13 @@
 
 use super::decoder::Decoder;
 use super::link::{BACKLOG_BEGINS, BACKLOG_IS_SENT, Kind, Link, Record};
+use super::tracees::Tracees;
 use super::tracer::{Job, Tracer};
-use super::{attach, kernel};
+use super::{attach, interpreters, kernel};
 use crate::capture::{Description, Request, SampledMetric, Sink, Source, Stream, Target, Timing, system};
-use crate::events::{Event, EventKind};
+use crate::events::{Event, EventKind, InterpreterChange};
 use anyhow::{Context, Result, bail};
-use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -16,32 +17,44 @@ use std::time::{Duration, Instant};
 const TIME_TO_LEAVE: Duration = Duration::from_secs(5);
 const TRACER_DIED: &str = "the process wallprof-tracer was killed, so nothing later was traced";
 
+/// The tracer process, and our ends of the pipe and the bell that `link` describes.
 pub struct PtraceSource {
     tracer: u32,
-    /// The tracer may have to outlive us.
+    /// The target may get our seccomp filter, in which case the tracer has to outlive us.
     has_filter: bool,
     is_attached: bool,
     reports_pending: bool,
     pipe: PipeReader,
     capacity: u64,
+    interpreter_pipe: PipeWriter,
     bell: UnixStream,
-    /// While we hold it, the bell of a tracer that has ended is silent, and not readable for ever.
+    /// A copy of the tracer's end of the bell. Without it, our end would be readable for ever once the tracer has
+    /// ended.
     _tracers_bell: UnixStream,
     buffer: Vec<u8>,
     position: usize,
     decoder: Decoder,
+    /// The tracer has closed the pipe, by choice or by dying.
     is_closed: bool,
+    /// The tracer has sent its last record, so it was not killed.
     has_ended: bool,
     stopped_at: Option<u64>,
 }
 
 impl PtraceSource {
-    /// Only system calls, beside perf events.
-    pub fn for_calls(target: &Target, request: &Request, description: &mut Description) -> Result<Self> {
+    /// Traces only system calls, beside perf events that give the rest.
+    pub fn for_syscalls(target: &Target, request: &Request, description: &mut Description) -> Result<Self> {
         description.source = format!("{} and ptrace", description.source);
-        Self::open(target, Job { calls: request.syscalls.clone(), frequency: None }, description)
+        let job = Job { syscalls: request.syscalls.clone(), frequency: None, script_frequency: request.frequency };
+        Self::open(target, job, description)
     }
 
+    /// Takes only samples with script frames, beside perf events. It needs no `start`.
+    pub fn for_visits(target: &Target, script_frequency: u64) -> Result<Self> {
+        Self::open(target, Job { syscalls: None, frequency: None, script_frequency }, &mut Description::default())
+    }
+
+    /// Gives everything through ptrace, for when perf events are forbidden.
     pub fn alone(target: &Target, request: &Request) -> Result<(Self, Description)> {
         if !std::path::Path::new("/proc/self/schedstat").exists() {
             bail!("this kernel has no /proc/PID/schedstat; use one built with CONFIG_SCHED_INFO");
@@ -53,30 +66,37 @@ impl PtraceSource {
         let left_out =
             request.events.iter().map(|event| format!("`{}` is not recorded: it needs perf events.", event.name));
         description.notes.extend(left_out);
-        let job = Job { calls: request.syscalls.clone(), frequency: Some(request.frequency) };
+        let job = Job { syscalls: request.syscalls.clone(), frequency: Some(request.frequency), script_frequency: 0 };
         Ok((Self::open(target, job, &mut description)?, description))
     }
 
     fn open(target: &Target, job: Job, description: &mut Description) -> Result<Self> {
         let (is_alone, has_filter) = (job.frequency.is_some(), job.wants_filter(target));
-        let reports_pending = job.calls.as_ref().is_some_and(|calls| calls.pending);
-        description.syscalls = job.calls.is_some();
-        let channels = io::pipe().and_then(|pipe| Ok((pipe, UnixStream::pair()?)));
-        let ((pipe, entry), (bell, tracers_bell)) = channels.context("cannot start a tracer; raise `ulimit -n`")?;
-        let ends = [entry.as_raw_fd(), tracers_bell.as_raw_fd()];
+        let reports_pending = job.syscalls.as_ref().is_some_and(|syscalls| syscalls.pending);
+        description.syscalls = job.syscalls.is_some();
+        let channels = io::pipe().and_then(|pipe| Ok((pipe, io::pipe()?, UnixStream::pair()?)));
+        let ((pipe, entry), (tracers_pipe, interpreter_pipe), (bell, tracers_bell)) =
+            channels.context("cannot start a tracer; raise `ulimit -n`")?;
+        let ends = [entry.as_raw_fd(), tracers_bell.as_raw_fd(), tracers_pipe.as_raw_fd()];
+        kernel::prepare_pipe([tracers_pipe.as_raw_fd(), interpreter_pipe.as_raw_fd()]);
         let capacity = kernel::prepare_pipe([pipe.as_raw_fd(), entry.as_raw_fd()]);
         // The clock is set up on first use, which must not be under way in another thread when we fork.
         system::now();
         let (recorder, kept_bell) = (std::process::id(), tracers_bell.try_clone()?);
         let trace = move || {
             let mut bell = tracers_bell;
-            let attached = attach::attach(target, recorder, job.calls.is_some());
+            if job.only_visits() {
+                let _ = writeln!(bell, "{}", serde_json::json!(Ok::<[String; 0], String>([])));
+                let tracees = Tracees::new(Link::new(entry, capacity, bell, recorder), tracers_pipe);
+                return Tracer::new(job, target, tracees).run(&[], system::now());
+            }
+            let attached = attach::attach(target, recorder, job.syscalls.is_some());
             let greeting = attached.as_ref().map(|attached| &attached.notes);
             let mut origin = [0; 8];
             if writeln!(bell, "{}", serde_json::json!(greeting)).and_then(|()| bell.read_exact(&mut origin)).is_ok()
                 && let Ok(attached) = attached
             {
-                Tracer::new(job, target, Link::new(entry, capacity, bell, recorder))
+                Tracer::new(job, target, Tracees::new(Link::new(entry, capacity, bell, recorder), tracers_pipe))
                     .run(&attached.tasks, u64::from_ne_bytes(origin));
             }
         };
@@ -87,6 +107,7 @@ impl PtraceSource {
             reports_pending,
             pipe,
             capacity: capacity as u64,
+            interpreter_pipe,
             bell,
             _tracers_bell: kept_bell,
             buffer: Vec::new(),
@@ -100,7 +121,8 @@ impl PtraceSource {
         description.tracer = Some(source.tracer);
         if has_filter {
             description.notes.push(
-                "A seccomp filter picks the calls. It lasts for the target's life, and without root it sets no_new_privs."
+                "A seccomp filter picks the calls. It lasts for the target's life, makes LeakSanitizer fail, and without \
+                 root sets no_new_privs."
                     .into(),
             );
         }
@@ -184,6 +206,10 @@ impl Source for PtraceSource {
         vec![self]
     }
 
+    fn follow_interpreter(&mut self, change: &InterpreterChange) {
+        interpreters::send(&self.interpreter_pipe, change);
+    }
+
     fn drained(&mut self, _now: u64) -> Duration {
         // The bell for a record that came during the drain may have been heard already.
         if self.next_time().is_some() { Duration::ZERO } else { Duration::MAX }
@@ -213,7 +239,7 @@ impl Source for PtraceSource {
     }
 
     fn finish(&mut self, now: u64, sink: &mut dyn Sink) {
-        self.decoder.end_all_calls(now, sink);
+        self.decoder.end_all_syscalls(now, sink);
         if !self.has_ended {
             sink.event(&Event::global(now, EventKind::Lost { count: 1, reason: TRACER_DIED }));
         }
@@ -225,7 +251,7 @@ impl Drop for PtraceSource {
     fn drop(&mut self) {
         self.stop();
         if self.is_closed && !self.has_filter {
-            kernel::reap(self.tracer);
+            system::reap(self.tracer);
         }
     }
 }

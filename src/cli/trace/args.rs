@@ -1,16 +1,17 @@
 //! The flags of `wallprof trace`.
 
 use crate::cli::input::SharedFilters;
-use crate::cli::target::{self, TargetArgs};
-use crate::query::{CallFilter, Filter};
+use crate::cli::target::TargetArgs;
+use crate::cli::values;
+use crate::query::{Filter, SyscallFilter};
 use crate::record::SourceChoice;
 use crate::views::trace::Layout;
 use anyhow::{Error, Result};
 use clap::ArgAction;
 use std::path::PathBuf;
-use std::time::Duration;
 
-/// Whole stacks would split one line of code into a site for each way to reach it.
+/// How many frames make a call site in the summary. Whole stacks would split one line of code into a site for each way
+/// to reach it.
 const SITE_DEPTH: usize = 6;
 
 #[derive(clap::Args)]
@@ -27,26 +28,26 @@ pub struct Args {
     /// Keep these calls: names, classes such as %file, or all but those after a `!` (repeatable)
     #[arg(short = 'e', long = "trace", value_name = "CALL,…")]
     calls: Vec<String>,
-    /// Keep the calls that take longer than this
-    #[arg(long, value_name = "MS", value_parser = parse_milliseconds)]
+    /// Keep the calls that take longer than this, such as 10 (milliseconds), 50us or 1s
+    #[arg(long, value_name = "TIME", value_parser = values::syscall_time)]
     duration: Option<u64>,
     /// Keep the calls that fail
     #[arg(short = 'Z', long)]
     failure: bool,
     /// Show the first BYTES of each buffer that is read or written
-    #[arg(short = 's', long = "string-limit", value_name = "BYTES", value_parser = clap::value_parser!(u16).range(..=4096))]
+    #[arg(short = 's', long = "string-limit", value_name = "BYTES", value_parser = values::string_limit)]
     pub buffer_bytes: Option<u16>,
     /// Print no calls, but their counts and times at the end, by call and by call site
     #[arg(short = 'c', long)]
     pub summary: bool,
     /// How many call sites the summary lists
-    #[arg(long, value_name = "N", default_value_t = 20, requires = "summary")]
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = values::count, requires = "summary")]
     pub sites: usize,
     /// Show no stacks
     #[arg(long, conflicts_with_all = ["max_stack", "kernel_stacks"])]
     no_stacks: bool,
     /// Show the innermost N frames of a stack [default: all, or 6 with --summary]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::count)]
     max_stack: Option<usize>,
     /// For a call that blocked, also show where in the kernel it waited longest
     #[arg(long, conflicts_with_all = ["summary", "no_kernel"])]
@@ -55,7 +56,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Memory for events on their way from the kernel, such as 64M
-    #[arg(long, value_name = "SIZE", value_parser = target::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub buffer_size: Option<u64>,
     /// Where events come from
     #[arg(long, value_enum, default_value_t)]
@@ -66,13 +67,7 @@ pub struct Args {
     #[command(flatten)]
     pub target: TargetArgs,
     #[command(flatten, next_help_heading = "Filters for -i, besides --pid")]
-    filters: SharedFilters,
-}
-
-fn parse_milliseconds(text: &str) -> Result<u64, &'static str> {
-    let milliseconds = text.strip_suffix("ms").unwrap_or(text).parse::<f64>().ok();
-    let duration = milliseconds.and_then(|milliseconds| Duration::try_from_secs_f64(milliseconds / 1e3).ok());
-    duration.and_then(|duration| duration.as_nanos().try_into().ok()).ok_or("give milliseconds, such as 10 or 0.5")
+    pub filters: SharedFilters,
 }
 
 impl Args {
@@ -81,12 +76,12 @@ impl Args {
         Layout { json: self.json, depth: if self.no_stacks { 0 } else { self.max_stack.unwrap_or(usual) } }
     }
 
-    pub fn call_filter(&self) -> Result<CallFilter> {
+    pub fn syscall_filter(&self) -> Result<SyscallFilter> {
         let only = (!self.calls.is_empty()).then(|| crate::syscalls::select(&self.calls)).transpose();
-        Ok(CallFilter { only: only.map_err(Error::msg)?, longer_than: self.duration, failures_only: self.failure })
+        Ok(SyscallFilter { only: only.map_err(Error::msg)?, longer_than: self.duration, failures_only: self.failure })
     }
 
     pub fn file_filter(&self) -> Filter {
-        self.filters.filter(&self.target.pid)
+        self.filters.filter(&self.target.pids())
     }
 }

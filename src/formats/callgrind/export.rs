@@ -23,10 +23,10 @@ impl<'a> Names<'a> {
     }
 }
 
-/// A cost line: of the function itself, or of its calls to another.
+/// A cost line: of the function itself, or of an edge, which has a callee and a count of calls.
 struct Cost<'g> {
     site: Site<'g>,
-    call: Option<(FunctionId, u64)>,
+    edge: Option<(FunctionId, u64)>,
     values: Vec<u64>,
 }
 
@@ -49,12 +49,12 @@ pub fn write(query: &Query, graph: &CallGraph, title: &str, notes: &[String], ou
         objects.write("ob", object(id), out)?;
         files.write("fl", file, out)?;
         functions.write("fn", &query.functions[id].name, out)?;
-        for Cost { site, call, values } in costs {
+        for Cost { site, edge, values } in costs {
             // Readers split a function by file, so code without one stays with the rest.
             if !site.file.is_empty() && std::mem::replace(&mut file, site.file) != site.file {
                 files.write("fi", file, out)?;
             }
-            if let &Some((callee, count)) = call {
+            if let &Some((callee, count)) = edge {
                 objects.write("cob", object(callee), out)?;
                 files.write("cfi", homes[&callee].0, out)?;
                 functions.write("cfn", &query.functions[callee].name, out)?;
@@ -70,23 +70,23 @@ pub fn write(query: &Query, graph: &CallGraph, title: &str, notes: &[String], ou
 fn costs<'g>(graph: &CallGraph<'g>) -> BTreeMap<FunctionId, Vec<Cost<'g>>> {
     let mut costs: BTreeMap<FunctionId, Vec<Cost>> = BTreeMap::new();
     for (&site, values) in &graph.own {
-        costs.entry(site.function).or_default().push(Cost { site, call: None, values: values.clone() });
+        costs.entry(site.function).or_default().push(Cost { site, edge: None, values: values.clone() });
     }
-    let mut calls = Vec::from_iter(&graph.calls);
-    calls.sort_by_key(|(_, call)| call.count == 0);
+    let mut edges = Vec::from_iter(&graph.edges);
+    edges.sort_by_key(|(_, edge)| edge.count == 0);
     // A site that only samples saw would add a made-up call to an exact count, so its cost joins a counted site.
     let mut counted: FxHashMap<(FunctionId, FunctionId), usize> = FxHashMap::default();
-    for (&(site, callee), call) in calls {
+    for (&(site, callee), edge) in edges {
         let costs = costs.entry(site.function).or_default();
-        if let Some(&index) = counted.get(&(site.function, callee)).filter(|_| call.count == 0) {
-            let pairs = costs[index].values.iter_mut().zip(&call.entering);
+        if let Some(&index) = counted.get(&(site.function, callee)).filter(|_| edge.count == 0) {
+            let pairs = costs[index].values.iter_mut().zip(&edge.entering);
             pairs.for_each(|(sum, &value)| *sum = sum.saturating_add(value));
             continue;
         }
-        if call.count > 0 {
+        if edge.count > 0 {
             counted.insert((site.function, callee), costs.len());
         }
-        costs.push(Cost { site, call: Some((callee, call.count)), values: call.entering.clone() });
+        costs.push(Cost { site, edge: Some((callee, edge.count)), values: edge.entering.clone() });
     }
     costs.values_mut().for_each(|costs| costs.sort_by_key(|cost| cost.site));
     costs

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// The names that have been given an id so far.
 #[derive(Default)]
 pub struct NameTable(FxHashMap<u64, Arc<str>>);
 

@@ -1,4 +1,4 @@
-//! Reads callgrind's format: each function's own costs, and the count and cost of each call. It holds no stacks.
+//! Reads callgrind's format: each function's own costs, and the count and cost of each edge. It holds no stacks.
 
 use super::fields::{NameTable, number, relative};
 use crate::formats::import::{Builder, Lines, Source, excerpt, head_lines};
@@ -12,7 +12,7 @@ pub fn recognises(head: &[u8]) -> bool {
     has("events:") && ["fn=", "fl=", "totals:", "summary:", "version:", "creator:"].into_iter().any(has)
 }
 
-/// An empty text is unknown.
+/// The object, file and function that cost lines belong to. An empty text means that it is unknown.
 #[derive(Clone, Default)]
 struct Place {
     object: Arc<str>,
@@ -27,10 +27,11 @@ struct Callee {
     function: Option<Arc<str>>,
 }
 
+/// One column of costs, which becomes two metrics: one for own costs and one for edges.
 struct Event {
     own: MetricId,
-    of_calls: MetricId,
-    /// Of the self costs in this part.
+    of_edges: MetricId,
+    /// The sum of the own costs in this part of the file.
     sum: u64,
     previous: u64,
 }
@@ -42,8 +43,8 @@ struct State {
     functions: NameTable,
     place: Place,
     callee: Callee,
-    /// Set between `calls=` and its cost line.
-    call: Option<(FrameId, u64)>,
+    /// The callee and the count of calls, between `calls=` and its cost line.
+    edge: Option<(FrameId, u64)>,
     /// For each position: its name and its last value.
     positions: Vec<(String, u64)>,
     events: Vec<Event>,
@@ -66,14 +67,14 @@ struct Importer {
 pub fn import(source: Source) -> Result<Profile> {
     let state = State { positions: vec![("line".into(), 0)], ..State::default() };
     let mut importer = Importer { builder: Builder::new("callgrind", Some(Shape::Edges))?, state };
-    let mut lines = Lines::new(source.into_stream())?;
+    let mut lines = Lines::new(source.into_stream());
     lines.for_each(|line, _| importer.line(line.trim_start()))?;
-    if importer.state.call.is_some() {
+    if importer.state.edge.is_some() {
         bail!("it is cut short: its last `calls=` has no cost line");
     }
     importer.end_part();
     let Importer { mut builder, state } = importer;
-    builder.note(lines.note("in callgrind's format"));
+    builder.run.notes.extend(lines.notes("in callgrind's format"));
     if state.signed_costs > 0 {
         let reading = if state.is_xdebug() { "zero" } else { "relative to the cost before" };
         builder.note(format!("{} costs have a sign or are `*`, and were read as {reading}", state.signed_costs));
@@ -82,7 +83,7 @@ pub fn import(source: Source) -> Result<Profile> {
 }
 
 impl State {
-    /// It writes freed memory as a negative cost.
+    /// Xdebug writes freed memory as a negative cost, which must not be read as a relative one.
     fn is_xdebug(&self) -> bool {
         self.creator.starts_with("xdebug")
     }
@@ -137,11 +138,11 @@ impl Importer {
             let long = self.state.long_names.iter().find(|names| names.0 == short && self.state.is_ours());
             let (name, unit) = long.map_or((short, Unit::Count), |names| with_unit(&names.1));
             let own = self.builder.metric(name, unit)?;
-            let of_calls = format!("{}{}", Metric::EDGE_PREFIX, self.builder.catalog[own].name);
+            let of_edges = format!("{}{}", Metric::EDGE_PREFIX, self.builder.catalog[own].name);
             if self.state.events.iter().any(|event| event.own == own) {
                 bail!("the event {} is listed twice", excerpt(name));
             }
-            self.state.events.push(Event { own, of_calls: self.builder.metric(&of_calls, unit)?, sum: 0, previous: 0 });
+            self.state.events.push(Event { own, of_edges: self.builder.metric(&of_edges, unit)?, sum: 0, previous: 0 });
         }
         Ok(())
     }
@@ -170,15 +171,15 @@ impl Importer {
             "jfi" => drop(state.files.name(value, builder)?),
             "jfn" => drop(state.functions.name(value, builder)?),
             "jump" | "jcnd" => {}
-            "calls" => self.call(value)?,
+            "calls" => self.edge(value)?,
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    fn call(&mut self, value: &str) -> Result<()> {
+    fn edge(&mut self, value: &str) -> Result<()> {
         let (state, mut words) = (&mut self.state, value.split_whitespace());
-        if state.call.is_some() {
+        if state.edge.is_some() {
             bail!("the `calls=` before this one has no cost line");
         }
         let count = number(words.next().unwrap_or_default())?;
@@ -191,7 +192,7 @@ impl Importer {
         for (_, position) in &mut target {
             *position = words.next().and_then(|word| relative(word, *position).ok()).unwrap_or(0);
         }
-        state.call = Some((frame(&mut self.builder, &place, &target)?, count));
+        state.edge = Some((frame(&mut self.builder, &place, &target)?, count));
         Ok(())
     }
 
@@ -201,12 +202,12 @@ impl Importer {
         for (_, position) in &mut state.positions {
             *position = relative(words.next().context("it has fewer numbers than `positions:` names")?, *position)?;
         }
-        let (site, call) = (frame(builder, &state.place, &state.positions)?, state.call.take());
-        let stack = match call {
+        let (site, edge) = (frame(builder, &state.place, &state.positions)?, state.edge.take());
+        let stack = match edge {
             Some((callee, _)) => builder.stack([site, callee].into_iter())?,
             None => builder.stack([site].into_iter())?,
         };
-        if let Some((_, count)) = call.filter(|_| !state.is_ours()) {
+        if let Some((_, count)) = edge.filter(|_| !state.is_ours()) {
             builder.calls(thread, stack, count)?;
         }
         let is_xdebug = state.is_xdebug();
@@ -216,11 +217,11 @@ impl Importer {
             // Cachegrind writes a dot for zero.
             let is_zero = word == "." || is_xdebug && word.starts_with('-');
             event.previous = if is_zero { 0 } else { relative(word, event.previous)? };
-            if call.is_none() {
+            if edge.is_none() {
                 event.sum =
                     event.sum.checked_add(event.previous).context("the sum of costs does not fit in 64 bits")?;
             }
-            builder.total(thread, stack, if call.is_some() { event.of_calls } else { event.own }, event.previous)?;
+            builder.total(thread, stack, if edge.is_some() { event.of_edges } else { event.own }, event.previous)?;
         }
         Ok(())
     }

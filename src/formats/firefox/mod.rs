@@ -1,26 +1,23 @@
 //! The Firefox Profiler's processed format. It upgrades old versions as it loads them, so we write a fixed one.
+//!
+//! The file is JSON, with columns of samples and markers for each thread of a [`Timeline`]. Waits, system calls and
+//! signals become markers. `json` streams the columns, while `tables` gathers the stacks and strings that they
+//! refer to, which are written after them.
 
+mod json;
 mod tables;
 
 use super::Timeline;
-use crate::profile::{Catalog, Metric, Unit};
-use crate::query::{Activity, Measure, Query, Track, Tracks, escape};
+use crate::profile::{Catalog, Mark, Metric, Unit};
+use crate::query::{Activity, Measure, Query, Track, escape};
+use json::Json;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 use std::io::{self, Write};
-use tables::Tables;
+use tables::{CATEGORIES, Tables, category};
 
 const PROCESSED_VERSION: u32 = 47;
 const GECKO_VERSION: u32 = 27;
-const CATEGORIES: [(&str, &str); 7] = [
-    ("Other", "grey"),
-    ("User", "yellow"),
-    ("Kernel", "orange"),
-    ("wait", "blue"),
-    ("runqueue", "red"),
-    ("syscall", "green"),
-    ("signal", "purple"),
-];
 const INSTANT: u8 = 0;
 const INTERVAL: u8 = 1;
 
@@ -35,8 +32,17 @@ pub fn write(query: &Query, timeline: &Timeline, out: &mut dyn Write) -> io::Res
         json!({"name": name, "path": path, "debugName": name, "debugPath": path, "breakpadId": "",
             "codeId": module.build_id, "arch": ""})
     });
-    let libs = Value::from_iter(libs);
-    write!(out, r#"{{"meta":{},"libs":{libs},"pages":[],"counters":[],"threads":["#, meta(catalog, timeline))?;
+    Json::document(out, |json| {
+        json.field("meta", meta(catalog, timeline))?;
+        json.column("libs", libs)?;
+        json.column("pages", [(); 0])?;
+        json.column("counters", [(); 0])?;
+        json.key("threads").array(|json| write_threads(query, timeline, json))
+    })
+}
+
+fn write_threads(query: &Query, timeline: &Timeline, json: &mut Json) -> io::Result<()> {
+    let catalog = query.catalog;
     let (mut processes, mut pids, mut tids) = (FxHashMap::default(), FxHashSet::default(), FxHashSet::default());
     for (index, (id, track)) in timeline.threads(catalog).enumerate() {
         let (thread, process) = (&catalog[id], &catalog[catalog[id].process]);
@@ -52,11 +58,17 @@ pub fn write(query: &Query, timeline: &Timeline, out: &mut dyn Write) -> io::Res
             "processStartupTime": milliseconds(process.start), "processShutdownTime": process.end.map(milliseconds),
             "registerTime": milliseconds(thread.start), "unregisterTime": thread.end.map(milliseconds),
         });
-        out.write_all(if index == 0 { b"{" } else { b",{" })?;
-        write_fields(&identity, out)?;
-        write_thread(query, timeline.tracks, track, index == 0, out)?;
+        json.object(|json| {
+            let mut tables = Tables::default();
+            let marks = if index == 0 { &timeline.tracks.marks[..] } else { &[] };
+            json.fields(&identity)?;
+            json.key("samples")
+                .object(|json| write_samples(query, &timeline.tracks.measure, track, &mut tables, json))?;
+            json.key("markers").object(|json| write_markers(query, track, marks, &mut tables, json))?;
+            tables.write(catalog, json)
+        })?;
     }
-    writeln!(out, "]}}")
+    Ok(())
 }
 
 fn meta(catalog: &Catalog, timeline: &Timeline) -> Value {
@@ -85,64 +97,51 @@ fn meta(catalog: &Catalog, timeline: &Timeline) -> Value {
     })
 }
 
-/// Each field of an object, followed by a comma.
-fn write_fields(object: &Value, out: &mut dyn Write) -> io::Result<()> {
-    object.as_object().into_iter().flatten().try_for_each(|(key, value)| write!(out, r#""{key}":{value},"#))
-}
-
-/// Streams one, since a tree of JSON values would take many times the size of the file.
-fn write_column(key: &str, values: impl Iterator<Item = impl Into<Value>>, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, r#""{key}":["#)?;
-    for (index, value) in values.enumerate() {
-        write!(out, "{}{}", if index == 0 { "" } else { "," }, value.into())?;
-    }
-    out.write_all(b"],")
-}
-
-fn write_thread(query: &Query, tracks: &Tracks, track: &Track, has_marks: bool, out: &mut dyn Write) -> io::Result<()> {
-    let mut tables = Tables::default();
-    let (points, unit) = (&track.points, tracks.measure.unit());
-    out.write_all(br#""samples":{"#)?;
-    write_column("time", points.iter().map(|point| milliseconds(point.time)), out)?;
-    write_column("stack", points.iter().map(|point| tables.stack(query, point.stack)), out)?;
+fn write_samples(
+    query: &Query,
+    measure: &Measure,
+    track: &Track,
+    tables: &mut Tables,
+    json: &mut Json,
+) -> io::Result<()> {
+    let (points, unit) = (&track.points, measure.unit());
+    json.column("time", points.iter().map(|point| milliseconds(point.time)))?;
+    json.column("stack", points.iter().map(|point| tables.stack(query, point.stack)))?;
     let weight = |weight| if unit == Unit::Nanoseconds { json!(milliseconds(weight)) } else { json!(weight) };
-    write_column("weight", points.iter().map(|point| weight(point.weight)), out)?;
-    if tracks.measure == Measure::Wall || tracks.measure.name() == Metric::CPU {
-        // Without it, the activity graph paints the time between two samples as busy.
-        write_column("threadCPUDelta", points.iter().map(|point| point.weight * u64::from(point.is_on_cpu)), out)?;
+    json.column("weight", points.iter().map(|point| weight(point.weight)))?;
+    if *measure == Measure::Wall || measure.name() == Metric::CPU {
+        // Without this column, the activity graph paints the time between two samples as busy.
+        json.column("threadCPUDelta", points.iter().map(|point| point.weight * u64::from(point.is_on_cpu)))?;
     }
     let weight_type = match unit {
         Unit::Nanoseconds => "tracing-ms",
         Unit::Bytes => "bytes",
         Unit::Count => "samples",
     };
-    write!(out, r#""weightType":"{weight_type}","length":{}}},"markers":{{"#, points.len())?;
+    json.field("weightType", weight_type)?;
+    json.field("length", points.len())
+}
 
+fn write_markers(query: &Query, track: &Track, marks: &[Mark], tables: &mut Tables, json: &mut Json) -> io::Result<()> {
     let spans = || track.spans.iter().filter(|span| !matches!(span.activity, Activity::Running { .. }));
-    let marks = || tracks.marks.iter().filter(|_| has_marks);
+    let marks = || marks.iter();
     let names = spans().map(|span| span.activity.name()).chain(marks().map(|mark| escape(&query.catalog[mark.name])));
-    write_column("name", names.map(|name| tables.string(&name)), out)?;
+    json.column("name", names.map(|name| tables.string(&name)))?;
     let starts = spans().map(|span| span.start).chain(marks().map(|mark| mark.time));
-    write_column("startTime", starts.map(milliseconds), out)?;
+    json.column("startTime", starts.map(milliseconds))?;
     let ends = || spans().map(|span| (span.end > span.start).then_some(span.end)).chain(marks().map(|_| None));
-    write_column("endTime", ends().map(|end| end.map(milliseconds)), out)?;
-    write_column("phase", ends().map(|end| if end.is_some() { INTERVAL } else { INSTANT }), out)?;
+    json.column("endTime", ends().map(|end| end.map(milliseconds)))?;
+    json.column("phase", ends().map(|end| if end.is_some() { INTERVAL } else { INSTANT }))?;
     let categories = spans().map(|span| category(span.activity.category()));
-    write_column("category", categories.chain(marks().map(|_| 0)), out)?;
+    json.column("category", categories.chain(marks().map(|_| 0)))?;
     let data = spans().map(|span| {
         let mut data = json!({"type": "wallprof"});
-        query.details_of(span.activity).into_iter().for_each(|(key, text)| data[key] = escape(&text).into());
+        span.activity.details(query.catalog).into_iter().for_each(|(key, text)| data[key] = escape(&text).into());
         if let Some(stack) = tables.stack(query, span.stack) {
             data["cause"] = json!({"time": milliseconds(span.start), "stack": stack});
         }
         data
     });
-    write_column("data", data.chain(marks().map(|_| Value::Null)), out)?;
-    write!(out, r#""length":{}}},"#, ends().count())?;
-    write_fields(&tables.describe(query.catalog), out)?;
-    write!(out, r#""stringArray":{}}}"#, json!(tables.strings()))
-}
-
-fn category(name: &str) -> usize {
-    CATEGORIES.iter().position(|category| category.0 == name).unwrap_or(0)
+    json.column("data", data.chain(marks().map(|_| Value::Null)))?;
+    json.field("length", ends().count())
 }

@@ -1,6 +1,6 @@
 //! A call tree as folded stacks.
 
-use crate::query::{CallTree, Limits, Place, escape};
+use crate::query::{CallTree, Limits, escape};
 use std::io::{self, Write};
 
 pub fn write(tree: &CallTree, out: &mut dyn Write) -> io::Result<()> {
@@ -17,9 +17,7 @@ pub fn write(tree: &CallTree, out: &mut dyn Write) -> io::Result<()> {
             path.push(';');
         }
         path.push_str(&escape(row.name).replace(';', ":"));
-        if row.place == Place::Kernel {
-            path.push_str("_[k]");
-        }
+        path.push_str(row.place.suffix());
         if row.own.weight > 0 {
             writeln!(out, "{path} {}", row.own.weight)?;
         }

@@ -1,9 +1,10 @@
 //! Reads folded stacks. Nothing tells a process from a function, so every frame is a function.
 
+use super::lone_names::{LoneNames, is_prose};
 use crate::formats::import::{Builder, Lines, MAX_DEPTH, SAMPLES, Source, excerpt, head_lines};
 use crate::profile::{Profile, Shape, StackId, Unit};
-use anyhow::{Result, bail};
-use rustc_hash::{FxHashMap, FxHashSet};
+use anyhow::{Context, Result, bail};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 const BILLION: u128 = 1_000_000_000;
@@ -26,11 +27,11 @@ pub fn recognises(head: &[u8]) -> bool {
         // One stack may be longer than the head.
         [only] if only.len() > 1 << 16 => only.contains(';'),
         _ if stacks.iter().flatten().any(|stack| stack.contains(';')) => 2 * found >= stacks.len() - title,
-        _ => found > 0 && found == stacks.len() && stacks.iter().flatten().any(|stack| !stack.contains(' ')),
+        _ => found > 0 && found == stacks.len() && stacks.iter().flatten().any(|stack| !is_prose(stack)),
     }
 }
 
-/// In billionths.
+/// Reads a count in billionths, since it may have a fraction.
 fn amount(count: &str) -> Result<u128> {
     match (count.parse::<u64>(), count.parse::<f64>()) {
         (Ok(whole), _) => Ok(u128::from(whole) * BILLION),
@@ -47,12 +48,12 @@ fn amount(count: &str) -> Result<u128> {
 
 pub fn import(source: Source) -> Result<Profile> {
     let mut builder = Builder::new("folded stacks", Some(Shape::Stacks))?;
-    let mut lines = Lines::new(source.into_stream())?;
+    let mut lines = Lines::new(source.into_stream());
     let mut sums: BTreeMap<StackId, u128> = BTreeMap::new();
     let mut known_frames = FxHashMap::default();
     let mut add = |builder: &mut Builder, stack: &str, amount: u128| -> Result<()> {
         let mut frames = Vec::new();
-        for name in stack.split(';').filter(|name| !name.is_empty()).take(MAX_DEPTH + 1) {
+        for name in stack.split(';').map(str::trim).filter(|name| !name.is_empty()).take(MAX_DEPTH + 1) {
             frames.push(match known_frames.get(name) {
                 Some(&frame) => frame,
                 None => {
@@ -67,46 +68,38 @@ pub fn import(source: Source) -> Result<Profile> {
         Ok(())
     };
 
-    // A title can end in a number too. Such a line waits until the rest shows whether it is a root.
-    let (mut doubtful, mut roots) = (Vec::new(), FxHashSet::default());
-    // The first and the last line, where they hold one name.
-    let mut lone_ends: [Option<(u64, String)>; 2] = Default::default();
-    let (mut stacks, mut with_two_counts, mut has_depth) = (0, 0, false);
+    let mut lone_names = LoneNames::default();
+    let (mut stacks, mut with_two_counts) = (0, 0);
     lines.for_each(|line, number| {
         let parts = split(line);
         if ["#", "//"].iter().any(|start| line.trim_start().starts_with(start)) {
             return Ok(!parts.is_some_and(|(stack, _)| stack.contains(';')));
         }
         let Some((stack, count)) = parts else { return Ok(false) };
-        if !stack.contains(';') && (stack.contains(char::is_whitespace) || stack.ends_with(':')) {
-            builder.spend(128 + line.len())?;
-            doubtful.push((number, line.to_owned()));
-            return Ok(true);
-        }
         if let Some((root, _)) = stack.split_once(';') {
-            has_depth = true;
-            roots.insert(builder.text(root)?);
+            lone_names.add_longer_stack(number, builder.text(root.trim())?);
+        } else if lone_names.hold(number, stack, count) {
+            return builder.spend(192 + 2 * line.len()).map(|()| true);
         }
-        lone_ends[usize::from(stacks > 0)] = (!stack.contains(';')).then(|| (number, stack.to_owned()));
         stacks += 1;
         with_two_counts += u64::from(split(stack).is_some());
         add(&mut builder, stack, amount(count)?).map(|()| true)
     })?;
+    let (lone_stacks, titles, notes) = lone_names.judge();
+    for line in lone_stacks {
+        amount(&line.count)
+            .and_then(|amount| add(&mut builder, &line.name, amount))
+            .with_context(|| format!("line {}", line.number))?;
+        if !is_prose(&line.name) {
+            stacks += 1;
+            with_two_counts += u64::from(split(&line.name).is_some());
+        }
+    }
     if stacks > 1 && with_two_counts == stacks {
         bail!("each line has two counts, so it is a differential file; give the two runs to `wallprof diff`");
     }
-    for (number, line) in doubtful {
-        match split(&line).map(|(stack, count)| (stack, amount(count))) {
-            Some((stack, Ok(amount))) if !has_depth || roots.contains(stack) => add(&mut builder, stack, amount)?,
-            _ => lines.skip(number, &line),
-        }
-    }
-    for (number, name) in lone_ends.into_iter().flatten().filter(|(_, name)| has_depth && !roots.contains(&**name)) {
-        let name = excerpt(&name);
-        builder
-            .note(format!("line {number} counts as a stack of one frame, {name}; remove it if it is a title or a sum"));
-    }
-    builder.note(lines.note("a stack and a count"));
+    titles.iter().for_each(|line| lines.skip(line.number, &format!("{} {}", line.name, line.count)));
+    builder.run.notes.extend(notes.into_iter().chain(lines.notes("a stack and a count")));
     if sums.is_empty() {
         bail!("it has no line such as `main;work 12`");
     }

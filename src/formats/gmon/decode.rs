@@ -6,6 +6,7 @@ const GNU_MAGIC: &[u8] = b"gmon";
 const SPROF_VERSION: u64 = 0x1ffff;
 const BSD_VERSION: u64 = 0x0005_1879;
 
+/// Ticks in equal bins of the addresses from `low` to `high`.
 pub struct Histogram<'a> {
     pub low: u64,
     pub high: u64,
@@ -22,12 +23,14 @@ impl Histogram<'_> {
     }
 }
 
+/// One record of a file. Counts of basic blocks are only noticed, and not read.
 pub enum Record<'a> {
     Histogram(Histogram<'a>),
     Arc { from: u64, to: u64, count: u64 },
     BasicBlocks,
 }
 
+/// Unread bytes, from which numbers of any width are taken in the file's byte order.
 #[derive(Clone, Copy)]
 pub struct Words<'a> {
     pub rest: &'a [u8],

@@ -8,12 +8,12 @@ use std::io::{self, Write};
 const HEADER: &[u8; 20] = b"gmon\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 const HISTOGRAM: u8 = 0;
 const ARC: u8 = 1;
-/// The finest that gprof sums correctly.
+/// The code that one bin covers. gprof sums finer bins wrongly.
 const BIN_BYTES: u64 = 2;
 /// The code that one record covers. Code without ticks gets no record.
 const RANGE_BYTES: u64 = 2048;
 const BINS: usize = (RANGE_BYTES / BIN_BYTES) as usize;
-/// Keeps a damaged count from filling the disk.
+/// The most records for one count, so that a damaged count cannot fill the disk.
 const MOST_PARTS: u64 = 1 << 16;
 
 fn parts(count: u64, largest: u64) -> io::Result<u64> {

@@ -10,6 +10,7 @@ const UNIT: u64 = 2;
 /// A wider bin is probed at this many places.
 const MOST_PROBES: u64 = 64;
 
+/// Sums one or more gmon.out files into a profile.
 pub struct Importer {
     builder: Builder,
     names: Vec<Names>,
@@ -17,7 +18,7 @@ pub struct Importer {
     has_basic_blocks: bool,
 }
 
-/// Whose file is being read.
+/// The process whose file is being read, and the index of its names.
 struct Owner {
     thread: ThreadId,
     module: ModuleId,
@@ -30,7 +31,7 @@ impl Importer {
         Ok(Self { builder, names: options.names()?, nameless_ticks: 0, has_basic_blocks: false })
     }
 
-    /// A file by itself, which says nothing of its process.
+    /// Adds a file that came by itself, and so says nothing of its process.
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
         if self.names.len() > 1 {
             bail!("gmon.out covers one executable, so give one --exe or one --symbols file");
@@ -41,7 +42,8 @@ impl Importer {
         self.add_process(bytes, 0, &name, true)
     }
 
-    /// Names are those of the file that is called as the process is, or else the only ones given to the only program.
+    /// Adds the file of a known process. Its names come from the `--exe` or `--symbols` file that is called as the
+    /// process is. Failing that, a single such file serves if there is only one program.
     pub fn add_process(&mut self, bytes: &[u8], pid: u32, name: &str, is_only_program: bool) -> Result<()> {
         let is_its = |names: &Names| {
             [names.path.file_name(), names.path.file_stem()].into_iter().flatten().any(|file| file == name)
@@ -124,6 +126,7 @@ impl Importer {
     }
 
     pub fn finish(mut self) -> Result<Profile> {
+        self.builder.run.notes.extend(self.names.iter().filter_map(|names| names.note.clone()));
         self.builder.note(match (self.names.len(), self.nameless_ticks) {
             (0, _) => Some("gmon.out holds no names; give --exe PROGRAM, or --symbols FILE from `nm`".into()),
             (_, 0) => None,

@@ -2,7 +2,7 @@
 
 use super::Gmon;
 use crate::profile::{Frame, ModuleId};
-use crate::query::{Measure, Query, Result};
+use crate::query::{self, Measure, Query, Result};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How far to move each module that shares addresses with another, since gprof has one address space.
@@ -21,7 +21,7 @@ fn shifts<'a>(frames: impl Iterator<Item = &'a Frame>) -> BTreeMap<ModuleId, u64
 
 /// The file, and its symbols in the form that `gprof -S` reads. Arcs count samples.
 pub fn of_kernel(query: &Query) -> Result<(Gmon, String)> {
-    let stacks = query.kernel_stacks(&query.weights(&Measure::Cpu)?)?;
+    let stacks = query::kernel_stacks(query, &query.weights(&Measure::Cpu)?)?;
     let period = query.catalog.runs.iter().map(|run| run.cpu_period).max().unwrap_or(0);
     let rate = (1e9 / period.max(1) as f64).round().max(1.0) as u32;
     let mut gmon = Gmon { rate, unit: "seconds".into(), ..Gmon::default() };

@@ -1,6 +1,7 @@
 //! Chooses what goes into the file of one executable, which is all the code that gprof knows.
 
 use super::Gmon;
+use crate::formats::executables;
 use crate::profile::{Catalog, Frame, ModuleId, Process, Unit};
 use crate::query::{Entry, Measure, Query, Weights, escape, percent};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,7 +10,8 @@ use std::collections::BTreeMap;
 /// A tick is made coarser until the largest bin is below this, since each 65,535 take a record.
 const MOST_TICKS: u64 = 1 << 22;
 
-/// A process chooses its own name, so only harmless characters of it go into a path.
+/// The name of a process's file for `--per-process`. A process chooses its own name, so only harmless characters of it
+/// go into a path.
 pub fn file_name(process: &Process, suffix: &str) -> String {
     // The kernel gives this name to whatever is run as /proc/self/exe.
     let name = if process.name == "exe" { process.executable.rsplit('/').next().unwrap_or("") } else { &process.name };
@@ -20,7 +22,8 @@ pub fn file_name(process: &Process, suffix: &str) -> String {
 /// The file for the executable that has most of `costs`, and sentences on what it lacks. `calls` may be empty.
 pub fn of_program(query: &Query, costs: &Weights, calls: &[Entry]) -> (Gmon, Vec<String>) {
     let catalog = query.catalog;
-    let executable = Executable::choose(catalog, &costs.entries, calls);
+    let programs = executables::module_paths(catalog);
+    let executable = Executable::choose(catalog, &programs, &costs.entries, calls);
     let name = executable.module.map_or("the executable".into(), |module| escape(catalog[module].name()));
     let (metric, mut notes) = (escape(costs.measure.name()), Vec::new());
 
@@ -52,7 +55,9 @@ pub fn of_program(query: &Query, costs: &Weights, calls: &[Entry]) -> (Gmon, Vec
     let (mut sum, mut given) = (0.0, 0);
     for (address, weight) in own {
         sum += weight as f64 / tick;
-        gmon.ticks.insert(address, sum.round() as u64 - std::mem::replace(&mut given, sum.round() as u64));
+        let due = sum.round() as u64;
+        gmon.ticks.insert(address, due - given);
+        given = due;
     }
 
     let uncounted = executable.add_counted_arcs(calls, &mut gmon);
@@ -66,8 +71,9 @@ pub fn of_program(query: &Query, costs: &Weights, calls: &[Entry]) -> (Gmon, Vec
         notes.push(format!("calls with an end outside {name} are left out: {uncounted}"));
     }
     let is_other = |entry: &Entry| {
-        let process = &catalog[catalog[entry.thread].process];
-        !process.placeholder && executable.module.is_some_and(|module| catalog[module].path != process.executable)
+        let process = catalog[entry.thread].process;
+        let is_other = |module: ModuleId| catalog[module].path != programs[process.index()];
+        !catalog[process].placeholder && executable.module.is_some_and(is_other)
     };
     if costs.entries.iter().any(is_other) {
         notes.push(format!("this file is for {name} alone; --per-process writes the other programs' too"));
@@ -101,14 +107,15 @@ struct Executable<'a> {
 }
 
 impl<'a> Executable<'a> {
-    /// One with counted calls comes first, since a wrapper such as `make` is seldom what was built with `-pg`.
-    fn choose(catalog: &'a Catalog, costs: &[Entry], calls: &[Entry]) -> Self {
+    /// Picks the executable with the most weight. One with counted calls comes first, since a wrapper such as `make` is
+    /// seldom what was built with `-pg`.
+    fn choose(catalog: &'a Catalog, programs: &[&str], costs: &[Entry], calls: &[Entry]) -> Self {
         let heaviest = |entries: &[Entry]| {
             let mut sums: FxHashMap<ModuleId, u64> = FxHashMap::default();
             for entry in entries {
-                let path = &catalog[catalog[entry.thread].process].executable;
+                let path = programs[catalog[entry.thread].process.index()];
                 let mut modules = catalog.frames_of(entry.stack).map(|frame| catalog[frame].module);
-                if let Some(module) = modules.find(|&module| catalog[module].path == *path) {
+                if let Some(module) = modules.find(|&module| catalog[module].path == path) {
                     let sum = sums.entry(module).or_default();
                     *sum = sum.saturating_add(entry.amount.weight);
                 }
@@ -126,14 +133,15 @@ impl<'a> Executable<'a> {
         })
     }
 
-    /// Innermost first. As with `profil`, time in the kernel belongs to the instruction that entered it.
+    /// An entry's frames outside the kernel, innermost first. As with `profil`, time in the kernel belongs to the
+    /// instruction that entered it.
     fn user_frames(&self, entry: &Entry) -> impl Iterator<Item = &'a Frame> + use<'a> {
         let catalog = self.catalog;
         let frames = catalog.frames_of(entry.stack).map(move |frame| &catalog[frame]);
         frames.skip_while(move |frame| catalog[frame.module].kind.is_kernel())
     }
 
-    /// Returns how many calls have no place in the file.
+    /// Adds the counted calls as arcs, and returns how many calls have no place in the file.
     fn add_counted_arcs(&self, calls: &[Entry], gmon: &mut Gmon) -> u64 {
         let mut left_out = 0_u64;
         for entry in calls {
@@ -147,7 +155,8 @@ impl<'a> Executable<'a> {
         left_out
     }
 
-    /// Frames of other files are stepped over, so a callback hangs from the function that passed it.
+    /// Adds arcs from stacks, for a recording without counted calls. Frames of other files are stepped over, so a
+    /// callback hangs from the function that passed it.
     fn add_sampled_arcs(&self, costs: &[Entry], tick: f64, gmon: &mut Gmon) {
         let mut sums: FxHashMap<(u64, u64), f64> = FxHashMap::default();
         for entry in costs {

@@ -21,6 +21,7 @@ const FRAME_BYTES: usize = 256;
 const SYMBOL_BYTES: usize = 96;
 const OTHER_BYTES: usize = 1024;
 
+/// A profile under construction. Its methods for names, tasks, frames and stacks return the same id for the same input.
 pub struct Builder {
     pub run: Run,
     pub catalog: Catalog,
@@ -45,7 +46,7 @@ impl Builder {
         Ok(Self { run, catalog, rows, writer, stacks, texts, modules, frames, processes, threads, spent: 0 })
     }
 
-    /// Importers book their own tables here too.
+    /// Counts memory against the limit, and fails once that is passed. Importers count their own tables here too.
     pub fn spend(&mut self, bytes: usize) -> Result<()> {
         self.spent += bytes;
         if self.spent > MAX_TABLES_MIB << 20 {
@@ -80,13 +81,14 @@ impl Builder {
         }
         metrics.push(Metric { name: name.into(), unit });
         self.spend(3 * name.len())?;
-        if !name.starts_with(Metric::EDGE_PREFIX) {
+        if !Metric::is_auxiliary(name) {
             self.run.recorded.metrics.push(name.into());
         }
         Ok((self.catalog.metrics.len() - 1).into())
     }
 
-    /// Without a pid or a name, it is the placeholder that owns all costs.
+    /// The process with this pid and name. With neither, it is the placeholder that owns all costs of a format without
+    /// processes.
     pub fn process(&mut self, pid: u32, name: &str) -> Result<ProcessId> {
         let key = (pid, self.text(name)?);
         if let Some(&id) = self.processes.get(&key) {
@@ -115,7 +117,7 @@ impl Builder {
         self.thread(process, pid, name)
     }
 
-    /// An empty path is an unknown module. The kernel and its modules are known by their names.
+    /// The module at a path. An empty path is an unknown module. The kernel and its modules are known by their names.
     pub fn module(&mut self, path: &str) -> Result<ModuleId> {
         if let Some(&id) = self.modules.get(path) {
             return Ok(id);
@@ -154,7 +156,7 @@ impl Builder {
         self.frame(Frame { module, address: 0, function_start: 0, symbols })
     }
 
-    /// The outermost frame comes first. No frames give `[no stack]`.
+    /// The stack of these frames, of which the outermost comes first. No frames give `[no stack]`.
     pub fn stack(&mut self, frames: impl ExactSizeIterator<Item = FrameId>) -> Result<StackId> {
         if frames.len() > MAX_DEPTH {
             bail!("a stack has over {MAX_DEPTH} frames, the limit");
@@ -171,6 +173,7 @@ impl Builder {
         self.write_if_full()
     }
 
+    /// Adds a sum that has no time, as formats without single samples hold.
     pub fn total(&mut self, thread: ThreadId, stack: StackId, metric: MetricId, weight: u64) -> Result<()> {
         if weight == 0 {
             return Ok(());
@@ -178,7 +181,7 @@ impl Builder {
         self.sample(Sample { time: 0, thread, cpu: UNKNOWN_CPU, stack, metric, weight })
     }
 
-    /// `edge` is the caller and the callee.
+    /// Adds a count of calls. `edge` is a stack of the caller and the callee.
     pub fn calls(&mut self, thread: ThreadId, edge: StackId, calls: u64) -> Result<()> {
         if calls > 0 {
             self.run.recorded.calls = true;
@@ -190,7 +193,7 @@ impl Builder {
     pub fn lost(&mut self, count: u64, reason: &str) {
         self.catalog.texts.push(reason.into());
         let reason = (self.catalog.texts.len() - 1).into();
-        self.rows.gaps.push(Gap { time: 0, kind: GapKind::LostEvents, count, reason });
+        self.rows.losses.push(Loss { time: 0, kind: LossKind::LostEvents, count, reason });
     }
 
     fn write_if_full(&mut self) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Names for formats that hold only addresses: from an executable, or from the text of `nm` or a System.map.
 
-use super::{Builder, Lines, Source};
+use super::{Builder, Lines, Progress, Source};
 use crate::binary::{Binary, DebugSearch, Symbolizer, demangle};
 use crate::profile::{Frame, FrameId, ModuleId};
+use crate::runtimes::go;
 use crate::symbols::Finder;
 use anyhow::{Context, Result, bail};
 use std::fs::File;
@@ -11,53 +12,62 @@ use std::sync::Arc;
 
 const MAX_LIST_MIB: usize = 256;
 
+/// What an importer may use beside the file itself.
 #[derive(Default)]
 pub struct Options {
     pub executables: Vec<PathBuf>,
-    /// Files are lists of symbols.
+    /// The paths of `--symbols`. Files among them are lists of symbols or binaries, and folders are left to `finder`.
     pub symbols: Vec<PathBuf>,
     pub finder: Finder,
+    pub progress: Progress,
 }
 
+/// The names of one program's or kernel's code, by address.
 pub struct Names {
     pub path: PathBuf,
+    /// A note for the user, if a list had invalid bytes that were replaced.
+    pub note: Option<String>,
     table: Table,
 }
 
 enum Table {
     Elf(Box<Symbolizer>),
-    /// By address. An entry without a name ends the code before it.
+    /// Symbols sorted by address. An entry without a name ends the code before it.
     List(Vec<(u64, Option<String>)>),
 }
 
 impl Options {
     pub fn names(&self) -> Result<Vec<Names>> {
-        let read = |path: &PathBuf, flag, table: Result<Table>| {
-            let table = table.with_context(|| format!("cannot use {flag} {}", path.display()))?;
-            Ok(Names { path: path.clone(), table })
+        let read = |path: &PathBuf, flag, names: Result<Names>| {
+            let names = names.with_context(|| format!("cannot use {flag} {}", path.display()))?;
+            let note = names.note.map(|note| format!("{}: {note}", path.display()));
+            Ok(Names { path: path.clone(), note, table: names.table })
         };
         let executables = self.executables.iter().map(|path| read(path, "--exe", elf(path)));
         let lists = self.symbols.iter().filter(|path| !path.is_dir()).map(|path| {
             let source = File::open(path).map_err(Into::into).and_then(Source::of_file);
             let is_elf = source.as_ref().is_ok_and(|source| source.head.starts_with(b"\x7fELF"));
-            read(path, "--symbols", if is_elf { elf(path) } else { source.and_then(list) })
+            read(path, "--symbols", if is_elf { elf(path) } else { source.and_then(Names::of_list) })
         });
         executables.chain(lists).collect()
     }
 }
 
-fn elf(path: &Path) -> Result<Table> {
+fn elf(path: &Path) -> Result<Names> {
     let binary = Binary::open(File::open(path)?)?;
     let path = std::fs::canonicalize(path)?;
     let directories = path.parent().map(Into::into).into_iter().collect();
     let search = DebugSearch { path, directories, roots: vec!["/".into()], ..DebugSearch::default() };
-    Ok(Table::Elf(Box::new(Symbolizer::new(Arc::new(binary), &search))))
+    go::attach_table(&binary);
+    let table = Table::Elf(Box::new(Symbolizer::new(Arc::new(binary), &search)));
+    Ok(Names { path: search.path, note: None, table })
 }
 
 /// Visits the address, kind and name of each symbol in the text of `nm`, a System.map or /proc/kallsyms.
-pub fn for_each_symbol(source: Source, mut visit: impl FnMut(u64, char, &str)) -> Result<()> {
-    let mut bytes = 0;
-    Lines::new(source.into_stream())?.for_each(|line, _| {
+/// Returns a note if invalid bytes were replaced.
+pub fn for_each_symbol(source: Source, mut visit: impl FnMut(u64, char, &str)) -> Result<Option<String>> {
+    let (mut lines, mut bytes) = (Lines::new(source.into_stream()), 0);
+    lines.for_each(|line, _| {
         if let Some((address, kind, name)) = list_entry(line) {
             bytes += 64 + name.len();
             if bytes > MAX_LIST_MIB << 20 {
@@ -66,12 +76,13 @@ pub fn for_each_symbol(source: Source, mut visit: impl FnMut(u64, char, &str)) -
             visit(address, kind, name);
         }
         Ok(true)
-    })
+    })?;
+    Ok(lines.replacement_note())
 }
 
-fn list(source: Source) -> Result<Table> {
+fn list(source: Source) -> Result<(Table, Option<String>)> {
     let mut entries = Vec::new();
-    for_each_symbol(source, |address, kind, name| {
+    let note = for_each_symbol(source, |address, kind, name| {
         let is_code = "TtWwi".contains(kind) && !matches!(name, "etext" | "_etext" | "__etext");
         // Absolute symbols are mostly constants, which may fall inside a function.
         if !"AaNnUu".contains(kind) || name.ends_with("etext") {
@@ -84,7 +95,7 @@ fn list(source: Source) -> Result<Table> {
     // The last at an address names it: a global function, and among those the one with the plainest name.
     let underscores = |name: &String| std::cmp::Reverse(name.bytes().take_while(|&byte| byte == b'_').count());
     entries.sort_by_key(|(address, name, is_global)| (*address, name.as_ref().map(underscores), *is_global));
-    Ok(Table::List(entries.into_iter().map(|(address, name, _)| (address, name)).collect()))
+    Ok((Table::List(entries.into_iter().map(|(address, name, _)| (address, name)).collect()), note))
 }
 
 /// `ADDRESS [SIZE] KIND NAME`, and perhaps a module or a source line after a tab.
@@ -100,14 +111,15 @@ fn list_entry(line: &str) -> Option<(u64, char, &str)> {
 
 impl Names {
     pub fn of_list(source: Source) -> Result<Self> {
-        Ok(Self { path: "symbols".into(), table: list(source)? })
+        let (table, note) = list(source)?;
+        Ok(Self { path: "symbols".into(), note, table })
     }
 
     pub fn is_executable(&self) -> bool {
         matches!(self.table, Table::Elf(_))
     }
 
-    /// Only a list can be searched by name.
+    /// The address of a symbol. Only a list can be searched by name, so an ELF file gives `None`.
     pub fn address_of(&self, wanted: &str) -> Option<u64> {
         let Table::List(entries) = &self.table else { return None };
         entries.iter().find(|(_, name)| name.as_deref() == Some(wanted)).map(|entry| entry.0)
@@ -120,7 +132,7 @@ impl Names {
         }
     }
 
-    /// Code without a name goes by its address.
+    /// The frame at an address. Code without a name is named by its module and address.
     pub fn frame(names: Option<&mut Self>, builder: &mut Builder, module: ModuleId, address: u64) -> Result<FrameId> {
         let (mut symbols, mut start) = (Vec::new(), None);
         match names.map(|names| &mut names.table) {

@@ -1,5 +1,6 @@
 //! The content of a file or a pipe, unpacked as it is read, so that a bad one is refused at its first fault.
 
+use super::Progress;
 use anyhow::{Context, Result, bail};
 use flate2::read::MultiGzDecoder;
 use std::fs::File;
@@ -10,11 +11,13 @@ const HEAD_LEN: u64 = 256 << 10;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// Keeps an endless pipe from filling the disk.
 const MAX_STREAM_GIB: u64 = 4;
-/// Only one byte over and over packs this well.
+/// The highest ratio of unpacked to packed size. Real profiles stay far below it; a file made to fill the memory does
+/// not.
 const MAX_PACKING: u64 = 500;
 const ALWAYS_UNPACKED: u64 = 32 << 20;
 const MAX_IN_MEMORY_MIB: u64 = 256;
 
+/// The content of an input, whose start can be looked at before it is read.
 pub struct Source {
     /// The start of the content, by which formats are told apart.
     pub head: Vec<u8>,
@@ -25,7 +28,11 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn of_file(mut file: File) -> Result<Self> {
+    pub fn of_file(file: File) -> Result<Self> {
+        Self::with_progress(file, &Progress::default())
+    }
+
+    pub fn with_progress(mut file: File, progress: &Progress) -> Result<Self> {
         let metadata = file.metadata()?;
         if metadata.is_dir() {
             bail!("it is a folder; name a file");
@@ -34,6 +41,7 @@ impl Source {
         let is_whole = metadata.is_file() && metadata.len() > 0 && file.stream_position()? == 0;
         let plain = is_whole.then(|| file.try_clone()).transpose()?;
         let written_at = metadata.modified().ok().filter(|_| metadata.is_file());
+        let file = progress.track(file, if is_whole { metadata.len() } else { 0 });
         Ok(Self { written_at, ..Self::new(Box::new(file), plain)? })
     }
 

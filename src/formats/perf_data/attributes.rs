@@ -1,6 +1,7 @@
 //! The events that a file was recorded with: which one a record belongs to, and the metric that each becomes.
 
 use super::fields::Fields;
+use crate::arch::{self, Processor};
 use crate::events::perf::{Header, Layout};
 use crate::profile::{Metric, Unit};
 use perf_event_open_sys::bindings as sys;
@@ -22,9 +23,10 @@ const HARDWARE_NAMES: &str = "cycles instructions cache-references cache-misses 
 const SOFTWARE_NAMES: &str = "cpu-clock task-clock page-faults context-switches cpu-migrations minor-faults \
     major-faults alignment-faults emulation-faults dummy bpf-output cgroup-switches";
 
+/// One event, as its `perf_event_attr` describes it.
 pub struct Attribute {
     pub layout: Layout,
-    /// It has a metric, whose index is in `layout`.
+    /// Whether the event has a metric. If so, that metric's index is in `layout`.
     pub is_sampled: bool,
     kind: u32,
     config: u64,
@@ -63,17 +65,20 @@ impl Attribute {
         name.unwrap_or_else(|| format!("event-{}-{:#x}", self.kind, self.config))
     }
 
-    fn what_stacks_lack(&self, can_unwind: bool) -> Option<&'static str> {
+    fn what_stacks_lack(&self, can_unwind: bool) -> Option<String> {
         let branches = self.layout.branch_sample_type & u64::from(sys::PERF_SAMPLE_BRANCH_CALL_STACK) != 0;
         if self.has(sys::PERF_SAMPLE_STACK_USER) {
-            (!can_unwind).then_some("Stack copies are unwound only for x86-64, so user code has no callers.")
+            (!can_unwind).then(|| {
+                format!("Stack copies are unwound only for {}, so user code has no callers.", arch::known_titles())
+            })
         } else if branches || self.flags & DEFER_CALL_CHAIN != 0 {
             Some(
-                "LBR and deferred call chains are not read, so user code has no callers; use --call-graph dwarf or fp.",
+                "LBR and deferred call chains are not read, so user code has no callers; use --call-graph dwarf or fp."
+                    .into(),
             )
         } else {
             let bare = "perf recorded no call chains, so samples have no callers; add --call-graph dwarf.";
-            (!self.has(sys::PERF_SAMPLE_CALLCHAIN)).then_some(bare)
+            (!self.has(sys::PERF_SAMPLE_CALLCHAIN)).then(|| bare.into())
         }
     }
 }
@@ -88,6 +93,7 @@ pub struct Summary {
     pub notes: Vec<String>,
 }
 
+/// All events of a file, and the ids by which records refer to them.
 #[derive(Default)]
 pub struct Attributes {
     pub list: Vec<Attribute>,
@@ -95,7 +101,8 @@ pub struct Attributes {
 }
 
 impl Attributes {
-    /// Fields that an old perf did not have are zero.
+    /// Adds an event from the bytes of its `perf_event_attr` and its ids. Fields that an old perf did not have are
+    /// zero.
     pub fn add(&mut self, attribute: &[u8], ids: &[u8]) -> Option<()> {
         let ids = ids.as_chunks().0;
         if attribute.len() < FIRST_ATTRIBUTE_LEN || self.list.len() == EVENT_LIMIT || ids.len() > ID_LIMIT {
@@ -123,7 +130,7 @@ impl Attributes {
         }
     }
 
-    /// Without times on the records that map code, file order is the best there is.
+    /// Whether every record has a time. Without times on the records that map code, file order is the best there is.
     pub fn has_times(&self) -> bool {
         self.list.first().is_some_and(|first| first.layout.sample_id_all && first.has(sys::PERF_SAMPLE_TIME))
     }
@@ -153,7 +160,7 @@ impl Attributes {
     }
 
     /// Gives each sampled event its metric.
-    pub fn settle(&mut self, can_unwind: bool) -> Summary {
+    pub fn settle(&mut self, processor: Option<&'static Processor>) -> Summary {
         let mut summary = Summary::default();
         // The cores that feed each metric. The same event on the same cores again must not double it.
         let mut sources: Vec<Vec<String>> = Vec::new();
@@ -190,8 +197,9 @@ impl Attributes {
             sources[attribute.layout.metric].push(cores);
             attribute.is_sampled = true;
             summary.kernel |= attribute.flags & EXCLUDE_KERNEL == 0;
-            summary.notes.extend(attribute.what_stacks_lack(can_unwind).map(String::from));
-            if !can_unwind {
+            summary.notes.extend(attribute.what_stacks_lack(processor.is_some()));
+            attribute.layout.processor = processor;
+            if processor.is_none() {
                 attribute.layout.sample_type &= !u64::from(sys::PERF_SAMPLE_STACK_USER);
             }
         }

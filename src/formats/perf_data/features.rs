@@ -2,6 +2,7 @@
 
 use super::attributes::Attributes;
 use super::fields::Fields;
+use crate::arch::{self, Processor};
 use crate::events::perf::{HEADER_LEN, Header};
 use rustc_hash::FxHashMap;
 
@@ -20,7 +21,7 @@ const BUILD_ID_HAS_LEN: u16 = 1 << 15;
 const FILE_LIMIT: usize = 1 << 18;
 const WORD_LIMIT: u32 = 1 << 20;
 
-/// perf keeps 20 bytes at most, and old versions pad a shorter id without saying so.
+/// A build id, padded with zeros. perf keeps 20 bytes at most, and old versions pad a shorter id without saying so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BuildId([u8; 20]);
 
@@ -37,12 +38,13 @@ impl BuildId {
     }
 }
 
+/// The optional sections of a file, which perf calls features.
 #[derive(Default)]
 pub struct Features {
     pub host: String,
     pub kernel_release: String,
     pub architecture: String,
-    /// perf's own.
+    /// The command line of perf itself, which ends with the recorded command.
     pub command_line: Vec<String>,
     /// Add it to an event's time for nanoseconds since 1970.
     pub clock_offset: Option<u64>,
@@ -50,7 +52,7 @@ pub struct Features {
     pub has_monotonic_clock: bool,
     /// Set for the kinds of file that as a rule hold no samples.
     pub why_no_samples: Option<&'static str>,
-    /// `None` where one path stood for several files, as it can with containers.
+    /// The build id of each path. It is `None` where one path stood for several files, as it can with containers.
     build_ids: FxHashMap<Box<[u8]>, Option<BuildId>>,
 }
 
@@ -94,7 +96,7 @@ impl Features {
             }
             CLOCK => {
                 let (_version, clock) = (fields.u32()?, fields.u32()?);
-                self.has_monotonic_clock = clock == libc::CLOCK_MONOTONIC as u32;
+                self.has_monotonic_clock = clock == arch::linux::CLOCK_MONOTONIC as u32;
                 self.clock_offset = Some(fields.u64()?.wrapping_sub(fields.u64()?));
             }
             _ => {}
@@ -120,8 +122,8 @@ impl Features {
         self.build_ids.get(path).copied().flatten()
     }
 
-    /// Whether the unwinder knows its registers. A file that does not say is taken to be from such a machine.
-    pub fn is_x86_64(&self) -> bool {
-        matches!(&*self.architecture, "" | "x86_64")
+    /// `None` if the file is from a processor that this build does not know.
+    pub fn processor(&self) -> Option<&'static Processor> {
+        arch::by_name(&self.architecture)
     }
 }

@@ -1,5 +1,6 @@
 //! Little-endian fields, taken from the front of a byte string. `None` means that it ended too soon.
 
+/// The bytes that have not been taken yet.
 pub struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {

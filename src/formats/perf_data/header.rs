@@ -12,7 +12,7 @@ const HEADER_LEN: u64 = 104;
 /// An offset and a size.
 const SECTION_LEN: usize = 16;
 const SECTION_LIMIT: u64 = 64 << 20;
-const CUT_HEADER: &str = "its perf.data header is cut short or damaged, so nothing can be read; record again";
+const DAMAGED_HEADER: &str = "its perf.data header is cut short or damaged, so nothing can be read; record again";
 
 /// What a file says about its records. In pipe mode all of it arrives as records too.
 #[derive(Default)]
@@ -21,17 +21,18 @@ pub struct Description {
     pub features: Features,
 }
 
+/// How much of the file's data is there.
 pub struct Extent {
-    /// Of the records that are present.
+    /// The bytes of records that are present.
     pub len: u64,
     /// Why the file is not whole, as a sentence.
     pub fault: Option<&'static str>,
 }
 
-/// Leaves `input` at the first record.
+/// Reads the header and the sections that it points to, and leaves `input` at the first record.
 pub fn read(input: &mut (impl Read + Seek)) -> Result<(Description, Extent)> {
     let file_len = input.seek(SeekFrom::End(0))?;
-    let header = section(input, 0, HEADER_LEN.min(file_len)).context(CUT_HEADER)?;
+    let header = section(input, 0, HEADER_LEN.min(file_len)).context(DAMAGED_HEADER)?;
     let mut fields = Fields(&header);
     match fields.bytes(8) {
         Some(b"PERFILE2") => {}
@@ -41,19 +42,19 @@ pub fn read(input: &mut (impl Read + Seek)) -> Result<(Description, Extent)> {
         Some(b"PERFFILE") => {
             bail!("it is in perf's obsolete PERFFILE format, which is not supported; convert it with `perf script`")
         }
-        _ => bail!(CUT_HEADER),
+        _ => bail!(DAMAGED_HEADER),
     }
     let mut description = Description::default();
     if fields.u64() == Some(PIPE_HEADER_LEN) {
         input.seek(SeekFrom::Start(PIPE_HEADER_LEN))?;
         return Ok((description, Extent { len: file_len - PIPE_HEADER_LEN, fault: None }));
     }
-    ensure!(header.len() as u64 == HEADER_LEN, CUT_HEADER);
+    ensure!(header.len() as u64 == HEADER_LEN, DAMAGED_HEADER);
     let [entry_len, table, table_len, start, len] = std::array::from_fn(|_| fields.u64().unwrap_or(0));
-    let table = section(input, table, table_len).context(CUT_HEADER)?;
-    read_attributes(input, &table, entry_len as usize, &mut description.attributes).context(CUT_HEADER)?;
+    let table = section(input, table, table_len).context(DAMAGED_HEADER)?;
+    read_attributes(input, &table, entry_len as usize, &mut description.attributes).context(DAMAGED_HEADER)?;
 
-    let present = file_len.checked_sub(start).context(CUT_HEADER)?;
+    let present = file_len.checked_sub(start).context(DAMAGED_HEADER)?;
     let extent = if len == 0 {
         Extent {
             len: present,

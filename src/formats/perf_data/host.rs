@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+/// How a file here can be known to be the one that was recorded.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Evidence {
     BuildId(BuildId),
@@ -26,9 +27,10 @@ enum Evidence {
 /// A path, and what tells apart the files that had it.
 type FileKey = (Box<[u8]>, Evidence);
 
+/// The machine of a recording, as far as it can be found on this one.
 pub struct RecordedHost {
     features: Features,
-    /// `None` if the file does not say, as an unfinished one does not.
+    /// Whether the recording was made on this machine. `None` if the file does not say, as an unfinished one does not.
     is_this_host: Option<bool>,
     is_this_kernel: bool,
     written_at: Option<SystemTime>,
@@ -44,7 +46,8 @@ impl RecordedHost {
     }
 
     fn evidence(&self, mapping: &Mapping) -> Evidence {
-        let is_vdso32 = mapping.is_vdso() && mapping.start >> 32 == 0 && self.features.is_x86_64();
+        let is_vdso32 = mapping.is_vdso()
+            && self.features.processor().is_some_and(|processor| mapping.start < processor.compat_address_limit);
         let build_id = match mapping.identity {
             FileIdentity::BuildId(id) => BuildId::new(id),
             _ => self.features.build_id(if is_vdso32 { b"[vdso32]" } else { mapping.path }),
@@ -130,7 +133,7 @@ impl Host for RecordedHost {
         })
     }
 
-    /// It may have grown since the recording ended.
+    /// A jitdump file may have grown since the recording ended, so only its inode and its time of creation are checked.
     fn open_jitdump(&mut self, _tid: u32, mapping: &Mapping) -> Option<File> {
         let Evidence::Inode { device, inode } = self.evidence(mapping) else { return None };
         let (file, metadata) = open_regular(Path::new(OsStr::from_bytes(mapping.path))).ok()?;

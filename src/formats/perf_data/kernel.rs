@@ -16,6 +16,7 @@ const LIVE_TABLE: &str = "/proc/kallsyms";
 const TEXT_LIMIT: usize = 16 << 20;
 const MODULE_LIMIT: usize = 1 << 14;
 
+/// What a file says about its kernel: where it was loaded, its modules, and the functions that it made at run time.
 #[derive(Clone, Default)]
 pub struct RecordedKernel {
     /// The line of /proc/kallsyms, less its type, that shows where the kernel was loaded.
@@ -26,9 +27,10 @@ pub struct RecordedKernel {
     own_symbols: String,
 }
 
+/// The names that were found for a recorded kernel.
 pub struct KernelNames {
     pub symbols: KernelSymbols,
-    /// It is the running kernel, since the same boot.
+    /// Whether it is the kernel that runs now, since the same boot.
     pub is_running: bool,
     pub has_table: bool,
 }
@@ -68,7 +70,7 @@ impl RecordedKernel {
         KernelNames { symbols, is_running, has_table }
     }
 
-    /// The anchor is among a table's first lines.
+    /// Whether a symbol table has the anchor at the recorded address. The anchor is among a table's first lines.
     fn has_anchor(&self, table: impl BufRead) -> bool {
         let Some((address @ 1.., name)) = &self.anchor else { return false };
         let (start, end) = (format!("{address:016x} "), format!(" {name}"));

@@ -1,7 +1,11 @@
 //! Reads perf.data, by replaying its records through the same `resolve` path as a live capture.
 //!
-//! A file describes its events and machine in sections around its records; a pipe does so in its first records.
-//! Either way the description is whole by the time that the first event is in order, so the replay starts then.
+//! `header` reads the description of the events (`attributes`) and of the machine (`features`). `records` splits up the
+//! data, `order` sorts the records by time, and `replay` feeds them to a resolver. `host` and `kernel` find the
+//! binaries and kernel names that were recorded, since the ones here may be other builds.
+//!
+//! A file describes its events and machine in sections around its records; a pipe does so in its first records. Either
+//! way the description is whole by the time that the first event is in order, so the replay starts then.
 
 mod attributes;
 mod features;
@@ -32,15 +36,15 @@ use std::io::{Read, Seek};
 use std::time::SystemTime;
 
 const NAME_UPDATE: u64 = 2;
-/// On a count of lost samples: a filter dropped them on purpose.
+/// A flag on a count of lost samples, which says that a filter dropped them on purpose.
 const FILTERED: u16 = 1 << 15;
 
-/// Also true of the kinds of perf.data that `import` refuses by name.
+/// Whether a file is perf.data. That includes the kinds that `import` refuses, so that it can say why.
 pub fn recognises(start: &[u8]) -> bool {
     [b"PERFILE2", b"2ELIFREP", b"PERFFILE", b"ELIFFREP"].iter().any(|magic| start.starts_with(*magic))
 }
 
-/// A binary without a build id is not trusted if it changed after `written_at`.
+/// Reads a whole file. A binary without a build id is not trusted if it changed after `written_at`.
 pub fn import(mut input: impl Read + Seek, written_at: Option<SystemTime>, finder: &Finder) -> Result<Profile> {
     let (description, extent) = header::read(&mut input)?;
     let preamble = Preamble { written_at, finder: finder.clone(), ..Preamble::default() };
@@ -75,6 +79,7 @@ impl Importer {
         self.replay_what_is_in_order()
     }
 
+    /// Takes in one of the records that perf adds to the kernel's. `None` means that it is damaged.
     fn describe(&mut self, header: Header, body: &[u8]) -> Option<()> {
         let Description { attributes, features } = &mut self.description;
         let mut fields = Fields(body);
@@ -93,6 +98,7 @@ impl Importer {
         Some(())
     }
 
+    /// Queues one of the kernel's records for sorting. `None` means that it is damaged or of no known event.
     fn enqueue(&mut self, header: Header, body: &[u8]) -> Option<()> {
         let attributes = &self.description.attributes;
         let attribute = attributes.owner(header, body)?;

@@ -6,16 +6,19 @@
 use crate::events::perf::Header;
 use std::collections::BTreeMap;
 
-/// For files without rounds, or with huge ones. Beyond it, the oldest records leave early.
+/// The most memory for waiting records, which matters for files without rounds or with huge ones. Beyond it, the oldest
+/// records leave early.
 const MEMORY_LIMIT: usize = 128 << 20;
 const RECORD_OVERHEAD: usize = 128;
 
+/// An undecoded record, with the index of the event that it belongs to.
 pub struct Record {
     pub header: Header,
     pub attribute: usize,
     pub body: Box<[u8]>,
 }
 
+/// Holds records until no older one can come.
 #[derive(Default)]
 pub struct Queue {
     /// By time, then by place in the file.

@@ -1,4 +1,4 @@
-//! Cuts the data into records, and expands the compressed ones.
+//! Splits the data into records, and expands the compressed ones.
 
 use super::fields::Fields;
 use crate::events::perf::{HEADER_LEN, Header};

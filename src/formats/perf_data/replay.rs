@@ -5,7 +5,8 @@ use super::host::RecordedHost;
 use super::kernel::{KERNEL_PATH, RecordedKernel};
 use crate::events::{Event, EventKind};
 use crate::profile::{Recorded, Run};
-use crate::resolve::{Resolver, Settings, Store};
+use crate::resolve::{Resolver, Settings};
+use crate::store::Store;
 use crate::symbols::Finder;
 use anyhow::{Result, bail, ensure};
 use std::hash::{DefaultHasher, Hasher};
@@ -20,7 +21,8 @@ const UNNAMED_KERNEL: &str = "Kernel functions go by address. Names need a recor
 #[derive(Default)]
 pub struct Preamble {
     pub kernel: RecordedKernel,
-    /// Such switches include each CPU's idle task, and all of those have the same id.
+    /// Whether context switches were recorded for whole CPUs. Those are not used, since they include each CPU's idle
+    /// task, and all idle tasks have the same id.
     pub has_cpu_wide_switches: bool,
     pub written_at: Option<SystemTime>,
     pub finder: Finder,
@@ -28,6 +30,7 @@ pub struct Preamble {
     pub key: DefaultHasher,
 }
 
+/// A resolver and a store that are fed from a file.
 pub struct Replay {
     resolver: Resolver<RecordedHost>,
     store: Store<Vec<u8>>,
@@ -53,7 +56,7 @@ impl Replay {
             !description.attributes.list.is_empty(),
             "this perf.data ends before it names its events; record again"
         );
-        let summary = description.attributes.settle(features.is_x86_64());
+        let summary = description.attributes.settle(features.processor());
         let switches = summary.switches && !preamble.has_cpu_wide_switches;
         let kernel = preamble.kernel.names(features.build_id(KERNEL_PATH));
         let run = Run {
@@ -61,11 +64,19 @@ impl Replay {
             source: "perf.data".into(),
             host: features.host.clone(),
             kernel: features.kernel_release.clone(),
+            processor_name: features.architecture.clone(),
             recorded: Recorded { kernel: summary.kernel, switches, ..Recorded::default() },
             cpu_period: summary.cpu_period,
             ..Run::default()
         };
-        let settings = Settings { origin: 0, metrics: summary.metrics.len(), switches, kernel_symbols: kernel.symbols };
+        let settings = Settings {
+            origin: 0,
+            metrics: summary.metrics.len(),
+            switches,
+            processor: run.processor(),
+            page_size: run.page_size(),
+            kernel_symbols: kernel.symbols,
+        };
         let mut replay = Self {
             perf_command: features.command_line.clone(),
             clock_offset: features.clock_offset,

@@ -2,7 +2,7 @@
 
 mod files;
 
-use crate::profile::{Gap, GapKind, Profile, Sample, Unit};
+use crate::profile::{Loss, LossKind, Profile, Sample, Unit};
 use files::*;
 use perf_event_open_sys::bindings as sys;
 use proptest::collection::vec;
@@ -27,8 +27,8 @@ fn samples(profile: &Profile) -> Vec<String> {
 }
 
 fn lost(profile: &Profile) -> u64 {
-    let gaps = profile.chunks::<Gap>().flat_map(Result::unwrap);
-    gaps.filter(|gap| gap.kind == GapKind::LostEvents).map(|gap| gap.count).sum()
+    let losses = profile.chunks::<Loss>().flat_map(Result::unwrap);
+    losses.filter(|loss| loss.kind == LossKind::LostEvents).map(|loss| loss.count).sum()
 }
 
 fn has_note(profile: &Profile, text: &str) -> bool {
@@ -172,7 +172,7 @@ fn a_file_here_lends_its_names_only_on_evidence() {
         let records = [map(USER, 7, 1, [0x1000, metadata.len(), 0, inode], path), sample(1, 7, 2, 1, &[0x1010])];
         let bytes = PerfData { features: features.to_vec(), ..PerfData::of(&records) }.file();
         let profile = super::import(std::io::Cursor::new(bytes), written_at, &Default::default()).unwrap();
-        profile.chunks::<Gap>().flat_map(Result::unwrap).all(|gap| gap.kind != GapKind::UnreadableFiles)
+        profile.chunks::<Loss>().flat_map(Result::unwrap).all(|loss| loss.kind != LossKind::UnreadableFiles)
     };
     let inode = metadata.ino();
     if let Some(id) = binary.build_id() {

@@ -3,7 +3,7 @@
 use crate::binary::demangle;
 use std::borrow::Cow;
 
-/// `COMM [PID/]TID [CPU] TIME: PERIOD EVENT: REST`
+/// The line that starts a sample: `COMM [PID/]TID [CPU] TIME: PERIOD EVENT: REST`.
 #[derive(Default)]
 pub struct Heading<'a> {
     pub comm: &'a str,
@@ -16,8 +16,8 @@ pub struct Heading<'a> {
     pub rest: &'a str,
 }
 
-/// `ADDRESS SYMBOL+OFFSET (OBJECT)`
-pub struct Call<'a> {
+/// The line of one frame: `ADDRESS SYMBOL+OFFSET (OBJECT)`.
+pub struct FrameLine<'a> {
     pub address: u64,
     pub offset: u64,
     pub symbol: &'a str,
@@ -114,7 +114,7 @@ fn last_group(text: &str) -> Option<(&str, &str)> {
     Some((&inner[..start], &inner[start + 1..]))
 }
 
-impl<'a> Call<'a> {
+impl<'a> FrameLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let (address, rest) = first_word(line);
         let address = u64::from_str_radix(address, 16).ok()?;
@@ -125,7 +125,8 @@ impl<'a> Call<'a> {
         Some(Self { address, offset, symbol, object: object.trim_end_matches(" (deleted)") })
     }
 
-    /// In the form that a recording has. Code without a name goes by its file.
+    /// The function's name as our own recordings have it, without parameters or a hash. Code without a name is named by
+    /// its file.
     pub fn function(&self) -> Cow<'a, str> {
         if matches!(self.symbol, "" | "[unknown]") {
             let file = self.object.rsplit('/').next().unwrap_or_default();

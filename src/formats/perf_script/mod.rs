@@ -1,20 +1,25 @@
 //! Reads the text of `perf script`: a line for each sample, then its frames, innermost first.
+//!
+//! `line` parses each of the two kinds of line, with whichever fields perf was asked to print. The importer keeps a
+//! sample open while its frames come, and adds it at the next heading. Samples keep their times and threads, so
+//! timelines work on them.
 
 mod line;
 
 use super::import::{Builder, Lines, MAX_DEPTH, SAMPLES, Source, head_lines};
 use crate::profile::{Frame, FrameId, Metric, ProcessId, Profile, Sample, Symbol, ThreadId, UNKNOWN_CPU, Unit};
 use anyhow::{Result, bail};
-use line::{Call, Heading};
+use line::{FrameLine, Heading};
 use rustc_hash::FxHashMap;
 
 pub fn recognises(head: &[u8]) -> bool {
     let lines = head_lines(head);
-    let is_call = |line: &str| Call::parse(line).is_some_and(|call| !call.object.is_empty() || line.starts_with('\t'));
+    let is_frame =
+        |line: &str| FrameLine::parse(line).is_some_and(|frame| !frame.object.is_empty() || line.starts_with('\t'));
     lines.iter().enumerate().take(50).any(|(index, line)| {
         Heading::parse(line).is_some_and(|heading| {
             let is_whole = heading.time.is_some() && heading.tid != 0 && !heading.event.is_empty();
-            let has_frames = is_call(heading.rest) || lines.get(index + 1).is_some_and(|next| is_call(next));
+            let has_frames = is_frame(heading.rest) || lines.get(index + 1).is_some_and(|next| is_frame(next));
             (is_whole || has_frames) && !heading.comm.contains(';')
         })
     })
@@ -24,11 +29,11 @@ pub fn import(source: Source) -> Result<Profile> {
     let (open, frames, inlined, current, first_time, lost) = Default::default();
     let builder = Builder::new("perf script", None)?;
     let mut importer = Importer { builder, open, frames, inlined, current, first_time, lost };
-    let mut lines = Lines::new(source.into_stream())?;
+    let mut lines = Lines::new(source.into_stream());
     lines.for_each(|line, _| importer.line(line))?;
     importer.close()?;
     let Importer { mut builder, lost, .. } = importer;
-    builder.note(lines.note("a sample or a frame"));
+    builder.run.notes.extend(lines.notes("a sample or a frame"));
     if lost > 0 {
         builder.lost(lost, "perf's buffer was full");
     }
@@ -39,7 +44,7 @@ struct Importer {
     builder: Builder,
     open: Option<Sample>,
     frames: Vec<FrameId>,
-    /// Innermost first, until the function that holds them comes.
+    /// Inlined functions, innermost first. They wait here until the function that holds them comes.
     inlined: Vec<Symbol>,
     /// The program that each pid runs.
     current: FxHashMap<u32, ProcessId>,
@@ -49,14 +54,14 @@ struct Importer {
 
 impl Importer {
     fn line(&mut self, line: &str) -> Result<bool> {
-        let call = Call::parse(line).filter(|_| self.open.is_some());
+        let frame = FrameLine::parse(line).filter(|_| self.open.is_some());
         if let Some(heading) = Heading::parse(line).filter(|_| !line.starts_with("# ")) {
             self.close()?;
             return self.start(&heading).map(|()| true);
         }
-        match call {
+        match frame {
             // Prose can start with a word such as `a` or `2024`.
-            Some(call) if line.starts_with(char::is_whitespace) || line.ends_with(')') => self.call(&call)?,
+            Some(frame) if line.starts_with(char::is_whitespace) || line.ends_with(')') => self.add_frame(&frame)?,
             _ => return Ok(line.trim_start().starts_with('#')),
         }
         Ok(true)
@@ -78,8 +83,8 @@ impl Importer {
         }
         let cpu = heading.cpu.unwrap_or(UNKNOWN_CPU);
         self.open = Some(Sample { time, thread, cpu, metric, weight, ..Sample::default() });
-        match Call::parse(heading.rest) {
-            Some(call) if !call.object.is_empty() || !heading.event.contains(':') => self.call(&call),
+        match FrameLine::parse(heading.rest) {
+            Some(frame) if !frame.object.is_empty() || !heading.event.contains(':') => self.add_frame(&frame),
             _ => Ok(()),
         }
     }
@@ -94,15 +99,15 @@ impl Importer {
         self.builder.thread(process, heading.tid, heading.comm)
     }
 
-    fn call(&mut self, call: &Call) -> Result<()> {
+    fn add_frame(&mut self, frame: &FrameLine) -> Result<()> {
         if self.frames.len() + self.inlined.len() >= MAX_DEPTH {
             bail!("a stack has over {MAX_DEPTH} frames, the limit");
         }
-        self.inlined.push(self.builder.symbol(&call.function(), "", 0)?);
-        if call.object == "inlined" {
+        self.inlined.push(self.builder.symbol(&frame.function(), "", 0)?);
+        if frame.object == "inlined" {
             return Ok(());
         }
-        self.end_frame(call.object, call.address, call.offset)
+        self.end_frame(frame.object, frame.address, frame.offset)
     }
 
     fn end_frame(&mut self, object: &str, address: u64, offset: u64) -> Result<()> {

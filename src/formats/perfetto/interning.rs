@@ -19,6 +19,7 @@ impl Strings {
     }
 }
 
+/// The ids given so far, and the definitions that the next packet must carry.
 #[derive(Default)]
 pub struct Interner {
     new: InternedData,
@@ -41,7 +42,7 @@ impl Interner {
         self.event_names.iid(name, &mut self.new.event_names)
     }
 
-    /// Zero for the empty stack.
+    /// The id of a stack, which is zero for the empty one.
     pub fn stack(&mut self, catalog: &Catalog, stack: StackId) -> u64 {
         if stack != StackId::EMPTY && self.stacks.insert(stack) {
             let symbols = |frame: FrameId| (0..catalog[frame].symbols.len()).rev().map(move |depth| (frame, depth));

@@ -1,4 +1,8 @@
 //! Perfetto's trace format. Each thread has tracks of samples, of its states, and of its system calls.
+//!
+//! A trace is a stream of packets, whose messages are in `proto`. The writer goes through a [`Timeline`] thread by
+//! thread and writes each packet at once, so the trace is never in memory. `interning` gives names and stacks ids, so
+//! that each is written only once.
 
 mod interning;
 mod proto;
@@ -18,7 +22,7 @@ struct Writer<'a> {
     interner: Interner,
     has_started: bool,
     tracks: u64,
-    /// Each one's track, and whether Perfetto knows it by its pid.
+    /// Each process's track, and whether Perfetto knows the process by its pid.
     processes: FxHashMap<ProcessId, (u64, bool)>,
     pids: FxHashSet<u32>,
     tids: FxHashSet<u32>,
@@ -61,7 +65,8 @@ impl Writer<'_> {
         self.track(TrackDescriptor { parent_uuid, name: escape(name).into(), ..TrackDescriptor::default() })
     }
 
-    /// Perfetto knows tasks by number. Where an exec or a merge repeats one, a plain track keeps the two apart.
+    /// Adds a thread's track, and its process's if that is new. Perfetto knows tasks by number, so where an exec or a
+    /// merge repeats one, a plain track keeps the two apart.
     fn thread(&mut self, id: ThreadId, labels: &[String]) -> io::Result<u64> {
         let thread = &self.query.catalog[id];
         let (pid, label) = (self.query.catalog[thread.process].pid, &labels[thread.process.index()]);
@@ -114,7 +119,8 @@ impl Writer<'_> {
     }
 
     fn spans(&mut self, parent: u64, track: &Track) -> io::Result<()> {
-        // Slices of one track must not overlap, but the totals that a full buffer left can.
+        // Slices of one track must not overlap, but the overflow totals that a full buffer left can. So each span takes
+        // the first lane that is free; a lane is a title, a track, and the end of its last span.
         let mut lanes: Vec<(&str, u64, u64)> = Vec::new();
         for span in &track.spans {
             let title = match span.activity {
@@ -131,7 +137,7 @@ impl Writer<'_> {
             let track_uuid = lanes[lane].1;
             let kind = if span.end > span.start { proto::SLICE_BEGIN } else { proto::INSTANT };
             let event = self.event(kind, track_uuid, (span.activity.category(), &span.activity.name()), span.stack);
-            let details = self.query.details_of(span.activity).into_iter();
+            let details = span.activity.details(self.query.catalog).into_iter();
             let details =
                 details.map(|(name, text)| Annotation { name: name.into(), string_value: escape(&text).into() });
             self.emit(span.start, TrackEvent { debug_annotations: details.collect(), ..event })?;

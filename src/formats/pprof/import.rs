@@ -1,9 +1,11 @@
 //! Reads a pprof profile. Its messages are decoded one at a time, since together they take many times its size.
 
-use super::proto::{Function, Location, Mapping, Sample, ValueType};
+use super::proto::{Function, Label, Location, Mapping, Sample, ValueType};
+use super::sample_count_key;
 use crate::binary::demangle;
-use crate::formats::import::{Builder, SAMPLES, Source, excerpt};
-use crate::profile::{Frame, FrameId, Metric, MetricId, Profile, Shape, ThreadId, Unit};
+use crate::formats::import::{Builder, Progress, SAMPLES, Source, excerpt};
+use crate::profile::{Frame, FrameId, Metric, MetricId, Profile, Shape, StackId, ThreadId, Unit};
+use crate::query::Measure;
 use anyhow::{Context, Result, bail};
 use prost::Message;
 use prost::encoding::decode_varint;
@@ -62,15 +64,21 @@ struct Tables<'a> {
     frames: FxHashMap<u64, FrameId>,
     period: (u64, ValueType),
     default_type: i64,
+    /// By the key of a label that counts samples: the name of the metric whose samples they are.
+    sample_counts: FxHashMap<Vec<u8>, String>,
 }
 
-pub fn import(source: Source) -> Result<Profile> {
+pub fn import(source: Source, progress: &Progress) -> Result<Profile> {
     let bytes = source.into_bytes()?;
     let mut builder = Builder::new("pprof", Some(Shape::Stacks))?;
     let mut tables = Tables::read(&bytes, &mut builder)?;
     let metrics = tables.metrics(&mut builder)?;
-    let mut rest = &bytes[..];
-    for (_, _, body) in std::iter::from_fn(|| field(&mut rest)).filter(|field| field.0 == tag::SAMPLE) {
+    let names = builder.catalog.metrics.iter().map(|metric| &metric.name);
+    tables.sample_counts = names.map(|name| (sample_count_key(name).into(), name.clone())).collect();
+    let calls = column_of_calls(&bytes, &metrics, &builder);
+    progress.begin(bytes.len() as u64);
+    for (body, end) in samples(&bytes) {
+        progress.set_done(end as u64);
         let sample: Sample = decode(body)?;
         if sample.value.len() != metrics.len() {
             bail!("a sample has {} values for {} sample types", sample.value.len(), metrics.len());
@@ -78,13 +86,36 @@ pub fn import(source: Source) -> Result<Profile> {
         let frames = sample.location_id.iter().rev().map(|&id| tables.frame(id, &mut builder));
         let frames = frames.collect::<Result<Vec<_>>>()?;
         let (stack, thread) = (builder.stack(frames.into_iter())?, tables.thread(&sample, &mut builder)?);
-        for (&(metric, scale), value) in metrics.iter().zip(sample.value) {
+        tables.add_sample_counts(&sample.label, thread, stack, &mut builder)?;
+        for (column, (&(metric, scale), value)) in metrics.iter().zip(sample.value).enumerate() {
             let value = u64::try_from(value).ok();
             let value = value.context("it has negative values; give the two runs to `wallprof diff` instead")?;
-            builder.total(thread, stack, metric, value.checked_mul(scale).context("a value is too large")?)?;
+            let value = value.checked_mul(scale).context("a value is too large")?;
+            match calls == Some(column) {
+                true => builder.calls(thread, stack, value)?,
+                false => builder.total(thread, stack, metric, value)?,
+            }
         }
     }
+    let invalid = tables.strings.iter().find(|bytes| str::from_utf8(bytes).is_err());
+    let first = invalid.map(|bytes| excerpt(&String::from_utf8_lossy(bytes)));
+    builder.note(first.map(|text| format!("invalid bytes were replaced by �, first in {text}")));
     builder.finish()
+}
+
+/// The bytes of each sample, and where in the file they end.
+fn samples(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    let mut rest = bytes;
+    let fields = std::iter::from_fn(move || Some((field(&mut rest)?, bytes.len() - rest.len())));
+    fields.filter(|(field, _)| field.0 == tag::SAMPLE).map(|(field, end)| (field.2, end))
+}
+
+/// The sample type `calls`, if it is as wallprof exports it: each count belongs to a caller and a callee, not to a stack.
+fn column_of_calls(bytes: &[u8], metrics: &[(MetricId, u64)], builder: &Builder) -> Option<usize> {
+    let is_calls = |metric: &Metric| metric.name == Measure::Calls.name() && metric.unit == Unit::Count;
+    let column = metrics.iter().position(|&(metric, _)| is_calls(&builder.catalog[metric]))?;
+    let is_edge = |sample: Sample| sample.location_id.len() <= 2 || sample.value.get(column) == Some(&0);
+    samples(bytes).all(|(body, _)| decode(body).is_ok_and(is_edge)).then_some(column)
 }
 
 impl<'a> Tables<'a> {
@@ -187,6 +218,26 @@ impl<'a> Tables<'a> {
         let frame = builder.frame(Frame { module, address, function_start: address, symbols })?;
         self.frames.insert(id, frame);
         Ok(frame)
+    }
+
+    fn add_sample_counts(
+        &self,
+        labels: &[Label],
+        thread: ThreadId,
+        stack: StackId,
+        builder: &mut Builder,
+    ) -> Result<()> {
+        for label in labels.iter().filter(|label| label.number > 0) {
+            let sampled = self.strings.get(label.key as usize).and_then(|&key| self.sample_counts.get(key));
+            let Some(sampled) = sampled else { continue };
+            let name = format!("{}{sampled}", Metric::SAMPLES_PREFIX);
+            let metric = builder.metric(&name, Unit::Count)?;
+            builder.total(thread, stack, metric, label.number as u64)?;
+            if let Some(totals) = builder.run.totals.as_mut().filter(|totals| !totals.sample_counts.contains(&name)) {
+                totals.sample_counts.push(name);
+            }
+        }
+        Ok(())
     }
 
     fn thread(&self, sample: &Sample, builder: &mut Builder) -> Result<ThreadId> {

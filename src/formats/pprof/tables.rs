@@ -4,6 +4,7 @@ use super::proto::{Function, Label, Line, Location, Mapping, Profile};
 use crate::profile::{Catalog, FrameId, ModuleId, ModuleKind, StackId};
 use rustc_hash::FxHashMap;
 
+/// A profile under construction, and the ids of what it already holds.
 pub struct Tables<'c> {
     pub profile: Profile,
     catalog: &'c Catalog,
@@ -41,7 +42,7 @@ impl<'c> Tables<'c> {
         (number != 0).then(|| Label { key: self.string(key), text: 0, number: number.into() })
     }
 
-    /// Innermost first.
+    /// The locations of a stack, innermost first.
     pub fn stack(&mut self, stack: StackId) -> Vec<u64> {
         self.catalog.frames_of(stack).map(|frame| self.location(frame)).collect()
     }

@@ -32,5 +32,6 @@ pub fn read(source: Source, start: u64, names: &mut Names) -> Result<Profile> {
         builder.total(thread, stack, metric, ticks)?;
     }
     builder.note((nameless > 0).then(|| format!("{nameless} ticks lie in no function; is the map this kernel's?")));
+    builder.note(names.note.clone());
     builder.finish()
 }

@@ -1,29 +1,35 @@
 //! /proc/profile: 32-bit words, of which the first is a step in bytes. Counter `i` after it holds the ticks at
-//! `_stext + i * step`. The file has no addresses, names or rate, so reading it takes a [`SystemMap`].
+//! `_stext + i * step`.
+//!
+//! A [`ProcProfile`] is parsed from such a file, or made from a recording and written as one. The file has no
+//! addresses, names or rate, so reading it takes the kernel's symbols: a [`SystemMap`] for the listing of
+//! `readprofile`, or `--symbols` for `import`, which gives a profile that every command can show.
 
 pub mod import;
 mod system_map;
 
 pub use system_map::SystemMap;
 
-use crate::query::{FunctionTicks, Query, Weights};
+use crate::query::{self, FunctionTicks, Query, Weights};
 use anyhow::{Context, Result, bail, ensure};
 use std::io::{self, Write};
 
-/// Fine enough to keep functions apart, which start at multiples of it as a rule.
+/// The step of the files that we write. It keeps functions apart, since they start at multiples of it as a rule.
 pub const STEP: u32 = 4;
 /// A step up to this is small in one byte order only.
 const LARGEST_STEP: u32 = 1 << 15;
 const LARGEST_TEXT: u64 = 1 << 30;
 
+/// The content of one file.
 #[derive(Debug, PartialEq)]
 pub struct ProcProfile {
     pub step: u32,
-    /// Never empty. Older kernels count ticks outside their own code in the last.
+    /// The ticks in each step of the code; there is always at least one counter. Older kernels count ticks outside
+    /// their own code in the last.
     pub counters: Vec<u32>,
 }
 
-/// `None` unless it starts with a step, which is a small power of two.
+/// Whether the file has the other byte order. `None` unless it starts with a step, which is a small power of two.
 fn is_swapped(head: &[u8]) -> Option<bool> {
     let first = u32::from_ne_bytes(*head.first_chunk()?);
     let is_step = |word: u32| word.is_power_of_two() && word <= LARGEST_STEP;
@@ -72,9 +78,9 @@ impl ProcProfile {
         Ok(functions.collect())
     }
 
-    /// Ticks in modules and BPF programs go to the last counter.
+    /// The counters for a recording's kernel samples. Ticks in modules and BPF programs go to the last counter.
     pub fn of_recording(query: &Query, weights: &Weights) -> Result<Self> {
-        let functions = query.kernel_ticks(weights)?;
+        let functions = query::kernel_ticks(query, weights)?;
         let mut ranges = query.catalog.runs.iter().map(|run| run.kernel_text);
         let first = ranges.next().flatten().filter(|(start, end)| start < end && end - start <= LARGEST_TEXT);
         let (start, end) = first.context(

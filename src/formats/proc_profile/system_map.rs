@@ -6,9 +6,12 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
+/// The symbols of the kernel's code. There are always at least two.
 pub struct SystemMap {
     /// By address, from `_stext` to the mark that ends the code.
     symbols: Vec<(u64, String)>,
+    /// A note for the user, if invalid bytes were replaced.
+    pub note: Option<String>,
 }
 
 impl SystemMap {
@@ -19,7 +22,7 @@ impl SystemMap {
 
     pub fn read(source: Source) -> Result<Self> {
         let (mut symbols, mut has_ended) = (Vec::new(), false);
-        for_each_symbol(source, |address, kind, name| {
+        let note = for_each_symbol(source, |address, kind, name| {
             let is_end = matches!(name, "_etext" | "__etext");
             let is_wanted = match symbols.is_empty() {
                 true => matches!(name, "_stext" | "__stext"),
@@ -37,14 +40,14 @@ impl SystemMap {
             "its addresses are hidden by kernel.kptr_restrict; use sudo"
         );
         ensure!(symbols.is_sorted_by_key(|symbol| symbol.0), "it is not in address order; pass it through `sort`");
-        Ok(Self { symbols })
+        Ok(Self { symbols, note })
     }
 
     pub fn text(&self) -> Range<u64> {
         self.symbols[0].0..self.symbols[self.symbols.len() - 1].0
     }
 
-    /// Of several names for one address, the last has the code.
+    /// Each function with its addresses. Of several names for one address, the last has the code.
     pub fn functions(&self) -> impl Iterator<Item = (&str, Range<u64>)> {
         let all = self.symbols.windows(2).map(|pair| (pair[0].1.as_str(), pair[0].0..pair[1].0));
         all.filter(|(_, range)| !range.is_empty())

@@ -26,19 +26,21 @@ pub struct CatalogIds {
     threads: FxHashMap<u32, ThreadId>,
     metrics: FxHashMap<u32, MetricId>,
     modules: FxHashMap<u32, ModuleId>,
-    /// These three start at id 1.
+    /// Texts, frames and stacks are numbered from 1, so each is at the index one below its id.
     texts: Vec<TextId>,
     frames: Vec<FrameId>,
     stacks: Vec<StackId>,
-    /// What to take from every time, where the file lacks the beginning of the run.
+    /// What to subtract from every time, where the file lacks the beginning of the run.
     time_zero: u64,
+    /// The run is of a processor that this build does not know.
+    has_unknown_processor: bool,
     /// Owns the rows whose thread or metric was defined in a damaged chunk.
     pub damaged: Option<(ThreadId, MetricId)>,
 }
 
 impl CatalogIds {
     pub fn for_next_segment(&self) -> Self {
-        Self { earlier_run: self.run, ..Self::default() }
+        Self { earlier_run: self.run, has_unknown_processor: self.has_unknown_processor, ..Self::default() }
     }
 
     #[inline]
@@ -61,6 +63,12 @@ impl CatalogIds {
         look_up(&self.stacks, id, StackId::EMPTY, Marker::Damaged.stack())
     }
 
+    /// An unknown processor's system calls must not be taken for those that a known one has under the same numbers.
+    #[inline]
+    pub fn syscall(&self, id: u64) -> u32 {
+        if self.has_unknown_processor { crate::arch::of_unknown_abi(id as u32) } else { id as u32 }
+    }
+
     #[inline]
     pub fn text(&self, id: u64) -> TextId {
         look_up(&self.texts, id, TextId::default(), DAMAGED_TEXT)
@@ -69,11 +77,13 @@ impl CatalogIds {
 
 const DAMAGED_TEXT: TextId = TextId(1);
 
+/// The entry for an id that counts from 1. Id 0 gives `zero`, and an id that was never defined gives `missing`.
 #[inline]
 fn look_up<T: Copy>(table: &[T], id: u64, zero: T, missing: T) -> T {
     (id as usize).checked_sub(1).map_or(zero, |index| table.get(index).copied().unwrap_or(missing))
 }
 
+/// Builds one catalog from the definition chunks of all segments. Equal things get one id.
 pub struct CatalogBuilder {
     catalog: Catalog,
     runs: FxHashMap<u64, RunId>,
@@ -84,12 +94,15 @@ pub struct CatalogBuilder {
     modules: FxHashMap<Module, ModuleId>,
     texts: FxHashMap<Arc<str>, TextId>,
     frames: FxHashMap<Frame, FrameId>,
+    /// The frames that may get a name later, by their ticket.
     tickets: FxHashMap<(RunId, u32), FrameId>,
     stacks: StackInterner,
     table: TableReader,
+    /// How many ids were skipped so far, because the chunks that defined them are damaged.
     missing_ids: usize,
 }
 
+/// The id of `key`. If it is new, `value` makes its entry, which is added to `table`.
 fn intern<K: Hash + Eq, V, I: Copy + From<usize>>(
     ids: &mut FxHashMap<K, I>,
     table: &mut Vec<V>,
@@ -106,7 +119,7 @@ fn entries<T: DeserializeOwned>(payload: &[u8]) -> Result<Vec<Entry<T>>, Malform
     serde_json::from_slice(payload).map_err(|_| Malformed)
 }
 
-/// Makes `first_id` the next id of `table`.
+/// Fills `table` with `missing` until `first_id` is its next id, and counts those entries in `skipped`.
 fn skip_to<T: Copy>(table: &mut Vec<T>, first_id: u64, missing: T, skipped: &mut usize) -> Result<(), Malformed> {
     let count = (first_id as usize).checked_sub(table.len() + 1).ok_or(Malformed)?;
     *skipped = skipped.checked_add(count).filter(|&total| total <= MAX_MISSING_IDS).ok_or(Malformed)?;
@@ -135,6 +148,7 @@ impl CatalogBuilder {
         }
     }
 
+    /// Takes in one chunk of definitions, and notes in `ids` what the segment's ids stand for.
     pub fn add(&mut self, ids: &mut CatalogIds, kind: u32, payload: &[u8]) -> Result<(), Malformed> {
         match kind {
             kind::RUN => self.add_run(ids, serde_json::from_slice(payload).map_err(|_| Malformed)?),
@@ -171,15 +185,18 @@ impl CatalogBuilder {
                 *earliest = Beginning::of(&run);
             }
         }
-        // Dumps may have been joined in any order.
+        // A daemon's dumps may have been joined in any order, so an earlier part must not shorten the run.
         let known = &self.catalog.runs[id.index()];
         if known.start > run.start {
             (run.duration, run.paused) = (run.duration.max(known.duration), run.paused.max(known.paused));
         }
+        ids.has_unknown_processor = run.processor().is_none();
         self.catalog.runs[id.index()] = run;
         ids.run = Some(id);
     }
 
+    /// The segment's run. If its run chunk is damaged, that is the previous segment's run, or else a new and nameless
+    /// one.
     fn run_of(&mut self, ids: &mut CatalogIds) -> RunId {
         ids.run = ids.run.or(ids.earlier_run);
         *ids.run.get_or_insert_with(|| {
@@ -283,6 +300,7 @@ impl CatalogBuilder {
             let damaged = Marker::Damaged.frame();
             ids.stacks.push(self.stacks.push(caller, look_up(&ids.frames, frame, damaged, damaged)));
         }
+        self.catalog.stacks.extend(self.stacks.take_new_nodes());
         Ok(())
     }
 
@@ -302,11 +320,12 @@ impl CatalogBuilder {
     }
 
     /// What has been defined so far.
-    pub fn catalog(&mut self) -> &Catalog {
-        self.catalog.stacks.extend(self.stacks.take_new_nodes());
-        &self.catalog
+    pub fn catalog(&mut self) -> &mut Catalog {
+        &mut self.catalog
     }
 
+    /// The catalog, with each run's times counted from the beginning of what the file holds. `segments` learn to shift
+    /// their rows alike.
     pub fn finish(mut self, segments: &mut [CatalogIds]) -> Catalog {
         let beginning =
             |(id, run): (usize, &Run)| self.beginnings.get(&id.into()).copied().unwrap_or(Beginning::of(run));
@@ -315,7 +334,6 @@ impl CatalogBuilder {
             ids.time_zero = ids.run.or(ids.earlier_run).map_or(0, |run| beginnings[run.index()].start);
         }
         rebase(&mut self.catalog, &beginnings);
-        self.catalog.stacks.extend(self.stacks.take_new_nodes());
         self.catalog
     }
 }

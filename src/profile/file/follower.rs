@@ -3,31 +3,18 @@
 use super::chunk::{HEADER_LEN, Header, MAGIC, SEGMENT_HEADER_LEN, Unpacker, kind};
 use super::columns::TableReader;
 use super::definitions::{CatalogBuilder, CatalogIds};
-use super::row_codec::{Row, RowSource};
+use super::row_codec::Row;
 use super::{FileError, Malformed};
-use crate::profile::{Catalog, Gap, Rows, Signal, Syscall, Wait};
+use crate::profile::{Catalog, Loss, Rows, Signal, Syscall, Wait};
 
+/// Decodes the bytes of a live recording as they are written, and keeps its catalog up to date.
 pub struct Follower {
     builder: CatalogBuilder,
     ids: CatalogIds,
     unpacker: Unpacker,
     table: TableReader,
+    /// How many bytes were read so far, for error messages.
     offset: u64,
-}
-
-fn append<R: Row>(
-    rows: &mut Vec<R>,
-    payload: &[u8],
-    table: &mut TableReader,
-    ids: &CatalogIds,
-) -> Result<(), Malformed> {
-    let tail = table.load(payload)?;
-    let mut source = RowSource { table, row: 0, tail, ids };
-    for row in 0..table.rows() {
-        source.row = row;
-        rows.push(R::decode(&mut source)?);
-    }
-    Ok(())
 }
 
 impl Follower {
@@ -36,8 +23,9 @@ impl Follower {
         Ok(Self { builder: CatalogBuilder::new(), ids, unpacker: Unpacker::new()?, table, offset: 0 })
     }
 
-    /// The catalog so far, and the system calls, waits, signals and gaps of this write.
-    pub fn read(&mut self, mut bytes: &[u8]) -> Result<(&Catalog, Rows), FileError> {
+    /// Takes the bytes of one write. Returns the catalog so far, and that write's system calls, waits, signals and
+    /// losses.
+    pub fn read(&mut self, mut bytes: &[u8]) -> Result<(&mut Catalog, Rows), FileError> {
         let mut rows = Rows::default();
         while !bytes.is_empty() {
             let length = self.read_one(bytes, &mut rows).map_err(|Malformed| FileError::Malformed(self.offset))?;
@@ -59,10 +47,10 @@ impl Follower {
         let (table, ids) = (&mut self.table, &mut self.ids);
         match header.kind {
             ..kind::FIRST_ROWS => self.builder.add(ids, header.kind, payload)?,
-            Syscall::KIND => append(&mut rows.syscalls, payload, table, ids)?,
-            Wait::KIND => append(&mut rows.waits, payload, table, ids)?,
-            Signal::KIND => append(&mut rows.signals, payload, table, ids)?,
-            Gap::KIND => append(&mut rows.gaps, payload, table, ids)?,
+            kind if Syscall::is_in(kind) => rows.syscalls.extend(Syscall::decode_chunk(kind, payload, table, ids)?),
+            kind @ Wait::KIND => rows.waits.extend(Wait::decode_chunk(kind, payload, table, ids)?),
+            kind @ Signal::KIND => rows.signals.extend(Signal::decode_chunk(kind, payload, table, ids)?),
+            kind @ Loss::KIND => rows.losses.extend(Loss::decode_chunk(kind, payload, table, ids)?),
             _ => {}
         }
         Ok(HEADER_LEN + header.stored_len)

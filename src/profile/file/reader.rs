@@ -5,7 +5,7 @@ mod append;
 use super::chunk::{CHUNK_MAGIC, HEADER_LEN, Header, SEGMENT_HEADER_LEN, Unpacker, kind};
 use super::columns::TableReader;
 use super::definitions::{CatalogBuilder, CatalogIds};
-use super::row_codec::{Row, RowSource};
+use super::row_codec::Row;
 use super::{FORMAT_VERSION, FileError, MAGIC, Malformed};
 use crate::profile::Catalog;
 use std::fs::File;
@@ -31,6 +31,7 @@ impl Storage {
     }
 }
 
+/// Where a chunk of rows lies, and which segment's ids it uses.
 struct RowChunk {
     offset: u64,
     header: Header,
@@ -49,6 +50,7 @@ pub struct Profile {
     storage: Storage,
     segments: Vec<CatalogIds>,
     row_chunks: Vec<RowChunk>,
+    /// The offset and header of each run chunk, which a merge may have to rewrite.
     run_chunks: Vec<(u64, Header)>,
 }
 
@@ -64,7 +66,7 @@ impl Profile {
         Self::open(Storage::Memory(bytes), len)
     }
 
-    /// The recorder finished the file, and none of it is damaged.
+    /// Whether the recorder finished the file, and none of it is damaged.
     pub fn is_complete(&self) -> bool {
         self.damaged_bytes == 0 && self.catalog.runs.iter().all(|run| run.closed)
     }
@@ -72,7 +74,7 @@ impl Profile {
     /// Streams the rows of one kind in file order, a chunk at a time.
     pub fn chunks<R: Row>(&self) -> impl Iterator<Item = Result<Vec<R>, FileError>> {
         let mut scratch = None;
-        self.row_chunks.iter().filter(|chunk| chunk.header.kind == R::KIND).map(move |chunk| {
+        self.row_chunks.iter().filter(|chunk| R::is_in(chunk.header.kind)).map(move |chunk| {
             let (stored, unpacker, table) = match &mut scratch {
                 Some(scratch) => scratch,
                 None => scratch.insert((Vec::new(), Unpacker::new()?, TableReader::default())),
@@ -89,7 +91,7 @@ impl Profile {
 
     /// How many items [`Profile::chunks`] yields, for showing progress.
     pub fn chunk_count<R: Row>(&self) -> usize {
-        self.row_chunks.iter().filter(|chunk| chunk.header.kind == R::KIND).count()
+        self.row_chunks.iter().filter(|chunk| R::is_in(chunk.header.kind)).count()
     }
 
     fn decode<R: Row>(
@@ -102,14 +104,12 @@ impl Profile {
         if !chunk.header.matches(stored) {
             return Err(Malformed);
         }
-        let tail = table.load(unpacker.unpack(&chunk.header, stored)?)?;
-        let mut source = RowSource { table, row: 0, tail, ids: &self.segments[chunk.segment] };
-        let mut rows = Vec::with_capacity(table.rows());
-        for row in 0..table.rows() {
-            source.row = row;
-            rows.push(R::decode(&mut source)?);
-        }
-        Ok(rows)
+        R::decode_chunk(
+            chunk.header.kind,
+            unpacker.unpack(&chunk.header, stored)?,
+            table,
+            &self.segments[chunk.segment],
+        )
     }
 
     fn open(storage: Storage, bytes: u64) -> Result<Self, FileError> {
@@ -141,7 +141,8 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Returns whether any chunk follows damage.
+    /// Walks the whole file: loads definitions, notes where rows are, and skips damage. Returns whether any chunk
+    /// follows damage, in which case its definitions may be missing.
     fn scan(&mut self, builder: &mut CatalogBuilder, buffer: &mut Vec<u8>) -> Result<bool, FileError> {
         let mut unpacker = Unpacker::new()?;
         let (mut last_tag, mut after_header, mut after_damage) = (None, false, false);
@@ -180,7 +181,8 @@ impl Profile {
         Ok(after_damage)
     }
 
-    /// A header has no checksum. A later one is believed to be newer only if another writer's chunk follows it.
+    /// Whether a segment starts at `offset`. A header has no checksum, so a higher version in a later one may be
+    /// damage. It is believed only if a chunk from another writer follows.
     fn has_segment_header(&self, offset: u64, next_tag: Option<u32>, buffer: &mut Vec<u8>) -> Result<bool, FileError> {
         self.read_up_to(offset, SEGMENT_HEADER_LEN, buffer)?;
         let Some(&version) = buffer.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk) else { return Ok(false) };
@@ -199,7 +201,8 @@ impl Profile {
         self.storage.read_at(offset, (self.bytes - offset).min(len as u64) as usize, buffer)
     }
 
-    /// On success, `buffer` holds the stored payload.
+    /// The header of the chunk at `offset`, if it is whole and passes its checksum. `buffer` then holds its stored
+    /// bytes.
     fn read_intact_chunk(&self, offset: u64, buffer: &mut Vec<u8>) -> io::Result<Option<Header>> {
         self.read_up_to(offset, HEADER_LEN, buffer)?;
         let header = buffer.first_chunk().and_then(Header::parse);

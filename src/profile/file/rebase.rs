@@ -2,7 +2,7 @@
 
 use crate::profile::{Catalog, Run};
 
-/// The earliest segment of a run that covers any time.
+/// Where a run's earliest segment that covers any time starts, and for how long the run had been paused by then.
 #[derive(Clone, Copy, Default)]
 pub struct Beginning {
     pub start: u64,
@@ -15,7 +15,8 @@ impl Beginning {
     }
 }
 
-/// Makes each run's beginning its time zero. `beginnings` is by run.
+/// Makes each run's beginning its time zero, and clips lifetimes to what the file holds. `beginnings` has one entry for
+/// each run.
 pub fn rebase(catalog: &mut Catalog, beginnings: &[Beginning]) {
     let Catalog { runs, processes, threads, .. } = catalog;
     let clip = |run: usize, start: &mut u64, end: &mut Option<u64>| {

@@ -1,6 +1,6 @@
 //! The writer's side of definitions: gives each thing a segment's own id when a row first refers to it.
 
-use super::chunk::kind;
+use super::chunk::{Payload, kind};
 use super::columns::Coding::{Delta, Plain};
 use super::columns::{Coding, TableWriter, put_varint};
 use crate::profile::{Catalog, MetricId, ProcessId, StackId, TextId, ThreadId};
@@ -28,6 +28,7 @@ const JSON_CHUNK_LEN: usize = 256 << 10;
 /// Numbers things from 1, in the order that they are first seen.
 #[derive(Default)]
 struct Numbering {
+    /// For each catalog index, its number in this segment, or zero if it has none yet.
     local: Vec<u32>,
     count: u32,
     /// Catalog indexes that have a number, but no definition in the file yet.
@@ -66,6 +67,7 @@ struct Seen {
 }
 
 impl Seen {
+    /// Notes that the segment refers to `index`, and returns whether that is new.
     #[inline]
     fn need(&mut self, index: usize) -> bool {
         if self.defined.len() <= index {
@@ -86,6 +88,7 @@ impl Seen {
     }
 }
 
+/// What the current segment has referred to, and which of those things it has yet to define.
 #[derive(Default)]
 pub struct SegmentState {
     processes: Seen,
@@ -94,10 +97,15 @@ pub struct SegmentState {
     modules: Seen,
     frames: Numbering,
     stacks: Numbering,
+    /// Scratch space for the frames of a new stack.
+    unnumbered: Vec<StackId>,
     strings: FxHashMap<Arc<str>, u64>,
     undefined_strings: Vec<Arc<str>>,
+    /// For each text of the catalog, its string, or zero if no row has referred to it. It spares hashing the text.
+    texts: Vec<u32>,
 }
 
+/// Turns catalog ids into the numbers that are stored, and notes what must be defined for them.
 pub struct SegmentIds<'a> {
     pub catalog: &'a Catalog,
     pub state: &'a mut SegmentState,
@@ -119,6 +127,7 @@ impl SegmentIds<'_> {
         }
     }
 
+    /// Makes the next definitions hold this process, even if it was defined before.
     pub fn redefine_process(&mut self, id: ProcessId) {
         self.process(id);
         self.catalog[id].parent.into_iter().for_each(|parent| self.process(parent));
@@ -137,8 +146,15 @@ impl SegmentIds<'_> {
         id.0.into()
     }
 
+    #[inline]
     pub fn text(&mut self, id: TextId) -> u64 {
-        self.string(&self.catalog[id])
+        if self.state.texts.len() <= id.index() {
+            self.state.texts.resize(id.index() + 1, 0);
+        }
+        if self.state.texts[id.index()] == 0 {
+            self.state.texts[id.index()] = self.string(&self.catalog[id]) as u32;
+        }
+        self.state.texts[id.index()].into()
     }
 
     fn string(&mut self, text: &Arc<str>) -> u64 {
@@ -159,13 +175,14 @@ impl SegmentIds<'_> {
         self.state.stacks.get(id.index()).unwrap_or_else(|| self.number_stack(id))
     }
 
+    /// Numbers a stack and those of its callers that are new, the outermost first, since a caller's id must be lower.
     fn number_stack(&mut self, mut id: StackId) -> u64 {
-        let mut unnumbered = Vec::new();
-        while id != StackId::EMPTY && self.state.stacks.get(id.index()).is_none() {
+        let SegmentState { stacks, unnumbered, .. } = self.state;
+        while id != StackId::EMPTY && stacks.get(id.index()).is_none() {
             unnumbered.push(id);
             id = self.catalog[id].caller;
         }
-        unnumbered.iter().rev().fold(0, |_, id| self.state.stacks.number(id.index()))
+        unnumbered.drain(..).rev().fold(0, |_, id| stacks.number(id.index()))
     }
 
     /// The chunks that define all that was referred to since the last call, in the order that readers need.
@@ -216,7 +233,8 @@ impl SegmentIds<'_> {
     }
 }
 
-/// Each chunk starts with the id of its first row, so that a damaged chunk does not shift the ids after it.
+/// Encodes `items` as tables. Each chunk starts with the id of its first row, so that a damaged chunk does not shift
+/// the ids after it.
 fn table_chunks<T>(
     kind: u32,
     first_id: u64,
@@ -228,13 +246,13 @@ fn table_chunks<T>(
     let mut table = TableWriter::new(codings);
     let mut items = (first_id..).zip(items).peekable();
     while let Some(&(id, _)) = items.peek() {
-        let mut payload = Vec::new();
-        put_varint(&mut payload, id);
+        let mut payload = Payload::default();
+        put_varint(&mut payload.bytes, id);
         while let Some((id, item)) = items.next_if(|_| !table.is_full()) {
             encode(id, item, &mut table);
         }
         table.finish(&mut payload);
-        chunks.push((kind, payload));
+        chunks.push((kind, payload.bytes));
     }
     chunks
 }

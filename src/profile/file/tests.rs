@@ -1,10 +1,11 @@
 //! What is written is read back, and damage costs no more than it must.
 
 mod recordings;
+mod syscalls;
 
 use super::FORMAT_VERSION;
-use super::chunk::{HEADER_LEN, Packer, SEGMENT_HEADER_LEN, Unpacker, kind};
-use super::columns::{MAX_ROWS, put_varint};
+use super::chunk::{HEADER_LEN, Packer, Payload, SEGMENT_HEADER_LEN, Unpacker, kind};
+use super::columns::{Coding, MAX_ROWS, TableReader, TableWriter, put_varint};
 use crate::profile::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -48,6 +49,19 @@ fn every_row_and_definition_is_read_back() {
 }
 
 #[test]
+fn numbers_of_every_length_are_read_back_in_every_coding() {
+    proptest!(seeded(200), |(words in vec((any::<u64>(), 0..64u32), 0..300), least_shift in 0..64u32)| {
+        let values = Vec::from_iter(words.iter().map(|&(word, shift)| word >> shift.max(least_shift)));
+        let mut writer = TableWriter::new(&[Coding::Plain, Coding::Delta, Coding::Split, Coding::SplitDelta]);
+        values.iter().for_each(|&value| writer.push(&[value; 4]));
+        let (mut payload, mut reader) = (Payload::default(), TableReader::default());
+        writer.finish(&mut payload);
+        prop_assert!(reader.load(&payload.bytes).unwrap().is_empty());
+        prop_assert!((0..reader.rows()).map(|row| reader.cells(row)).eq(values.iter().map(|&value| [value; 4])));
+    });
+}
+
+#[test]
 fn each_segment_opens_alone() {
     proptest!(seeded(50), |(recording in recordings(30))| {
         let file = recording.write();
@@ -74,7 +88,7 @@ fn every_prefix_gives_its_whole_chunks_and_says_that_it_is_cut() {
             prop_assert!(!profile.is_complete());
             prop_assert!(profile.catalog.metrics.iter().all(|metric| recording.catalog.metrics.contains(metric)));
             let earlier = std::mem::replace(&mut shown, read(&profile));
-            prop_assert!((0..9).all(|kind| written[kind].starts_with(&shown[kind]) && shown[kind].starts_with(&earlier[kind])));
+            prop_assert!((0..ROW_KINDS).all(|kind| written[kind].starts_with(&shown[kind]) && shown[kind].starts_with(&earlier[kind])));
         }
         prop_assert_eq!(shown, written);
     });
@@ -85,7 +99,7 @@ fn a_flipped_byte_costs_only_its_chunk_and_is_counted() {
     proptest!(seeded(30), |(recording in recordings(20), place: Index, flip in 1..=255u8)| {
         let (file, written) = (recording.write(), recording.described());
         let pieces = pieces(&file);
-        let rows_before = |offset: usize| if offset == 0 { [0; 9] } else { read(&open(&file[..offset]).unwrap()).map(|lines| lines.len()) };
+        let rows_before = |offset: usize| if offset == 0 { [0; ROW_KINDS] } else { read(&open(&file[..offset]).unwrap()).map(|lines| lines.len()) };
         for (index, Piece { range, header }) in pieces.iter().enumerate().skip(1) {
             let mut damaged = file.clone();
             damaged[range.start + place.index(range.len())] ^= flip;
@@ -97,7 +111,7 @@ fn a_flipped_byte_costs_only_its_chunk_and_is_counted() {
             match header.map_or(kind::RUN, |header| header.kind) {
                 kind::RUN => prop_assert_eq!(shown, expected),
                 rows @ kind::FIRST_ROWS.. => {
-                    let kind = (rows - kind::FIRST_ROWS) as usize;
+                    let kind = (if Syscall::is_in(rows) { Syscall::KIND } else { rows } - kind::FIRST_ROWS) as usize;
                     expected[kind].drain(rows_before(range.start)[kind]..rows_before(range.end)[kind]);
                     prop_assert_eq!(shown, expected);
                 }
@@ -105,7 +119,7 @@ fn a_flipped_byte_costs_only_its_chunk_and_is_counted() {
                     let next_segment = pieces[index..].iter().find(|piece| piece.header.is_none());
                     let first = rows_before(range.start);
                     let end = rows_before(next_segment.map_or(file.len(), |piece| piece.range.start));
-                    for kind in 0..9 {
+                    for kind in 0..ROW_KINDS {
                         prop_assert_eq!(shown[kind].len(), expected[kind].len());
                         for (row, (shown, expected)) in shown[kind].iter().zip(&expected[kind]).enumerate() {
                             prop_assert_eq!(&shown.numbers, &expected.numbers);
@@ -188,8 +202,8 @@ fn a_newer_version_is_refused_wherever_it_starts() {
 /// Bytes that follow docs/file-format.md, with fields and a column that this version does not know.
 #[test]
 fn a_file_made_from_the_specification_is_read() {
-    let chunks: [(u32, &[u8]); 9] = [
-        (1, br#"{"key":7,"closed":true,"colour":"red"}"#),
+    let chunks: [(u32, &[u8]); 10] = [
+        (1, br#"{"key":7,"closed":true,"colour":"red","recorded":{"intervals":["lock_wait","nap"]}}"#),
         (2, br#"[{"id":4,"value":{"pid":10,"name":"ls"}}]"#),
         (3, br#"[{"id":5,"value":{"process":4,"tid":11}}]"#),
         (4, br#"[{"id":0,"value":{"name":"cpu","unit":"nanoseconds"}}]"#),
@@ -198,6 +212,7 @@ fn a_file_made_from_the_specification_is_read() {
         (7, &[1, 1, 4, 0, 1, 6, 1, 2, 0x80, 0x40, 0, 1, 16, 0, 1, 1, 1, 2, 42]),
         (8, &[1, 1, 2, 0, 1, 1, 1, 1, 2]),
         (64, &[2, 7, 1, 2, 20, 10, 0, 2, 5, 5, 0, 0, 0, 2, 1, 1, 0, 0, 1, 2, 6, 1, 0, 2, 9, 9]),
+        (73, &[2, 6, 1, 2, 20, 10, 0, 2, 5, 5, 0, 2, 1, 1, 0, 2, 2, 99, 0, 2, 3, 4, 0, 2, 2, 0]),
     ];
     let file =
         [b"WALLPROF\x01\0\0\0".to_vec(), chunks.map(|(kind, payload)| chunk(kind, 8, payload)).concat()].concat();
@@ -208,6 +223,13 @@ fn a_file_made_from_the_specification_is_read() {
     let frame = &catalog[catalog[samples[1].stack].frame];
     assert_eq!((catalog[frame.module].name(), frame.address, frame.function_start), ("ls", 0x1000, 0xff0));
     assert_eq!(frame.symbols, [Symbol { function: "main".into(), file: "ls.c".into(), line: 42 }]);
+
+    let kinds = [IntervalKind::LockWait, IntervalKind::Unknown];
+    let intervals = profile.chunks::<Interval>().next().unwrap().unwrap();
+    let figures = intervals.iter().map(|row| (row.kind, row.start, row.duration, &*catalog[row.object]));
+    assert_eq!(Vec::from_iter(figures), [(kinds[0], 10, 3, "ls.c"), (kinds[1], 15, 4, "")]);
+    assert_eq!((intervals[1].thread, intervals[1].stack), (samples[1].thread, samples[1].stack));
+    assert_eq!(catalog.runs[0].recorded.intervals, kinds);
 }
 
 #[test]
@@ -228,6 +250,17 @@ fn a_task_that_changes_keeps_its_last_state() {
     let read = open(&writer.into_inner()).unwrap().catalog;
     assert_eq!(read.processes.iter().map(|process| &process.name).collect::<Vec<_>>(), ["sh", ""]);
     assert_eq!(read.threads.iter().map(|thread| &thread.name).collect::<Vec<_>>(), ["after"]);
+}
+
+#[test]
+fn an_interval_in_a_later_part_of_a_run_is_rebased_and_survives_a_merge() {
+    let interval = Interval { kind: IntervalKind::Span, start: 130, duration: 5, ..Interval::default() };
+    let mut recording = one_batch(one_thread(), Rows { intervals: vec![interval], ..Rows::default() });
+    recording.run = Run { start: 100, duration: 200, ..Run::default() };
+    let (profile, mut keys, mut merged) = (open(&recording.write()).unwrap(), Default::default(), Vec::new());
+    (0..2).for_each(|_| profile.append_to(&mut keys, &mut merged).unwrap());
+    let read = Vec::from_iter(open(&merged).unwrap().chunks::<Interval>().flat_map(Result::unwrap));
+    assert_eq!(read, [0, 1].map(|thread| Interval { start: 30, thread: ThreadId(thread), ..interval }));
 }
 
 #[test]
@@ -263,4 +296,19 @@ fn hostile_ids_cannot_claim_memory_without_end() {
         file.extend(chunk(kind::STACKS, 1, &payload));
     }
     assert!(matches!(open(&file), Err(FileError::Malformed(_))));
+}
+
+#[test]
+fn system_calls_are_named_only_for_a_known_processor() {
+    let names = ["", "x86_64", "riscv64"].map(|processor| {
+        let run = Run { processor_name: processor.into(), ..Run::default() };
+        let mut rows = Rows::default();
+        rows.syscalls.push(Syscall { number: 1, calls: 1, ..<Syscall>::default() });
+        let mut writer = Writer::new(Vec::new()).unwrap();
+        writer.write(&run, &one_thread(), &rows).unwrap();
+        let profile = open(&writer.into_inner()).unwrap();
+        assert_eq!(profile.catalog.runs[0].page_size(), 4096);
+        crate::syscalls::name(profile.chunks::<Syscall>().next().unwrap().unwrap()[0].number)
+    });
+    assert_eq!(names, ["write", "write", "syscall_1"]);
 }

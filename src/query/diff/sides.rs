@@ -3,7 +3,9 @@
 use super::delays::{Delays, can_be_delayed};
 use crate::profile::ModuleKind;
 use crate::query::amount::add;
-use crate::query::{Amount, GroupBy, Query, Result, TableRow, Weights};
+use crate::query::measure::has_costs_of_edges;
+use crate::query::shapes::rows_by_name;
+use crate::query::{Amount, GroupBy, Query, Result, Table, TableRow, Weights};
 use std::collections::BTreeMap;
 
 /// An amount, and the part of it that may be delay.
@@ -13,6 +15,7 @@ pub struct Part {
     pub delay: u64,
 }
 
+/// One function's amounts in one recording.
 #[derive(Default)]
 pub struct Side {
     pub module: Option<String>,
@@ -23,16 +26,17 @@ pub struct Side {
     pub direct: Part,
 }
 
-/// A name, and whether it is the kernel's.
+/// A function's name, and whether it is in the kernel.
 pub type Key = (String, bool);
 
+/// The amounts of every function in one recording.
 pub fn sides(query: &Query, weights: &Weights, delays: &Delays) -> Result<BTreeMap<Key, Side>> {
     let mut sides = BTreeMap::<Key, Side>::new();
     let kernel_modules = Vec::from_iter(query.catalog.modules.iter().filter(|module| module.kind.is_kernel()));
     let keyed = |row: TableRow| (kernel_modules.iter().any(|module| row.module.as_deref() == Some(module.name())), row);
-    let rows = match query.has_costs_of_calls(&weights.measure) {
-        true => query.table(&weights.measure, GroupBy::Function)?.rows.into_iter().map(keyed).collect(),
-        false => query.rows_by_name(weights),
+    let rows = match has_costs_of_edges(query, &weights.measure) {
+        true => Table::new(query, &weights.measure, GroupBy::Function)?.rows.into_iter().map(keyed).collect(),
+        false => rows_by_name(query, weights),
     };
     for (is_kernel, row) in rows {
         let side = sides.entry((row.name, is_kernel)).or_default();
@@ -43,7 +47,7 @@ pub fn sides(query: &Query, weights: &Weights, delays: &Delays) -> Result<BTreeM
     if !can_be_delayed(&weights.measure) {
         return Ok(sides);
     }
-    for (is_kernel, row) in query.rows_by_name(&delays.weights) {
+    for (is_kernel, row) in rows_by_name(query, &delays.weights) {
         let side = sides.entry((row.name, is_kernel)).or_default();
         (side.own.delay, side.total.delay) = (row.own.weight, row.total.weight);
     }

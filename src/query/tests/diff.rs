@@ -10,8 +10,8 @@ fn run(sleep: u64, delay: u64) -> Fixture {
     fixture.wait(sleep, app, "main join", 50 * MS + delay, delay).reason = WaitReason::Lock;
     fixture.wait(sleep, worker, "work", 0, delay).reason = WaitReason::Preempted;
     fixture.slice(sleep + delay, worker, 0, 50 * MS);
-    fixture.syscall(0, app, "main nap", libc::SYS_clock_nanosleep as u32, sleep);
-    fixture.syscall(sleep, app, "main join", libc::SYS_futex as u32, 50 * MS + 2 * delay);
+    fixture.syscall(0, app, "main nap", syscall_id("clock_nanosleep"), sleep);
+    fixture.syscall(sleep, app, "main join", syscall_id("futex"), 50 * MS + 2 * delay);
     fixture
 }
 
@@ -50,4 +50,8 @@ fn a_busy_machine_is_no_regression_and_hides_no_longer_sleep() {
 #[test]
 fn threads_that_crowd_one_another_are_a_regression() {
     assert_eq!(regressions(crowd(2), crowd(4), &Measure::Runqueue), ["work"]);
+}
+
+fn syscall_id(name: &str) -> u32 {
+    crate::syscalls::numbers().find(|&id| crate::syscalls::name(id) == name).unwrap()
 }

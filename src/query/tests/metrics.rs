@@ -188,3 +188,25 @@ fn a_missing_metric_says_how_to_get_it() {
         assert!(error.contains(advice), "{error}");
     }
 }
+
+#[test]
+fn a_measure_of_intervals_takes_its_own_kind_clipped_to_the_window() {
+    use crate::query::measure::{Source, source_entries};
+    let (mut fixture, thread) = app();
+    let stack = fixture.stack("main lock");
+    let lock = IntervalKind::LockWait;
+    for (kind, start, duration) in [(lock, 50, 70), (lock, 130, 5), (lock, 190, 50), (IntervalKind::Span, 100, 80)] {
+        fixture.rows.intervals.push(Interval { kind, thread, start, duration, stack, ..Interval::default() });
+    }
+    let profile = fixture.profile();
+    let filter = Filter { time: Some("100ns..200ns".parse().unwrap()), ..Filter::default() };
+    let query = Query::new(&profile, filter).unwrap();
+    let weights = |source| {
+        let entries = source_entries(&query, source, "", Split::None).unwrap();
+        Vec::from_iter(entries.iter().map(|entry| entry.amount.weight))
+    };
+    assert_eq!(weights(Source::IntervalRows(lock, "--locks", |sums| sums.time)), [20 + 5 + 10]);
+    assert_eq!(weights(Source::IntervalRows(lock, "--locks", |sums| sums.count)), [2]);
+    let starts = Event::timeline(&query).unwrap().map(|event| event.unwrap().time());
+    assert_eq!(Vec::from_iter(starts), [50, 100, 130, 190]);
+}

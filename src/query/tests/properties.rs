@@ -31,7 +31,7 @@ proptest! {
         let profile = fixture.profile();
         let query = Query::new(&profile, Filter::default()).unwrap();
         for by in GroupBy::ALL.into_iter().filter(|&by| !matches!(by, GroupBy::Syscall | GroupBy::Reason)) {
-            let mut table = query.table(&Measure::Cpu, by).unwrap();
+            let mut table = Table::new(&query, &Measure::Cpu, by).unwrap();
             prop_assert!(table.rows.iter().all(|row| row.own.weight <= row.total.weight && row.total.weight <= timed));
             table.arrange(Order::Total, Limits { rows: 2, min_percent: 10.0 });
             prop_assert_eq!(table.rows.iter().map(|row| row.own.weight).sum::<u64>() + table.hidden.weight, timed);
@@ -72,7 +72,7 @@ proptest! {
         expected.sort_unstable();
         let profile = Profile::from_bytes(fixture.bytes_of_batches(&batches)).unwrap();
         let query = Query::new(&profile, Filter::default()).unwrap();
-        let times: Vec<u64> = query.timeline().unwrap().map(|event| event.unwrap().time()).collect();
+        let times: Vec<u64> = Event::timeline(&query).unwrap().map(|event| event.unwrap().time()).collect();
         prop_assert_eq!(times, expected);
         let blocked: u64 = batches.iter().flat_map(|rows| &rows.waits).map(|wait| wait.blocked).sum();
         prop_assert_eq!(query.weights(&Measure::Wait).unwrap().total.weight, blocked);

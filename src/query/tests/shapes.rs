@@ -4,7 +4,7 @@ use super::*;
 
 fn table(fixture: &Fixture, measure: Measure, by: GroupBy) -> Vec<(String, u64, u64)> {
     let profile = fixture.profile();
-    let table = Query::new(&profile, Filter::default()).unwrap().table(&measure, by).unwrap();
+    let table = Table::new(&Query::new(&profile, Filter::default()).unwrap(), &measure, by).unwrap();
     table.rows.into_iter().map(|row| (row.name, row.own.weight, row.total.weight)).collect()
 }
 
@@ -75,7 +75,7 @@ fn trees_sum_what_they_hide_and_count_a_stack_once() {
     let profile = fixture.profile();
     let query = Query::new(&profile, Filter::default()).unwrap();
     let weights = query.weights(&Measure::Cpu).unwrap();
-    let tree = query.call_tree(&weights, &Label::Name.all(query.catalog));
+    let tree = CallTree::new(&query, &weights, &Label::Name.all(query.catalog));
     let limits = Limits { min_percent: 5.0, ..Limits::NONE };
     assert_eq!(
         outline(&tree, limits),
@@ -83,7 +83,7 @@ fn trees_sum_what_they_hide_and_count_a_stack_once() {
     );
     assert_eq!(outline(&tree, Limits { rows: 2, ..limits }), ["app 100", ".main 100", ".. 100"]);
 
-    let callers = |name| query.caller_tree(&weights, name);
+    let callers = |name| CallTree::of_callers(&query, &weights, name);
     assert_eq!(outline(&callers("f").unwrap(), limits), ["f 97", ".a 90", "..main 90", ".b 6", "..main 6", ". 1"]);
     assert_eq!(outline(&callers("rar").unwrap(), limits), ["rare 1", ".f 1", "..c 1", "...main 1"]);
     assert!(callers("mian").err().unwrap().to_string().contains("`main`"));
@@ -110,7 +110,7 @@ fn the_process_tree_sums_similar_processes_and_loses_no_time() {
     }
     let profile = fixture.profile();
     let query = Query::new(&profile, Filter::default()).unwrap();
-    let groups = query.process_tree(&query.weights(&Measure::Cpu).unwrap(), 4).unwrap();
+    let groups = process_tree(&query, &query.weights(&Measure::Cpu).unwrap(), 4).unwrap();
     let shape: Vec<_> =
         groups.iter().map(|group| (group.depth, &*group.label, group.processes, group.main.cpu)).collect();
     assert_eq!(shape, [(0, "app", 1, 0), (1, "cc …", 20, 0), (2, "cc1", 20, 200), (1, "tool0", 1, 1), (0, "", 4, 4)]);

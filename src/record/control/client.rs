@@ -1,24 +1,20 @@
 //! The client's end of the control socket.
 
-use super::protocol::{self, Command, Reply, Status};
+use super::protocol::{self, Command, LONGEST_REPLY, Reply, Status};
+use super::waiting::PatientStream;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
 
-/// A dump waits for names, and large debug files are slow to read.
-const PATIENCE: Duration = Duration::from_secs(120);
-const LONGEST_REPLY: u64 = 1 << 20;
-
-/// After a dump that failed, connect again.
+/// A connection to a profiler. After a dump that failed it may hold unread bytes, so connect again.
 pub struct Client {
-    stream: BufReader<UnixStream>,
+    stream: BufReader<PatientStream>,
 }
 
 fn broken(error: io::Error) -> anyhow::Error {
     match error.kind() {
-        ErrorKind::WouldBlock => anyhow!("the profiler gave no answer in {PATIENCE:?}; check that it is not suspended"),
+        ErrorKind::TimedOut => anyhow!("{error}"),
         _ => anyhow!("the connection to the profiler broke ({error}); check that it still runs"),
     }
 }
@@ -36,8 +32,13 @@ impl Client {
             }
             _ => anyhow!("cannot connect to {path:?}: {error}"),
         })?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        Ok(Self { stream: BufReader::new(stream) })
+        Ok(Self { stream: BufReader::new(PatientStream::new(stream, path)?) })
+    }
+
+    /// Has `tell` called if an answer takes more than a few seconds.
+    pub fn on_delay(mut self, tell: fn(&str)) -> Self {
+        self.stream.get_mut().on_delay = Some(tell);
+        self
     }
 
     pub fn start(&mut self) -> Result<Status> {
@@ -100,11 +101,14 @@ impl Client {
 
     fn ask(&mut self, command: &Command) -> Result<Reply> {
         // A server that turns us away says why before it hangs up.
-        let sent = protocol::send(self.stream.get_ref(), command);
+        let sent = protocol::send(&self.stream.get_ref().stream, command);
         let mut line = Vec::new();
         let received = (&mut self.stream).take(LONGEST_REPLY).read_until(b'\n', &mut line);
         if line.is_empty() {
-            sent.and(received).map_err(broken)?;
+            let is_late = received.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
+            let is_pending = is_late && !matches!(command, Command::Status | Command::Dump { .. });
+            let rest = if is_pending { ". It will still carry out this command" } else { "" };
+            sent.and(received).map_err(|error| anyhow!("{}{rest}", broken(error)))?;
             bail!("the profiler hung up; check that it still runs");
         }
         let reply: Reply = serde_json::from_slice(&line).context("that socket is not wallprof's; check its path")?;

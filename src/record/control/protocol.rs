@@ -7,8 +7,10 @@ use std::io::{self, Write};
 
 pub const VERSION: u64 = 1;
 pub const LONGEST_REQUEST: usize = 4096;
+pub const LONGEST_REPLY: u64 = 1 << 20;
 const LONGEST_MARK: usize = 256;
 
+/// A request from a client.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
@@ -28,6 +30,7 @@ pub enum Command {
     Confirm,
 }
 
+/// Whether a profiler records. `Stopped` still holds its data, and `Off` holds none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -47,26 +50,28 @@ impl State {
     }
 }
 
+/// What every successful reply says about the profiler.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Status {
     pub state: State,
-    /// Of recorded data, as a dump would hold it.
+    /// The size of the recorded data, as a dump would hold it.
     pub buffer_bytes: u64,
-    /// Of the process that serves the socket.
+    /// The process that serves the socket.
     pub pid: u32,
     pub recorder_pid: Option<u32>,
     /// What the recording lacks, and why it stopped by itself.
     pub notes: Vec<String>,
 }
 
+/// The answer to one request.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
     pub ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// So many bytes of a recording follow the line.
+    /// This many bytes of a recording follow the line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<u64>,
     #[serde(flatten)]
@@ -97,7 +102,7 @@ pub fn parse_request(line: &[u8]) -> Result<Command> {
     }
     let command = serde_json::from_value(request).map_err(malformed)?;
     if let Command::Mark { name } = &command {
-        // `--time` would read those as a span or a time.
+        // `--time` would read a name such as `a..b` or `5s` as a span or a time.
         let is_time = name.trim_end_matches(char::is_alphabetic).trim_end().parse::<f64>().is_ok();
         let is_usable = (1..=LONGEST_MARK).contains(&name.len()) && !name.contains("..") && name.trim() == name;
         ensure!(

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 const MOST_CONNECTIONS: usize = 64;
 const TIME_FOR_A_LINE: Duration = Duration::from_secs(3);
-/// For a client to take the next bytes of a dump, or to confirm it.
+/// How long a client may take to read the next bytes of a dump, or to confirm it.
 const TIME_FOR_A_DUMP: Duration = Duration::from_secs(30);
 const TIME_FOR_A_TURN: Duration = Duration::from_secs(5);
 
@@ -21,7 +21,7 @@ const TIME_FOR_A_TURN: Duration = Duration::from_secs(5);
 pub struct Snapshot {
     pub bytes: u64,
     pub data: Box<dyn Read>,
-    /// Names that moment for `discard`.
+    /// Stands for that moment in a later call to `discard`.
     pub position: u64,
 }
 
@@ -41,7 +41,7 @@ pub trait Controlled: Send + Sync {
     }
 }
 
-/// Removes the socket when it is dropped.
+/// A listening control socket. Dropping it removes the socket's file.
 pub struct Server {
     _file: SocketFile,
     listener: UnixListener,
@@ -75,7 +75,8 @@ impl Drop for Turn<'_> {
 }
 
 impl Server {
-    /// Call it before any thread starts. Clients wait until `serve`.
+    /// Makes the socket, where clients wait until `serve`. Call it before any thread starts, since it changes the
+    /// process's umask for a moment.
     pub fn bind(path: &Path) -> Result<Self> {
         SocketFile::bind(path).map(|(_file, listener)| Self { _file, listener })
     }
@@ -87,7 +88,7 @@ impl Server {
             for stream in listener.incoming() {
                 match stream {
                     Ok(stream) => admit(stream, &shared),
-                    // Out of descriptors, which a closing connection will mend.
+                    // We are probably out of descriptors, until some connection closes.
                     Err(_) => std::thread::sleep(Duration::from_millis(100)),
                 }
             }
@@ -150,6 +151,7 @@ impl Connection {
         protocol::send(self.stream.get_ref(), &Reply { ok: true, error: None, bytes, status })
     }
 
+    /// Sends a dump. With `reset`, its data is then discarded, but only if the client confirms.
     fn hand_over(
         &mut self,
         shared: &Shared,

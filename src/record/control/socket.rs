@@ -8,6 +8,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
+/// Removes the socket when it is dropped, unless another file has taken its name.
 pub struct SocketFile {
     path: PathBuf,
     identity: Option<(u64, u64)>,

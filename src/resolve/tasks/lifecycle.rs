@@ -2,18 +2,20 @@
 
 use super::{LiveProcess, LiveThread, Tasks, text};
 use crate::profile::{Exit, FormerName, Process, WaitReason};
+use crate::resolve::intervals::State;
+use crate::resolve::names::AddressSpace;
 use crate::resolve::output::Output;
-use crate::resolve::schedule::State;
-use crate::resolve::space::AddressSpace;
 
-/// A forked child that does less than this before `exec` was only getting ready for it.
+/// A forked child that runs and blocks for less than these many nanoseconds before `exec` was only getting ready for
+/// it.
 const PREPARATION_CPU: u64 = 20_000_000;
 const PREPARATION_BLOCKED: u64 = 100_000_000;
 
 impl Tasks {
-    /// Parents must be found before their children, and a main thread before the others.
+    /// Adds a thread that was there before the recording. Parents must be found before their children, and a main
+    /// thread before the others.
     pub fn found(&mut self, pid: u32, tid: u32, parent_pid: u32, name: &[u8], time: u64) {
-        // It may have left a cgroup and come back.
+        // A process that left the recorded cgroup counts as ended, and gets a new entry when it comes back.
         if self.processes.get(&pid).is_some_and(|process| !process.is_live()) {
             self.processes.remove(&pid);
         }
@@ -26,6 +28,7 @@ impl Tasks {
         }
     }
 
+    /// Adds a new thread, and a new process if `pid` is not that of the parent.
     pub fn fork(&mut self, pid: u32, tid: u32, parent_pid: u32, parent_tid: u32, time: u64, output: &mut Output) {
         // A task that starts while we attach is announced twice.
         if self.threads.get(&tid).is_some_and(|thread| thread.pid == pid && thread.schedule.is_only_found()) {
@@ -44,9 +47,12 @@ impl Tasks {
         self.change_thread(tid, |thread| thread.record.creator_tid = Some(parent_tid));
     }
 
+    /// The process starts another program. That gets an entry of its own, unless the process was forked only to start
+    /// it: then the one entry is renamed.
     pub fn exec(&mut self, pid: u32, name: &[u8], time: u64, cpu: u32, output: &mut Output) {
         let expected = self.expected_commands.remove(&pid);
         let (thread, process) = self.get(pid, pid, time);
+        thread.is_sampled_by_stops = false;
         thread.schedule.seen_running(cpu);
         thread.schedule.checkpoint(time, output);
         let predecessor = Some(thread.id);
@@ -54,7 +60,9 @@ impl Tasks {
             || thread.schedule.blocked_time > PREPARATION_BLOCKED;
         // Our own child does nothing before it starts the command, however slow the disk makes that.
         let worked = took_long && expected.is_none();
-        if process.is_program || worked || thread.record.end.is_some() || process.live_threads.len() > 1 {
+        let needs_new_entry =
+            process.is_program || worked || thread.record.end.is_some() || process.live_threads.len() > 1;
+        if needs_new_entry {
             let (parent, tids) = (Some(process.id), Vec::from_iter(process.live_threads.iter().copied()));
             let cgroup = process.record.cgroup.clone();
             tids.into_iter().for_each(|tid| self.exit(tid, time, output));
@@ -85,6 +93,7 @@ impl Tasks {
         });
     }
 
+    /// Ends a thread, and its process if it was the last.
     pub fn exit(&mut self, tid: u32, time: u64, output: &mut Output) {
         let Some(pid) = self.threads.get(&tid).filter(|thread| thread.record.end.is_none()).map(|t| t.pid) else {
             return;
@@ -101,7 +110,8 @@ impl Tasks {
         }
     }
 
-    /// A thread that ends by itself has status zero, whatever becomes of its process.
+    /// Keeps the first wait status that is not zero, since a thread that ends by itself has status zero, whatever
+    /// becomes of its process.
     pub fn note_status(&mut self, pid: u32, status: i32) {
         if let Some(process) = self.processes.get_mut(&pid) {
             process.wait_status = process.wait_status.filter(|&earlier| earlier != 0).or(Some(status));

@@ -1,20 +1,26 @@
-//! The table of live processes and threads, and the log of their changes.
+//! Follows processes and threads.
+//!
+//! Events name a task by its pid and tid, which the kernel uses again and which outlast an `exec`. A profile has an id
+//! for each program that ran, and for each of its threads. [`Tasks`] leads from the first to the second. It has a
+//! [`LiveProcess`] and a [`LiveThread`] for each task that may still have events, and these also hold the task's share
+//! of the other parts' state, so that one look-up serves a whole event. Each change to a task's record is logged for
+//! the next batch. [`lifecycle`] handles fork, exec and exit, and [`names`] what tells tasks apart for a reader.
 
 mod lifecycle;
 mod names;
 
-use super::intervals::OpenWait;
+use super::intervals::{OpenWait, Schedule, State};
+use super::names::{AddressSpace, Region};
 use super::output::Output;
-use super::schedule::{Schedule, State};
-use super::space::{AddressSpace, Region};
-use super::stacks::ThreadStacks;
+use super::stacks::{StackOwner, ThreadStacks};
 use crate::events::Mapping;
 use crate::profile::{Process, ProcessId, Thread, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A dying thread has events after its exit record.
+/// How long an ended task stays in the table, in nanoseconds, since a dying thread has events after its exit record.
 const KEEP_AFTER_EXIT: u64 = 2_000_000_000;
 
+/// A thread that runs, or has only just ended.
 pub struct LiveThread {
     pub id: ThreadId,
     pub tid: u32,
@@ -24,24 +30,30 @@ pub struct LiveThread {
     /// The entry that this thread had before `exec`.
     pub predecessor: Option<ThreadId>,
     pub stacks: ThreadStacks,
+    /// A tracer takes its samples of CPU time, which have script frames.
+    pub is_sampled_by_stops: bool,
+    /// What the profile will say of the thread.
     record: Thread,
 }
 
+/// A process that runs, or has only just ended.
 pub struct LiveProcess {
     id: ProcessId,
     pub space: AddressSpace,
     /// `exec` has dropped the old program, and the new one has not been seen to run.
-    pub loading: bool,
-    /// Nothing announces its mappings. This is when they were last asked for, on the events' clock.
+    loading: bool,
+    /// Set if nothing announces its mappings. It holds the event time at which they were last read, or zero for never.
     pub unwatched: Option<u64>,
-    /// The last `exec` still waits for its command line.
+    /// An `exec` was announced, and the probe has not yet reported its command line.
     pub in_exec: bool,
     live_threads: FxHashSet<u32>,
-    /// It is a program of its own, and not a copy of its parent.
+    /// It runs a program of its own, and is not just a forked copy of its parent.
     is_program: bool,
+    /// The command line is still to be read from the host.
     command_wanted: bool,
-    /// The user typed it, which beats what the kernel made of it for a script.
+    /// The command line is the one that the user typed, which is better than what the kernel makes of it for a script.
     command_is_given: bool,
+    /// When the command line was read, on the events' clock.
     command_read_at: u64,
     wait_status: Option<i32>,
     record: Process,
@@ -51,6 +63,17 @@ impl LiveThread {
     pub fn start(&self) -> u64 {
         self.record.start
     }
+
+    /// The entry that the thread had at `time`. `execve` returns in another program than the one that called it.
+    #[inline]
+    pub fn id_at(&self, time: u64) -> ThreadId {
+        self.predecessor.filter(|_| time < self.start()).unwrap_or(self.id)
+    }
+
+    #[inline]
+    pub fn stack_owner<'a>(&'a mut self, process: &'a mut LiveProcess) -> StackOwner<'a> {
+        StackOwner { tid: self.tid, stacks: &mut self.stacks, space: &process.space, is_loading: &mut process.loading }
+    }
 }
 
 impl LiveProcess {
@@ -59,12 +82,20 @@ impl LiveProcess {
     }
 }
 
+/// The tasks by pid and tid, and the log of their changes.
 #[derive(Default)]
 pub struct Tasks {
+    /// The source reports switch records, which is the first of the models of time in `intervals`.
     switches: bool,
     processes: FxHashMap<u32, LiveProcess>,
     threads: FxHashMap<u32, LiveThread>,
     expected_commands: FxHashMap<u32, Vec<String>>,
+    pub expects_command_events: bool,
+    /// The processes whose `Command` event was awaited since the events were last caught up with.
+    awaiting_commands: Vec<u32>,
+    /// Pairs of pid and tid that both tables are known to have, each at its tid modulo the length. Every event needs
+    /// its task, and this halves the look-ups.
+    known_pairs: [Option<(u32, u32)>; 32],
     process_count: usize,
     thread_count: usize,
     /// Every change, in order, so that the last entry for an id is its state.
@@ -77,6 +108,7 @@ fn text(bytes: &[u8]) -> String {
     bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
+/// Adds a change to a log, in place of the last one if that is of the same task.
 fn log_change<I: PartialEq, T>(log: &mut Vec<(I, T)>, id: I, state: T) {
     log.pop_if(|(last, _)| *last == id);
     log.push((id, state));
@@ -87,13 +119,26 @@ impl Tasks {
         Self { switches, ..Self::default() }
     }
 
-    /// Makes entries for a task that was never announced, so that no event is dropped.
+    /// The thread and its process. Makes entries for a task that was never announced, so that no event is dropped.
     #[inline]
     pub fn get(&mut self, pid: u32, tid: u32, time: u64) -> (&mut LiveThread, &mut LiveProcess) {
+        if *self.known_pair(tid) != Some((pid, tid)) {
+            self.add_if_unknown(pid, tid, time);
+        }
+        self.threads.get_mut(&tid).zip(self.processes.get_mut(&pid)).expect("both were just added")
+    }
+
+    #[inline]
+    fn known_pair(&mut self, tid: u32) -> &mut Option<(u32, u32)> {
+        &mut self.known_pairs[tid as usize % self.known_pairs.len()]
+    }
+
+    #[inline(never)]
+    fn add_if_unknown(&mut self, pid: u32, tid: u32, time: u64) {
         if self.threads.get(&tid).is_none_or(|thread| thread.pid != pid) || !self.processes.contains_key(&pid) {
             self.add_thread(pid, tid, None, State::Unknown, time);
         }
-        self.threads.get_mut(&tid).zip(self.processes.get_mut(&pid)).expect("both were just added")
+        *self.known_pair(tid) = Some((pid, tid));
     }
 
     pub fn live_thread(&self, tid: u32) -> Option<&LiveThread> {
@@ -108,6 +153,17 @@ impl Tasks {
         self.threads.values_mut().filter(|thread| thread.record.end.is_none())
     }
 
+    /// The tid and pid of each live thread.
+    pub fn newest_threads_first(&self) -> Vec<(u32, u32)> {
+        let mut threads: Vec<_> = self.live_threads().collect();
+        threads.sort_unstable_by_key(|thread| std::cmp::Reverse(thread.id));
+        threads.into_iter().map(|thread| (thread.tid, thread.pid)).collect()
+    }
+
+    pub fn is_live(&self, pid: u32) -> bool {
+        self.process(pid).is_some_and(LiveProcess::is_live)
+    }
+
     pub fn process(&self, pid: u32) -> Option<&LiveProcess> {
         self.processes.get(&pid)
     }
@@ -116,7 +172,7 @@ impl Tasks {
         self.processes.get_mut(&pid)
     }
 
-    /// For a thread that turns out to have run before its first event.
+    /// Moves back the start of a thread that turns out to have run before its first event.
     pub fn backdate(&mut self, pid: u32, tid: u32, start: u64) {
         self.change_thread(tid, |thread| thread.record.start = start);
         self.change_process(pid, |process| process.record.start = process.record.start.min(start));
@@ -159,9 +215,10 @@ impl Tasks {
         self.changed_threads.push((id, record.clone()));
         // The idle threads of all CPUs share the id zero.
         let schedule = Schedule::new(id, if self.switches && tid != 0 { state } else { State::Untracked }, time);
-        let (stacks, open_wait, predecessor) = Default::default();
-        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, record };
+        let (stacks, open_wait, predecessor, is_sampled_by_stops) = Default::default();
+        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, is_sampled_by_stops, record };
         self.threads.insert(tid, thread);
+        *self.known_pair(tid) = Some((pid, tid));
     }
 
     fn change_process(&mut self, pid: u32, change: impl FnOnce(&mut LiveProcess)) {
@@ -178,9 +235,11 @@ impl Tasks {
         }
     }
 
+    /// Adds a region to the process's address space. The first file that it maps is its executable.
     pub fn map(&mut self, pid: u32, tid: u32, mapping: &Mapping, region: Region, time: u64) {
         let (_, process) = self.get(pid, tid, time);
         process.space.insert(region);
+        // A process that no event announced is called "pid N" until its mappings are read.
         let is_nameless = process.unwatched.is_some_and(|read_at| read_at > 0) && !process.is_program;
         if mapping.is_runtime_library() {
             process.space.set_own_code(region.start..region.end);
@@ -188,7 +247,7 @@ impl Tasks {
         if process.record.executable.is_empty() && mapping.has_file() {
             self.change_process(pid, |LiveProcess { record, .. }| {
                 record.executable = text(mapping.path);
-                // The name of every program that was started through /proc/self/exe.
+                // Every program that was started through /proc/self/exe is called "exe".
                 if record.name == "exe" || is_nameless {
                     record.name = record.executable.rsplit('/').next().unwrap_or_default().to_owned();
                 }
@@ -196,6 +255,7 @@ impl Tasks {
         }
     }
 
+    /// The recording's thread, if it has had only one.
     pub fn only_thread(&self) -> Option<ThreadId> {
         (self.thread_count == 1).then_some(ThreadId(0))
     }
@@ -216,7 +276,7 @@ impl Tasks {
         id
     }
 
-    /// The process and thread ids of those that had started by `time`, and have not ended.
+    /// The pid and tid of each thread that had started by `time`, and has not ended.
     pub fn threads_live_since(&self, time: u64) -> Vec<(u32, u32)> {
         let threads = self.threads.values().filter(|thread| thread.record.end.is_none() && thread.start() <= time);
         threads.map(|thread| (thread.pid, thread.tid)).collect()
@@ -226,8 +286,10 @@ impl Tasks {
         self.processes.iter().filter(|(_, process)| process.is_live()).map(|(&pid, _)| pid)
     }
 
+    /// Readies the table for a batch: forgets the tasks that ended long ago, and stores the CPU time of those that run.
     pub fn checkpoint(&mut self, time: u64, output: &mut Output) {
         let is_recent = |end: Option<u64>| end.is_none_or(|end| time.saturating_sub(end) < KEEP_AFTER_EXIT);
+        self.known_pairs.fill(None);
         self.processes.retain(|_, process| is_recent(process.record.end));
         self.threads.retain(|_, thread| is_recent(thread.record.end));
         self.threads.values_mut().for_each(|thread| thread.schedule.checkpoint(time, output));

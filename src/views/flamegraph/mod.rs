@@ -1,6 +1,7 @@
 //! A flame graph as one SVG file. It is a whole picture without its script, which adds zoom and search.
 //!
-//! Each frame is a nested `<svg>` placed in percent, so the graph fits any window and the browser clips the names.
+//! It is drawn from a `CallTree`, with a frame for each row. Each frame is a nested `<svg>` placed in percent, so the
+//! graph fits any window and the browser clips the names. `diff` draws the same graph, with colours of its own.
 
 use super::table::describe_total;
 use super::text::{clip, escape, quantity, share};
@@ -10,13 +11,13 @@ use std::io::{self, Write};
 
 const SCRIPT: &str = include_str!("flamegraph.js");
 const STYLE: &str = include_str!("flamegraph.css");
-/// Browsers slow down beyond this. What is left out is summed in grey frames.
+/// How many frames are drawn, since browsers slow down beyond this. What is left out is summed in grey frames.
 const LIMITS: Limits = Limits { rows: 20_000, min_percent: 0.002 };
 const ROW_HEIGHT: usize = 17;
 /// Narrower frames have no room for a letter.
 const MIN_LABELLED_PERCENT: f64 = 1.0;
 
-/// `caveats` are already free of control characters.
+/// Draws the tree in the usual colours. `caveats` must already be free of control characters.
 pub fn write(tree: &CallTree, title: &str, caveats: &[String], out: &mut dyn Write) -> io::Result<()> {
     write_painted(tree, title, caveats, &|row| (colour(row), String::new()), out)
 }
@@ -24,6 +25,7 @@ pub fn write(tree: &CallTree, title: &str, caveats: &[String], out: &mut dyn Wri
 /// Gives a frame's colour, and the end of its tooltip.
 type Paint<'a> = &'a dyn Fn(&TreeRow) -> (String, String);
 
+/// As [`write`], but `paint` chooses each frame's colour.
 pub fn write_painted(
     tree: &CallTree,
     title: &str,
@@ -108,6 +110,7 @@ fn colour(row: &TreeRow) -> String {
     let [first, second, ..] = crc32fast::hash(row.name.as_bytes()).to_le_bytes();
     let (red, green, blue) = match row.place {
         Place::User => (240 + first % 16, 130 + second % 90, 70 + first % 40),
+        Place::Script(_) => (225 + first % 25, 205 + second % 30, 80 + first % 50),
         Place::Kernel => (110 + first % 50, 175 + second % 35, 235),
         Place::Process => (170 + first % 30, 215, 160 + second % 30),
         Place::Marker => (205, 205, 205),

@@ -1,5 +1,11 @@
-//! The first screen: where the wall time went, then a few lines on each thing that was recorded.
+//! The summary, which is the first screen after a recording: where the wall time went, then a few lines on each thing
+//! that was recorded.
+//!
+//! It has three blocks: a header with the caveats, the tree of `processes`, and the `sections`. A section is a function
+//! from the shared `Summary` to lines of topic, figure and text, and gives none if its data was not recorded. So a new
+//! kind of data needs one function and one entry in `SECTIONS`. The sections on waiting are in `waits`.
 
+mod parts;
 mod processes;
 mod sections;
 mod waits;
@@ -10,36 +16,18 @@ use super::caveats::{self, caveats};
 use super::grid::{Align, Grid};
 use super::table::rough_legend;
 use super::text::{self, Ink, Style, clip_middle, count, counted, duration, escape, percentage};
-use crate::profile::GapKind;
-use crate::query::{Measure, Quality, Query, Result, Weights, command_line, process_label};
+use crate::profile::LossKind;
+use crate::query::{self, Measure, Quality, Query, Result, command_line, process_label};
+use parts::Summary;
 use sections::SECTIONS;
 use unicode_width::UnicodeWidthStr;
 
-/// For files and pipes, since one long name would otherwise spoil the screen.
+/// The width for files and pipes, which have none. Without it, one long name would spoil the layout.
 const DEFAULT_WIDTH: usize = 140;
 const TOPIC_AND_FIGURE_WIDTH: usize = 22;
 const SEPARATOR: &str = "    ";
 
-/// What the parts of a summary share.
-struct Summary<'q> {
-    query: &'q Query<'q>,
-    measures: Vec<Measure>,
-    quality: Quality,
-    /// Empty if it was not recorded.
-    cpu: Weights,
-    /// The room for a line's text, after its topic and figure.
-    text_width: usize,
-}
-
 impl Summary<'_> {
-    fn has(&self, measure: &Measure) -> bool {
-        self.measures.contains(measure)
-    }
-
-    fn total(&self, measure: &Measure) -> Result<u64> {
-        Ok(self.query.weights(measure)?.total.weight)
-    }
-
     fn header(&self) -> String {
         let (query, catalog) = (self.query, self.query.catalog);
         let processes = query.processes();
@@ -59,7 +47,7 @@ impl Summary<'_> {
         if self.has(&Measure::Cpu) {
             parts.push(format!("cpu {}", duration(self.cpu.total.weight)));
         }
-        let (processes, threads) = query.task_counts();
+        let (processes, threads) = query::task_counts(query);
         if processes > 0 || catalog.runs.iter().all(|run| run.totals.is_none()) {
             parts.push(format!("{}, {}", counted(processes, "process"), counted(threads, "thread")));
         }
@@ -75,10 +63,10 @@ impl Summary<'_> {
             0 => "none".into(),
             stacks => format!("{} complete", percentage(quality.complete_stacks(), stacks)),
         };
-        let lost = count(quality.gap_count(GapKind::LostEvents));
+        let lost = count(quality.loss_count(LossKind::LostEvents));
         let mut parts =
             vec![format!("source: {}", sources.join(", ")), format!("stacks: {stacks}"), format!("lost: {lost}")];
-        parts.extend(match self.query.stripped_modules(&self.cpu)[..] {
+        parts.extend(match query::stripped_modules(self.query, &self.cpu)[..] {
             [] => None,
             [name] => Some(format!("{name} is stripped (functions shown as {name}+0x…)")),
             [name, ref more @ ..] => Some(format!("{name} and {} more are stripped (shown as {name}+0x…)", more.len())),
@@ -107,11 +95,16 @@ pub fn render(query: &Query, style: Style) -> Result<String> {
     let measures = Measure::available(query.catalog);
     let width = style.width.unwrap_or(DEFAULT_WIDTH);
     let text_width = width.saturating_sub(TOPIC_AND_FIGURE_WIDTH);
-    let summary =
-        Summary { query, text_width, quality: query.quality(&measures)?, cpu: query.weights(&Measure::Cpu)?, measures };
+    let summary = Summary {
+        query,
+        text_width,
+        quality: Quality::new(query, &measures)?,
+        cpu: query.weights(&Measure::Cpu)?,
+        measures,
+    };
     let head =
         format!("{}\n{}\n", style.paint(Ink::Bold, &wrap(&summary.header(), width)), wrap(&summary.source(), width));
-    // The source line and the wait section already say these two.
+    // The source line and the wait section already tell of these two, so the notes leave them out.
     let unsaid = Quality { truncated_stacks: 0, has_unseen_wakeups: false, ..summary.quality.clone() };
     let notes = caveats::render(&caveats(query, &unsaid), style);
 

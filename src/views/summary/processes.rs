@@ -1,9 +1,9 @@
 //! The summary's tree of processes.
 
-use super::Summary;
+use super::parts::Summary;
 use super::waits::describe;
 use crate::profile::WaitReason;
-use crate::query::{Measure, ProcessGroup, Result, ThreadTimes, WaitCause, WokenBy};
+use crate::query::{self, Measure, ProcessGroup, Result, ThreadTimes, WaitCause, WokenBy};
 use crate::views::grid::{Align, Grid};
 use crate::views::text::{Ink, Style, clip_middle, count, counted, duration, escape};
 
@@ -11,7 +11,7 @@ const MAX_GROUPS: usize = 10;
 const LABEL_WIDTH: usize = 48;
 
 pub(super) fn render(summary: &Summary, style: Style) -> Result<String> {
-    let groups = summary.query.process_tree(&summary.cpu, MAX_GROUPS)?;
+    let groups = query::process_tree(summary.query, &summary.cpu, MAX_GROUPS)?;
     if groups.is_empty() || !summary.has(&Measure::Cpu) {
         return Ok(String::new());
     }

@@ -1,34 +1,18 @@
 //! The summary's lines on each thing that was recorded. A section that has nothing to say gives no lines.
 
-use super::Summary;
+use super::parts::{Line, Summary, item, lead, name, site};
 use super::waits::{critical_path, interference, short_path, waits};
 use crate::profile::{Marker, Usage};
-use crate::query::{FunctionId, GroupBy, HotFunction, Measure, Result, Weights, percent};
+use crate::query::{self, GroupBy, HeapHistory, HotFunction, Measure, Result, Table, Weights, percent};
 use crate::views::heap_history;
-use crate::views::text::{bytes, clip_middle, count, counted, duration, percentage, quantity, share};
+use crate::views::text::{bytes, count, counted, duration, percentage, quantity, share};
 
 type Section = fn(&Summary) -> Result<Vec<Line>>;
 
 pub(super) const SECTIONS: &[Section] =
-    &[critical_path, interference, cpu, waits, syscalls, heap, calls, switches, counters, usage];
+    &[critical_path, interference, cpu, waits, goroutines, syscalls, heap, calls, switches, counters, usage];
 
-const NAME_WIDTH: usize = 56;
 const HEAP_SPANS: usize = 20;
-
-pub(super) struct Line {
-    /// Empty after a section's first line.
-    pub topic: String,
-    pub figure: String,
-    pub text: String,
-}
-
-pub(super) fn lead(topic: &str, figure: String, text: impl Into<String>) -> Line {
-    Line { topic: topic.into(), figure, text: text.into() }
-}
-
-pub(super) fn item(figure: String, text: String) -> Line {
-    lead("", figure, text)
-}
 
 fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     if !summary.has(&Measure::Cpu) {
@@ -44,7 +28,7 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     let mut text = counted(total.samples, "sample");
     // Without kernel frames, every stack would look like user time.
     if !query.filter.no_kernel {
-        for (layer, amount) in query.own_by_layer(weights) {
+        for (layer, amount) in query::own_by_layer(query, weights) {
             text += &format!("    {} {}", layer.name(query.catalog), share(amount, total));
         }
     }
@@ -56,11 +40,26 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
+fn goroutines(summary: &Summary) -> Result<Vec<Line>> {
+    if !summary.has(&Measure::GoroutineWait) {
+        return Ok(Vec::new());
+    }
+    let (query, measure) = (summary.query, Measure::GoroutineWait);
+    let table = Table::new(query, &measure, GroupBy::Reason)?;
+    let reasons = table.rows.iter().take(3).map(|row| format!("    {} {}", row.name, share(row.own, table.total)));
+    let mut lines =
+        vec![lead("goroutines", duration(table.total.weight), format!("waited{}", String::from_iter(reasons)))];
+    for (functions, amount) in query::top_sites(query, &query.weights(&measure)?, 3) {
+        lines.push(item(duration(amount.weight), site(summary, &functions)));
+    }
+    Ok(lines)
+}
+
 fn syscalls(summary: &Summary) -> Result<Vec<Line>> {
     if !summary.has(&Measure::Syscalls) {
         return Ok(Vec::new());
     }
-    let table = summary.query.table(&Measure::Syscalls, GroupBy::Syscall)?;
+    let table = Table::new(summary.query, &Measure::Syscalls, GroupBy::Syscall)?;
     let (failed, time) = (count(summary.total(&Measure::SyscallErrors)?), summary.total(&Measure::SyscallTime)?);
     let mut lines =
         vec![lead("syscalls", count(table.total.weight), format!("{failed} failed, {} in all", duration(time)))];
@@ -70,7 +69,7 @@ fn syscalls(summary: &Summary) -> Result<Vec<Line>> {
         lines.push(item(count(figures.calls), format!("{}{failed}, {}", row.name, duration(figures.time))));
     }
     let has_failures = table.rows.iter().any(|row| row.syscall.is_some_and(|figures| figures.errors > 0));
-    if has_failures && let Some(failure) = summary.query.commonest_failure()? {
+    if has_failures && let Some(failure) = query::commonest_failure(summary.query)? {
         let example = failure.example.map_or_else(String::new, |path| format!(", e.g. {}", short_path(&path)));
         let (call, errno) = (crate::syscalls::name(failure.number), crate::syscalls::errno_name(failure.errno));
         lines.insert(1, item(count(failure.calls), format!("{call} {errno}{example}")));
@@ -86,20 +85,20 @@ fn heap(summary: &Summary) -> Result<Vec<Line>> {
     let (allocated, leaked) = (query.weights(&Measure::AllocBytes)?, query.weights(&Measure::LeakedBytes)?);
     let peak = query.weights(&Measure::PeakBytes)?;
     let peaks = if peak.by_process(query.catalog).len() > 1 { "peaks sum to" } else { "peak" };
-    let text = format!(
-        "in {} ({} temporary), {peaks} {}, leaked {}",
-        counted(summary.total(&Measure::AllocCount)?, "allocation"),
-        count(summary.total(&Measure::Temporary)?),
-        bytes(peak.total.weight),
-        bytes(leaked.total.weight),
-    );
+    let mut text = format!("in {}", counted(summary.total(&Measure::AllocCount)?, "allocation"));
+    let knows_frees = summary.has(&Measure::LeakedBytes);
+    if knows_frees {
+        let temporary = count(summary.total(&Measure::Temporary)?);
+        let (peak, leaked) = (bytes(peak.total.weight), bytes(leaked.total.weight));
+        text += &format!(" ({temporary} temporary), {peaks} {peak}, leaked {leaked}");
+    }
     let mut lines = vec![lead("heap", bytes(allocated.total.weight), text)];
-    if allocated.total.weight > 0 {
-        let history = query.heap_history(HEAP_SPANS)?;
+    if knows_frees && allocated.total.weight > 0 {
+        let history = HeapHistory::new(query, HEAP_SPANS)?;
         lines.push(item(bytes(history.peak_bytes), heap_history::brief(&history)));
     }
     for (weights, what) in [(&allocated, "allocated"), (&peak, "held at the peak"), (&leaked, "leaked")] {
-        for (functions, amount) in query.top_sites(weights, 1) {
+        for (functions, amount) in query::top_sites(query, weights, 1) {
             lines.push(item(bytes(amount.weight), format!("{what} by {}", site(summary, &functions))));
         }
     }
@@ -110,7 +109,7 @@ fn calls(summary: &Summary) -> Result<Vec<Line>> {
     if !summary.has(&Measure::Calls) {
         return Ok(Vec::new());
     }
-    let table = summary.query.table(&Measure::Calls, GroupBy::Function)?;
+    let table = Table::new(summary.query, &Measure::Calls, GroupBy::Function)?;
     let first =
         lead("calls", count(table.total.weight), format!("to {}", counted(table.rows.len() as u64, "function")));
     let top = table.rows.iter().take(3).map(|row| item(count(row.own.weight), row.name.clone()));
@@ -121,7 +120,7 @@ fn switches(summary: &Summary) -> Result<Vec<Line>> {
     if !summary.has(&Measure::Switches) {
         return Ok(Vec::new());
     }
-    let preempted = format!("of which {} preempted", count(summary.query.preemptions()?));
+    let preempted = format!("of which {} preempted", count(query::preemptions(summary.query)?));
     Ok(vec![lead("switches", count(summary.total(&Measure::Switches)?), preempted)])
 }
 
@@ -142,7 +141,7 @@ fn counters(summary: &Summary) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-/// The kernel's account covers the whole run, so it cannot follow a filter.
+/// The kernel's account of the run. It cannot follow a filter, so it is left out if there is one.
 fn usage(summary: &Summary) -> Result<Vec<Line>> {
     let line = |usage: Usage| {
         let text = format!(
@@ -207,18 +206,8 @@ fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line
         }
         vec![item(share(hot.own, weights.total), text)]
     };
-    let hot = summary.query.hot_functions(weights, limit).into_iter().enumerate();
+    let hot = query::hot_functions(summary.query, weights, limit).into_iter().enumerate();
     hot.filter(|(rank, hot)| *rank == 0 || percent(hot.own.weight, weights.total.weight) >= 1.0)
         .flat_map(|(_, hot)| lines(hot))
         .collect()
-}
-
-pub(super) fn site(summary: &Summary, functions: &[FunctionId]) -> String {
-    functions.iter().map(|&id| name(summary, id)).collect::<Vec<_>>().join(" < ")
-}
-
-fn name(summary: &Summary, id: FunctionId) -> String {
-    let function = &summary.query.functions[id];
-    let suffix = if function.kind.is_kernel() { "_[k]" } else { "" };
-    format!("{}{suffix}", clip_middle(&function.name, NAME_WIDTH))
 }

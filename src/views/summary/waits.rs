@@ -1,9 +1,8 @@
 //! The summary's lines on where the wall time went: the critical path, the waits, and what slowed the run from outside.
 
-use super::Summary;
-use super::sections::{Line, item, lead, site};
+use super::parts::{Line, Summary, item, lead, site};
 use crate::profile::{Catalog, WaitReason};
-use crate::query::{Amount, LongWait, Measure, Query, Result, State, WaitCause, WokenBy, percent};
+use crate::query::{self, Amount, LongWait, Measure, Query, Result, State, WaitCause, WokenBy, percent};
 use crate::views::caveats::UNSEEN_WAKEUPS;
 use crate::views::text::{clip_middle, duration, percentage, share};
 
@@ -15,7 +14,7 @@ const NOTICEABLE: u64 = 50_000_000;
 /// The largest parts of the critical path. Without wakers there are none.
 fn path_parts<'q>(summary: &Summary<'q>) -> Result<Vec<((State, LongWait<'q>), Amount)>> {
     let query = summary.query;
-    if !summary.has(&Measure::Wait) || !query.has_wakers()? {
+    if !summary.has(&Measure::Wait) || !query::has_wakers(query)? {
         return Ok(Vec::new());
     }
     // A machine has no last thread that the others were holding up.
@@ -23,7 +22,7 @@ fn path_parts<'q>(summary: &Summary<'q>) -> Result<Vec<((State, LongWait<'q>), A
         return Ok(Vec::new());
     }
     let total = summary.total(&Measure::CriticalPath)?;
-    let mut parts = query.path_parts(PATH_PARTS)?;
+    let mut parts = query::path_parts(query, PATH_PARTS)?;
     parts.retain(|(_, time)| percent(time.weight, total) >= 2.0);
     Ok(parts)
 }
@@ -57,7 +56,7 @@ pub(super) fn waits(summary: &Summary) -> Result<Vec<Line>> {
         false => "; idle ones are not listed".into(),
     };
     let mut lines = vec![lead("wait", duration(blocked), format!("over all threads{limits}"))];
-    let mut waits = summary.query.long_waits(usize::MAX)?;
+    let mut waits = query::long_waits(summary.query, usize::MAX)?;
     let longest = waits.first().map_or(0, |(_, time)| time.weight);
     let is_disk = |wait: &LongWait| wait.cause.reason == WaitReason::Disk;
     waits.retain(|(wait, time)| {
@@ -65,7 +64,7 @@ pub(super) fn waits(summary: &Summary) -> Result<Vec<Line>> {
             && on_path.iter().all(|((_, said), _)| said != wait)
     });
     let shown = if on_path.is_empty() { 3 } else { 2 };
-    // Other waits may be idleness, but one for the disk never is, so the longest has a place.
+    // Other waits may be idleness, but a wait for the disk never is, so the longest of those is always shown.
     if let Some(disk) = waits.iter().position(|(wait, _)| is_disk(wait)).filter(|&rank| rank >= shown) {
         waits.swap(disk, shown - 1);
     }
@@ -75,12 +74,14 @@ pub(super) fn waits(summary: &Summary) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-/// A line that would not fit gives its waker a line of its own.
+/// The lines for one wait. If the first would be too long, the file and the waker get lines of their own.
 fn wait_lines(summary: &Summary, figure: String, wait: &LongWait) -> Vec<Line> {
     let what = format!("{}: {}", program(wait), what(summary.query.catalog, wait.cause, true));
-    // The file's name comes last, and must not be the part that is cut.
+    // The file's name comes last, and must not be the part that is clipped.
     let (what, object) = match what.split_once(" (").filter(|_| what.len() > summary.text_width) {
-        Some((call, object)) => (call.to_owned(), Some(format!("on {}", object.strip_suffix(')').unwrap_or(object)))),
+        Some((syscall, object)) => {
+            (syscall.to_owned(), Some(format!("on {}", object.strip_suffix(')').unwrap_or(object))))
+        }
         None => (what, None),
     };
     let waker = waker(wait.cause).map(|waker| match &wait.waker_site[..] {
@@ -100,14 +101,14 @@ fn program(wait: &LongWait) -> String {
     format!("{} {}", clip_middle(wait.program, 20), wait.subcommand).trim_end().into()
 }
 
-/// `pipe read, woken by git`.
+/// A wait's cause in words, such as `pipe read, woken by git`.
 pub(super) fn describe(catalog: &Catalog, cause: WaitCause) -> String {
     [what(catalog, cause, false)].into_iter().chain(waker(cause)).collect::<Vec<_>>().join(", ")
 }
 
-fn what(catalog: &Catalog, cause: WaitCause, with_call: bool) -> String {
+fn what(catalog: &Catalog, cause: WaitCause, with_syscall: bool) -> String {
     let mut text = cause.reason.name().to_owned();
-    if let Some(number) = cause.call.filter(|_| with_call) {
+    if let Some(number) = cause.syscall.filter(|_| with_syscall) {
         text += &format!(" in {}", crate::syscalls::name(number));
     }
     match &*catalog[cause.object] {
@@ -137,7 +138,8 @@ fn waker(cause: WaitCause) -> Option<String> {
     })
 }
 
-/// These cover the whole run, so they cannot follow a filter.
+/// Lines on what slowed the run from outside. The figures cover the whole run, so they are left out if there is a
+/// filter.
 pub(super) fn interference(summary: &Summary) -> Result<Vec<Line>> {
     let run = match &summary.query.catalog.runs[..] {
         [run] if !summary.query.filter.is_partial() => run,

@@ -3,7 +3,7 @@
 use crate::profile::{Catalog, Exit, Syscall, ThreadId};
 use crate::query::Step;
 use crate::syscalls::{self, errno_name, errno_of, signal_code_name, signal_name};
-use crate::views::info::gap_name;
+use crate::views::info::loss_kind_name;
 use serde_json::{Result, to_string};
 
 /// Appends to an open object, so that a stack that is JSON already can be among the fields.
@@ -27,19 +27,19 @@ pub fn write(
     out: &mut String,
 ) -> Result<()> {
     let kind = match step {
-        Step::Call { row, .. } if row.is_pending() => "pending",
-        Step::Call { row, .. } if row.is_total() => "total",
-        Step::Call { .. } => "syscall",
+        Step::Syscall { row, .. } if row.is_pending() => "pending",
+        Step::Syscall { row, .. } if row.is_total() => "total",
+        Step::Syscall { .. } => "syscall",
         Step::Signal(_) => "signal",
         Step::Exit { .. } => "exit",
-        Step::Gap(_) => "gap",
+        Step::Loss(_) => "gap",
     };
     out.extend(["{\"type\":\"", kind, "\""]);
     match *step {
-        Step::Call { row, .. } => {
+        Step::Syscall { row, .. } => {
             fields!(out, "time": row.start);
             task(catalog, row.thread, row.start, out)?;
-            call(row, scratch, out)?;
+            syscall(row, scratch, out)?;
         }
         Step::Signal(row) => {
             fields!(out, "time": row.time);
@@ -54,8 +54,9 @@ pub fn write(
                 Exit::Signal(signal) => fields!(out, "signal": signal_name(signal as u32)),
             }
         }
-        Step::Gap(row) => {
-            fields!(out, "time": row.time, "kind": gap_name(row.kind), "count": row.count, "reason": catalog[row.reason]);
+        Step::Loss(row) => {
+            fields!(out, "time": row.time, "kind": loss_kind_name(row.kind));
+            fields!(out, "count": row.count, "reason": catalog[row.reason]);
         }
     }
     out.extend(stack.into_iter().flat_map(|stack| [",\"stack\":", stack]));
@@ -63,14 +64,14 @@ pub fn write(
     Ok(())
 }
 
-fn call(row: &Syscall, scratch: &mut String, out: &mut String) -> Result<()> {
+fn syscall(row: &Syscall, scratch: &mut String, out: &mut String) -> Result<()> {
     fields!(out, "name": syscalls::name(row.number));
     if row.is_total() && !row.is_pending() {
         fields!(out, "duration": row.duration, "calls": row.calls, "errors": row.errors);
         return Ok(());
     }
-    let (call, mut arguments) = (row.invocation(), Vec::new());
-    call.for_each_argument(scratch, |name, value| {
+    let (syscall, mut arguments) = (row.invocation(), Vec::new());
+    syscall.for_each_argument(scratch, |name, value| {
         arguments.push(to_string(value).map(|value| format!("\"{name}\":{value}")))
     });
     if !row.lacks_arguments() || arguments.is_empty() {
@@ -78,7 +79,7 @@ fn call(row: &Syscall, scratch: &mut String, out: &mut String) -> Result<()> {
     }
     if !row.is_pending() {
         scratch.clear();
-        call.write_result(scratch);
+        syscall.write_result(scratch);
         fields!(out, "duration": row.duration, "result": row.result, "result_text": scratch);
         fields!(out, "errno": row.result.and_then(errno_of).map(errno_name));
     }

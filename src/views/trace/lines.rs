@@ -1,6 +1,6 @@
 //! A step in the line shape of `perf trace`.
 
-use crate::profile::{Catalog, Exit, GapKind, Syscall, ThreadId};
+use crate::profile::{Catalog, Exit, LossKind, Syscall, ThreadId};
 use crate::query::Step;
 use crate::syscalls::{self, signal_code_name, signal_name};
 use crate::views::text::{counted, escape};
@@ -11,12 +11,13 @@ const RESULT_COLUMN: usize = 70;
 const SPACES: &str = "                                                                      ";
 
 pub fn write(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) {
-    // A `String` takes any text.
+    // Writing to a `String` cannot fail.
     let _ = write_step(catalog, step, scratch, out);
     out.push('\n');
 }
 
-/// Formatting floats would cost more than all the rest of a line.
+/// Writes a time with three decimals. It uses integers, since formatting a float would cost more than all the rest of a
+/// line.
 fn milliseconds(nanoseconds: u64, width: usize, out: &mut String) -> fmt::Result {
     let microseconds = nanoseconds.saturating_add(500) / 1000;
     write!(out, "{:width$}.{:03}", microseconds / 1000, microseconds % 1000, width = width - 4)
@@ -36,7 +37,7 @@ fn thread(catalog: &Catalog, thread: ThreadId, time: u64, out: &mut String) -> f
 
 fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) -> fmt::Result {
     match *step {
-        Step::Call { row, is_continued, .. } => call(catalog, row, is_continued, scratch, out),
+        Step::Syscall { row, is_continued, .. } => syscall(catalog, row, is_continued, scratch, out),
         Step::Signal(row) => {
             times(row.time, None, out)?;
             thread(catalog, row.thread, row.time, out)?;
@@ -50,21 +51,27 @@ fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut St
                 Exit::Signal(signal) => write!(out, "killed by {} +++", signal_name(signal as u32)),
             }
         }
-        Step::Gap(row) => {
+        Step::Loss(row) => {
             times(row.time, None, out)?;
             let what = match row.kind {
-                GapKind::LostEvents => format!("LOST {}", counted(row.count, "event")),
-                GapKind::DroppedStacks => format!("DROPPED {}", counted(row.count, "stack")),
-                GapKind::UnreadableFiles => format!("UNREADABLE {}", counted(row.count, "file")),
-                GapKind::MissedProcesses => format!("MISSED {}", counted(row.count, "process")),
-                GapKind::Other => counted(row.count, "gap"),
+                LossKind::LostEvents => format!("LOST {}", counted(row.count, "event")),
+                LossKind::DroppedStacks => format!("DROPPED {}", counted(row.count, "stack")),
+                LossKind::UnreadableFiles => format!("UNREADABLE {}", counted(row.count, "file")),
+                LossKind::MissedProcesses => format!("MISSED {}", counted(row.count, "process")),
+                LossKind::Other => counted(row.count, "gap"),
             };
             write!(out, "{what}! {}", escape(&catalog[row.reason]))
         }
     }
 }
 
-fn call(catalog: &Catalog, row: &Syscall, is_continued: bool, scratch: &mut String, out: &mut String) -> fmt::Result {
+fn syscall(
+    catalog: &Catalog,
+    row: &Syscall,
+    is_continued: bool,
+    scratch: &mut String,
+    out: &mut String,
+) -> fmt::Result {
     times(row.start, (!row.is_pending()).then_some(row.duration), out)?;
     let start = out.len();
     thread(catalog, row.thread, row.start, out)?;
@@ -74,8 +81,8 @@ fn call(catalog: &Catalog, row: &Syscall, is_continued: bool, scratch: &mut Stri
         return write!(out, " [total of {calls}, {} failed: the buffer was full]", row.errors);
     }
     out.push('(');
-    let (call, mut separator) = (row.invocation(), "");
-    call.for_each_argument(scratch, |name, value| {
+    let (syscall, mut separator) = (row.invocation(), "");
+    syscall.for_each_argument(scratch, |name, value| {
         let value = if row.lacks_arguments() { "?" } else { value };
         out.extend([std::mem::replace(&mut separator, ", "), name, ": ", value]);
     });
@@ -84,6 +91,6 @@ fn call(catalog: &Catalog, row: &Syscall, is_continued: bool, scratch: &mut Stri
         return out.write_str(" ...");
     }
     out.extend([&SPACES[..RESULT_COLUMN.saturating_sub(out.len() - start)], " = "]);
-    call.write_result(out);
+    syscall.write_result(out);
     Ok(())
 }

@@ -1,25 +1,27 @@
-//! `trace`: one step as a line of text with its stack, or as a line of JSON.
+//! The output of `trace`: each step as a line of text with its stack, or as a line of JSON.
+//!
+//! A step is a system call, a signal, an exit or a loss, as the query's `Tracer` gives them. The [`Printer`] passes
+//! each to `lines` or `json`, adds its stack from a cache, and writes in large pieces, since a live trace must keep up
+//! with a busy target. `summary` has the tables that `trace --summary` prints instead.
 
 mod json;
+mod layout;
 mod lines;
 mod stacks;
 pub mod summary;
 
+pub use layout::Layout;
+
 use crate::profile::Catalog;
-use crate::query::Step;
+use crate::query::{Step, escape_json};
 use stacks::Stacks;
 use std::io::{self, Write};
 
-/// Only whole steps are written, so that the target's own output never lands inside a line.
+/// Text is written once this much has gathered. Only whole steps are written, so that the target's own output never
+/// lands inside a line.
 const WRITE_AT: usize = 256 << 10;
 
-#[derive(Clone, Copy)]
-pub struct Layout {
-    pub json: bool,
-    /// The most frames to show of a stack. Zero shows none.
-    pub depth: usize,
-}
-
+/// Turns steps into buffered text. Call `flush` at the end.
 pub struct Printer<W> {
     out: W,
     layout: Layout,
@@ -35,7 +37,7 @@ impl<W: Write> Printer<W> {
 
     pub fn print(&mut self, catalog: &Catalog, step: &Step) -> io::Result<()> {
         let stack = match *step {
-            Step::Call { row, waited_in, .. } if self.layout.depth > 0 && !row.is_total() => {
+            Step::Syscall { row, waited_in, .. } if self.layout.depth > 0 && !row.is_total() => {
                 Some(self.stacks.text(catalog, row.stack, waited_in))
             }
             _ => None,
@@ -50,6 +52,9 @@ impl<W: Write> Printer<W> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
+        if self.layout.json {
+            self.text = escape_json(std::mem::take(&mut self.text));
+        }
         self.out.write_all(self.text.as_bytes())?;
         self.text.clear();
         self.out.flush()

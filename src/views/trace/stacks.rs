@@ -1,4 +1,4 @@
-//! Stacks as text or JSON. A few stacks make most calls, so each is rendered once.
+//! Stacks as text or JSON. A few stacks make most system calls, so each is rendered once.
 
 use super::Layout;
 use crate::profile::{Catalog, StackId};
@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 const MOST_BYTES_KEPT: usize = 32 << 20;
 
+/// The text of the stacks seen so far. It starts over when it has grown too large.
 pub struct Stacks {
     layout: Layout,
     rendered: FxHashMap<(StackId, Option<StackId>), String>,

@@ -1,15 +1,15 @@
-//! `trace --summary`: a table by call, and one by call site with its stack.
+//! `trace --summary`: a table by system call, and one by call site with its stack.
 
 use super::{Layout, stacks};
 use crate::profile::{Catalog, StackId};
-use crate::query::{CallStats, CallSummary};
+use crate::query::{SyscallStats, SyscallSummary};
 use crate::syscalls::errno_name;
 use crate::views::grid::{Align, Grid};
 use crate::views::script::frames;
-use crate::views::text::{Ink, Style, count, counted, duration};
+use crate::views::text::{Ink, Style, count, counted, duration, escape_json};
 use serde_json::{Map, Value, json};
 
-fn grid(rows: &[CallStats]) -> String {
+fn grid(rows: &[SyscallStats]) -> String {
     let numbers = ["calls", "errors", "total", "min", "mean", "p99", "max"].map(|heading| (heading, Align::Right));
     let mut grid =
         Grid::with_headings([("syscall", Align::Left)].into_iter().chain(numbers).chain([("", Align::Left)]));
@@ -24,14 +24,14 @@ fn grid(rows: &[CallStats]) -> String {
     grid.render(Style::default())
 }
 
-/// `most_sites` limits the text, and not the JSON.
-pub fn render(catalog: &Catalog, summary: &CallSummary, layout: Layout, most_sites: usize) -> String {
+/// The summary as text or JSON. `most_sites` limits only the text.
+pub fn render(catalog: &Catalog, summary: &SyscallSummary, layout: Layout, most_sites: usize) -> String {
     if layout.json {
-        let all = |rows: &[CallStats]| Vec::from_iter(rows.iter().map(|row| to_json(catalog, row, layout)));
+        let all = |rows: &[SyscallStats]| Vec::from_iter(rows.iter().map(|row| to_json(catalog, row, layout)));
         let sites = if layout.depth > 0 { all(&summary.by_site) } else { Vec::new() };
-        return json!({"calls": all(&summary.by_call), "sites": sites}).to_string() + "\n";
+        return escape_json(json!({"calls": all(&summary.by_syscall), "sites": sites}).to_string() + "\n");
     }
-    let sum = |of: fn(&CallStats) -> u64| summary.by_call.iter().map(of).fold(0, u64::saturating_add);
+    let sum = |of: fn(&SyscallStats) -> u64| summary.by_syscall.iter().map(of).fold(0, u64::saturating_add);
     let (calls, timed) = (sum(|row| row.calls), sum(|row| row.timed));
     let (errors, total) = (count(sum(|row| row.errors)), duration(sum(|row| row.total)));
     let mut text = format!("{}, {errors} failed, {total}\n", counted(calls, "call"));
@@ -42,7 +42,7 @@ pub fn render(catalog: &Catalog, summary: &CallSummary, layout: Layout, most_sit
     if calls == 0 {
         return text;
     }
-    text += &format!("\n{}", grid(&summary.by_call));
+    text += &format!("\n{}", grid(&summary.by_syscall));
     if layout.depth == 0 || most_sites == 0 {
         return text;
     }
@@ -61,7 +61,7 @@ pub fn render(catalog: &Catalog, summary: &CallSummary, layout: Layout, most_sit
     text
 }
 
-fn to_json(catalog: &Catalog, row: &CallStats, layout: Layout) -> Value {
+fn to_json(catalog: &Catalog, row: &SyscallStats, layout: Layout) -> Value {
     let errnos: Map<_, _> = row.errnos.iter().map(|&(errno, calls)| (errno_name(errno).into(), calls.into())).collect();
     let mut object = json!({
         "name": row.name, "calls": row.calls, "errors": row.errors, "timed_calls": row.timed, "total": row.total,

@@ -3,16 +3,16 @@
 use super::columns::Kind::{Id, NearId};
 use super::columns::{Numbering, Tables};
 use crate::profile::{FrameId, Run, WaitReason};
-use crate::query::{Label, Measure, Query, command_line, is_wrapper, process_label, program_name, subcommand};
+use crate::query::{self, Label, Measure, Query, command_line, is_wrapper, process_label, program_name, subcommand};
 use crate::views::text;
 use serde_json::{Value, json};
 
-/// Also returns the page's node for each stack.
+/// Returns the catalog as JSON, and the page's node for each stack. The large lists go into `tables`.
 pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
     let catalog = query.catalog;
     let (files, nodes) = add_stacks(query, tables);
     let functions = || query.functions.iter().map(|(_, function)| function);
-    let facts = functions().map(|function| [function.module.0.into(), is_wrapper(&function.name).into()]);
+    let facts = functions().map(|function| [function.module.0, is_wrapper(&function.name).into()]);
     tables.add("functions", [("module", Id), ("isWrapper", Id)], &Vec::from_iter(facts));
 
     let (labels, short_labels) = (Label::Command.all(catalog), Label::Name.all(catalog));
@@ -24,7 +24,7 @@ pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
             "exit": process.exit.map(text::exit), "replaced": process.replaced, "placeholder": process.placeholder,
         })
     });
-    let threads = catalog.threads.iter().zip(query.creators()).map(|(thread, creator)| {
+    let threads = catalog.threads.iter().zip(query::creators(catalog)).map(|(thread, creator)| {
         json!({
             "process": thread.process, "tid": thread.tid, "name": thread.name, "start": thread.start,
             "end": thread.end, "creator": creator,
@@ -64,18 +64,18 @@ fn add_stacks<'q>(query: &'q Query, tables: &mut Tables) -> (Vec<&'q str>, Vec<u
     let catalog = query.catalog;
     let (mut files, mut places, mut first_places) = (Numbering::new(""), Vec::new(), Vec::new());
     for (id, frame) in catalog.frames.iter().enumerate() {
-        first_places.push(places.len() as u64);
+        first_places.push(places.len() as u32);
         for (depth, (symbol, function)) in frame.symbols.iter().zip(query.functions.of(FrameId::from(id))).enumerate() {
             let has_line = !symbol.file.is_empty() && symbol.line != 0;
             let (file, line) = if has_line { (files.id(&symbol.file), symbol.line) } else { (0, 0) };
-            places.push([function.0, file, line, (depth > 0).into()].map(u64::from));
+            places.push([function.0, file, line, (depth > 0).into()]);
         }
     }
     let (mut nodes, mut node_of_stack) = (vec![[0, 0]], vec![0_u32]);
     for stack in &catalog.stacks[1..] {
         let mut node = node_of_stack[stack.caller.index()];
         for place in (first_places[stack.frame.index()]..).take(catalog[stack.frame].symbols.len()) {
-            nodes.push([node.into(), place]);
+            nodes.push([node, place]);
             node = nodes.len() as u32 - 1;
         }
         node_of_stack.push(node);

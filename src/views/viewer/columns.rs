@@ -3,18 +3,20 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+/// How a column is stored, and what kind of array the page reads it into.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
-    /// Fits 32 bits.
+    /// An id, which fits 32 bits.
     Id,
     /// An id near the one before it, stored as the difference.
     NearId,
     Amount,
-    /// Stored as the difference too.
+    /// A time, stored as the difference from the one before it.
     Time,
 }
 
+/// The description of one table, by which the page finds its columns.
 #[derive(Serialize)]
 pub struct Layout {
     name: String,
@@ -22,13 +24,15 @@ pub struct Layout {
     columns: Vec<(&'static str, Kind)>,
 }
 
+/// The columns of all tables, one after another, and a description of each table.
 #[derive(Default)]
 pub struct Tables {
     pub layout: Vec<Layout>,
     pub bytes: Vec<u8>,
 }
 
-/// The lowest bit is the sign, so that the browser never needs a number larger than the value.
+/// Appends the difference from `previous`, seven bits to a byte. The lowest bit is the sign, so that the browser never
+/// needs a number larger than the value.
 fn push_number(bytes: &mut Vec<u8>, value: u64, previous: u64) {
     let mut rest = u128::from(value.abs_diff(previous)) << 1 | u128::from(value < previous);
     while rest >= 0x80 {
@@ -39,12 +43,18 @@ fn push_number(bytes: &mut Vec<u8>, value: u64, previous: u64) {
 }
 
 impl Tables {
-    pub fn add<const N: usize>(&mut self, name: &str, columns: [(&'static str, Kind); N], rows: &[[u64; N]]) {
+    pub fn add<const N: usize>(
+        &mut self,
+        name: &str,
+        columns: [(&'static str, Kind); N],
+        rows: &[[impl Copy + Into<u64>; N]],
+    ) {
         for (index, (_, kind)) in columns.iter().enumerate() {
             let (is_relative, mut previous) = (matches!(kind, Kind::NearId | Kind::Time), 0);
             for row in rows {
-                push_number(&mut self.bytes, row[index], previous);
-                previous = if is_relative { row[index] } else { 0 };
+                let value = row[index].into();
+                push_number(&mut self.bytes, value, previous);
+                previous = if is_relative { value } else { 0 };
             }
         }
         self.layout.push(Layout { name: name.into(), count: rows.len(), columns: columns.into() });
@@ -90,7 +100,7 @@ impl<const KEYS: usize, const N: usize> SitedRows<KEYS, N> {
             self.rows.sort_unstable();
         }
         let kinds = keys.map(|key| (key, if key == keys[0] { Kind::NearId } else { Kind::Id }));
-        tables.add(&format!("{name}Sites"), kinds, &Vec::from_iter(sites.iter().map(|(key, _)| key.map(u64::from))));
+        tables.add(&format!("{name}Sites"), kinds, &Vec::from_iter(sites.iter().map(|&(key, _)| key)));
         tables.add(name, columns, &self.rows);
     }
 }

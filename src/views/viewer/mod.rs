@@ -1,35 +1,36 @@
 //! The viewer: one HTML file that holds a recording, and the program in `web/` that shows it.
 //!
-//! The page filters by itself, so it gets single rows and not sums. `web/query/` mirrors `query/`, and
-//! `tests/viewer/` holds the two to the same numbers.
+//! The page filters by itself, so it gets single rows and not sums. A [`Recording`] encodes a query's `catalog` and
+//! `rows` as compact `columns`, perhaps with the text of its `sources`, and [`write`] puts one or two of them beside
+//! the `script`. `web/query/` mirrors `query/`, and `tests/viewer/` holds the two to the same numbers. `export` saves
+//! the page; `view` serves it with a [`Server`] and opens a `browser`.
 
+pub mod browser;
 mod catalog;
 mod columns;
 mod rows;
 mod script;
+mod server;
+pub mod sources;
+
+pub use server::Server;
 
 use super::caveats::caveats;
-use crate::query::{Measure, Query, Result};
+use crate::query::{self, Measure, Quality, Query, Result, escape_json};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
 use columns::Tables;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use ring::digest::{SHA256, digest};
-use serde::Serialize;
 use serde_json::{Value, json};
+use sources::SourceText;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const STYLE: &str =
     concat!(include_str!("web/theme.css"), include_str!("web/frame.css"), include_str!("web/views.css"));
-
-#[derive(Serialize)]
-pub struct SourceText {
-    pub text: String,
-    /// It changed after the recording, so its lines may have moved.
-    pub newer: bool,
-}
 
 /// One recording, ready for the page.
 pub struct Recording {
@@ -61,28 +62,30 @@ impl Recording {
             "metric": measure.name(), "pids": filter.pids, "tids": filter.tids, "comms": filter.comms,
             "focus": pattern(&filter.focus), "ignore": pattern(&filter.ignore),
             "noKernel": filter.no_kernel, "keepWrappers": filter.keep_wrappers,
-            "sumsByName": query.has_too_many_commands(),
+            "sumsByName": query::has_too_many_commands(query),
         });
         description["patterns"] = json!(Vec::from_iter(patterns));
         description["window"] = json!([start, (end < u64::MAX).then_some(end)]);
         description["name"] = name.into();
-        description["warnings"] = caveats(query, &query.quality(&Measure::available(query.catalog))?).into();
+        description["warnings"] = caveats(query, &Quality::new(query, &Measure::available(query.catalog))?).into();
         description["sources"] = json!(sources);
         description["listed"] = json!(listed);
         description["tables"] = json!(tables.layout);
         Ok(Self { description, tables })
     }
 
-    /// Base64 of gzip of a line of JSON and the columns that it describes. No name in it can end its element.
+    /// Writes a line of JSON and the columns that it describes, packed with gzip and then in Base64. So no name from
+    /// the recording can end the HTML element.
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::new(3));
-        packed.write_all((self.description.to_string() + "\n").as_bytes())?;
+        write!(out, r#"<script type="application/gzip">"#)?;
+        let mut packed = GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(3));
+        packed.write_all(escape_json(self.description.to_string() + "\n").as_bytes())?;
         packed.write_all(&self.tables.bytes)?;
-        writeln!(out, r#"<script type="application/gzip">{}</script>"#, STANDARD.encode(packed.finish()?))
+        writeln!(packed.finish()?.finish()?, "</script>")
     }
 }
 
-/// Two recordings make a diff, from the first to the second.
+/// Writes the whole page. Two recordings make a diff, from the first to the second.
 pub fn write(recordings: &[Recording], out: &mut dyn Write) -> io::Result<()> {
     let script = script::joined();
     let [script_hash, style_hash] = [&*script, STYLE].map(|text| STANDARD.encode(digest(&SHA256, text.as_bytes())));

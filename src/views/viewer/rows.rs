@@ -2,7 +2,9 @@
 
 use super::columns::Kind::{Amount, Id, NearId, Time};
 use super::columns::{Numbering, SitedRows, Tables};
-use crate::profile::{CallCount, HeapChange, Mark, Sample, Slice, StackId, Syscall, TextId, Wait, Waker};
+use crate::profile::{
+    CallCount, HeapChange, Interval, IntervalKind, Mark, Sample, Slice, StackId, Syscall, TextId, Wait, Waker,
+};
 use crate::query::{Query, Result};
 use crate::syscalls;
 use rustc_hash::FxHashMap;
@@ -16,6 +18,8 @@ pub struct Listed {
     pub syscalls: Vec<Cow<'static, str>>,
     errnos: Vec<Cow<'static, str>>,
     objects: Vec<String>,
+    /// Why goroutines waited.
+    parks: Vec<String>,
     marks: Vec<(u64, String)>,
     /// For each thread, the end of its last slice, in the window or outside.
     last_ran: Vec<Option<u64>>,
@@ -28,13 +32,14 @@ struct Encoder<'a> {
     syscalls: Numbering<Cow<'static, str>>,
 }
 
+/// Adds a table for each kind of row. `nodes` has the page's node for each stack.
 pub fn add_all(query: &Query, nodes: &[u32], tables: &mut Tables) -> Result<Listed> {
     let mut encoder = Encoder { query, nodes, tables, syscalls: Numbering::new("".into()) };
     encoder.add_points()?;
     let (last_ran, objects, errnos) = (encoder.add_slices()?, encoder.add_waits()?, encoder.add_syscalls()?);
-    let mut marks = Vec::new();
+    let (parks, mut marks) = (encoder.add_goroutine_waits()?, Vec::new());
     query.profile.for_each(|mark: &Mark| marks.push((mark.time, query.catalog[mark.name].to_string())))?;
-    Ok(Listed { syscalls: encoder.syscalls.values, errnos, objects, marks, last_ran })
+    Ok(Listed { syscalls: encoder.syscalls.values, errnos, objects, parks, marks, last_ran })
 }
 
 impl Encoder<'_> {
@@ -42,6 +47,7 @@ impl Encoder<'_> {
         self.nodes[stack.index()]
     }
 
+    /// Whether a span of time overlaps the query's window.
     fn touches(&self, start: u64, duration: u64) -> bool {
         let (from, until) = self.query.time_window();
         start < until && start.saturating_add(duration) >= from
@@ -108,7 +114,8 @@ impl Encoder<'_> {
                 Waker::Outside => [3, 0, 0],
                 Waker::Thread(thread, stack) => [4, thread.0, self.node(stack)],
             };
-            let call = row.call.map_or(0, |n| *calls.entry(n).or_insert_with(|| self.syscalls.id(syscalls::name(n))));
+            let call =
+                row.syscall.map_or(0, |n| *calls.entry(n).or_insert_with(|| self.syscalls.id(syscalls::name(n))));
             let (stack, object) = (self.node(row.stack), objects.id(row.object));
             let key = [stack, row.thread.0, row.reason as u32, object, call, kind, waker, waker_stack];
             waits.push(key, [0, row.start, row.blocked, row.runqueue, row.switches.into()]);
@@ -117,6 +124,18 @@ impl Encoder<'_> {
         let columns = [("site", Id), ("start", Time), ("blocked", Amount), ("runqueue", Amount), ("switches", Amount)];
         waits.add_to(self.tables, "waits", keys, columns);
         Ok(objects.values.iter().map(|&id| self.query.catalog[id].to_string()).collect())
+    }
+
+    fn add_goroutine_waits(&mut self) -> Result<Vec<String>> {
+        let (mut rows, mut reasons) = (SitedRows::default(), Numbering::new(TextId::default()));
+        self.query.profile.for_each(|row: &Interval| {
+            if row.kind == IntervalKind::GoroutineWait && self.touches(row.start, row.duration) {
+                rows.push([self.node(row.stack), row.thread.0, reasons.id(row.object)], [0, row.start, row.duration]);
+            }
+        })?;
+        let columns = [("site", Id), ("start", Time), ("duration", Amount)];
+        rows.add_to(self.tables, "goroutines", ["stack", "thread", "park"], columns);
+        Ok(reasons.values.iter().map(|&id| self.query.catalog[id].to_string()).collect())
     }
 
     fn add_syscalls(&mut self) -> Result<Vec<Cow<'static, str>>> {

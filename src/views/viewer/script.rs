@@ -11,7 +11,7 @@ macro_rules! modules {
     };
 }
 
-/// Each comes after those that it imports.
+/// The name and source of each module. Each comes after those that it imports.
 const MODULES: &[(&str, &str)] = modules!(
     "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "spans" "critical_path" "query"
         "keyings" "wrappers" "edges" "table" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls"
@@ -22,7 +22,7 @@ const MODULES: &[(&str, &str)] = modules!(
     "": "main";
 );
 
-/// `path` as the module `importer` wrote it.
+/// The name of the module that `path` leads to, when the module `importer` imports it.
 fn resolve(importer: &str, path: &str) -> String {
     let folder = &importer[..importer.rfind('/').map_or(0, |slash| slash + 1)];
     path.strip_prefix("../").map_or_else(|| folder.to_owned() + path.trim_start_matches("./"), String::from)

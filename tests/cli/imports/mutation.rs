@@ -43,6 +43,24 @@ fn perf_data() -> Vec<u8> {
     [&b"PERFILE2"[..], &words(&[16]), &records.concat()].concat()
 }
 
+/// A Python 3.9 in which one thread runs the function `f`.
+fn python_memory() -> Vec<u8> {
+    let thread = [(32, 64), (72, 128), (152, 400), (304, 1)];
+    let code = [(432, 600), (608, 7), (704, 800), (712, 800), (720, 900), (816, 1), (832, 0x64), (848, 102), (916, 2)];
+    let mut memory = vec![0; 1024];
+    for (address, word) in thread.into_iter().chain(code) {
+        memory[address..address + 8].copy_from_slice(&u64::to_le_bytes(word));
+    }
+    memory
+}
+
+/// A real Go program is so large that damage would seldom hit what is read.
+fn go_table(lab: &Lab) -> Vec<u8> {
+    lab.write("table.s", include_str!("../../targets/go_table.s"));
+    lab.shell("cc -nostdlib -static -s -Wl,-N,--build-id=none -o table table.s").succeeds();
+    fs::read(lab.path("table")).unwrap()
+}
+
 fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
     let source = "static inline int g(int x) { return x * 3; }\nint f(int x) { return g(x) + 1; }\n";
     let library = lab.compile("small", source, &["-g", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro"]);
@@ -50,8 +68,11 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
     wallprof::write_synthetic_recording(&mut recording, 8, 50_000).unwrap();
     // A header, and one load of a function called `f`.
     let jitdump = [1 << 32 | 0x4A69_5444, 40, 0, 0, 0, 64 << 32, 10, 0, 0x1000, 0x1000, 0x100, 1, b'f'.into()];
+    let fixture = |name| fs::read(format!("{}/tests/fixtures/{name}.data", env!("CARGO_MANIFEST_DIR"))).unwrap();
     vec![
         ("chunks", recording.clone()),
+        ("chunks", wallprof::fuzzing::plain_chunks(&fixture("v1/ptrace"))),
+        ("chunks", wallprof::fuzzing::plain_chunks(&fixture("v2/ptrace"))),
         ("wallprof", recording),
         ("kallsyms", inputs::SYMBOLS.into()),
         ("System.map", b"1000 T _stext\n1010 t work\n5 A number\n1100 T _etext\n".into()),
@@ -60,8 +81,10 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
         ("control", br#"{"version":1,"command":"mark","name":"phase"}"#.into()),
         ("flags", b"%file,!openat".into()),
         ("maps", b"1000-3000 r-xp 00002000 fe:01 77 /tmp/a b (deleted)\n".into()),
+        ("python", python_memory()),
         ("perf.data", perf_data()),
         ("elf", fs::read(lab.path(&library)).unwrap()),
+        ("go", go_table(lab)),
         ("gmon.out", inputs::gnu_gmon(false, 8)),
         ("gmon.out", inputs::bsd_gmon(true, 4)),
         ("ktrace.out", inputs::ktrace()),
@@ -72,7 +95,7 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
         ("folded", inputs::FOLDED.into()),
         ("/proc/profile", inputs::proc_profile()),
         ("symbols", inputs::SYMBOLS.into()),
-        ("any", inputs::FOLDED.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("any", format!("\u{feff}{}", inputs::FOLDED).encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("any", inputs::PERF_SCRIPT.into()),
         ("syscall", [pack(false, &[(1, 8), (4, 8), (3, 8), (0x1000, 8), (4, 8)]), vec![1; 400]].concat()),
     ]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{assert_column, column, folded, report};
-use crate::support::Lab;
+use crate::support::{Lab, report_skip};
 
 /// A file, its samples, and the sum of its metrics, where those are known.
 const TOTALS: &[(&str, u64, Option<u64>)] = &[
@@ -43,7 +43,9 @@ const CALLGRIND_TOTALS: &[(&str, u64)] = &[
 
 #[test]
 fn each_gives_its_stated_totals() {
-    let Ok(folder) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").canonicalize() else { return };
+    let Ok(folder) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").canonicalize() else {
+        return report_skip("other tools' files in ../shared/data");
+    };
     let lab = Lab::new();
     std::os::unix::fs::symlink(folder, lab.path("data")).unwrap();
     for &(file, samples, sum) in TOTALS {

@@ -52,3 +52,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_recording_and_its_pprof_export_give_the_same_figures() {
+    let lab = Lab::new();
+    for name in ["everything", "marked"] {
+        let recording = format!("{}/tests/fixtures/v1/{name}.data", env!("CARGO_MANIFEST_DIR"));
+        lab.wallprof(&["export", &recording, "-o", "once.pb.gz"]).succeeds();
+        lab.wallprof(&["export", "once.pb.gz", "-o", "twice.pb.gz"]).succeeds();
+        let info = lab.json(&["info", &recording]);
+        for export in ["once.pb.gz", "twice.pb.gz"] {
+            let exported = lab.json(&["info", export]);
+            assert_eq!([&exported["samples"], &exported["metrics"]], [&info["samples"], &info["metrics"]]);
+        }
+        for metric in info["metrics"].as_object().unwrap().keys() {
+            let [ours, theirs] = [&recording, "once.pb.gz"].map(|file| lab.json(&["report", file, "-m", metric]));
+            // Of `wall`, only a part is sampled, and the export does not say which.
+            for field in &["self", "total", "self_samples"][..if metric == "wall" { 2 } else { 3 }] {
+                assert_eq!(column(&theirs, field), column(&ours, field), "{field} of {metric}");
+            }
+        }
+    }
+}

@@ -1,8 +1,8 @@
 //! The text formats, clean and as people save them.
 
-use super::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT};
+use super::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT, SYMBOLS, gnu_gmon};
 use super::{assert_column, folded, refuses, report};
-use crate::support::Lab;
+use crate::support::{Lab, Need};
 
 #[test]
 fn text_as_people_save_it_reads_like_the_clean_file() {
@@ -15,7 +15,7 @@ fn text_as_people_save_it_reads_like_the_clean_file() {
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             marked.into(),
-            clean.chars().map(|letter| letter as u8).collect(),
+            clean.replace(';', " ; ").into(),
             clean.replace('\n', "\r").into(),
             clean.replace('\n', " \n\n").trim_end().into(),
             format!("# a comment\n\n{clean}").into(),
@@ -42,6 +42,75 @@ fn folded_stacks_come_back_as_they_were() {
     assert_eq!(folded(&lab, "in"), "a;b 2\na;c 10\n");
     lab.write("in", "a;b 0.25\na;c 1.5\n");
     lab.wallprof(&["export", "-f", "folded", "in"]).prints("a;b 250\na;c 1500\n").says("multiplied by 1000");
+}
+
+#[test]
+fn stacks_of_one_frame_count_wherever_they_stand() {
+    let lab = Lab::new();
+    let mut lines = ["m (a.py:1);f (a.py:5) 10", "m (a.py:2) 90", "m (a.py:1);f (a.py:6) 10"];
+    for _ in 0..lines.len() {
+        lab.write("in", lines.join("\n"));
+        let found = report(&lab, "in");
+        assert!(found["total"] == 110 && found["warnings"] == serde_json::json!([]), "{found}");
+        lines.rotate_left(1);
+    }
+    lab.write("in", "m (a.py:2) 90\nm (a.py:3) 5\n");
+    assert_eq!(report(&lab, "in")["total"], 95);
+    lab.write(
+        "in",
+        "Results of 2024\nSaved 2024-01-05\na;b 1\noperator new 2\nidle 4\nidle 8\na; b 16\nAll in all 31\n",
+    );
+    let export =
+        lab.wallprof(&["export", "-f", "folded", "in"]).says("3 lines skipped").says("line 4 counts as a stack");
+    assert_eq!(export.stdout, "a;b 17\nidle 12\noperator new 2\n");
+    refuses(&lab, "a;b 1\nm (a.py:2) 1,234\na;c 1\n", "line 2: `1,234` is no count");
+}
+
+#[test]
+fn an_invalid_byte_is_replaced_alone_and_reported() {
+    let lab = Lab::new();
+    lab.write("in", ["a;b 1\ngröße;".as_bytes(), b"caf\xe9 2\n"].concat());
+    let export =
+        lab.wallprof(&["export", "-f", "folded", "in"]).says("invalid bytes were replaced by �, first in line 2");
+    assert_eq!(export.stdout, "a;b 1\ngröße;caf� 2\n");
+    lab.write("in", export.stdout);
+    assert_eq!(report(&lab, "in")["warnings"], serde_json::json!([]), "U+FFFD itself is valid");
+    for clean in [PERF_SCRIPT, PMCSTAT, CALLGRIND] {
+        lab.write("in", [b"# caf\xe9\n", clean.as_bytes()].concat());
+        lab.wallprof(&["report", "in"]).succeeds().prints("invalid bytes were replaced");
+    }
+    lab.write("gmon.out", gnu_gmon(false, 8));
+    lab.write("symbols", [SYMBOLS.as_bytes(), b"00002000 T caf\xe9\n"].concat());
+    lab.wallprof(&["report", "gmon.out", "--symbols", "symbols"]).prints("symbols: invalid bytes were replaced");
+    refuses(&lab, Vec::from_iter(FOLDED.encode_utf16().flat_map(u16::to_le_bytes)), "save it as UTF-8");
+
+    // Characters and line endings lie across the ends of the blocks that are decoded.
+    let long = format!("\u{feff}{}", "é;𝄞 1\r\n".repeat(100_000));
+    for form in [long.encode_utf16().flat_map(u16::to_be_bytes).collect(), long.into_bytes()] {
+        lab.write("in", form);
+        assert_eq!(folded(&lab, "in"), "é;𝄞 100000\n");
+    }
+}
+
+#[test]
+fn a_long_import_shows_progress_on_a_terminal() {
+    let lab = Lab::new();
+    require!(lab, Need::Tool("script"));
+    let feed = "yes 'a;b 1' | head -n 200000; until grep -q 'importing 1.* M' screen; do sleep 0.1; done";
+    lab.write("import", format!("{{ {feed}; }} | ./wallprof export -f folded - >out"));
+    lab.shell("TERM=xterm timeout 60 script -qefc 'stty cols 80 rows 24; sh import' screen </dev/null").succeeds();
+    assert_eq!(lab.read("out"), "a;b 200000\n");
+}
+
+#[test]
+fn callers_in_a_joined_file_come_from_every_run() {
+    let lab = Lab::new();
+    lab.write("edges", "events: samples\nfn=main\n1 20\ncfn=leaf\ncalls=1 9\n2 100\nfn=leaf\n9 100\n");
+    lab.write("stacks", "start;main;leaf 7\nstart;other;leaf;inner 3\n");
+    lab.shell("for file in edges stacks; do ./wallprof merge $file -o -; done >joined").succeeds();
+    assert_column(&lab, "joined --callers leaf", "total", &[("leaf", 110), ("main", 107), ("other", 3)]);
+    let leaf = &lab.json(&["annotate", "leaf", "joined"])["function"];
+    assert_eq!([&leaf["self"], &leaf["total"]], [107, 110]);
 }
 
 #[test]

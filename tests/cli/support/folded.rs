@@ -42,6 +42,14 @@ impl Folded {
         assert!(range.contains(&share), "{pattern} has a share of {share:.4}, outside {range:?}, in\n{self}");
     }
 
+    /// As `assert_share`, for a share of time that a busy machine can move.
+    #[track_caller]
+    pub fn assert_time_share(&self, pattern: &str, range: std::ops::RangeInclusive<f64>) {
+        let share = self.share(pattern);
+        let message = format!("{pattern} has a share of {share:.4}, outside {range:?}, in\n{self}");
+        super::assert_time(range.contains(&share), message);
+    }
+
     pub fn matching(&self, pattern: &str) -> Self {
         self.select(pattern, true)
     }

@@ -1,26 +1,18 @@
 //! A scratch folder, and the user who runs commands in it.
 
-use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Folded, Need, Outcome, Running, workloads};
+use super::{Folded, Need, Outcome, Running, timing, workloads};
 
 const NOBODY: u32 = 65534;
-/// In hundredths of a second. So much can move a share of a short run by more than its tolerance.
-const DISTURBING_STEAL: u64 = 2;
-
-fn stolen_time() -> u64 {
-    fs::read_to_string("/proc/stat").unwrap().split_whitespace().nth(8).unwrap().parse().unwrap()
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum User {
@@ -75,7 +67,6 @@ pub struct Lab {
     folder: TempDir,
     /// A file lock, so that it also works where each test is a process.
     machine: File,
-    stolen_before_timing: Cell<Option<u64>>,
 }
 
 impl Lab {
@@ -92,17 +83,11 @@ impl Lab {
         Some(Self::create(recorder)).filter(|lab| recorder.source.need().is_met_or_skip(lab))
     }
 
-    /// Runs a test in a new lab. One that measures time gets a second run if a hypervisor disturbed the first.
+    /// Runs a test in a new lab, and once more if a hypervisor made it miss an `assert_time`.
     pub fn test(recorder: Recorder, test: fn(&Self)) {
-        let Some(lab) = Self::recording(recorder) else { return };
-        let Err(failure) = catch_unwind(AssertUnwindSafe(|| test(&lab))) else { return };
-        let stolen = lab.stolen_before_timing.get().map_or(0, |before| stolen_time() - before);
-        if stolen < DISTURBING_STEAL {
-            resume_unwind(failure);
-        }
-        eprintln!("measuring again, since the hypervisor withheld {stolen}0 ms");
-        drop(lab);
-        test(&Self::create(recorder));
+        // The harness would swallow `eprintln!`.
+        let log = &mut std::io::stderr();
+        timing::run_with_one_retry(timing::stolen_time, log, || Self::recording(recorder).iter().for_each(test));
     }
 
     fn create(recorder: Recorder) -> Self {
@@ -115,15 +100,15 @@ impl Lab {
             // TMPDIR may be private to the current user.
             User::Nobody => builder.tempdir_in("/tmp").unwrap(),
         };
-        let lab = Self { recorder, folder, machine, stolen_before_timing: Cell::default() };
+        let lab = Self { recorder, folder, machine };
         lab.hand_over(lab.folder.path());
         lab.install(Path::new(env!("CARGO_BIN_EXE_wallprof")));
         lab
     }
 
-    /// Says that the test checks shares or lengths of time, and no exact counts.
+    /// From here on, `assert_time`, `assert_time_near` and `assert_time_share` may earn the test a second run.
     pub fn measures_time(&self) {
-        self.stolen_before_timing.set(Some(stolen_time()));
+        timing::start_timing();
     }
 
     pub fn measures_time_alone(&self) {

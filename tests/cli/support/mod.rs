@@ -9,14 +9,16 @@ mod folded;
 mod lab;
 mod needs;
 mod process;
+mod timing;
 mod workloads;
 
 #[allow(unused_imports, reason = "as for dead code")]
 pub use {
     folded::Folded,
     lab::{Lab, Recorder, Source, User},
-    needs::Need,
+    needs::{Need, report_skip},
     process::{Outcome, Running, process_state, send_signal, wait_until},
+    timing::{assert_time, assert_time_near},
 };
 
 /// Ends the test early unless the lab meets every [`Need`]. With `WALLPROF_TEST_STRICT=1` that is a failure.

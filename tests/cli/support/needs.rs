@@ -36,9 +36,14 @@ impl Need {
         if !met {
             let is_strict = env::var_os("WALLPROF_TEST_STRICT").is_some_and(|value| value == "1");
             assert!(!is_strict, "this machine lacks {self:?}, and WALLPROF_TEST_STRICT forbids skipping");
-            // The harness would swallow `eprintln!`.
-            let _ = writeln!(io::stderr(), "skipped {}: needs {self:?}", thread::current().name().unwrap_or("a test"));
+            report_skip(&format!("{self:?}"));
         }
         met
     }
+}
+
+/// Call it directly only for what `.ci/run` cannot install, since `WALLPROF_TEST_STRICT` does not forbid this skip.
+pub fn report_skip(need: &str) {
+    // The harness would swallow `eprintln!`.
+    let _ = writeln!(io::stderr(), "skipped {}: needs {need}", thread::current().name().unwrap_or("a test"));
 }

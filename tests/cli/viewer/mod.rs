@@ -6,7 +6,7 @@ mod server;
 
 use crate::support::{Lab, Running, process_state, wait_until};
 
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/viewer");
+pub const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/viewer");
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 /// A parent wakes its child through a pipe. It holds every kind of row.
 const EVERYTHING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/everything.data");

@@ -60,5 +60,11 @@ fn of_imported_files() {
     compare(&lab, &["gmon.out"]).prints("calls");
     compare(&lab, &["gmon.out", "gmon.out"]);
     compare(&lab, &["cpu.pb.gz"]);
+    lab.wallprof(&["export", EVERYTHING, "-o", "all.pb.gz"]).succeeds();
+    compare(&lab, &["all.pb.gz"]);
+    lab.write("edges", CALLGRIND.replace("Ir Dr", "samples Dr"));
+    lab.write("stacks", "start;work;copy 7\nstart;other;work 3\n");
+    lab.shell("for file in edges stacks; do ./wallprof merge $file -o -; done >joined").succeeds();
+    compare(&lab, &["joined"]);
     compare(&lab, &["callgrind", "twice"]);
 }

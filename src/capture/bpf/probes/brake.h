@@ -9,7 +9,7 @@
 /* A probe cannot sleep, and nothing else runs on its CPU meanwhile. */
 #define LONGEST_BRAKE_NS 1000000
 
-INLINE bool is_filling(void) { return ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 8; }
+INLINE bool is_filling(void) { return unread_bytes(&bulk) > room_for_stacks / 8; }
 
 static long brake_step(u32 step, u64 *deadline) { return !is_filling() || now() >= *deadline; }
 

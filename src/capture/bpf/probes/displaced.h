@@ -5,7 +5,7 @@
 #define DEEPEST_RETURN_PROBES 4
 #define STEP_SLOT_SIZE 64
 
-/* By owner. */
+/* The state of each thread that has hit a uprobe, by owner. */
 MAP(probed_threads, MAP_LRU_HASH, u64, struct probed_thread, 1, 0);
 
 /* The kernel runs a displaced instruction, and the return from a probed function, in a page of its own. */
@@ -22,7 +22,9 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
     } else if (stepped < STEP_SLOT_SIZE) {
         piece->registers[REGISTER_IP] = fetch(state->vaddr) + stepped;
     } else if (page && ip - fetch(page->vaddr) < STEP_SLOT_SIZE) {
-        if (thread) piece->registers[REGISTER_IP] = thread->return_address, piece->registers[REGISTER_SP] = thread->sp + sizeof(u64);
+        if (thread)
+            piece->registers[REGISTER_IP] = thread->return_address,
+            piece->registers[REGISTER_SP] = thread->sp + sizeof(u64);
     } else if (piece->head.stack < STACK_FIRST_SLOT + SLOT_FIRST_PROBE && has_just_trapped(piece->registers)) {
         piece->registers[REGISTER_IP] = ip - 1;
     }
@@ -33,7 +35,8 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
 INLINE void restore_word(struct area *area, u64 offset, u64 length, u64 word) {
     if (offset >= length) return;
     opaque(offset);
-    if (offset <= AREA_SIZE - sizeof(struct piece) - sizeof(u64)) *(u64 *)(area->bytes + sizeof(struct piece) + offset) = word;
+    if (offset <= AREA_SIZE - sizeof(struct piece) - sizeof(u64))
+        *(u64 *)(area->bytes + sizeof(struct piece) + offset) = word;
 }
 
 VERIFIED_ONCE int restore_return_addresses(u32 slot, u64 start, u64 length) {

@@ -6,23 +6,29 @@
 #define LONGEST_NAME 256
 #define UNIX_ADDRESS_SIZE 110
 
-/* It is built in the last quarter of an area, so that a call's record can grow in the rest. */
+/* A file's record is built in the last quarter of an area, so that a system call's record can grow in the rest. */
 #define FILE_RECORD_OFFSET (AREA_SIZE / 4 * 3)
+
+/* A walk from a file up to the process's root folder. */
+struct path_walk {
+    u64 dentry, mount, mount_root, root;
+    /* A hash of every name that the walk has passed. */
+    u64 key;
+    u32 length;
+    bool copies_names, is_whole;
+};
 
 struct file_record {
     struct described_file file;
     char names[LONGEST_PATH + LONGEST_NAME];
+    /* It is not sent. It is kept here because a probe's calls may use only 512 bytes of stack in all. */
+    struct path_walk walk;
 };
 
 struct file_query {
-    u64 files, fs;
+    u64 files, root;
     u32 descriptor, slot;
     u64 key;
-};
-
-struct path_walk {
-    u64 dentry, mount, root;
-    u32 slot, length;
 };
 
 INLINE struct file_record *file_record(u32 slot) {
@@ -30,22 +36,86 @@ INLINE struct file_record *file_record(u32 slot) {
     return area ? (void *)area->bytes + FILE_RECORD_OFFSET : NULL;
 }
 
-static long add_name(u32 step, struct path_walk *walk) {
-    struct file_record *record = file_record(walk->slot);
-    if (!record) return 1;
-    struct dentry *dentry = (void *)walk->dentry, *parent = fetch(dentry->d_parent);
-    struct mount *mount = (void *)walk->mount;
-    if (walk->dentry == walk->root) return record->file.is_whole = true;
-    if (dentry == fetch(mount->mnt.mnt_root)) {
-        walk->dentry = (u64)fetch(mount->mnt_mountpoint), walk->mount = (u64)fetch(mount->mnt_parent);
-        return record->file.is_whole = walk->mount == (u64)mount;
-    }
+INLINE u64 mix(u64 key, u64 more) {
+    key = (key ^ more) * HASH_FACTOR;
+    return key ^ key >> 32;
+}
+
+struct dentry_link {
+    u64 parent, name_hash;
+};
+
+/* The two fields are neighbours in the kernels that we know, which saves a helper call for each folder. */
+INLINE struct dentry_link read_link(struct dentry *dentry) {
+    if (word_type) return (struct dentry_link){(u64)fetch(dentry->d_parent), fetch(dentry->d_name.hash_len)};
+    struct dentry_link link;
+    u64 parent_at = field_offset(struct dentry, d_parent), hash_at = field_offset(struct dentry, d_name.hash_len);
+    read_kernel(&link, sizeof(link), (u64)dentry + parent_at);
+    if (hash_at != parent_at + sizeof(u64)) read_kernel(&link.name_hash, sizeof(u64), (u64)dentry + hash_at);
+    return link;
+}
+
+INLINE bool copy_name(struct file_record *record) {
+    struct path_walk *walk = &record->walk;
+    struct dentry *dentry = (void *)walk->dentry;
     u64 length = walk->length;
-    if (length >= LONGEST_PATH) return 1;
+    if (length >= LONGEST_PATH) return false;
     long added = read_kernel_text(record->names + length, LONGEST_NAME, (u64)fetch(dentry->d_name.name));
     walk->length += added > 0 ? added : 0;
-    walk->dentry = (u64)parent;
-    return added <= 0 || parent == dentry;
+    return added > 0;
+}
+
+/* Goes up one folder. Returns false if there is none. */
+INLINE bool pass_name(struct path_walk *walk) {
+    u64 dentry = walk->dentry;
+    struct dentry_link link = read_link((void *)dentry);
+    walk->key = mix(walk->key + dentry, link.name_hash);
+    walk->dentry = link.parent;
+    return link.parent && link.parent != dentry;
+}
+
+/* A step costs more than a folder does, so one step passes several. */
+#define FOLDERS_PER_STEP 8
+
+/* Returns whether the walk is over. */
+VERIFIED_ONCE int climb(u32 slot) {
+    struct file_record *record = file_record(slot);
+    if (!record) return true;
+    struct path_walk *walk = &record->walk;
+    for (u32 folder = 0; folder < FOLDERS_PER_STEP; folder++) {
+        if (walk->dentry == walk->root) return walk->is_whole = true;
+        if (walk->dentry == walk->mount_root) break;
+        if (walk->copies_names) return !copy_name(record) || !pass_name(walk);
+        if (!pass_name(walk)) return true;
+    }
+    if (walk->dentry == walk->root || walk->dentry != walk->mount_root) return false;
+    struct mount *mount = (void *)walk->mount, *outer = fetch(mount->mnt_parent);
+    if (outer == mount) return walk->is_whole = true;
+    walk->dentry = (u64)fetch(mount->mnt_mountpoint);
+    walk->mount = (u64)outer, walk->mount_root = (u64)fetch(outer->mnt.mnt_root);
+    return false;
+}
+
+static long climb_step(u32 step, u32 *slot) { return climb(*slot) != 0; }
+
+/* An unlinked file keeps its name and its folder, but can no longer be looked up. A pipe or a memfd has no folder. */
+INLINE bool is_deleted(struct dentry *dentry) {
+    return !fetch(dentry->d_hash.pprev) && fetch(dentry->d_parent) != dentry;
+}
+
+/* Any process may rename the file or any folder above it, and no probe sees that. So each system call walks the
+ * path. */
+INLINE void walk_path(struct path_walk *walk, struct file_query *query, struct file *file, u64 inode_number,
+                      bool copies_names) {
+    struct dentry *dentry = fetch(file->f_path.dentry);
+    struct vfsmount *mount = fetch(file->f_path.mnt);
+    *walk = (struct path_walk){.dentry = (u64)dentry, .root = query->root, .copies_names = copies_names};
+    walk->mount = (u64)mount - field_offset(struct mount, mnt), walk->mount_root = (u64)fetch(mount->mnt_root);
+    walk->key = mix(mix(walk->mount, inode_number), !fetch(dentry->d_hash.pprev));
+    u32 slot = query->slot;
+    /* A pipe or an event counter has no folder, and is done with here. */
+    if (!copies_names && walk->dentry != walk->root && walk->dentry != walk->mount_root && !pass_name(walk)) return;
+    if (!climb(slot)) repeat(LONGEST_PATH / 2, climb_step, &slot, 0);
 }
 
 /* Returns the length of the address in `names`. A connected client goes by its server's. */
@@ -82,32 +152,39 @@ VERIFIED_ONCE int announce_file(struct task *target, struct file_query *query, u
     if (!record) return false;
     struct file *file = (void *)file_address;
     struct inode *inode = fetch(file->f_inode);
-    record->file = (struct described_file){.key = query->key, .inode = fetch(inode->i_ino), .mode = fetch(inode->i_mode)};
+    record->file =
+        (struct described_file){.key = query->key, .inode = fetch(inode->i_ino), .mode = fetch(inode->i_mode)};
     fill_head(&record->file.head, target, FILE, 0, STACK_NONE);
     struct socket *socket = fetch(file->private_data);
     u64 length;
     if ((record->file.mode & S_IFMT) == S_IFSOCK && socket) {
         length = describe_socket(record, socket);
     } else {
-        u64 mount = (u64)fetch(file->f_path.mnt) - field_offset(struct mount, mnt);
-        u64 root = (u64)fetch(((struct fs_struct *)query->fs)->root.dentry);
-        struct path_walk walk = {(u64)fetch(file->f_path.dentry), mount, root, query->slot, 0};
-        repeat(LONGEST_PATH / 2, add_name, &walk, 0);
-        length = walk.length;
+        struct path_walk *walk = &record->walk;
+        walk_path(walk, query, file, record->file.inode, true);
+        /* It may have been renamed since the first walk. */
+        record->file.key = query->key = walk->key;
+        record->file.is_whole = walk->is_whole, record->file.is_deleted = is_deleted(fetch(file->f_path.dentry));
+        length = walk->length;
     }
-    return send_at_most(target, record, sizeof(record->file) + length, sizeof(*record));
+    return send_at_most(&bulk, target, record, sizeof(record->file) + length, offsetof(struct file_record, walk));
 }
 
-INLINE u64 mix(u64 key, u64 more) {
-    key = (key ^ more) * 0x9e3779b97f4a7c15;
-    return key ^ key >> 32;
+INLINE u64 socket_key(struct socket *socket, u64 inode_number) {
+    struct sock *sock = fetch(socket->sk);
+    u64 key = mix(mix((u64)socket, inode_number), fetch(sock->__sk_common.skc_addrpair));
+    key = mix(key, fetch(sock->__sk_common.skc_portpair));
+    if (field_exists(struct unix_sock, peer) && fetch(sock->__sk_common.skc_family) == AF_UNIX)
+        key = mix(mix(key, (u64)fetch(((struct unix_sock *)sock)->peer)), (u64)fetch(((struct unix_sock *)sock)->addr));
+    return key;
 }
 
 /* Leaves the key in the query; zero if the descriptor is not open. Kernel objects are reused, files are renamed and
  * sockets connect, so the key covers all that the description depends on. */
 VERIFIED_ONCE int identify_file(struct task *target, struct file_query *query) {
     struct shared *shared = entry_at(&shared_state, 0);
-    if (!query || !shared) return 0;
+    struct file_record *record = query ? file_record(query->slot) : NULL;
+    if (!record || !shared) return 0;
     query->key = 0;
     if (!query->files) return 0;
     struct fdtable *table = fetch(((struct files_struct *)query->files)->fdt);
@@ -115,23 +192,17 @@ VERIFIED_ONCE int identify_file(struct task *target, struct file_query *query) {
     struct file *file = fetch(fetch(table->fd)[query->descriptor]);
     if (!file) return 0;
     struct inode *inode = fetch(file->f_inode);
-    struct dentry *dentry = fetch(file->f_path.dentry);
-    u64 key = mix(mix(mix((u64)dentry, fetch(inode->i_ino)), fetch(dentry->d_name.hash_len)), (u64)fetch(file->f_path.mnt));
+    u64 number = fetch(inode->i_ino);
     struct socket *socket = (fetch(inode->i_mode) & S_IFMT) == S_IFSOCK ? fetch(file->private_data) : NULL;
-    if (socket) {
-        struct sock *sock = fetch(socket->sk);
-        key = mix(mix(key, fetch(sock->__sk_common.skc_addrpair)), fetch(sock->__sk_common.skc_portpair));
-        if (field_exists(struct unix_sock, peer) && fetch(sock->__sk_common.skc_family) == AF_UNIX)
-            key = mix(mix(key, (u64)fetch(((struct unix_sock *)sock)->peer)), (u64)fetch(((struct unix_sock *)sock)->addr));
-    }
-    query->key = key;
-    u64 *announced = &shared->announced_files[key % ANNOUNCED_FILES];
-    if (*announced != key && announce_file(target, query, (u64)file)) *announced = key;
+    if (!socket) walk_path(&record->walk, query, file, number, false);
+    query->key = socket ? socket_key(socket, number) : record->walk.key;
+    if (shared->announced_files[query->key % ANNOUNCED_FILES] != query->key && announce_file(target, query, (u64)file))
+        shared->announced_files[query->key % ANNOUNCED_FILES] = query->key;
     return 0;
 }
 
 INLINE u64 file_key(struct task *target, struct task_struct *task, u32 descriptor, u32 slot) {
-    struct file_query query = {(u64)task->files, (u64)task->fs, descriptor, slot, 0};
+    struct file_query query = {(u64)task->files, (u64)task->fs->root.dentry, descriptor, slot, 0};
     identify_file(target, &query);
     return query.key;
 }

@@ -1,12 +1,7 @@
 /* What the probes use of the kernel. Offsets are fixed at load time from its BTF, so only names matter here. */
 #pragma once
+#include "layout.h"
 
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned int u32;
-typedef unsigned long long u64;
-typedef int s32;
-typedef long long s64;
 typedef _Bool bool;
 #define true 1
 #define false 0
@@ -21,7 +16,6 @@ typedef _Bool bool;
 /* Keeps the compiler from moving or dropping a bounds check that the verifier needs to see. */
 #define opaque(value) asm volatile("" : "+r"(value))
 
-#define PAGE_SIZE 4096
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define TASK_STOPPED_OR_TRACED 0xc
@@ -35,46 +29,143 @@ typedef _Bool bool;
 #define NET_RX_SOFTIRQ 3
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct upid { int nr; };
-struct pid { unsigned int level; struct upid numbers[1]; };
-struct xol_area { unsigned long vaddr; };
-struct uprobes_state { struct xol_area *xol_area; };
-struct return_instance { unsigned long stack, orig_ret_vaddr; struct return_instance *next; };
-struct uprobe_task { unsigned long vaddr, xol_vaddr; void *active_uprobe; struct return_instance *return_instances; };
-typedef struct { unsigned long sig[1]; } sigset_t;
-struct mm_struct { struct uprobes_state uprobes_state; unsigned long start_stack, arg_start, arg_end, env_end; };
-struct linux_binprm { const char *filename, *interp; };
-struct qstr { u64 hash_len; const unsigned char *name; };
-struct dentry { struct dentry *d_parent; struct qstr d_name; };
-struct vfsmount { struct dentry *mnt_root; };
-struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
-struct path { struct vfsmount *mnt; struct dentry *dentry; };
-struct inode { unsigned short i_mode; unsigned long i_ino; };
-struct file { struct path f_path; struct inode *f_inode; void *private_data; };
-struct fdtable { unsigned int max_fds; struct file **fd; };
-struct files_struct { struct fdtable *fdt; };
-struct fs_struct { struct path root; };
-struct in6_addr { int unused; };
+struct upid {
+    int nr;
+};
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+struct xol_area {
+    unsigned long vaddr;
+};
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+    void *active_uprobe;
+    struct return_instance *return_instances;
+};
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+struct mm_struct {
+    struct uprobes_state uprobes_state;
+    struct file *exe_file;
+    unsigned long end_code, start_stack, arg_start, arg_end, env_end;
+};
+struct linux_binprm {
+    const char *filename, *interp;
+};
+struct qstr {
+    u64 hash_len;
+    const unsigned char *name;
+};
+struct hlist_bl_node {
+    struct hlist_bl_node **pprev;
+};
+struct dentry {
+    struct hlist_bl_node d_hash;
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+struct inode {
+    unsigned short i_mode;
+    unsigned long i_ino;
+};
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    void *private_data;
+};
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+struct files_struct {
+    struct fdtable *fdt;
+};
+struct fs_struct {
+    struct path root;
+};
+struct in6_addr {
+    int unused;
+};
 struct sock_common {
     u64 skc_addrpair;
     u32 skc_portpair;
     unsigned short skc_family;
     struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
 };
-struct sock { struct sock_common __sk_common; struct socket *sk_socket; };
-struct socket { short type; struct file *file; struct sock *sk; };
-struct sockaddr_un { int unused; };
-struct unix_address { int len; struct sockaddr_un name[0]; };
-struct unix_sock { struct unix_address *addr; struct sock *peer; };
-struct perf_event_attr { u64 sig_data; };
-struct perf_event { struct perf_event_attr attr; };
-struct thread_info { u32 status; };
-struct thread_struct { unsigned long fsbase; };
-struct sched_entity { u64 sum_exec_runtime; };
-struct kernfs_node { u64 id; };
-struct cgroup_subsys_state { struct cgroup_subsys_state *parent; };
-struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; };
-struct css_set { struct cgroup *dfl_cgrp; };
+struct sock {
+    struct sock_common __sk_common;
+    struct socket *sk_socket;
+};
+struct socket {
+    short type;
+    struct file *file;
+    struct sock *sk;
+};
+struct sockaddr_un {
+    int unused;
+};
+struct unix_address {
+    int len;
+    struct sockaddr_un name[0];
+};
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
+};
+struct perf_event_attr {
+    u64 sig_data;
+};
+struct hw_perf_event {
+    u64 interrupts;
+};
+struct perf_event {
+    struct perf_event_attr attr;
+    struct hw_perf_event hw;
+};
+struct thread_info {
+    u32 status;
+};
+struct thread_struct {
+    unsigned long fsbase;
+};
+struct sched_entity {
+    u64 sum_exec_runtime;
+};
+struct kernfs_node {
+    u64 id;
+};
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
 struct task_struct {
     struct css_set *cgroups;
     char comm[16];
@@ -124,12 +215,19 @@ static long (*const repeat)(u32 times, void *step, void *state, u64 flags) = (vo
 #define RING_NO_WAKEUP 1
 #define RING_WAKEUP 2
 
+/* From Linux 6.2 on, `bpf_rdonly_cast` lets a probe read any kernel address with one instruction, where a helper makes
+ * several calls. `word_type` is then the id of a struct that begins with a plain word. Otherwise it is zero. */
+const volatile u32 word_type = 0;
+static void *(*const cast_address)(u64 address, u32 type) = (void *)CAST_PLACEHOLDER;
+
 /* A field behind a pointer that the verifier knows only as a number. Zero if it cannot be read. */
-#define fetch(field)                                                    \
-    ({                                                                  \
-        __typeof__(field) value;                                        \
-        read_kernel((void *)&value, sizeof(value), (u64)&(field));      \
-        value;                                                          \
+#define fetch(field)                                                                       \
+    ({                                                                                     \
+        __typeof__(field) copied;                                                          \
+        u64 field_address = (u64) & (field);                                               \
+        u32 cast_type = word_type;                                                         \
+        cast_type ? *(__typeof__(field) volatile *)cast_address(field_address, cast_type)  \
+                  : (read_kernel((void *)&copied, sizeof(copied), field_address), copied); \
     })
 
 #define MAP_HASH 1
@@ -153,3 +251,10 @@ static long (*const repeat)(u32 times, void *step, void *state, u64 flags) = (vo
     } name SECTION(".maps")
 
 INLINE void *entry_at(void *array, u32 index) { return map_lookup(array, &index); }
+
+/* Zero if it cannot be read. */
+INLINE u64 user_word(u64 address) {
+    u64 word = 0;
+    read_user(&word, sizeof(word), address);
+    return word;
+}

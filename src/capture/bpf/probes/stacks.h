@@ -3,6 +3,7 @@
 #include "brake.h"
 #include "displaced.h"
 #include "known_stacks.h"
+#include "python.h"
 
 #define PIECE_BYTES (7 * PAGE_SIZE)
 #define LARGEST_COPY (8 << 20)
@@ -16,18 +17,19 @@
 #define ABOVE_TOP 64
 #define LARGEST_SIGNAL_FRAME (16 << 10)
 
-MAP(stack_gaps, MAP_ARRAY, u32, struct gaps, GAP_OWNERS, MAP_MMAPABLE);
+MAP(skipped_ranges, MAP_ARRAY, u32, struct skipped_ranges, SKIP_OWNERS, MAP_MMAPABLE);
 
-struct span { u64 start, end; };
-
+/* A copy in progress: the span that is `left` to send, and the `next` one. A blind span's end is only a guess. */
 struct copy {
     struct span left, next;
     u64 flags;
     u32 slot, bytes_sent;
     bool by_page, is_blind, next_is_blind, failed;
+    /* How many spans in the slot's `go_scratch` come after `next`. */
+    u8 go_spans;
 };
 
-/* Returns whether the end is only a guess. */
+/* Finds the part of the stack to copy, from `sp` up. Returns whether its end is only a guess. */
 INLINE bool find_span(struct span *span, u64 sp, struct task *target) {
     u64 main_top = current_task()->mm->start_stack + ABOVE_TOP, top = target->stack_top + ABOVE_TOP;
     bool on_main_stack = main_top - sp <= LARGEST_MAIN_STACK, is_blind = !on_main_stack && top - sp > LARGEST_COPY;
@@ -36,8 +38,11 @@ INLINE bool find_span(struct span *span, u64 sp, struct task *target) {
     return is_blind;
 }
 
-struct context_search { u64 base, size, position, found; };
+struct context_search {
+    u64 base, size, position, found;
+};
 
+/* One step down the alternate stack, in search of the `ucontext_t` that describes this very stack. */
 static long look_for_context(u32 step, struct context_search *search) {
     u64 context = search->position - step * 16ull, word = 0;
     read_user(&word, sizeof(word), context + CONTEXT_STACK_BASE);
@@ -64,28 +69,45 @@ VERIFIED_ONCE int find_spans(struct copy *copy, struct task *target) {
     return 0;
 }
 
-/* Steps over a gap that the span starts with, and returns how much may be copied before the next one. */
-VERIFIED_ONCE int length_before_gap(struct span *span, u64 owner) {
-    struct gaps *known = entry_at(&stack_gaps, (owner * 0x9e3779b97f4a7c15 >> 40) % GAP_OWNERS);
+INLINE void take_go_span(struct copy *copy, struct go_scratch *go) {
+    copy->next = go->spans[--copy->go_spans & (MOST_GO_SPANS - 1)], copy->next_is_blind = false;
+}
+
+/* Corrects the spans of a thread that runs Go. */
+VERIFIED_ONCE int add_go_spans(struct copy *copy, struct task *target, struct go_scratch *go) {
+    if (!copy || !target || !go) return 0;
+    bool is_in_handler = copy->next.start;
+    u64 thread_top = top_of_thread(target, current_task()) + ABOVE_TOP;
+    int count = find_go_spans(go, is_in_handler ? &copy->next : &copy->left, thread_top);
+    if (count < 0) return 0;
+    copy->go_spans = count, copy->is_blind = copy->next_is_blind = false;
+    if (!is_in_handler && count) take_go_span(copy, go);
+    return 0;
+}
+
+/* Steps over a skipped range that the span starts with, and returns how much may be copied before the next one. */
+VERIFIED_ONCE int length_before_skipping(struct span *span, u64 owner) {
+    struct skipped_ranges *known = entry_at(&skipped_ranges, (owner * HASH_FACTOR >> HASH_SHIFT) % SKIP_OWNERS);
     if (!span || !known || known->owner != owner) return PIECE_BYTES;
-    for (u32 index = 0; index < MAX_GAPS; index++) {
-        struct gap *gap = &known->gaps[index];
-        /* A stack pointer inside a gap shows that its frame is gone, whatever the guard says. */
-        if (gap->start < span->start || gap->end > span->end || gap->start >= span->start + PIECE_BYTES) continue;
+    for (u32 index = 0; index < MAX_SKIPPED; index++) {
+        struct skipped_range *range = &known->ranges[index];
+        /* A stack pointer inside a skipped range shows that its frame is gone, whatever the guard says. */
+        if (range->start < span->start || range->end > span->end || range->start >= span->start + PIECE_BYTES) continue;
         u64 guard = 0;
-        if (read_user(&guard, sizeof(guard), gap->guard_address) || guard != gap->guard) continue;
-        if (gap->start > span->start) return gap->start - span->start;
-        span->start = gap->end;
+        if (read_user(&guard, sizeof(guard), range->guard_address) || guard != range->guard) continue;
+        if (range->start > span->start) return range->start - span->start;
+        span->start = range->end;
     }
     return PIECE_BYTES;
 }
 
-/* Returns whether the copy is over. One untouched page fails a whole read, so after that we go page by page. */
+/* Sends the next piece, and returns whether the copy is over. One untouched page fails a whole read, so after that we
+ * go page by page. */
 VERIFIED_ONCE int send_piece(struct copy *copy) {
     struct piece *piece = copy ? entry_at(&areas, copy->slot) : NULL;
     struct task *target = find_target(current_task());
     if (!piece || !target) return true;
-    u64 length = (u32)length_before_gap(&copy->left, piece->owner);
+    u64 length = (u32)length_before_skipping(&copy->left, piece->owner);
     u64 start = copy->left.start, in_page = PAGE_SIZE - start % PAGE_SIZE;
     if (length > copy->left.end - start) length = copy->left.end - start;
     if (copy->by_page && length > in_page) length = in_page;
@@ -100,34 +122,42 @@ VERIFIED_ONCE int send_piece(struct copy *copy) {
     if (copy->left.start >= copy->left.end) {
         copy->left = copy->next, copy->is_blind = copy->next_is_blind, copy->by_page = false;
         copy->next = (struct span){0, 0};
+        if (copy->go_spans) take_go_span(copy, go_scratch_in(piece));
     }
     copy->bytes_sent += is_read ? length : 0;
     bool is_last = copy->left.start >= copy->left.end;
-    if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE && copy->left.end - copy->left.start > COPY_UNDER_PRESSURE &&
-        ring_query(&bulk, RING_UNREAD_BYTES) > room_for_stacks / 2)
-        copy->left.start = (copy->left.end - COPY_UNDER_PRESSURE) & -8ull, copy->flags |= PIECE_CUT, copy->bytes_sent = 0;
+    if (!is_last && copy->bytes_sent >= COPY_UNDER_PRESSURE &&
+        copy->left.end - copy->left.start > COPY_UNDER_PRESSURE &&
+        unread_bytes(ring_of(copy->slot)) > room_for_stacks / 2)
+        copy->left.start = (copy->left.end - COPY_UNDER_PRESSURE) & -8ull, copy->flags |= PIECE_PARTIAL,
+        copy->bytes_sent = 0;
     if (!is_read && !is_last) return false;
     if (has_uprobes && is_read) restore_return_addresses(copy->slot, start, length);
     piece->address = start;
     piece->flags = copy->flags | (is_last ? PIECE_LAST : 0);
     copy->flags &= ~PIECE_FIRST;
     length = is_read ? length : 0;
-    opaque(length);
-    bool is_sent = length <= PIECE_BYTES && has_room_for_stack(length) && send(target, piece, sizeof(*piece) + length);
+    void *ring = ring_of(copy->slot);
+    bool is_sent =
+        has_room_for_stack(ring, length) && send_at_most(ring, target, piece, sizeof(*piece) + length, AREA_SIZE);
     copy->failed = !is_sent || !is_last;
     return !is_sent || is_last;
 }
 
 static long copy_step(u32 step, struct copy *copy) { return send_piece(copy) != 0; }
 
+/* Sends the current thread's stack, and returns the `stack` by which a record can refer to it. */
 VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
     struct piece *piece = entry_at(&areas, slot);
-    if (!target || !piece || !has_room_for_stack(0)) return STACK_DROPPED;
+    if (!target || !piece || !has_room_for_stack(ring_of(slot), 0)) return STACK_DROPPED;
     struct copy copy = {.flags = flags | PIECE_FIRST, .slot = slot, .failed = true};
     find_spans(&copy, target);
-    if (slot == SLOT_CALL) brake(sizeof(*piece) + copy.left.end - copy.left.start);
+    if (may_run_go(current_task()) && read_go_thread(go_scratch_in(piece), target->owner))
+        add_go_spans(&copy, target, go_scratch_in(piece));
+    if (slot == SLOT_SYSCALL) brake(sizeof(*piece) + copy.left.end - copy.left.start);
     fill_head(&piece->head, target, PIECE, now(), STACK_FIRST_SLOT + slot);
     piece->owner = target->owner;
+    piece->program = program_of(current_task()), piece->top = top_of_stack(target, current_task());
     copy_in_dwarf_order(piece->registers, user_registers(current_task()));
     if (has_uprobes) restore_registers(piece);
     repeat(2 * LARGEST_COPY / PAGE_SIZE, copy_step, &copy, 0);
@@ -135,14 +165,16 @@ VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
 }
 
 /* The `stack` for a record of the current thread. It overwrites the slot's area. */
-INLINE u32 take_stack(struct task *target, u32 slot, bool repeats) {
+INLINE u32 take_stack(struct task *target, struct pt_regs *registers, u32 slot, bool repeats) {
     if (takes_no_stack) return STACK_NONE;
-    if (records_calls && target->in_call) return target->call_stack;
+    if (records_syscalls && target->in_syscall) return target->syscall_stack;
     struct task_struct *task = current_task();
-    struct pt_regs *registers = user_registers(task);
-    struct stack_key key = {target->owner, registers->ip, registers->sp, registers->sp};
     /* A thread that the kernel made for a process, as for io_uring, has a zero instruction pointer. */
-    if (!task->mm || !key.ip) return STACK_NONE;
-    int known = repeats ? recognise(&key, entry_at(&areas, slot)) : 0;
-    return known ? known : send_copy(target, slot, repeats ? PIECE_REPEATS : 0);
+    if (!task->mm || !registers->ip) return STACK_NONE;
+    struct stack_key key = {program_of(task), registers->ip, top_of_stack(target, task) - registers->sp, registers->sp};
+    u32 stack = repeats ? recognise(&key, entry_at(&areas, slot)) : 0;
+    if (stack & KNOWN_MOVED) stack = send_moved(target, slot, stack & ~KNOWN_MOVED);
+    else if (!stack) stack = send_copy(target, slot, repeats ? PIECE_REPEATS : 0);
+    return takes_scripts && mode & HAS_SCRIPTS && stack != STACK_DROPPED ? add_python_frames(target, slot, stack)
+                                                                         : stack;
 }

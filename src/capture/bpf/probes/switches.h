@@ -1,23 +1,26 @@
 /* Context switches. Each record is a whole interval, so a lost one can be added to a total and spoils no other. */
 #pragma once
-#include "calls.h"
+#include "syscalls.h"
+#include "timers.h"
 
 #define CHAIN_BYTES (127 * 8)
 #define KERNEL_COPY_BYTES 4096
 
-INLINE void fold_slice(struct task *target, u64 time) {
+INLINE void add_slice_to_total(struct task *target, u64 time) {
     struct total total = {.amount = time - target->since, .last = time};
-    fold(target, TOTAL_CPU, &total);
+    add_to_total(target, TOTAL_CPU, &total);
 }
 
+/* Reports the thread's CPU time up to `time`, where its next slice begins. */
 INLINE void send_slice(struct task *target, u64 time) {
     struct ran ran = {.since = target->since};
-    fill_head(&ran.head, target, RAN, time, STACK_NONE);
-    if (!(mode & PAUSED) && !send(target, &ran, sizeof(ran))) fold_slice(target, time);
+    fill_head(&ran.head, target, RAN, time,
+              records_syscalls && target->in_syscall ? target->syscall_stack : STACK_NONE);
+    if (!(mode & PAUSED) && !send(target, &ran, sizeof(ran))) add_slice_to_total(target, time);
     target->since = time;
 }
 
-/* The two clocks are not read at quite the same moment. */
+/* Smaller differences between a slice and the scheduler's count are noise: the two clocks are not read at once. */
 #define LEAST_WITHHELD 20000
 
 /* Ends the slice at `time`, and books the last `withheld` of it as time on the run queue. */
@@ -27,56 +30,66 @@ VERIFIED_ONCE int send_withheld(struct task *target, u64 time, u64 withheld) {
     struct arrive record = {.since = time - withheld, .woken = time - withheld, .flags = ARRIVE_PREEMPTED};
     fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
     struct total total = {.extra = withheld, .last = time};
-    if (wants_waits() && !send(target, &record, sizeof(record))) fold(target, TOTAL_PREEMPTED, &total);
+    if (wants_waits() && !send(target, &record, sizeof(record))) add_to_total(target, TOTAL_PREEMPTED, &total);
     target->since = time;
     return 0;
 }
 
-/* The scheduler does not count what a hypervisor stole from a slice, and neither does rusage. So nor do we. */
+/* Books as time on the run queue what a hypervisor stole from the slice. The scheduler does not count that as CPU time,
+ * and neither does rusage. */
 INLINE void settle_runtime(struct task_struct *task, struct task *target, u64 time) {
     u64 runtime = task->se.sum_exec_runtime, slice = time - target->since;
     s64 withheld = slice - (runtime - target->runtime);
     target->runtime = runtime;
-    if (withheld > LEAST_WITHHELD && (s64)slice > 0) send_withheld(target, time, (u64)withheld < slice ? withheld : slice);
+    if (withheld > LEAST_WITHHELD && (s64)slice > 0)
+        send_withheld(target, time, (u64)withheld < slice ? withheld : slice);
 }
 
-INLINE u64 awaited_file(struct task *target, struct task_struct *task, u32 call, u32 slot) {
-    struct plan *plan = call == NO_CALL ? NULL : plan_for(call);
-    return plan && plan->flags & PLAN_WAITS_ON_DESCRIPTOR ? file_key(target, task, first_argument(task, call), slot) : 0;
+/* The key of the file that the system call waits for, or zero. */
+INLINE u64 awaited_file(struct task *target, struct task_struct *task, struct pt_regs *registers, u32 syscall,
+                        u32 slot) {
+    struct plan *plan = syscall == NO_SYSCALL ? NULL : plan_for(syscall);
+    return plan && plan->flags & PLAN_WAITS_ON_DESCRIPTOR
+               ? file_key(target, task, first_argument(registers, syscall), slot)
+               : 0;
 }
 
 /* The kernel's unwinder costs more than all the rest of a switch, so its results are remembered too. */
-INLINE u32 recognise_kernel_stack(u64 base, u32 call, u32 flags) {
-    struct stack_key key = {.ip = (u64)flags << 32 | call, .base = base};
+INLINE u32 recognise_kernel_stack(u64 base, u32 syscall, u32 flags) {
+    struct stack_key key = {.ip = (u64)flags << 32 | syscall, .base = base};
     return recognise(&key, entry_at(&areas, SLOT_WAIT));
 }
 
+/* The thread leaves its CPU. Reports its slice, with the stacks and the file of the wait that begins. */
 INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u64 time, bool preempted) {
     if (!wants_waits()) {
         send_slice(target, time);
-        target->phase = preempted ? PREEMPTED : BLOCKED, target->call_switches++;
+        target->phase = preempted ? PREEMPTED : BLOCKED;
+        target->switched = !(mode & PAUSED), target->syscall_switches++;
         return;
     }
-    u32 call = current_call(task);
+    struct pt_regs *registers = user_registers(task);
+    u32 syscall = syscall_in(task, registers);
     u32 flags = preempted ? LEAVE_PREEMPTED : task->__state & TASK_STOPPED_OR_TRACED ? LEAVE_STOPPED : 0;
-    u32 stack = take_stack(target, SLOT_WAIT, !preempted || call != NO_CALL);
+    u32 stack = take_stack(target, registers, SLOT_WAIT, !preempted || syscall != NO_SYSCALL);
     /* The context lies on the kernel stack. Through memory, the verifier forgets that it is a pointer. */
     volatile u64 *laundered = entry_at(&areas, SLOT_WAIT);
     if (!laundered) return;
     *laundered = (u64)context;
     u64 base = *laundered;
-    u32 known_chain = recognise_kernel_stack(base, call, flags);
-    u64 file = preempted ? 0 : awaited_file(target, task, call, SLOT_WAIT);
+    u32 known_chain = recognise_kernel_stack(base, syscall, flags);
+    u64 file = preempted ? 0 : awaited_file(target, task, registers, syscall, SLOT_WAIT);
 
     struct leave *record = (void *)laundered;
-    *record = (struct leave){.since = target->since, .file = file, .call = call, .flags = flags, .known_chain = known_chain};
-    record->call_start = records_calls && target->in_call ? target->call_start : 0;
+    *record = (struct leave){
+        .since = target->since, .file = file, .syscall = syscall, .flags = flags, .known_chain = known_chain};
+    record->syscall_start = records_syscalls && target->in_syscall ? target->syscall_start : 0;
     fill_head(&record->head, target, LEAVE, time, stack);
     u64 size = sizeof(*record);
-    if (!known_chain && !has_room_for_stack(CHAIN_BYTES)) {
+    if (!known_chain && !has_room_for_stack(&bulk, CHAIN_BYTES)) {
         record->flags |= LEAVE_NO_ROOM;
     } else if (!known_chain) {
-        u64 chain_bytes = kernel_chain(context, record + 1, CHAIN_BYTES, 0), copy_bytes = (u64)user_registers(task);
+        u64 chain_bytes = kernel_chain(context, record + 1, CHAIN_BYTES, 0), copy_bytes = (u64)registers;
         opaque(chain_bytes);
         if (chain_bytes <= CHAIN_BYTES) {
             record->chain_bytes = chain_bytes, size += chain_bytes;
@@ -86,11 +99,12 @@ INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u
             if (copy_bytes <= KERNEL_COPY_BYTES && !read_kernel((void *)copy, copy_bytes, base)) size += copy_bytes;
         }
     }
-    if (!send(target, record, size)) fold_slice(target, time);
+    if (!send(target, record, size)) add_slice_to_total(target, time);
     target->since = time, target->phase = preempted ? PREEMPTED : BLOCKED;
-    target->switched = true, target->call_switches++;
+    target->switched = true, target->syscall_switches++;
 }
 
+/* The thread gets a CPU. Reports the wait that ends, with the time of its wake-up kept inside that wait. */
 INLINE void arrive(struct task *target, u64 time) {
     /* A thread can fall asleep while it is being adopted as a running one. */
     bool was_blocked = target->phase == BLOCKED || (target->phase == RUNNING && target->waker != BY_NOBODY);
@@ -102,7 +116,7 @@ INLINE void arrive(struct task *target, u64 time) {
     fill_head(&record.head, target, ARRIVE, time, STACK_NONE);
     if (wants_waits() && !send(target, &record, sizeof(record))) {
         struct total total = {target->switched, 0, woken - since, time - woken, time};
-        fold(target, record.flags & ARRIVE_PREEMPTED ? TOTAL_PREEMPTED : TOTAL_BLOCKED, &total);
+        add_to_total(target, record.flags & ARRIVE_PREEMPTED ? TOTAL_PREEMPTED : TOTAL_BLOCKED, &total);
     }
     target->since = time, target->phase = RUNNING, target->waker = BY_NOBODY, target->switched = false;
 }
@@ -115,20 +129,27 @@ VERIFIED_ONCE int arrive_unseen(struct task *target, u64 time) {
     return 0;
 }
 
-/* A thread's last switch comes after it has freed its memory, which can be much of its CPU time. */
-INLINE void die(struct task_struct *task, struct task *target, u64 time) {
-    if (target->phase != DORMANT) {
-        if (records_calls && target->in_call) end_call(target, 0, true, SLOT_WAIT);
-        send_slice(target, time);
+/* Tells of a thread's end, and takes it out of the table. */
+INLINE void bury(struct task_struct *task, struct task *target) {
+    /* A main thread whose id went to another thread's `exec` has been succeeded already. */
+    if (target->phase != DORMANT && task->pid == target->kernel_tid) {
         struct death death = {.status = task->exit_code};
         fill_head(&death.head, target, DEATH, now(), STACK_NONE);
-        struct shared *shared = entry_at(&shared_state, 0);
-        /* A main thread whose id went to another thread's `exec` has been succeeded already. */
-        if (task->pid == target->kernel_tid && ring_output(&news, &death, sizeof(death), RING_WAKEUP) && shared)
-            __sync_fetch_and_add(&shared->lost_tasks, 1);
+        /* The recorder hears of its own child's end as a parent. A wake-up for each process would slow a build. */
+        bool is_urgent = attaches || has_uprobes || unread_bytes(&news) >= wake_after_bytes;
+        send_news(&death, sizeof(death), is_urgent ? RING_WAKEUP : RING_NO_WAKEUP);
     }
     u64 key = (u64)task;
     map_delete(&tasks, &key);
+}
+
+/* A thread's last switch comes after it has freed its memory, which can be much of its CPU time. */
+INLINE void die(struct task_struct *task, struct task *target, u64 time) {
+    if (target->phase != DORMANT) {
+        if (records_syscalls && target->in_syscall) end_syscall(target, 0, true, SLOT_WAIT);
+        send_slice(target, time);
+    }
+    bury(task, target);
 }
 
 SECTION("raw_tp/sched_switch") int wallprof_switch(u64 *arguments) {
@@ -136,6 +157,7 @@ SECTION("raw_tp/sched_switch") int wallprof_switch(u64 *arguments) {
     if (scope != SCOPE_TREE) reconcile(arguments[2], STARTING), reconcile(current_task_address(), RUNNING);
     struct task *arriving = find_target((void *)arguments[2]);
     u64 time = arriving ? now() : 0;
+    if (arriving) need_timer(time);
     if (arriving && arriving->phase != DORMANT) arrive(arriving, time);
     struct task *leaving = find_target(task);
     if (!leaving) return 0;

@@ -1,14 +1,14 @@
-/* Calls and allocations, seen from breakpoints in the target's code. Unlike the others, these probes can be preempted. */
+/* Calls and allocations, seen from breakpoints in the target. Unlike the others, these probes can be preempted. */
 #pragma once
 #include "stacks.h"
+#include "x86_64_go.h"
 
-#define HOLD_SIGNAL 23 /* SIGURG, which is ignored if the recorder dies before it can take it away. */
-
-/* By pid. The upper half of a probe's cookie must match, since an ended program's probes take a while to go. */
+/* The serial of each process's program, by pid. The upper half of a probe's cookie must match it, since an ended
+ * program's probes take a while to go. */
 MAP(probed_programs, MAP_HASH, u32, u32, 1, 0);
 /* The threads that have been sent HOLD_SIGNAL. */
 MAP(held_threads, MAP_HASH, u32, u32, 1024, 0);
-MAP(arcs, MAP_HASH, struct arc, u64, 1, 0);
+MAP(edges, MAP_HASH, struct edge, u64, 1, 0);
 MAP(probe_losses, MAP_ARRAY, u32, u64, LOSS_COUNT, MAP_MMAPABLE);
 MAP(busy_areas, MAP_PER_CPU_ARRAY, u32, u64, PROBE_SLOTS, 0);
 
@@ -33,8 +33,8 @@ INLINE struct probed_thread *probed_thread(struct task *target) {
 }
 
 INLINE void count_call(struct task *target, struct pt_regs *registers) {
-    struct arc arc = {target->owner, return_address_at_entry(registers), registers->ip};
-    u64 *count = map_lookup(&arcs, &arc), one = 1;
+    struct edge edge = {target->owner, return_address_at_entry(registers), registers->ip};
+    u64 *count = map_lookup(&edges, &edge), one = 1;
     if (count) {
         ++*count;
         return;
@@ -42,11 +42,11 @@ INLINE void count_call(struct task *target, struct pt_regs *registers) {
     /* The recorder must meet the thread while it lives, to know what these addresses mean. */
     struct probed_thread *thread = probed_thread(target);
     if (thread && !thread->has_joined) {
-        struct report report = {.owner = arc.owner, .what = JOINED};
+        struct report report = {.owner = edge.owner, .what = JOINED};
         fill_head(&report.head, target, REPORT, now(), STACK_NONE);
         thread->has_joined = ring_output(&news, &report, sizeof(report), RING_NO_WAKEUP) == 0;
     }
-    if (!thread || !thread->has_joined || map_update(&arcs, &arc, &one, ONLY_IF_NEW)) count_loss(LOST_CALL);
+    if (!thread || !thread->has_joined || map_update(&edges, &edge, &one, ONLY_IF_NEW)) count_loss(LOST_CALL);
 }
 
 /* The loader has changed the list of libraries. The recorder traces the thread, so a signal stops it. */
@@ -60,7 +60,7 @@ VERIFIED_ONCE int report_block(struct task *target, u32 what, u64 address, u64 s
     if (!target) return 0;
     struct report report = {.owner = target->owner, .address = address, .bytes = size, .what = what, .count = 1};
     /* It was taken with a chance of size / mean, so it stands for mean / size blocks, rounded at random. */
-    if (what == ALLOCATED && size < sampled_bytes) {
+    if ((what == ALLOCATED || what == COLLECTABLE) && size < sampled_bytes) {
         u32 weighed = size ?: 1;
         report.count = (sampled_bytes + random_word() % weighed) / weighed, report.bytes = size ? sampled_bytes : 0;
     }
@@ -74,10 +74,12 @@ INLINE void enter_allocator(struct task *target, struct pt_regs *registers, u32 
     if (!thread) return count_loss(LOST_BLOCK);
     u64 sp = registers->sp, arguments[3];
     copy_function_arguments(arguments, registers);
-    /* The allocator calls itself. */
+    /* A call from the allocator to itself is part of the outer call. */
     if (thread->role && sp <= thread->sp) return;
     if (role == FREE) {
-        if (arguments[0]) report_block(target, arguments[0] == thread->last_block ? FREED_TEMPORARY : FREED, arguments[0], 0, STACK_NONE);
+        if (arguments[0])
+            report_block(target, arguments[0] == thread->last_block ? FREED_TEMPORARY : FREED, arguments[0], 0,
+                         STACK_NONE);
         thread->role = 0;
         return;
     }
@@ -85,7 +87,10 @@ INLINE void enter_allocator(struct task *target, struct pt_regs *registers, u32 
     barrier();
     thread->role = role;
     thread->pointer = arguments[0];
-    thread->size = role == MALLOC ? arguments[0] : role == CALLOC ? arguments[0] * arguments[1] : role == POSIX_MEMALIGN ? arguments[2] : arguments[1];
+    thread->size = role == MALLOC           ? arguments[0]
+                   : role == CALLOC         ? arguments[0] * arguments[1]
+                   : role == POSIX_MEMALIGN ? arguments[2]
+                                            : arguments[1];
     if (role == REALLOC && arguments[0]) report_block(target, MOVING, arguments[0], 0, STACK_NONE);
 }
 
@@ -94,13 +99,14 @@ SECTION("uprobe") int wallprof_called(struct pt_regs *context) {
     struct task *target = probed_target(cookie);
     if (!target) return 0;
     struct pt_regs *registers = user_registers(current_task());
+    if (cookie & AT_STACK_CHECK && fails_stack_check(registers)) return 0;
     if (cookie & COUNTED) count_call(target, registers);
     if (cookie & HOLDS) hold(target);
     if (cookie & ROLE_MASK) enter_allocator(target, registers, cookie & ROLE_MASK);
     return 0;
 }
 
-/* The probe that preempts us needs another scratch area. Returns PROBE_SLOTS if there is none. */
+/* Claims a scratch area, since a probe that preempts us needs another. Returns PROBE_SLOTS if none is free. */
 VERIFIED_ONCE int claim_area(void) {
 #pragma nounroll
     for (u32 index = 0; index < PROBE_SLOTS; index++) {
@@ -110,23 +116,39 @@ VERIFIED_ONCE int claim_area(void) {
     return PROBE_SLOTS;
 }
 
+INLINE u32 take_probed_stack(struct task *target) {
+    u32 index = claim_area();
+    u64 *busy = entry_at(&busy_areas, index);
+    u32 stack =
+        busy ? take_stack(target, user_registers(current_task()), SLOT_FIRST_PROBE + index, true) : STACK_DROPPED;
+    if (busy) *busy = 0;
+    return stack;
+}
+
+INLINE bool is_sampled(u64 size) {
+    return size >= sampled_bytes || (random_word() * sampled_bytes) >> 32 < (size ?: 1);
+}
+
+INLINE int enter_go_runtime(struct task *target, u32 cookie);
+
+/* It also serves the entries of Go's runtime, so that the verifier need not check the taking of stacks once more. */
 SECTION("uretprobe") int wallprof_allocated(struct pt_regs *context) {
-    struct task *target = probed_target(attach_cookie(context));
+    u64 cookie = attach_cookie(context);
+    struct task *target = probed_target(cookie);
     if (!target) return 0;
+    if ((u32)cookie) return enter_go_runtime(target, cookie);
     u64 owner = target->owner;
     struct probed_thread *thread = map_lookup(&probed_threads, &owner);
     if (!thread || !thread->role || context->sp <= thread->sp) return 0;
     u64 block = function_result(context), role = thread->role;
     thread->role = 0;
     if (role == POSIX_MEMALIGN && ((u32)block || read_user(&block, sizeof(block), thread->pointer))) return 0;
-    if (role == REALLOC && thread->pointer) report_block(target, block || !thread->size ? MOVED : KEPT, 0, 0, STACK_NONE);
+    if (role == REALLOC && thread->pointer)
+        report_block(target, block || !thread->size ? MOVED : KEPT, 0, 0, STACK_NONE);
     if (!block) return 0;
     thread->last_block = block;
-    if (thread->size < sampled_bytes && (random_word() * sampled_bytes) >> 32 >= (thread->size ?: 1)) return 0;
-    u32 index = claim_area();
-    u64 *busy = entry_at(&busy_areas, index);
-    u32 stack = busy ? take_stack(target, SLOT_FIRST_PROBE + index, true) : STACK_DROPPED;
-    if (busy) *busy = 0;
+    if (!is_sampled(thread->size)) return 0;
+    u32 stack = take_probed_stack(target);
     report_block(target, ALLOCATED, block, thread->size, stack);
     return 0;
 }

@@ -1,23 +1,18 @@
 /* Registers, system calls and signal frames on x86-64. */
 #pragma once
 #include "kernel.h"
+#include "layout.h"
 
 struct pt_regs {
     u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
 };
 
-#define REGISTER_COUNT 17
-#define REGISTER_SP 7
-#define REGISTER_IP 16
 #define TS_COMPAT 0x2
 
 /* Offsets in the `ucontext_t` of a signal frame. */
 #define CONTEXT_STACK_BASE 16
 #define CONTEXT_STACK_SIZE 32
 #define CONTEXT_SP 160
-
-#define CALL_COMPAT (1 << 16)
-#define NO_CALL 0xffffffffu
 
 INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
     to[0] = from->ax, to[1] = from->dx, to[2] = from->cx, to[3] = from->bx;
@@ -27,19 +22,21 @@ INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
     to[16] = from->ip;
 }
 
-INLINE u32 call_number(struct task_struct *task, u64 raw) {
-    u32 number = (u32)raw < CALL_COMPAT ? raw : CALL_COMPAT - 1;
-    return task->thread_info.status & TS_COMPAT ? number | CALL_COMPAT : number;
+INLINE u32 syscall_number(struct task_struct *task, u64 raw) {
+    u32 number = (u32)raw < SYSCALL_COMPAT ? raw : SYSCALL_COMPAT - 1;
+    return task->thread_info.status & TS_COMPAT ? number | SYSCALL_COMPAT : number;
 }
 
-/* The call that the task is in, or NO_CALL if an interrupt or a fault brought it into the kernel. */
-INLINE u32 current_call(struct task_struct *task) {
-    u64 raw = user_registers(task)->orig_ax;
-    return (s64)raw < 0 || task->flags & PF_KTHREAD ? NO_CALL : call_number(task, raw);
+/* The system call that the task is in, or NO_SYSCALL if an interrupt or a fault brought it into the kernel. */
+INLINE u32 syscall_in(struct task_struct *task, struct pt_regs *registers) {
+    u64 raw = registers->orig_ax;
+    return (s64)raw < 0 || task->flags & PF_KTHREAD ? NO_SYSCALL : syscall_number(task, raw);
 }
 
-INLINE void copy_arguments(u64 *to, struct pt_regs *from, u32 call) {
-    if (call & CALL_COMPAT) {
+INLINE u32 current_syscall(struct task_struct *task) { return syscall_in(task, user_registers(task)); }
+
+INLINE void copy_arguments(u64 *to, struct pt_regs *from, u32 syscall) {
+    if (syscall & SYSCALL_COMPAT) {
         to[0] = (u32)from->bx, to[1] = (u32)from->cx, to[2] = (u32)from->dx;
         to[3] = (u32)from->si, to[4] = (u32)from->di, to[5] = (u32)from->bp;
         barrier();
@@ -49,19 +46,37 @@ INLINE void copy_arguments(u64 *to, struct pt_regs *from, u32 call) {
     }
 }
 
-INLINE u64 first_argument(struct task_struct *task, u32 call) {
-    struct pt_regs *registers = user_registers(task);
+INLINE u64 first_argument(struct pt_regs *registers, u32 syscall) {
     u64 native = registers->di, compat = registers->bx;
     opaque(native);
     opaque(compat);
-    return call & CALL_COMPAT ? compat : native;
+    return syscall & SYSCALL_COMPAT ? compat : native;
+}
+
+#define FUTEX_SYSCALL 202
+#define FUTEX_WAIT 0
+#define FUTEX_WAIT_BITSET 9
+
+/* The address that the task's system call waits for, or zero. */
+INLINE u64 awaited_futex(struct task_struct *task) {
+    struct pt_regs *registers = user_registers(task);
+    u32 operation = registers->si & 0x7f;
+    bool waits = registers->orig_ax == FUTEX_SYSCALL && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+    return waits ? registers->di : 0;
 }
 
 INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
 
+/* The address of a word of thread-local storage. The program's own come first. */
+INLINE u64 thread_local_word(struct task_struct *task, u64 number) { return thread_pointer(task) - 8 * (number + 1); }
+
+INLINE u64 frame_pointer(struct pt_regs *registers) { return registers->bp; }
+
 INLINE bool is_kernel_address(u64 address) { return (s64)address < 0; }
 
-INLINE void copy_function_arguments(u64 *to, struct pt_regs *from) { to[0] = from->di, to[1] = from->si, to[2] = from->dx; }
+INLINE void copy_function_arguments(u64 *to, struct pt_regs *from) {
+    to[0] = from->di, to[1] = from->si, to[2] = from->dx;
+}
 
 INLINE u64 function_result(struct pt_regs *registers) { return registers->ax; }
 
@@ -72,8 +87,10 @@ INLINE u64 return_address_at_entry(struct pt_regs *registers) {
 }
 
 /* Whether the thread has trapped, and is not yet back at its breakpoint. It is at the same place after a one-byte push,
- * whose register is then on the stack. An instruction that merely ends in that byte does not move the stack pointer. */
+ * whose register is then on the stack. An instruction that merely ends in that byte does not move the stack pointer.
+ * Go and lld pad with that byte up to the next function, so an aligned address is taken for a function's start. */
 INLINE bool has_just_trapped(u64 *registers) {
+    if (registers[REGISTER_IP] % 16 == 0) return false;
     u64 word = 0;
     read_user(&word, 1, registers[REGISTER_IP] - 1);
     if (word != 0xcc) return false;

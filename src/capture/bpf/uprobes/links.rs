@@ -1,17 +1,17 @@
 //! Puts probes into one file for one process, and takes them away.
 
+use super::super::command::{LINK_CREATE, create, link_to_event, pair};
 use super::super::loader::Probes;
-use super::loading::{Code, create, pair};
+use super::super::program_info;
 use crate::capture::system::check;
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
-const LINK_CREATE: i32 = 28;
-const TO_PERF_EVENT: u32 = 41;
 const TO_MANY_UPROBES: u32 = 48;
 const EVENT_TYPE_PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
 
@@ -19,15 +19,19 @@ const EVENT_TYPE_PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
 pub enum Moment {
     Entry,
     Return,
+    /// The entry of a function of Go's runtime. It needs a stack, as a return does, and so has the same program.
+    GoEntry,
 }
 
 /// An offset in a file, and the cookie that its probe gets.
 pub type Point = (u64, u64);
 
+/// The two uprobe programs, and the way in which this kernel lets them be attached.
 pub struct Linker {
     on_entry: OwnedFd,
     on_return: OwnedFd,
-    /// Before Linux 6.6 each probe needs a perf event of this type, and closing one takes a grace period.
+    /// Set on a kernel without links for many uprobes. There each probe needs a perf event of this type, and closing
+    /// one takes a grace period.
     event_type: Option<u32>,
 }
 
@@ -51,34 +55,43 @@ fn link_one(program: &OwnedFd, kind: u32, path: &CStr, pid: u32, moment: Moment,
     let mut event = perf_event_attr::default();
     (event.type_, event.size, event.config) = (kind, size_of_val(&event) as u32, (moment == Moment::Return).into());
     (event.__bindgen_anon_3.config1, event.__bindgen_anon_4.config2) = (path.as_ptr() as u64, point.0);
-    // SAFETY: the attributes and the path are live, the descriptor is new, and the link's attributes hold no address.
-    unsafe {
+    // SAFETY: the attributes and the path are live, and the descriptor is new.
+    let event = unsafe {
         let opened = perf_event_open_sys::perf_event_open(&mut event, pid as i32, -1, -1, PERF_FLAG_FD_CLOEXEC.into());
-        let event = OwnedFd::from_raw_fd(check(opened)?);
-        let ends = pair(program.as_raw_fd() as u32, event.as_raw_fd() as u32);
-        create(LINK_CREATE, &mut [ends, TO_PERF_EVENT.into(), point.1])
-    }
+        OwnedFd::from_raw_fd(check(opened)?)
+    };
+    link_to_event(program.as_raw_fd(), &event, point.1)
 }
 
 impl Linker {
     pub fn load(probes: &Probes) -> Result<Self> {
         let event_type = std::fs::read_to_string(EVENT_TYPE_PATH).ok().and_then(|text| text.trim().parse().ok());
         let event_type = event_type.context("this kernel lacks CONFIG_UPROBE_EVENTS")?;
-        let code = Code::prepare(probes)?;
         let load = |attach_type, event_type| -> Result<Self> {
-            let (on_entry, on_return) =
-                (code.load("wallprof_called", attach_type)?, code.load("wallprof_allocated", attach_type)?);
+            let (on_entry, on_return) = (
+                probes.load_uprobe("wallprof_called", attach_type)?,
+                probes.load_uprobe("wallprof_allocated", attach_type)?,
+            );
             Ok(Self { on_entry, on_return, event_type })
         };
-        // A kernel that knows such links gets as far as finding that the path is no regular file.
-        let has_links = |linker: &Self| {
-            let refusal = link_many(&linker.on_entry, c"/", std::process::id(), Moment::Entry, &[(0, 0)]).err();
-            refusal.is_some_and(|error| error.raw_os_error() == Some(libc::EBADF))
-        };
-        load(TO_MANY_UPROBES, None).ok().filter(has_links).map_or_else(|| load(0, Some(event_type)), Ok)
+        load(TO_MANY_UPROBES, None).ok().filter(Self::has_sound_links).map_or_else(|| load(0, Some(event_type)), Ok)
     }
 
-    /// The result for each point or run of points. A probe lasts as long as its link.
+    /// Links for many uprobes came with Linux 6.6, but at first their probes ran only for a process's main thread.
+    fn has_sound_links(&self) -> bool {
+        let refusal = |pid| link_many(&self.on_entry, c"/", pid, Moment::Entry, &[(0, 0)]).err()?.raw_os_error();
+        // A kernel that has them gets as far as finding that the path is no regular file. One that has the fix for
+        // threads refuses a negative pid before that.
+        refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL)
+    }
+
+    /// Where the kernel put the two programs' machine code.
+    pub fn code(&self) -> Vec<Range<u64>> {
+        [&self.on_entry, &self.on_return].into_iter().flat_map(|program| program_info::code(program.as_fd())).collect()
+    }
+
+    /// Attaches probes, and returns a link or an error for each point or run of points. A probe lasts as long as its
+    /// link.
     pub fn link(&self, file: &File, pid: u32, moment: Moment, points: &[Point]) -> Vec<io::Result<OwnedFd>> {
         let program = if moment == Moment::Entry { &self.on_entry } else { &self.on_return };
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
@@ -86,7 +99,7 @@ impl Linker {
             return points.iter().map(|&point| link_one(program, kind, &path, pid, moment, point)).collect();
         }
         match link_many(program, &path, pid, moment, points) {
-            // One instruction that the kernel cannot displace fails them all.
+            // One instruction that the kernel cannot displace fails all points, so we halve the list until it is found.
             Err(error) if points.len() > 1 && error.raw_os_error() != Some(libc::ESRCH) => {
                 points.chunks(points.len().div_ceil(2)).flat_map(|half| self.link(file, pid, moment, half)).collect()
             }

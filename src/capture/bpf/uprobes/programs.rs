@@ -1,7 +1,10 @@
 //! Decides which probes each process gets, and keeps them for as long as its program runs.
 
+use super::super::layout::{AT_STACK_CHECK, COUNTED, HOLDS};
+use super::go::ReasonTables;
 use super::links::{self, Linker, Moment, Point};
-use super::{Role, Sites, UprobeRequest};
+use super::seccomp;
+use crate::capture::uprobe_request::{GoProbe, Role, Sites, UprobeRequest};
 use crate::capture::{procfs, system};
 use crate::events::Mapping;
 use aya::maps::{HashMap, MapData};
@@ -15,48 +18,62 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-/// Flags of a cookie, as in probes/layout.h.
-const COUNTED: u64 = 8;
-const HOLDS: u64 = 16;
+const UNSAFE_RETURN_PROBES: &str = "its allocator gets no uprobes, since on this kernel they kill a program that uses \
+                                    seccomp; use Linux 6.14 or later, or an updated 6.12";
 
+/// Something that the recorder must know to say how complete the recording is.
 pub enum Finding {
     /// Probes see the heap of this process's program.
     Covered(u32),
+    /// They see what its Go code allocates.
+    CoveredGo(u32),
     Missed(String),
 }
 
-/// Each with its time.
+/// The findings that the recorder has yet to take, each with its time.
 pub type Findings = Arc<Mutex<VecDeque<(u64, Finding)>>>;
 
-/// Device, inode, and when it last changed.
+/// Identifies a file by its device, its inode, and when it last changed.
 type FileKey = (u64, u64, i64, i64);
 
 fn key_of(metadata: &Metadata) -> FileKey {
     (metadata.dev(), metadata.ino(), metadata.mtime(), metadata.mtime_nsec())
 }
 
+/// The probes of one process, until it ends or calls `exec`.
 struct Program {
+    /// It is in each probe's cookie, so that the probes of the process's last program can be told apart and ignored.
     serial: u32,
     probes_heap: bool,
     files: FxHashSet<FileKey>,
     links: Vec<OwnedFd>,
 }
 
+/// All processes that have probes.
 pub struct Programs {
     request: UprobeRequest,
     linker: Linker,
-    /// The serial of each program, for the probes.
+    /// The probes' table of each process's current serial.
     serials: HashMap<MapData, u32, u32>,
     held_threads: HashMap<MapData, u32, u32>,
     programs: FxHashMap<u32, Program>,
     sites: FxHashMap<FileKey, Arc<Sites>>,
     last_serial: u32,
+    may_probe_returns: bool,
+    /// Processes that must not be traced, since their leak checker will trace them itself.
+    pub self_tracing: FxHashSet<u32>,
     pub findings: Findings,
+    pub reason_tables: ReasonTables,
+    /// Some function has matched the pattern of `--calls`.
     pub has_matched: bool,
 }
 
-fn is_loader(mapping: &Mapping) -> bool {
-    mapping.path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"ld-"))
+/// When a program starts, the only file beside its executable is its loader, whatever that is called.
+fn has_loader(maps: &[u8]) -> bool {
+    let files = procfs::mappings(maps).filter(|(mapping, is_code)| *is_code && mapping.has_file());
+    let paths = FxHashSet::from_iter(files.map(|(mapping, _)| mapping.path));
+    let is_loader = |path: &[u8]| path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"ld-"));
+    paths.len() > 1 || paths.into_iter().any(is_loader)
 }
 
 fn name_of(pid: u32) -> String {
@@ -70,8 +87,22 @@ impl Programs {
         serials: HashMap<MapData, u32, u32>,
         held_threads: HashMap<MapData, u32, u32>,
     ) -> Self {
-        let (programs, sites, findings) = Default::default();
-        Self { request, linker, serials, held_threads, programs, sites, findings, last_serial: 0, has_matched: false }
+        let may_probe_returns = request.heap.is_some() && seccomp::return_probes_are_safe();
+        let (programs, sites, findings, self_tracing) = Default::default();
+        Self {
+            request,
+            linker,
+            serials,
+            held_threads,
+            programs,
+            sites,
+            findings,
+            may_probe_returns,
+            self_tracing,
+            reason_tables: ReasonTables::default(),
+            last_serial: 0,
+            has_matched: false,
+        }
     }
 
     fn tell(&self, finding: Finding) {
@@ -95,28 +126,40 @@ impl Programs {
         Ok((file, key, sites.clone()))
     }
 
+    fn sites_of_executable(&mut self, pid: u32) -> Option<Arc<Sites>> {
+        let link = format!("/proc/{pid}/exe");
+        Some(self.sites_of(&link, &fs::read_link(&link).unwrap_or_default()).ok()?.2)
+    }
+
     /// Whether the runtime library has, or is about to have, the allocations of this process.
     fn runtime_sees_heap(&mut self, pid: u32) -> bool {
         let read = |name| fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
-        let (environment, maps, link) = (read("environ"), read("maps"), format!("/proc/{pid}/exe"));
+        let (environment, maps) = (read("environ"), read("maps"));
         let has = |start: &[u8]| environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(start));
         let maps_any = |test: fn(&Mapping) -> bool| procfs::mappings(&maps).any(|(mapping, _)| test(&mapping));
         // A program that sets its title writes over its environment, so its children are known by their mappings.
         let is_connected = has(b"WALLPROF_RUNTIME=") || maps_any(|mapping| mapping.path == b"/memfd:wallprof");
         let is_preloaded =
-            maps_any(|mapping| mapping.is_runtime_library()) || (has(b"LD_PRELOAD=/proc/") && maps_any(is_loader));
+            maps_any(|mapping| mapping.is_runtime_library()) || (has(b"LD_PRELOAD=/proc/") && has_loader(&maps));
         is_connected
-            && self.sites_of(&link, &fs::read_link(&link).unwrap_or_default()).map_or(true, |(_, _, executable)| {
+            && self.sites_of_executable(pid).is_none_or(|executable| {
                 let has_malloc = executable.allocator.iter().any(|site| site.1 == Role::Malloc);
-                executable.has_runtime || (is_preloaded && !has_malloc)
+                executable.has_runtime || executable.has_sanitizer || (is_preloaded && !has_malloc)
             })
     }
 
-    /// The process is new, or runs a new program. `may_have_runtime` is false for one that we did not launch.
+    /// Gives probes to a process that is new, or runs a new program. `may_have_runtime` is false for one that we did
+    /// not launch.
     pub fn begin(&mut self, pid: u32, may_have_runtime: bool) {
         self.end(pid);
-        let probes_heap = self.request.heap.is_some() && !(may_have_runtime && self.runtime_sees_heap(pid));
-        if !probes_heap && self.request.calls.is_none() {
+        let needs_heap_probes = self.request.heap.is_some() && !(may_have_runtime && self.runtime_sees_heap(pid));
+        let executable = self.request.heap.and_then(|_| self.sites_of_executable(pid));
+        let go = executable.as_ref().and_then(|executable| executable.go.as_ref());
+        if needs_heap_probes && !self.may_probe_returns && go.is_none_or(|go| go.uses_cgo) {
+            self.missed(pid, UNSAFE_RETURN_PROBES);
+        }
+        let probes_heap = needs_heap_probes && self.may_probe_returns;
+        if !probes_heap && go.is_none() && self.request.calls.is_none() && !self.request.goroutines {
             return;
         }
         self.last_serial += 1;
@@ -142,9 +185,10 @@ impl Programs {
         self.held_threads.remove(&tid).is_ok()
     }
 
+    /// Puts probes into the files that the process has mapped since last time.
     pub fn probe_new_files(&mut self, pid: u32) {
         let Some(mut program) = self.programs.remove(&pid) else { return };
-        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        let (maps, mut new_files) = (fs::read(format!("/proc/{pid}/maps")).unwrap_or_default(), Vec::new());
         for (mapping, is_code) in procfs::mappings(&maps) {
             if !is_code || !mapping.has_file() || mapping.is_runtime_library() {
                 continue;
@@ -152,47 +196,68 @@ impl Programs {
             let link = format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len);
             let path = Path::new(OsStr::from_bytes(mapping.path));
             match self.sites_of(&link, path) {
-                Ok((file, key, sites)) if program.files.insert(key) => {
-                    let refusal = self.probe_file(pid, &mut program, &file, &sites);
-                    for problem in refusal.iter().chain(&sites.problem) {
-                        self.missed(pid, &format!("in {}, {problem}", path.display()));
-                    }
-                }
+                Ok((file, key, sites)) if program.files.insert(key) => new_files.push((path, file, sites)),
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                     self.missed(pid, &format!("no uprobes in {}: {error}", path.display()));
                 }
                 _ => {}
             }
         }
+        if new_files.iter().any(|(_, _, sites)| sites.has_sanitizer) && self.self_tracing.insert(pid) {
+            // A return probe would also change the callers that the sanitizer notes for each block.
+            program.probes_heap = false;
+            self.missed(pid, "its heap, later libraries and children get no uprobes, as its leak checker needs ptrace");
+        }
+        for (path, file, sites) in new_files {
+            let refusal = self.probe_file(pid, &mut program, &file, &sites);
+            for problem in refusal.iter().chain(&sites.problems) {
+                self.missed(pid, &format!("in {}, {problem}", path.display()));
+            }
+        }
         self.programs.insert(pid, program);
     }
 
-    /// Says what the kernel refused.
+    /// Puts probes into one file. Returns a sentence about those that the kernel refused, if it refused any.
     fn probe_file(&mut self, pid: u32, program: &mut Program, file: &File, sites: &Sites) -> Option<String> {
         let allocator = if program.probes_heap { &sites.allocator[..] } else { &[] };
         let serial = u64::from(program.serial) << 32;
         let mut entries = BTreeMap::new();
         let roles = allocator.iter().map(|&(offset, role)| (offset, role as u64));
-        let counted = sites.counted.iter().map(|&offset| (offset, COUNTED));
+        let is_check = |offset| sites.go.as_ref().is_some_and(|go| go.stack_checks.binary_search(offset).is_ok());
+        let counted = sites.counted.iter().map(|at| (*at, COUNTED | if is_check(at) { AT_STACK_CHECK } else { 0 }));
         for (offset, flags) in roles.chain(counted).chain(sites.library_hook.map(|offset| (offset, HOLDS))) {
             *entries.entry(offset).or_insert(serial) |= flags;
         }
         let returns: Vec<Point> =
             allocator.iter().filter(|site| site.1 != Role::Free).map(|site| (site.0, serial)).collect();
-        // Returns first, so that a running thread never enters the allocator and is not seen to leave.
+        // Return probes go in first. Otherwise a running thread could be seen to enter the allocator and never to leave
+        // it.
         let mut results = self.linker.link(file, pid, Moment::Return, &returns);
         results.extend(self.linker.link(file, pid, Moment::Entry, &Vec::from_iter(entries)));
+        for points in sites.go.iter().flat_map(|go| self.reason_tables.points(go, serial)) {
+            results.extend(self.linker.link(file, pid, Moment::GoEntry, &points));
+        }
         let mut errors = Vec::new();
         program.links.extend(results.into_iter().filter_map(|result| result.map_err(|error| errors.push(error)).ok()));
         errors.retain(|error| error.raw_os_error() != Some(libc::ESRCH));
-        self.has_matched |= !sites.counted.is_empty() || sites.problem.is_some();
+        self.has_matched |= !sites.counted.is_empty() || sites.has_uncounted;
         if errors.is_empty() && allocator.iter().any(|site| site.1 == Role::Malloc) {
             self.tell(Finding::Covered(pid));
+        }
+        if let Some(go) = &sites.go
+            && errors.is_empty()
+            && go.runtime.iter().any(|site| matches!(site.1, GoProbe::Allocates | GoProbe::AllocatesUnlessSmall))
+        {
+            self.tell(Finding::CoveredGo(pid));
+            if !go.uses_cgo {
+                self.tell(Finding::Covered(pid));
+            }
         }
         errors.first().map(|first| format!("the kernel refused {} of the uprobes: {first}", errors.len()))
     }
 
     pub fn end(&mut self, pid: u32) {
+        self.self_tracing.remove(&pid);
         if let Some(program) = self.programs.remove(&pid) {
             let _ = self.serials.remove(&pid);
             links::close_in_background(program.links);

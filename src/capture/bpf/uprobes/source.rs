@@ -1,23 +1,25 @@
 //! The source that places the uprobes, and says which programs they cover. Their records come through `BpfSource`.
 
 use super::super::loader::Probes;
-use super::UprobeRequest;
+use super::go::ReasonTables;
 use super::links::Linker;
 use super::programs::{Finding, Findings, Programs};
 use super::tracer::{self, SharedPrograms};
+use crate::capture::uprobe_request::UprobeRequest;
 use crate::capture::{Escort, Sink, Source, Stream, Target};
 use anyhow::{Context, Result};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
-const HOLD_COST: &str =
-    "ptrace held programs until their uprobes were in place, and debuggers and LeakSanitizer fail in those.";
+const HOLD_COST: &str = "ptrace held programs until their uprobes were in place, and debuggers fail in those.";
 
+/// A source whose stream holds only findings: which processes have their probes, and which were missed and why.
 pub struct UprobeSource {
     target: Target,
     programs: SharedPrograms,
     findings: Findings,
+    pub(super) reason_tables: ReasonTables,
     /// The pattern of the functions to count, unless one is known to match.
     unmatched: Option<String>,
     has_traced: bool,
@@ -26,11 +28,13 @@ pub struct UprobeSource {
 impl UprobeSource {
     pub(in super::super) fn open(target: &Target, request: &UprobeRequest, probes: &mut Probes) -> Result<Self> {
         let linker = Linker::load(probes)?;
-        let (serials, held_threads) = (probes.take_hash("probed_programs")?, probes.take_hash("held_threads")?);
+        probes.uprobe_code = linker.code();
+        let (serials, held_threads) = (probes.hash("probed_programs")?, probes.hash("held_threads")?);
         let programs = Programs::new(request.clone(), linker, serials, held_threads);
         let (findings, unmatched) = (programs.findings.clone(), request.calls.clone());
         Ok(Self {
             target: target.clone(),
+            reason_tables: programs.reason_tables.clone(),
             programs: Arc::new(Mutex::new(Some(programs))),
             findings,
             unmatched,
@@ -38,6 +42,7 @@ impl UprobeSource {
         })
     }
 
+    /// A function that has one thread traced, so that the program which it is about to start gets its probes in time.
     pub fn escort(&self) -> Escort {
         let (target, programs) = (self.target.clone(), self.programs.clone());
         // If no thread starts, the program is named as missed.
@@ -56,8 +61,9 @@ impl Stream for UprobeSource {
         let Ok(mut findings) = self.findings.lock() else { return };
         while let Some((time, finding)) = findings.pop_front_if(|finding| finding.0 <= limit) {
             match finding {
-                Finding::Covered(pid) => sink.members().cover_heap(pid),
-                Finding::Missed(reason) => sink.members().miss(time, &reason),
+                Finding::Covered(pid) => sink.reporters().cover_heap(pid),
+                Finding::CoveredGo(pid) => sink.reporters().cover_go_heap(pid),
+                Finding::Missed(reason) => sink.reporters().miss(time, &reason),
             }
         }
     }
@@ -95,7 +101,7 @@ impl Source for UprobeSource {
         if let Some(pattern) = &self.unmatched {
             let reason =
                 format!("no function matches --calls={pattern}; it may be inlined or stripped, so check with `nm -C`");
-            sink.members().miss(now, &reason);
+            sink.reporters().miss(now, &reason);
         }
     }
 }

@@ -3,7 +3,9 @@
 //! It uses ptrace, whose stops a parent cannot see, and which the kernel undoes when the tracer dies. System calls
 //! are not traced.
 
+use super::super::layout::HOLD_SIGNAL;
 use super::programs::Programs;
+use crate::capture::ptrace::kernel::{self, request};
 use crate::capture::system::check;
 use crate::capture::{Target, procfs};
 use rustc_hash::FxHashSet;
@@ -11,35 +13,20 @@ use std::io;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-/// As in probes/uprobes.h.
-const HOLD_SIGNAL: i32 = libc::SIGURG;
 const OPTIONS: i32 =
     libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC;
 
-/// `None` once the recording has stopped.
+/// The programs, shared by the source and the tracing threads. `None` once the recording has stopped.
 pub type SharedPrograms = Arc<Mutex<Option<Programs>>>;
 
 struct Tracer {
     /// Our own child, whose end is for its `Child` to collect.
     launched: Option<u32>,
+    /// The threads that we have seized or seen stop.
     known: FxHashSet<u32>,
 }
 
-/// For requests whose data is a number.
-fn request(request: libc::c_uint, tid: u32, data: i32) -> io::Result<()> {
-    // SAFETY: the request takes no pointer.
-    check(unsafe { libc::ptrace(request, tid as libc::pid_t, 0usize, data as usize) }).map(drop)
-}
-
-/// A thread that calls `exec` takes the main thread's id, and its own is free for another.
-fn former_id(tid: u32) -> Option<u32> {
-    let mut id = 0u64;
-    // SAFETY: the request writes one word, to a live one.
-    let result = unsafe { libc::ptrace(libc::PTRACE_GETEVENTMSG, tid as libc::pid_t, 0usize, &raw mut id) };
-    (result == 0).then_some(id as u32)
-}
-
-/// The thread, how it changed, and its status.
+/// Waits as `waitid` does, for this thread's tracees only. Returns the thread, how it changed, and its status.
 fn wait(kind: libc::idtype_t, id: u32, flags: i32) -> io::Result<(u32, i32, i32)> {
     // SAFETY: zeroes are a valid `siginfo_t`, and `waitid` fills in the fields that are read.
     unsafe {
@@ -49,8 +36,8 @@ fn wait(kind: libc::idtype_t, id: u32, flags: i32) -> io::Result<(u32, i32, i32)
     }
 }
 
-/// Returns once the target's present processes have their probes. The thread ends at the first event after the recording.
-/// With `only`, it takes that one process and thread of a launched target.
+/// Starts a tracing thread, and returns once the target's present processes have their probes. The thread ends at the
+/// first event after the recording. With `only`, it takes that one process and thread of a launched target.
 pub fn start(target: Target, only: Option<(u32, u32)>, shared: SharedPrograms) -> io::Result<()> {
     let (ready, readiness) = mpsc::channel::<()>();
     std::thread::Builder::new().name("tracer".into()).spawn(move || {
@@ -70,7 +57,7 @@ impl Tracer {
         let mut seize = |pid: u32, tid: u32, programs: &Programs| {
             let is_new = self.known.insert(tid);
             let is_ours = || {
-                let tracer = procfs::status_field(tid, "TracerPid").and_then(|id| id.parse().ok());
+                let tracer = procfs::tracer_of(tid);
                 tracer.is_none_or(|tracer| procfs::process_of(tracer) == Some(std::process::id()))
             };
             if is_new
@@ -102,6 +89,10 @@ impl Tracer {
                     }
                 }
                 FxHashSet::from_iter(pids).into_iter().for_each(|pid| programs.begin(pid, false));
+                // Only a stopped thread can be let go.
+                for task in procfs::threads_of(&Vec::from_iter(programs.self_tracing.iter().copied())) {
+                    kernel::interrupt(task.tid);
+                }
             }
         }
     }
@@ -132,12 +123,14 @@ impl Tracer {
         Some(())
     }
 
+    /// Gives a stopped thread's process the probes that it now needs, and lets the thread go on.
     fn resume(&mut self, tid: u32, event: i32, signal: i32, programs: &mut Programs) {
         if event == libc::PTRACE_EVENT_EXEC || (self.known.insert(tid) && procfs::process_of(tid) == Some(tid)) {
             programs.begin(tid, self.launched.is_some());
         }
+        // A thread that calls `exec` takes the main thread's id, and its own is free for another.
         if event == libc::PTRACE_EVENT_EXEC
-            && let Some(former) = former_id(tid).filter(|&former| former != tid)
+            && let Some(former) = kernel::event_message(tid).map(|id| id as u32).filter(|&former| former != tid)
         {
             self.known.remove(&former);
         }
@@ -162,6 +155,9 @@ impl Tracer {
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),
             _ => (libc::PTRACE_CONT, 0),
         };
+        let is_self_tracing = !programs.self_tracing.is_empty()
+            && procfs::process_of(tid).is_some_and(|pid| programs.self_tracing.contains(&pid));
+        let how = if is_self_tracing && self.known.remove(&tid) { libc::PTRACE_DETACH } else { how };
         // It fails only if the thread has been killed.
         let _ = request(how, tid, signal);
     }

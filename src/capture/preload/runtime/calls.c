@@ -5,16 +5,16 @@
 
 static bool is_off;
 
-OWN __attribute__((noinline)) static void count_new_arc(u64 caller, u64 callee, u64 first) {
+OWN __attribute__((noinline)) static void count_new_edge(u64 caller, u64 callee, u64 first) {
     struct thread *thread = begin_writing();
     if (!thread) return;
     u64 layout = load(thread->program->layout);
-    for (u64 index = first; index < first + PROBES; index++) {
-        struct arc *arc = &thread->arcs[index % ARCS];
-        if (arc->count) continue;
-        arc->caller = caller, arc->callee = callee, arc->layout = layout;
-        store(arc->count, 1);
-        store(thread->slot->has_arcs, true);
+    for (u64 index = first; thread->edges && index < first + PROBES; index++) {
+        struct edge *edge = &thread->edges[index % EDGES];
+        if (edge->count) continue;
+        edge->caller = caller, edge->callee = callee, edge->layout = layout;
+        store(edge->count, 1);
+        store(thread->slot->has_edges, true);
         return end_writing(thread);
     }
     if (begin_record(thread, CALLED, 2)) put(thread, caller), put(thread, callee), end_record(thread);
@@ -24,16 +24,17 @@ OWN __attribute__((noinline)) static void count_new_arc(u64 caller, u64 callee, 
 INTERNAL void wallprof_count_call(u64 caller, u64 callee) {
     struct thread *thread = &wallprof_thread;
     if (!wallprof_connection.counts_calls || is_off) return;
-    u64 first = (caller ^ callee << 21) * 0x9e3779b97f4a7c15 >> 40;
-    if (likely(thread->slot && thread->epoch == *wallprof_connection.epoch)) {
+    u64 first = (caller ^ callee << 21) * HASH_FACTOR >> HASH_SHIFT;
+    if (likely(thread->slot && thread->edges && thread->epoch == *wallprof_connection.epoch)) {
         u64 layout = __atomic_load_n(&thread->program->layout, __ATOMIC_RELAXED);
         for (u64 index = first; index < first + PROBES; index++) {
-            struct arc *arc = &thread->arcs[index % ARCS];
-            if (arc->caller == caller && arc->callee == callee && arc->layout == layout) return increment(&arc->count);
-            if (!arc->count) break;
+            struct edge *edge = &thread->edges[index % EDGES];
+            if (edge->caller == caller && edge->callee == callee && edge->layout == layout)
+                return increment(&edge->count);
+            if (!edge->count) break;
         }
     }
-    count_new_arc(caller, callee, first);
+    count_new_edge(caller, callee, first);
 }
 
 MCOUNT_STUB("mcount", wallprof_count_call);

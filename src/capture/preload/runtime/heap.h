@@ -3,12 +3,12 @@
 #include "sampled_blocks.h"
 
 INTERNAL bool wallprof_takes_sample(struct thread *thread, u64 size);
-INTERNAL void wallprof_find_allocator(void);
 
 ALWAYS_INLINE void *log_allocation(void *block, size_t size, const struct caller *caller) {
     struct thread *thread = &wallprof_thread;
     if (!block || !wallprof_connection.heap || thread->in_allocator) return block;
-    thread->last_allocation = (u64)block;
+    if (wallprof_python_is_due) wallprof_await_python(caller);
+    thread->last_allocation = ~(u64)block;
     bool is_sampling = wallprof_connection.heap > 1;
     u64 weight = size ? size : 1;
     if (is_sampling && (thread->until_sample -= weight) >= 0 && thread->epoch == *wallprof_connection.epoch)
@@ -25,14 +25,14 @@ ALWAYS_INLINE void *log_allocation(void *block, size_t size, const struct caller
 ALWAYS_INLINE void log_address(enum record_kind kind, void *block) {
     struct thread *thread = begin_writing();
     if (!thread) return;
-    if (thread->last_allocation == (u64)block && (kind == FREED || kind == MOVED))
+    if (thread->last_allocation == ~(u64)block && (kind == FREED || kind == MOVED))
         kind = kind == FREED ? FREED_TEMPORARY : MOVED_TEMPORARY;
     if (begin_record(thread, kind, 1)) put(thread, (u64)block), end_record(thread);
     end_writing(thread);
 }
 
-/* It comes before the real call. Afterwards another thread could get the same address, and log that first.
- * Returns whether the recorder may know the block. */
+/* Logs a free or the start of a move. Call it before the real function: afterwards another thread could get the same
+ * address, and log that first. Returns whether the recorder may know the block. */
 ALWAYS_INLINE bool log_release(enum record_kind kind, void *block) {
     if (!block || !wallprof_connection.heap || wallprof_thread.in_allocator) return false;
     if (wallprof_connection.heap > 1 && !forget_sampled((u64)block)) return false;

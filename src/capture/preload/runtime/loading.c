@@ -1,49 +1,70 @@
-/* Keeps up with `dlclose`, and follows the program across `exec`. Preloaded only.
+/* Keeps up with `dlclose`, `fork` and pid namespaces, and follows the program across `exec`. Preloaded only.
  * `dlopen` is not hooked, since it searches the paths of whoever calls it. */
 #define _GNU_SOURCE
-#include "client.h"
+#include "kernel.h"
+#include "symbols.h"
 #include <dlfcn.h>
 #include <elf.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD="
 
-#define FUNCTIONS(each) each(dlclose) each(execve) each(execvpe) each(fexecve) each(posix_spawn) each(posix_spawnp)
+#define FUNCTIONS(each)                                                                                       \
+    each(dlclose) each(execve) each(execvpe) each(fexecve) each(posix_spawn) each(posix_spawnp) each(unshare) \
+        each(setns) each(fork)
 #define DECLARE(name) static __typeof__(name) *real_##name;
-#define FIND(name) real_##name = dlsym(RTLD_NEXT, #name);
-FUNCTIONS(DECLARE)
+#define FIND(name) real_##name = wallprof_find_next(#name).address;
+FUNCTIONS(DECLARE);
 
-/* Ahead of time, since `exec` is often called where `dlsym` is not safe. */
-OWN __attribute__((constructor)) static void look_up(void) {
-    if (!real_posix_spawnp) {
-        FUNCTIONS(FIND)
-    }
-}
+void wallprof_find_loading(void) { FUNCTIONS(FIND); }
 
 /* The recorder must name what we have logged before other code can take the library's addresses. */
 OWN int dlclose(void *library) {
-    look_up();
-    int result = real_dlclose(library);
+    wallprof_look_up();
+    /* Before glibc 2.34 it is in libdl, which may have been loaded late. */
+    __typeof__(dlclose) *real = real_dlclose ? real_dlclose : wallprof_find_next_late("dlclose");
+    wallprof_pause_python();
+    int result = real(library);
     struct thread *thread = begin_writing();
-    if (!thread) return result;
-    if (begin_record(thread, UNLOADED, 0)) end_record(thread), wallprof_await_handling(thread);
-    end_writing(thread);
+    if (thread && begin_record(thread, UNLOADED, 0)) end_record(thread), wallprof_await_handling(thread, true);
+    if (thread) end_writing(thread);
+    wallprof_resume_python();
     return result;
+}
+
+/* Only a child of this call is sure to have its own id in the C library. Every kind of fork wipes the mark. */
+OWN pid_t fork(void) {
+    wallprof_look_up();
+    u64 *epoch = wallprof_connection.epoch;
+    if (epoch && !*epoch && !epoch[CAME_FROM_FORK]) wallprof_connection.child_shares_ids = false;
+    pid_t pid = real_fork();
+    if (epoch && !pid) epoch[CAME_FROM_FORK] = true, wallprof_python_after_fork();
+    return pid;
+}
+
+/* These two can put later children in a pid namespace in which the recorder does not know their ids. */
+OWN int unshare(int flags) {
+    wallprof_look_up();
+    if (flags & CLONE_NEWPID) wallprof_connection.child_shares_ids = false;
+    return real_unshare(flags);
+}
+
+OWN int setns(int file, int kinds) {
+    wallprof_look_up();
+    if (!kinds || kinds & CLONE_NEWPID) wallprof_connection.child_shares_ids = false;
+    return real_setns(file, kinds);
 }
 
 OWN static bool is_our_library(const char *path) {
     struct stat status;
-    return !stat(path, &status) && status.st_ino == wallprof_connection.library_inode;
+    return !stat_path(path, &status) && status.st_ino == wallprof_connection.library_inode;
 }
 
 /* The recorder's descriptor outlasts ours, which the program may close. Ours still works in a sandbox that hides the
@@ -62,7 +83,9 @@ OWN static bool is_our_entry(const char *entry, size_t length) {
            !memcmp(entry + length - ending_length, ending, ending_length);
 }
 
-struct room { size_t variables, preload_bytes; };
+struct room {
+    size_t variables, preload_bytes;
+};
 
 OWN static struct room measure(char *const *environment) {
     struct room room = {2, sizeof PRELOAD + 64};
@@ -82,7 +105,6 @@ OWN static char *const *adjust(char *const *environment, char **variables, char 
         else others = *variable + strlen(PRELOAD);
     }
     if (!is_recorded || !wallprof_connection.library_inode) return environment;
-    int saved_errno = errno;
     char *start = stpcpy(preload, PRELOAD);
     choose_path(start);
     *follows = *start;
@@ -95,34 +117,46 @@ OWN static char *const *adjust(char *const *environment, char **variables, char 
     }
     *end = 0;
     if (end > start) variables[count++] = preload;
-    variables[count] = NULL, errno = saved_errno;
+    variables[count] = NULL;
     return variables;
 }
 
-OWN static bool is_static(int file) {
+/* Go's linker leaves a note of type 4, whose owner is "Go". */
+OWN static bool has_go_note(int file, const Elf64_Phdr *segment) {
+    Elf64_Word words[64] = {};
+    read_at(file, words, segment->p_filesz < sizeof words ? segment->p_filesz : sizeof words, segment->p_offset);
+    for (size_t index = 1; index < sizeof words / sizeof *words; index++)
+        if (words[index - 1] == 4 && !memcmp(&words[index], "Go\0", sizeof *words)) return true;
+    return false;
+}
+
+/* A static program loads no library, and Go's allocator calls none. */
+OWN static bool needs_uprobes(int file) {
+    bool is_static = true;
     Elf64_Ehdr header;
     Elf64_Phdr segment;
-    if (pread(file, &header, sizeof header, 0) != sizeof header) return false;
+    if (read_at(file, &header, sizeof header, 0) != sizeof header) return false;
     if (memcmp(header.e_ident, ELFMAG, SELFMAG)) return false;
     for (size_t index = 0; index < header.e_phnum; index++) {
-        if (pread(file, &segment, sizeof segment, header.e_phoff + index * sizeof segment) <= 0) return false;
-        if (segment.p_type == PT_INTERP) return false;
+        if (read_at(file, &segment, sizeof segment, header.e_phoff + index * sizeof segment) <= 0) return false;
+        if (segment.p_type == PT_NOTE && has_go_note(file, &segment)) return true;
+        is_static &= segment.p_type != PT_INTERP;
     }
-    return true;
+    return is_static;
 }
 
 /* Finds the program as `execvp` would if `searches`. These are calls that a loader makes too. */
-OWN static bool names_static_program(const char *name, bool searches) {
+OWN static bool names_probed_program(const char *name, bool searches) {
     const char *folders = searches && !strchr(name, '/') ? getenv("PATH") : NULL;
     for (size_t length;; folders += length + 1) {
         char path[PATH_MAX];
         struct stat status;
         length = folders ? strcspn(folders, ":") : 0;
         snprintf(path, sizeof path, "%.*s%s%s", (int)length, folders ? folders : "", length ? "/" : "", name);
-        if (!stat(path, &status) && S_ISREG(status.st_mode)) {
-            int file = open(path, O_RDONLY | O_CLOEXEC);
-            bool result = file >= 0 && is_static(file);
-            if (file >= 0) close(file);
+        if (!stat_path(path, &status) && S_ISREG(status.st_mode)) {
+            int file = open_path(path, O_RDONLY);
+            bool result = file >= 0 && needs_uprobes(file);
+            if (file >= 0) close_file(file);
             return result;
         }
         if (!folders || !folders[length]) return false;
@@ -132,20 +166,18 @@ OWN static bool names_static_program(const char *name, bool searches) {
 /* Uprobes must be in place before a program starts, and that takes ptrace. So we ask for it only where we must. */
 OWN static void ask_for_escort(bool follows, const char *name, bool searches) {
     if (!wallprof_connection.heap || !load(wallprof_connection.shared->header.can_escort)) return;
-    int saved_errno = errno;
-    struct thread *thread = !follows || (name && names_static_program(name, searches)) ? begin_writing() : NULL;
+    struct thread *thread = !follows || (name && names_probed_program(name, searches)) ? begin_writing() : NULL;
     if (thread) {
-        /* The child of a `vfork` writes to its parent's ring. */
+        /* The child of a `vfork` writes to its parent's ring, and may have a sandbox that its parent lacks. */
         if (begin_record(thread, ESCAPING, 1))
-            put(thread, syscall(SYS_gettid)), end_record(thread), wallprof_await_handling(thread);
+            put(thread, kernel_tid()), end_record(thread), wallprof_await_handling(thread, false);
         end_writing(thread);
     }
-    errno = saved_errno;
 }
 
-/* On the stack, since the child of a `vfork` must not allocate. */
+/* The new environment is built on the stack, since the child of a `vfork` must not allocate. */
 #define WITH_ADJUSTED(environment, name, searches, call)             \
-    look_up();                                                       \
+    wallprof_look_up();                                              \
     struct room room = measure(environment);                         \
     char *variables[room.variables], preload[room.preload_bytes];    \
     bool follows = false;                                            \
@@ -176,20 +208,20 @@ SPAWN(posix_spawnp, true)
 OWN int execv(const char *path, char *const *words) { return execve(path, words, environ); }
 OWN int execvp(const char *name, char *const *words) { return execvpe(name, words, environ); }
 
-#define EXEC_LIST(name, with_vector, environment)                               \
-    OWN int name(const char *path, const char *first, ...) {                    \
-        va_list rest;                                                           \
-        size_t count = 1;                                                       \
-        va_start(rest, first);                                                  \
-        while (va_arg(rest, char *)) count++;                                   \
-        va_end(rest);                                                           \
-        char *words[count + 1];                                                 \
-        words[0] = (char *)first;                                               \
-        va_start(rest, first);                                                  \
+#define EXEC_LIST(name, with_vector, environment)                                            \
+    OWN int name(const char *path, const char *first, ...) {                                 \
+        va_list rest;                                                                        \
+        size_t count = 1;                                                                    \
+        va_start(rest, first);                                                               \
+        while (va_arg(rest, char *)) count++;                                                \
+        va_end(rest);                                                                        \
+        char *words[count + 1];                                                              \
+        words[0] = (char *)first;                                                            \
+        va_start(rest, first);                                                               \
         for (size_t index = 1; index <= count; index++) words[index] = va_arg(rest, char *); \
-        char *const *variables = environment;                                   \
-        va_end(rest);                                                           \
-        return with_vector(path, words, variables);                             \
+        char *const *variables = environment;                                                \
+        va_end(rest);                                                                        \
+        return with_vector(path, words, variables);                                          \
     }
 EXEC_LIST(execl, execve, environ)
 EXEC_LIST(execlp, execvpe, environ)

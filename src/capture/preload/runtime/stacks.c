@@ -4,22 +4,29 @@
  * From then on we follow those rules, and send only the frames that differ from the thread's last stack. */
 #include "client.h"
 
-#define PAGE 4096
 #define LARGEST_FRAME (8 << 20)
 #define CALLER_WORDS (sizeof(struct caller) / sizeof(u64))
 
-ALWAYS_INLINE u64 find_rule(u64 return_address, u64 layout) {
-    u64 key = return_address + layout;
-    struct rule_entry *bucket = wallprof_connection.shared->rules[(key * 0x9e3779b97f4a7c15 >> 40) % RULE_BUCKETS];
-    for (int way = 0; way < RULE_WAYS; way++) {
-        u64 rule = __atomic_load_n(&bucket[way].rule, __ATOMIC_RELAXED);
-        if ((__atomic_load_n(&bucket[way].check, __ATOMIC_RELAXED) ^ rule) == key) return rule;
-    }
-    return NO_RULE;
+ALWAYS_INLINE bool returns_into(const struct file *file, u64 address) {
+    return address - file->start - 1 < file->end - file->start;
 }
 
+/* `*last` is the file of the frame before, which is usually that of this one too. */
+ALWAYS_INLINE u64 rule_key(u64 return_address, u64 layout, const struct file **last) {
+    const struct file *file = *last;
+    if (!file || !returns_into(file, return_address)) {
+        u64 count = __atomic_load_n(&wallprof_connection.file_count, __ATOMIC_RELAXED);
+        for (file = wallprof_connection.files; count > 1; count -= count / 2)
+            file += file[count / 2].start < return_address ? count / 2 : 0;
+        if (!count || !returns_into(file, return_address)) return return_address + layout;
+        *last = file;
+    }
+    return file->key + (return_address - file->start);
+}
+
+/* Where the caller's frame pointer is: in this frame if the rule says that it is saved there, or else unchanged. */
 ALWAYS_INLINE const u64 *saved_bp(u64 rule, u64 frame_top, const u64 *otherwise) {
-    u64 distance = (u32)rule >> 8;
+    u64 distance = (u32)rule >> RULE_SAVED_SHIFT;
     return distance ? (const u64 *)(frame_top - distance) : otherwise;
 }
 
@@ -39,7 +46,11 @@ ALWAYS_INLINE u64 find_change(const struct frame *frames, u64 count, const u64 *
 ALWAYS_INLINE int64_t walk(struct thread *thread, const struct caller *caller, u64 top, u64 *first) {
     struct frame *frames = thread->frames;
     u64 layout = load(thread->program->layout), sp = (u64)(caller + 1), address = caller->return_address;
-    if (thread->frames_layout != layout) thread->frames_layout = layout, thread->frame_count = 0;
+    if (thread->frames_layout != layout) {
+        thread->frames_layout = layout, thread->frame_count = 0;
+        if (load(thread->program->ignores_files)) store(wallprof_connection.file_count, 0);
+    }
+    const struct file *file = NULL;
     u64 known = thread->frame_count, next = DEEPEST_WALK;
     const u64 *bp = &caller->bp;
     for (;; address = ((const u64 *)sp)[-1]) {
@@ -49,15 +60,15 @@ ALWAYS_INLINE int64_t walk(struct thread *thread, const struct caller *caller, u
             if (!changed) return *first = next, known;
             known = changed - 1;
         }
-        u64 rule = address ? find_rule(address, layout) : ROOT, kind = rule & 0xff;
+        u64 rule = address ? find_rule(rule_key(address, layout, &file)) : ROOT, kind = rule & 0xff;
         if (kind == NO_RULE || next == 0 || (kind == GUESS_FROM_BP && !top)) return -1;
         if (next == thread->frame_count) known = thread->frame_count = 0;
         struct frame *frame = &frames[--next];
         *frame = (struct frame){sp, address, kind >= FROM_BP ? *bp : 0, rule};
         if (kind < FROM_SP) return *first = next, 0;
-        u64 frame_top = (kind == FROM_SP ? sp : frame->bp) + (rule >> 32);
+        u64 frame_top = (kind == FROM_SP ? sp : frame->bp) + (rule >> RULE_SIZE_SHIFT);
         if (frame_top <= sp || frame_top - sp > LARGEST_FRAME || (top && frame_top > top)) return -1;
-        if (((u32)rule >> 8) > frame_top - sp) return -1;
+        if (((u32)rule >> RULE_SAVED_SHIFT) > frame_top - sp) return -1;
         bp = saved_bp(rule, frame_top, bp), sp = frame_top;
     }
 }
@@ -69,6 +80,7 @@ OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 ad
     u64 sp = (u64)(caller + 1), words = ((top ? top : (sp + PAGE - 1) & -PAGE) - sp) / sizeof(u64);
     bool is_whole = top && words <= thread->ring_words / 2;
     if (top && !is_whole) words = thread->ring_words / 16;
+    if (!is_whole && recorder_is_stalled()) return wallprof_count_lost();
     if (!begin_record(thread, ALLOCATED_WITH_COPY, 3 + CALLER_WORDS + words)) return;
     put(thread, address), put(thread, size), put(thread, sp);
     words += CALLER_WORDS;
@@ -78,17 +90,19 @@ OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 ad
     copy_words(thread->ring, (const u64 *)caller + before_end, words - before_end);
     thread->head += words;
     end_record(thread);
-    if (!is_whole) wallprof_await_handling(thread);
+    struct slot *slot = thread->slot;
+    if (!is_whole && !wallprof_await_handling(thread, true)) store(slot->left_early, thread->ticket);
 }
 
 void wallprof_log_allocation(struct thread *thread, u64 address, u64 size, const struct caller *caller) {
+    if (wallprof_log_python && !wallprof_log_python(thread, caller)) return;
     u64 sp = (u64)(caller + 1), first;
     u64 top = sp > thread->stack_bottom && sp < thread->stack_top ? thread->stack_top : 0;
     int64_t same = walk(thread, caller, top, &first);
     if (same < 0) return log_copy(thread, address, size, caller, top);
     struct frame *frames = thread->frames;
-    bool is_cut = !same && (frames[first].rule & 0xff) == DEAD_END;
-    if (!begin_record(thread, is_cut ? ALLOCATED_AT_DEAD_END : ALLOCATED, 3 + DEEPEST_WALK - first)) return;
+    bool is_truncated = !same && (frames[first].rule & 0xff) == DEAD_END;
+    if (!begin_record(thread, is_truncated ? ALLOCATED_AT_DEAD_END : ALLOCATED, 3 + DEEPEST_WALK - first)) return;
     put(thread, address), put(thread, size), put(thread, same);
     for (; first < DEEPEST_WALK; first++) {
         put(thread, frames[first].return_address);

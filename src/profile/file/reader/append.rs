@@ -8,14 +8,14 @@ use std::io::Write;
 use std::ops::Range;
 
 impl Profile {
-    /// A run whose key is `taken` gets another, since readers join runs of one key. All other bytes are copied as they
-    /// are, so damage stays visible and what a newer wallprof wrote survives.
+    /// Copies the recording to `out`. A run whose key is `taken` gets another, since readers join runs of one key. All
+    /// other bytes are copied as they are, so damage stays visible and what a newer wallprof wrote survives.
     pub fn append_to(&self, taken: &mut HashSet<u64>, out: &mut dyn Write) -> Result<(), FileError> {
         let mut keys = HashMap::new();
         for run in &self.catalog.runs {
             let mut key = run.key;
             while !taken.insert(key) {
-                // The low half is in the tag of every chunk.
+                // Only the high half may change, since the low half is in the tag of every chunk.
                 key = key.wrapping_add(1 << 32);
             }
             keys.insert(run.key, key);

@@ -1,6 +1,6 @@
 //! Random recordings, and descriptions of them that do not depend on ids.
 
-use super::super::chunk::{HEADER_LEN, Header, SEGMENT_HEADER_LEN};
+use super::super::chunk::{HEADER_LEN, Header, SEGMENT_HEADER_LEN, kind};
 use crate::profile::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -9,6 +9,9 @@ use std::ops::Range;
 
 /// The random numbers that one thing is made from.
 type Dice = [u64; 12];
+
+/// System calls have two kinds of chunk.
+pub const ROW_KINDS: usize = (kind::LAST_ROWS - kind::FIRST_ROWS) as usize;
 
 const TEXTS: [&str; 6] = ["", "main", "a \"b\"\n\0\\", "größe<T>", "WPck WALLPROF", "/usr/lib/libc.so.6"];
 
@@ -65,6 +68,7 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
         peak_rss_bytes: g,
     };
     let [kernel, switches, syscalls, heap, calls] = [a, b, c, d, e].map(|die| die % 2 == 0);
+    let intervals = IntervalKind::ALL[l as usize % IntervalKind::ALL.len()..].to_vec();
     Run {
         start: 0,
         paused: 0,
@@ -73,6 +77,8 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
         source: text(c),
         host: text(d),
         kernel: text(e),
+        processor_name: if f % 2 == 0 { "x86_64".into() } else { String::new() },
+        stated_page_size: g,
         recorder_version: text(f),
         started_at: g,
         duration: h,
@@ -80,7 +86,17 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
         exit: exit(i),
         interference: Interference { steal_ns: Some(a), throttled_ns: (b % 2 == 0).then_some(c), ..Default::default() },
         usage: (j % 2 == 0).then_some(usage),
-        recorded: Recorded { metrics: vec![text(k)], kernel, machine: heap, switches, syscalls, heap, calls },
+        recorded: Recorded {
+            metrics: vec![text(k)],
+            kernel,
+            machine: heap,
+            switches,
+            syscalls,
+            heap,
+            only_collectable: calls,
+            calls,
+            intervals,
+        },
         cpu_period: k,
         kernel_text: kernel.then_some((a, b)),
         notes: vec![text(l)],
@@ -119,7 +135,9 @@ fn catalog(things: &[Dice]) -> Catalog {
         });
         catalog.metrics.push(Metric { name: text(c), unit: pick(&[Unit::Nanoseconds, Unit::Bytes, Unit::Count], d) });
         let kind = pick(&[User, Kernel, KernelModule, Bpf, Anonymous], e);
-        catalog.modules.push(Module { kind, path: text(f), build_id: format!("{g:x}"), stripped: h % 2 == 0 });
+        let (language, has_interpreter) = ((h % 3 == 0).then_some(crate::profile::Language::Python), h % 5 == 0);
+        let (path, build_id) = (text(f), format!("{g:x}"));
+        catalog.modules.push(Module { kind, path, build_id, stripped: h % 2 == 0, language, has_interpreter });
         // Two frames that differ only in their outer function.
         for outer in [i, j] {
             let symbol = |die| Symbol { function: text(die).into(), file: text(die / 7).into(), line: die as u32 };
@@ -137,7 +155,7 @@ fn rows(catalog: &Catalog, dice: &[Dice]) -> Rows {
     for &[kind, time, thread, stack, a, b, c, d, e, f, g, h] in dice {
         let (start, thread, stack) = (time, id(&catalog.threads, thread), id(&catalog.stacks, stack));
         let (text, [cpu, number, switches]) = (id(&catalog.texts, h), [a, b, c].map(|die| die as u32));
-        match kind % 9 {
+        match kind % ROW_KINDS as u64 {
             0 => rows.samples.push(Sample { time, thread, cpu, stack, metric: id(&catalog.metrics, b), weight: c }),
             1 => rows.slices.push(Slice { start, thread, cpu, duration: b }),
             2 => {
@@ -154,10 +172,10 @@ fn rows(catalog: &Catalog, dice: &[Dice]) -> Rows {
                     reason,
                     object,
                     waker,
-                    call: (a % 2 == 0).then_some(b as u32),
+                    syscall: (a % 2 == 0).then_some(b as u32),
                 });
             }
-            3 => rows.syscalls.push(Syscall {
+            3 => rows.syscalls.push(Syscall::<Vec<u8>> {
                 start,
                 thread,
                 stack,
@@ -181,12 +199,17 @@ fn rows(catalog: &Catalog, dice: &[Dice]) -> Rows {
                     frees,
                     freed_bytes,
                     temporary,
+                    is_collectable: f % 2 == 0,
                 });
             }
             5 => rows.calls.push(CallCount { time, thread, stack, calls: a }),
             6 => rows.signals.push(Signal { time, thread, number, code: a as i32 }),
             7 => rows.marks.push(Mark { time, name: text }),
-            _ => rows.gaps.push(Gap { time, kind: pick(GapKind::ALL, a), count: b, reason: text }),
+            8 => rows.losses.push(Loss { time, kind: pick(LossKind::ALL, a), count: b, reason: text }),
+            _ => {
+                let kind = pick(IntervalKind::ALL, a);
+                rows.intervals.push(Interval { kind, thread, start, duration: b, stack, object: text });
+            }
         }
     }
     rows
@@ -218,7 +241,7 @@ pub struct Line {
 }
 
 /// The rows of each kind, in the order of their chunk kinds.
-pub type Described = [Vec<Line>; 9];
+pub type Described = [Vec<Line>; ROW_KINDS];
 
 pub fn join(mut first: Described, second: Described) -> Described {
     first.iter_mut().zip(second).for_each(|(lines, more)| lines.extend(more));
@@ -233,16 +256,19 @@ pub fn try_read(profile: &Profile) -> Result<Described, FileError> {
     fn all<R: Row>(profile: &Profile) -> Result<Vec<R>, FileError> {
         Ok(profile.chunks().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
+    let mut syscalls = SyscallRows::default();
+    syscalls.extend(all(profile)?);
     let rows = Rows {
         samples: all(profile)?,
         slices: all(profile)?,
         waits: all(profile)?,
-        syscalls: all(profile)?,
+        syscalls,
         heap: all(profile)?,
         calls: all(profile)?,
         signals: all(profile)?,
         marks: all(profile)?,
-        gaps: all(profile)?,
+        losses: all(profile)?,
+        intervals: all(profile)?,
     };
     Ok(describe(&profile.catalog, &rows))
 }
@@ -262,7 +288,8 @@ fn describe(catalog: &Catalog, rows: &Rows) -> Described {
     let (metric, text) = (|id: MetricId| &catalog[id], |id: TextId| &catalog[id]);
     macro_rules! lines {
         ($table:ident: $($field:ident => $look_up:ident),*) => {
-            rows.$table.iter().cloned().map(|mut row| {
+            rows.$table.iter().map(|row| {
+                let mut row = row.to_owned();
                 let things = format!("{:?}", ($($look_up(std::mem::take(&mut row.$field)),)*));
                 Line { numbers: format!("{row:?}"), things }
             }).collect()
@@ -277,7 +304,8 @@ fn describe(catalog: &Catalog, rows: &Rows) -> Described {
         lines!(calls: thread => thread, stack => stack),
         lines!(signals: thread => thread),
         lines!(marks: name => text),
-        lines!(gaps: reason => text),
+        lines!(losses: reason => text),
+        lines!(intervals: thread => thread, stack => stack, object => text),
     ]
 }
 

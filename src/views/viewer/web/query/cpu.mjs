@@ -1,4 +1,4 @@
-// Samples, and CPU time as query/cpu.rs: slices say how much each thread had, and samples what it was spent on.
+// Samples, and CPU time as query/measure/cpu.rs: slices say how much each thread had, and samples what it was spent on.
 
 import { Shrinker } from "./amounts.mjs";
 import { MARKER, STATE } from "./recording.mjs";
@@ -23,6 +23,13 @@ export function addSamples(query, name, entries, shrinkers = []) {
   const isWanted = recording.about.metrics.map((held) => held === name);
   const hasTotals = recording.about.runs.some((run) => run.sampleCounts);
   const sums = sampleSums(query);
+  const countName = `samples of ${name}`;
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (let site = 0; hasTotals && site < count; site++) {
+    if (recording.about.metrics[metric[site]] !== countName) continue;
+    counts.set(`${thread[site]} ${stack[site]}`, sums.weight[site]);
+  }
   let carried = 0;
   for (let site = 0; site < count; site++) {
     let samples = sums.rows[site];
@@ -31,6 +38,7 @@ export function addSamples(query, name, entries, shrinkers = []) {
     const run = hasTotals ? recording.runOf(thread[site]) : null;
     // A row of an imported sum stands for many samples, or for an unknown number, which counts as none.
     if (run?.sampleCounts?.includes(name)) samples = weight;
+    else if (run?.sampleCounts?.includes(countName)) samples = counts.get(`${thread[site]} ${stack[site]}`) ?? 0;
     else if (run?.sampleCounts && name === "cpu" && run.cpuPeriod > 0) {
       samples = Math.floor((weight + carried) / run.cpuPeriod);
       carried = (weight + carried) % run.cpuPeriod;

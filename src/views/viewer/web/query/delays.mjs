@@ -82,11 +82,13 @@ export class Delays extends Query {
     /** @param {number} thread @param {number} detail */
     const mostOf = (thread, detail) => {
       if (name === "runqueue") return Infinity;
+      if (name === "goroutine-wait") return foreign;
       if (name !== "syscall-time") return detail === STATE.cpu || detail === timer ? 0 : foreign;
       return listed.syscalls[detail].includes("nanosleep") ? Math.min(foreign, overslept[thread]) : foreign;
     };
     const { count, stack, thread, detail, amounts } = query.weights(measure);
-    const details = name === "wait" || name === "wall" ? 1 : STATE.blocked + reasons.length + listed.syscalls.length;
+    const allDetails = STATE.blocked + reasons.length + listed.syscalls.length + listed.parks.length;
+    const details = name === "wait" || name === "wall" ? 1 : allDetails;
     /** @type {Map<number, number>} Several entries here can be one in Rust, and then share its bound. */
     const given = new Map();
     this.#entries = new Entries(count);

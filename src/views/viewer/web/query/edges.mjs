@@ -1,4 +1,4 @@
-// Files and metrics that hold single calls and no stacks, as query/edges.rs.
+// Files and metrics that hold single calls and no stacks, as query/measure/edges.rs.
 
 import { addFrom, exact } from "./amounts.mjs";
 import { keying } from "./keyings.mjs";

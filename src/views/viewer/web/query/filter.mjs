@@ -1,4 +1,4 @@
-// Which threads and stacks a query keeps, as query/filter.rs.
+// Which threads and stacks a query keeps, as query/select/filter.rs.
 
 import { MARKER } from "./recording.mjs";
 /** @import { Recording } from "./recording.mjs" */

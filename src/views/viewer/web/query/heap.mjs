@@ -1,4 +1,4 @@
-// The heap by site and over time, as query/heap.rs and query/heap_history.rs.
+// The heap by site and over time, as query/tally/heap.rs and query/shapes/heap_history.rs.
 
 import { floats } from "./scratch.mjs";
 /** @import { Query } from "./query.mjs" */

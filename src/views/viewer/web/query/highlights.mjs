@@ -1,4 +1,4 @@
-// The few functions and call sites that the overview names, as query/highlights.rs.
+// The few functions and call sites that the overview names, as query/explain/highlights.rs.
 
 import { addFrom, exact } from "./amounts.mjs";
 import { keying } from "./keyings.mjs";

@@ -84,14 +84,27 @@ export function callerTree(/** @type {Query} */ query, /** @type {Measure} */ me
  */
 export function relatives(query, measure, name, side) {
   const { recording } = query;
-  if (recording.about.shape !== "stacks" || familyOf(measure) === "calls") {
-    const labels = labelsOf(recording);
-    const nodes = neighbours(query, measure, name, side).map(
-      ({ node, amount }) =>
-        new TreeNode(labels.all[labels.ofFunction[recording.functionOf[node]]], amount, amount, null, () => []),
-    );
-    return nodes.sort((a, b) => b.total.weight - a.total.weight);
+  const isCount = familyOf(measure) === "calls";
+  if (recording.about.shape === "stacks" && !isCount) return relativesInStacks(query, measure, name, side);
+  const labels = labelsOf(recording);
+  const all = neighbours(query, measure, name, side).map(({ node, amount }) => ({
+    label: labels.all[labels.ofFunction[recording.functionOf[node]]],
+    total: amount,
+  }));
+  // A joined file may have runs with stacks too.
+  for (const { label, total } of isCount ? [] : relativesInStacks(query, measure, name, side)) {
+    const known = all.find((other) => other.label === label);
+    if (!known) all.push({ label, total });
+    else
+      for (const field of /** @type {const} */ (["weight", "estimated", "samples"])) known.total[field] += total[field];
   }
+  const nodes = all.map(({ label, total }) => new TreeNode(label, total, total, null, () => []));
+  return nodes.sort((a, b) => b.total.weight - a.total.weight);
+}
+
+/** @param {Query} query @param {Measure} measure @param {string} name @param {"callers" | "callees"} side */
+function relativesInStacks(query, measure, name, side) {
+  const { recording } = query;
   if (side === "callers")
     return callerTree(query, measure, name)
       .children()

@@ -1,4 +1,4 @@
-// Where each process's time went, with similar processes summed, as query/process_tree.rs.
+// Where each process's time went, with similar processes summed, as query/explain/process_tree.rs.
 
 import { STATE } from "./recording.mjs";
 /** @import { Query } from "./query.mjs" */

@@ -7,7 +7,7 @@ import { addCriticalPath } from "./critical_path.mjs";
 import { Selection } from "./filter.mjs";
 import { tallyHeap } from "./heap.mjs";
 import { CRITICAL_PATH, MARKER, Memo, STATE, WAKER } from "./recording.mjs";
-import { overlap, tallyPoints, tallySyscalls, tallyWaits } from "./tally.mjs";
+import { overlap, tallyIntervals, tallyPoints, tallySyscalls, tallyWaits } from "./tally.mjs";
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Filter, Measure, Span, Table } from "./types.mjs" */
 
@@ -21,13 +21,20 @@ const HEAP_SUMS = {
   "peak-bytes": "peak",
   temporary: "temporary",
 };
+const GOROUTINE_WAIT = "goroutine-wait";
 const OF_WAITS = ["wait", "runqueue", "wall", "switches", "preemptions", CRITICAL_PATH];
 
 /** Which rows a measure comes from. @param {Measure} measure */
 export function familyOf({ name, isEvent }) {
   if (isEvent || name === "cpu") return "samples";
   if (OF_WAITS.includes(name)) return "waits";
+  if (name === GOROUTINE_WAIT) return "goroutines";
   return name in SYSCALL_SUMS ? "syscalls" : name in HEAP_SUMS ? "heap" : "calls";
+}
+
+/** An imported file has the heap's metrics as events of the same names. @param {Measure} measure */
+export function hasWrappers(measure) {
+  return Object.hasOwn(HEAP_SUMS, measure.name) || familyOf(measure) === "goroutines";
 }
 
 export class Query extends Memo {
@@ -61,8 +68,12 @@ export class Query extends Memo {
 
   /** Threads blocked, and the source did not see what woke them, so there is no critical path. */
   lacksWakers() {
-    const { stack } = this.recording.tables.waitsSites;
-    return !this.hasWakers() && stack.every((at) => at === MARKER.noStack) && this.waits().blocked.some(Boolean);
+    const { stack, wakerKind } = this.recording.tables.waitsSites;
+    const { blocked, runqueue, switches } = this.waits();
+    const isBlindOrOutside = (/** @type {number} */ at, /** @type {number} */ site) =>
+      (at === MARKER.noStack && wakerKind[site] === WAKER.unknown) ||
+      blocked[site] + runqueue[site] + switches[site] === 0;
+    return stack.every(isBlindOrOutside) && blocked.some(Boolean);
   }
 
   /** @param {Measure} measure */
@@ -116,6 +127,9 @@ export class Query extends Memo {
       add(tables.syscallsSites, this.syscalls()[SYSCALL_SUMS[name]], (site) => tables.syscallsSites.call[site]);
     } else if (name in HEAP_SUMS) {
       add(tables.heapSites, this.once("heap", () => tallyHeap(this.recording, this.span))[HEAP_SUMS[name]]);
+    } else if (name === GOROUTINE_WAIT) {
+      const sites = tables.goroutinesSites;
+      add(sites, tallyIntervals(tables.goroutines, sites.count, this.span), (site) => sites.park[site]);
     } else add(tables.callsSites, tallyPoints(tables.calls, tables.callsSites.count, this.span).weight);
   }
 }

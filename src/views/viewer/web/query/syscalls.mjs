@@ -1,4 +1,4 @@
-// Counts and durations of system calls, as `report --by syscall` and query/call_stats.rs.
+// Counts and durations of system calls, as `report --by syscall` and query/shapes/syscall_stats.rs.
 
 import { floats } from "./scratch.mjs";
 /** @import { Query } from "./query.mjs" */

@@ -1,4 +1,4 @@
-// Groups weights into rows, as query/grouping.rs.
+// Groups weights into rows, as query/shapes/table/grouping.rs.
 
 import { Sums, addFrom, exact } from "./amounts.mjs";
 import { addCallees } from "./edges.mjs";
@@ -101,6 +101,10 @@ function unsortedRows(query, measure, by, withTotals = true) {
   if (by === "syscall") {
     const sums = entries.sumBy(entries.detail, recording.about.listed.syscalls.length);
     return recording.about.listed.syscalls.map((name, call) => flatRow({ name }, sums.at(call)));
+  }
+  if (by === "reason" && familyOf(measure) === "goroutines") {
+    const sums = entries.sumBy(entries.detail, recording.about.listed.parks.length);
+    return recording.about.listed.parks.map((name, park) => flatRow({ name }, sums.at(park)));
   }
   if (by === "reason") {
     const count = STATE.blocked + recording.about.reasons.length;

@@ -1,4 +1,4 @@
-// The passes over rows, as query/tally.rs. Each sums one kind of row by site, within a span of time.
+// The passes over rows, as query/tally/passes.rs. Each sums one kind of row by site, within a span of time.
 
 import { floats, integers } from "./scratch.mjs";
 /** @import { Span, Table, Tables } from "./types.mjs" */
@@ -20,12 +20,16 @@ export function tallyPoints({ count, site, time, weight }, sites, [from, until])
   return sums;
 }
 
-/** @param {Tables} tables @param {Span} span */
-export function tallySlices({ slices, slicesSites }, [from, until]) {
-  const { count, site, start, duration } = slices;
-  const time = new Float64Array(slicesSites.count);
+/** @param {Table<"site", "start" | "duration">} table @param {number} sites @param {Span} span */
+export function tallyIntervals({ count, site, start, duration }, sites, [from, until]) {
+  const time = new Float64Array(sites);
   for (let row = 0; row < count; row++) time[site[row]] += overlap(from, until, start[row], duration[row]);
   return time;
+}
+
+/** @param {Tables} tables @param {Span} span */
+export function tallySlices({ slices, slicesSites }, span) {
+  return tallyIntervals(slices, slicesSites.count, span);
 }
 
 /** @param {Tables} tables @param {Span} span */

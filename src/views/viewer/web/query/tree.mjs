@@ -1,4 +1,4 @@
-// The top-down call tree, as query/tree_builder.rs.
+// The top-down call tree, as query/shapes/tree_builder.rs.
 
 import { Sums } from "./amounts.mjs";
 import { TreeNode, labelsOf } from "./nodes.mjs";
@@ -96,6 +96,7 @@ function detailLabels(
   const family = familyOf(measure);
   if (family === "syscalls")
     return recording.about.listed.syscalls.map((name) => labels.id(`[syscall ${name}]`, "marker"));
+  if (family === "goroutines") return recording.about.listed.parks.map((name) => labels.id(`[wait ${name}]`, "marker"));
   return Array.from({ length: STATE.blocked + recording.about.reasons.length }, (_, state) => {
     if (family !== "waits" || state === STATE.cpu || !(states || measure.name === CRITICAL_PATH)) return -1;
     return labels.id(`[${state >= STATE.blocked ? "wait " : ""}${recording.stateName(state)}]`, "marker", { state });

@@ -62,6 +62,7 @@
  * @property {string[]} syscalls
  * @property {string[]} errnos
  * @property {string[]} objects
+ * @property {string[]} parks Why goroutines waited.
  * @property {[time: number, name: string][]} marks
  * @property {(number | null)[]} lastRan For each thread, the end of its last slice.
  */
@@ -111,6 +112,8 @@
  * @property {Table<"site", "start" | "duration">} slices
  * @property {Table<"stack" | "thread" | "reason" | "object" | "call" | WakerColumn>} waitsSites
  * @property {Table<"site", "start" | "blocked" | "runqueue" | "switches">} waits
+ * @property {Table<"stack" | "thread" | "park">} goroutinesSites
+ * @property {Table<"site", "start" | "duration">} goroutines
  * @property {Table<"stack" | "thread" | "call">} syscallsSites
  * @property {Table<"site" | "errno" | "isTotal", "start" | "duration" | "calls" | "errors">} syscalls
  */

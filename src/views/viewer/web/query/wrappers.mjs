@@ -1,7 +1,8 @@
-// The innermost functions that a table steps over, to reach the one that its reader means. As query/wrappers.rs.
+// The innermost functions that a table steps over, to reach the one that its reader means. As
+// query/measure/wrappers.rs.
 
 import { Sums } from "./amounts.mjs";
-import { familyOf } from "./query.mjs";
+import { familyOf, hasWrappers } from "./query.mjs";
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */
@@ -32,7 +33,7 @@ function withoutWrappers(recording, stack) {
 /** As `Query.byStack`, with each amount at the function that is to answer for it. */
 export function blamedStacks(/** @type {Query} */ query, /** @type {Measure} */ measure) {
   const family = familyOf(measure);
-  if (family !== "calls" && (family !== "heap" || query.filter.keepWrappers)) return query.byStack(measure);
+  if (family !== "calls" && (!hasWrappers(measure) || query.filter.keepWrappers)) return query.byStack(measure);
   return query.once(`blamed ${measure.name}`, () => {
     const { count, stack, amounts } = query.weights(measure);
     const blame = family === "calls" ? withoutInlined : withoutWrappers;

@@ -20,6 +20,7 @@ export function make(tag, properties, ...children) {
   const element = document.createElement(tag);
   Object.assign(element, typeof properties === "string" ? { className: properties } : properties);
   if (element.title) element.title = printable(element.title);
+  if (element.ariaLabel) element.ariaLabel = printable(element.ariaLabel);
   fill(element, ...children);
   return element;
 }

@@ -7,7 +7,7 @@ import { isRough } from "../query/amounts.mjs";
 
 /** Shows controls and direction overrides as escapes, so that a name cannot pass for another. @param {string} text */
 export function printable(text) {
-  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
+  return text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029\ufffe\uffff]/gu, (character) => {
     const code = character.charCodeAt(0);
     if (code === 9 || code === 10) return code === 9 ? "\\t" : "\\n";
     return code < 0x80 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u{${code.toString(16)}}`;

@@ -6,6 +6,7 @@ import { STATE } from "../query/recording.mjs";
 /** @type {Record<string, string>} Like reasons share a colour, since few colours can be told apart. */
 const REASON_COLOURS = {
   lock: "lock",
+  GIL: "lock",
   "pipe read": "pipe",
   "pipe full": "pipe",
   socket: "socket",

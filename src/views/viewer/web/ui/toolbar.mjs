@@ -1,6 +1,6 @@
 // The title, and the controls that bear on every view.
 
-import { familyOf } from "../query/query.mjs";
+import { familyOf, hasWrappers } from "../query/query.mjs";
 import { taskCounts } from "../query/processes.mjs";
 import { button, div, fill, make, refill, span } from "./dom.mjs";
 import { segmented } from "./parts.mjs";
@@ -13,6 +13,7 @@ import { isDark } from "./theme.mjs";
 const FAMILIES = {
   samples: "Sampled",
   waits: "Wall time and waits",
+  goroutines: "Goroutines",
   syscalls: "System calls",
   heap: "Heap",
   calls: "Calls",
@@ -24,16 +25,19 @@ function titleOf({ about: { runs, processes, name } }) {
   return (runs.length === 1 && (runs[0].command || (roots.length === 1 && roots[0].command))) || name;
 }
 
+/** Its value is encoded, so that no attribute holds a name's controls. @param {string} name @param {string} text */
+function option(name, text) {
+  return make("option", { value: encodeURIComponent(name) }, text);
+}
+
 /** @param {Session} session */
 function metricSelect(session) {
   const groups = Object.entries(FAMILIES).map(([family, label]) => {
     const measures = session.measures.filter((measure) => familyOf(measure) === family);
-    return (
-      measures.length > 0 &&
-      make("optgroup", { label }, ...measures.map(({ name }) => make("option", { value: name }, name)))
-    );
+    return measures.length > 0 && make("optgroup", { label }, ...measures.map(({ name }) => option(name, name)));
   });
-  const select = make("select", { id: "metric", onchange: () => session.update({ metric: select.value }) }, ...groups);
+  const onchange = () => session.update({ metric: decodeURIComponent(select.value) });
+  const select = make("select", { id: "metric", onchange }, ...groups);
   return select;
 }
 
@@ -53,12 +57,11 @@ function programSelect(session) {
       .filter(Boolean)
       .sort()
       .forEach((name) => counts.set(name, (counts.get(name) ?? 0) + 1));
-    const options = [...counts].map(([value, times]) =>
-      make("option", { value }, times > 1 ? `${value} (${count(times)})` : value),
-    );
+    const options = [...counts].map(([name, times]) => option(name, times > 1 ? `${name} (${count(times)})` : name));
     return options.length > 0 && make("optgroup", { label }, ...options);
   };
-  const onchange = () => session.update({ pids: [], tids: [], comms: select.value ? [select.value] : [] });
+  const onchange = () =>
+    session.update({ pids: [], tids: [], comms: select.value ? [decodeURIComponent(select.value)] : [] });
   const select = make(
     "select",
     { id: "program", onchange },
@@ -130,7 +133,7 @@ export function createToolbar(session, showHelp) {
   });
   const wrappersLabel = make(
     "label",
-    { title: "Leave allocations with wrappers such as operator new" },
+    { title: "Leave costs with wrappers such as operator new and Go's runtime" },
     wrappers,
     "Wrappers",
   );
@@ -184,15 +187,15 @@ export function createToolbar(session, showHelp) {
       button("quiet", () => session.update({ theme: isDark() ? "light" : "dark" }, true), isDark() ? "Light" : "Dark"),
       button("quiet", showHelp, "Keys"),
     );
-    metric.value = state.metric;
-    program.value = state.comms.length === 1 ? state.comms[0] : "";
+    metric.value = encodeURIComponent(state.metric);
+    program.value = state.comms.length === 1 ? encodeURIComponent(state.comms[0]) : "";
     if (state.pids.length + state.tids.length > 0) program.selectedIndex = -1;
     if (search.value !== state.search) search.value = state.search;
     search.ariaInvalid = String(state.search !== "" && !session.matcher(state.search));
     searchActions.hidden = !session.matcher(state.search) || !session.hasStacks;
     kernel.disabled = !session.hasStacks;
     [kernel.checked, wrappers.checked] = [!state.noKernel, state.keepWrappers];
-    wrappersLabel.hidden = familyOf(measure) !== "heap";
+    wrappersLabel.hidden = !hasWrappers(measure);
     fill(filters, ...chips(session));
   };
   return { element, render, search };

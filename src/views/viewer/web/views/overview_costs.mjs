@@ -1,4 +1,4 @@
-// The overview's cards on code: functions, modules, system calls and the heap.
+// The overview's cards on code: functions, modules, goroutine waits, system calls and the heap.
 
 import { isRough } from "../query/amounts.mjs";
 import { heapHistory } from "../query/heap.mjs";
@@ -131,6 +131,25 @@ export function syscallsCard(session) {
 }
 
 /** @param {Session} session */
+export function goroutinesCard(session) {
+  const { query, recording } = session.shown;
+  const measure = recording.builtIn("goroutine-wait");
+  const whole = measure ? query.weights(measure).total.weight : 0;
+  if (!measure || whole === 0) return null;
+  const items = table(query, measure, "reason")
+    .slice(0, ITEMS)
+    .map(({ label, own }) =>
+      item(own.weight / whole, quantity(own.weight, measure.unit), "lock", span("", label.name)),
+    );
+  return card(
+    "Goroutine waits",
+    `${quantity(whole, measure.unit)} in all`,
+    ["Flame graph", () => session.update({ tab: "flame", metric: measure.name })],
+    ...items,
+  );
+}
+
+/** @param {Session} session */
 export function heapCard(session) {
   const { query, recording } = session.shown;
   if (!recording.builtIn("alloc-bytes")) return null;
@@ -138,17 +157,18 @@ export function heapCard(session) {
   const measureOf = (name) => /** @type {Measure} */ (recording.builtIn(name));
   /** @param {string} name */
   const totalOf = (name) => query.weights(measureOf(name)).total.weight;
+  const knowsFrees = recording.builtIn("leaked-bytes");
   const figures = [
     ["allocated", quantity(totalOf("alloc-bytes"), "bytes")],
-    ["highest", quantity(heapHistory(query, 1).peak, "bytes")],
-    [query.filter.time ? "grown by" : "leaked", quantity(totalOf("leaked-bytes"), "bytes")],
-    ["temporary", percentage(totalOf("temporary"), totalOf("alloc-count"))],
+    ["highest", knowsFrees ? quantity(heapHistory(query, 1).peak, "bytes") : "-"],
+    [query.filter.time ? "grown by" : "leaked", knowsFrees ? quantity(totalOf("leaked-bytes"), "bytes") : "-"],
+    ["temporary", knowsFrees ? percentage(totalOf("temporary"), totalOf("alloc-count")) : "-"],
   ];
   const kinds = [
     ["alloc-bytes", "allocated"],
     ["peak-bytes", "held at the peak"],
     ["leaked-bytes", "not freed"],
-  ];
+  ].filter(([name]) => recording.builtIn(name));
   const items = kinds.flatMap(([name, verb]) =>
     hotFunctions(query, measureOf(name), 1).map((hot) =>
       item(

@@ -144,7 +144,7 @@ export function createTimeline(session) {
 
   const drawZoomed = () => {
     const { recording, query } = session.shown;
-    const hasHeap = recording.tables.heap.count > 0;
+    const hasHeap = recording.tables.heap.count > 0 && recording.builtIn("peak-bytes");
     const context = prepare(zoomed, GUTTER + width(), AXIS_HEIGHT + (hasHeap ? CHART_HEIGHT + 4 : 0));
     const painter = new Painter(context, recording, session.span, width());
     painter.axis(0);

@@ -1,0 +1,76 @@
+//! Where a frame keeps its caller's registers: a rule in a form that is cheap to make and compare.
+
+use crate::arch::rule::{Cfa, Expression, Rule, Saved, Step};
+use crate::arch::x86_64::registers::{FRAME_POINTER, INSTRUCTION_POINTER, STACK_POINTER};
+
+/// What a function must give back to its caller: the callee-saved registers, and last the return address.
+pub const PRESERVED: [u8; 7] = [FRAME_POINTER, 3, 12, 13, 14, 15, INSTRUCTION_POINTER];
+
+/// Where the caller's value of one register is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Unchanged,
+    Lost,
+    InRegister(u8),
+    /// At this offset from the CFA.
+    InFrame(i32),
+    /// At this offset from a register, in a frame whose stack pointer was realigned.
+    Near(u8, i32),
+}
+
+/// How to compute the top of the frame, which is the CFA.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Top {
+    Register {
+        number: u8,
+        offset: i32,
+    },
+    /// The word at `slot` from a register, plus `offset`.
+    Stored {
+        number: u8,
+        slot: i32,
+        offset: i32,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Root,
+    /// `top` is the CFA, and `places` are those of `PRESERVED`.
+    Frame {
+        top: Top,
+        places: [Place; PRESERVED.len()],
+    },
+}
+
+impl Layout {
+    /// A frame of which little is known but its height: how many bytes the return address is above the stack pointer.
+    pub fn of_height(height: i32, frame_pointer: Place) -> Option<Layout> {
+        let other = if height == 0 { Place::Unchanged } else { Place::Lost };
+        let top = Top::Register { number: STACK_POINTER, offset: height.checked_add(8).filter(|_| height >= 0)? };
+        Some(Layout::Frame { top, places: [frame_pointer, other, other, other, other, other, Place::InFrame(-8)] })
+    }
+
+    pub fn rule(self) -> Rule {
+        let Layout::Frame { top, places: [places @ .., return_address] } = self else { return Rule::Root };
+        let cfa = match top {
+            Top::Register { number, offset } => Cfa::Register { number, offset: offset.into() },
+            Top::Stored { number, slot, offset } => Cfa::Expression(Expression::word_plus(number, slot, offset)),
+        };
+        let saved = PRESERVED.into_iter().zip(places).filter_map(|(number, place)| Some((number, place.saved()?)));
+        let return_address = return_address.saved().unwrap_or(Saved::Lost);
+        Rule::Step(Step { cfa, return_address, saved: saved.collect(), is_signal: false, is_inferred: true })
+    }
+}
+
+impl Place {
+    fn saved(self) -> Option<Saved> {
+        Some(match self {
+            Place::Unchanged => return None,
+            Place::Lost => Saved::Lost,
+            Place::InRegister(number) => Saved::InRegister(number),
+            Place::InFrame(offset) => Saved::AtCfa(offset.into()),
+            Place::Near(number, offset) => Saved::AtExpression(Expression::register_offset(number, offset)),
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads x86-64 machine code, with the `iced_x86` decoder.
+//!
+//! `stubs.rs` knows a few fixed sequences of bytes. For all other code, `instruction.rs` reduces each instruction to
+//! its effect on the stack, and `prologue.rs`, `inference/` and `go.rs` reason about those effects. `disassembly.rs`
+//! makes text.
+
+mod disassembly;
+mod go;
+mod go_entry;
+mod inference;
+mod instruction;
+mod prologue;
+mod stubs;
+
+use std::ops::Range;
+
+use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
+use crate::arch::go::{GoEntry, GoFrame};
+use crate::arch::rule::Rule;
+
+pub struct Instructions;
+
+impl InstructionSet for Instructions {
+    fn follows_call(&self, file: &dyn Executable, address: u64) -> bool {
+        instruction::ends_with_call(&stubs::code_before(file, address))
+    }
+
+    fn callee(&self, file: &dyn Executable, return_address: u64) -> Option<u64> {
+        go::callee(file, return_address)
+    }
+
+    fn go_rule(&self, file: &dyn Executable, frame: &GoFrame) -> Option<Rule> {
+        go::rule(file, frame)
+    }
+
+    fn stub_rule(&self, file: &dyn Executable, next: u64, after_call: bool) -> Option<Rule> {
+        stubs::rule(file, next, after_call)
+    }
+
+    fn plt_stub(&self, file: &dyn Executable, section_start: u64, address: u64) -> Option<PltStub> {
+        stubs::plt_stub(file, section_start, address)
+    }
+
+    fn frame_size(&self, file: &dyn Executable, function_start: u64) -> Option<u64> {
+        prologue::frame_size(file, function_start)
+    }
+
+    fn far_jumps(&self, code: &[u8], address: u64) -> Vec<u64> {
+        let targets = code.windows(6).zip(6u64..).filter_map(|(bytes, end)| match *bytes {
+            [_, 0xe9, a, b, c, d] | [0x0f, 0x80..=0x8f, a, b, c, d] => {
+                Some(address.wrapping_add(end).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+            }
+            _ => None,
+        });
+        targets.collect()
+    }
+
+    fn go_entry(&self, file: &dyn Executable, function: Range<u64>) -> Option<GoEntry> {
+        go_entry::find(file, function)
+    }
+
+    fn new_inference(&self) -> Box<dyn Inference> {
+        Box::new(inference::InferredBlocks::default())
+    }
+
+    fn disassemble(&self, code: &[u8], address: u64) -> Vec<Disassembled> {
+        disassembly::disassemble(code, address)
+    }
+}
+
+/// Where each instruction in `code` starts, but for the padding between functions.
+#[cfg(test)]
+pub fn instruction_addresses(code: &[u8], address: u64) -> impl Iterator<Item = u64> {
+    let real = instruction::decode(code, address).filter(|decoded| decoded.effect != instruction::Effect::Padding);
+    real.map(|decoded| decoded.address)
+}

@@ -1,0 +1,60 @@
+//! Converts a row of an unwind table, as gimli decodes it, to a rule.
+
+use gimli::{CfaRule, RegisterRule, UnwindExpression, UnwindTableRow};
+
+use crate::arch::FrameConvention;
+use crate::arch::rule::{Cfa, Expression, Rule, Saved, Step};
+
+/// What a row's meaning depends on, beside the row itself.
+pub struct RowReader<'a> {
+    pub convention: &'a FrameConvention,
+    /// The bytes of the table, into which the row's expressions point.
+    pub section: &'a [u8],
+    /// The column that holds the rule for the return address.
+    pub return_column: gimli::Register,
+    pub is_signal_trampoline: bool,
+}
+
+impl RowReader<'_> {
+    /// `None` if the row's CFA cannot be computed.
+    pub fn rule(&self, row: &UnwindTableRow<usize>) -> Option<Rule> {
+        let return_address = match (row.register(self.return_column), self.convention.link_register) {
+            (Some(RegisterRule::Undefined), _) | (None, None) => return Some(Rule::Root),
+            (None, Some(link_register)) => Saved::InRegister(link_register),
+            (Some(rule), _) => self.saved(&rule),
+        };
+        let cfa = match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Cfa::Register { number: self.tracked(*register)?, offset: *offset }
+            }
+            CfaRule::Expression(expression) => Cfa::Expression(self.copy(expression)?),
+        };
+        let saved = row
+            .registers()
+            .filter(|(register, rule)| *register != self.return_column && *rule != RegisterRule::SameValue)
+            .filter_map(|(register, rule)| Some((self.tracked(*register)?, self.saved(rule))))
+            .collect();
+        Some(Rule::Step(Step { cfa, return_address, saved, is_signal: self.is_signal_trampoline, is_inferred: false }))
+    }
+
+    /// The register's number, if it is one that the unwinder follows.
+    fn tracked(&self, register: gimli::Register) -> Option<u8> {
+        u8::try_from(register.0).ok().filter(|&number| number < self.convention.register_count)
+    }
+
+    fn saved(&self, rule: &RegisterRule<usize>) -> Saved {
+        let saved = match rule {
+            RegisterRule::Offset(offset) => Some(Saved::AtCfa(*offset)),
+            RegisterRule::ValOffset(offset) => Some(Saved::IsCfa(*offset)),
+            RegisterRule::Register(register) => self.tracked(*register).map(Saved::InRegister),
+            RegisterRule::Expression(expression) => self.copy(expression).map(Saved::AtExpression),
+            RegisterRule::ValExpression(expression) => self.copy(expression).map(Saved::IsExpression),
+            _ => None,
+        };
+        saved.unwrap_or(Saved::Lost)
+    }
+
+    fn copy(&self, expression: &UnwindExpression<usize>) -> Option<Expression> {
+        Expression::new(self.section.get(expression.offset..)?.get(..expression.length)?)
+    }
+}

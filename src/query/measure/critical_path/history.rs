@@ -1,0 +1,59 @@
+//! One thread's waits, packed. The path only moves back in time, so a stack of variable-length numbers is enough,
+//! and a wait takes about 10 bytes.
+
+/// One wait: the thread is blocked from `start`, ready to run from `woken`, and runs again at `end`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pause {
+    pub start: u64,
+    pub woken: u64,
+    pub end: u64,
+    /// An index into the distinct kinds of wait.
+    pub kind: usize,
+}
+
+/// One thread's waits. They are pushed in time order, and popped from the latest.
+#[derive(Clone, Default)]
+pub struct History {
+    bytes: Vec<u8>,
+    /// The start of the latest wait. Each wait stores only its distance from the one before.
+    last_start: u64,
+}
+
+/// Set in all bytes of a number but the lowest, which is pushed first.
+const MORE: u8 = 0x80;
+
+impl History {
+    pub fn push(&mut self, pause: Pause) {
+        let step = pause.start.wrapping_sub(std::mem::replace(&mut self.last_start, pause.start));
+        for mut number in [step, pause.woken - pause.start, pause.end - pause.woken, pause.kind as u64] {
+            self.bytes.push(number as u8 & !MORE);
+            while number >= u64::from(MORE) {
+                number >>= 7;
+                self.bytes.push(number as u8 | MORE);
+            }
+        }
+    }
+
+    /// The latest wait that began before `time`. It and all later ones are forgotten.
+    pub fn pop_before(&mut self, time: u64) -> Option<Pause> {
+        std::iter::from_fn(|| self.pop()).find(|pause| pause.start < time)
+    }
+
+    fn pop(&mut self) -> Option<Pause> {
+        let [kind, runqueue, blocked, step] = [self.number()?, self.number()?, self.number()?, self.number()?];
+        let start = self.last_start;
+        self.last_start = start.wrapping_sub(step);
+        Some(Pause { start, woken: start + blocked, end: start + blocked + runqueue, kind: kind as usize })
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        let mut number = 0;
+        loop {
+            let byte = self.bytes.pop()?;
+            number = number << 7 | u64::from(byte & !MORE);
+            if byte & MORE == 0 {
+                return Some(number);
+            }
+        }
+    }
+}

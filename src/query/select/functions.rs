@@ -1,0 +1,75 @@
+//! Functions: what frames at different addresses have in common.
+
+use crate::profile::{Catalog, FrameId, ModuleId, ModuleKind};
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::ops::Index;
+use std::sync::Arc;
+
+/// An index into a query's functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(pub u32);
+
+impl FunctionId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One name in one module. An inlined function is a function like any other.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: Arc<str>,
+    /// The first module that has this path, so that a program is one module in all runs of a merged file.
+    pub module: ModuleId,
+    pub kind: ModuleKind,
+}
+
+/// Every function of a catalog, and which of them each frame lies in.
+pub struct Functions {
+    list: Vec<Function>,
+    /// The functions of all frames, end to end.
+    by_frame: Vec<FunctionId>,
+    /// Where each frame's functions start in `by_frame`, with one more entry for the end.
+    frame_starts: Vec<u32>,
+}
+
+impl Functions {
+    pub(super) fn new(catalog: &Catalog) -> Self {
+        let mut first_with_path = FxHashMap::default();
+        let modules: Vec<ModuleId> = (catalog.modules.iter().enumerate())
+            .map(|(id, module)| *first_with_path.entry((&module.path, module.kind)).or_insert(ModuleId::from(id)))
+            .collect();
+        let mut ids = FxHashMap::default();
+        let mut functions = Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0] };
+        for frame in &catalog.frames {
+            let module = modules[frame.module.index()];
+            for symbol in &frame.symbols {
+                let id = *ids.entry((module, &*symbol.function)).or_insert_with(|| {
+                    functions.list.push(Function { name: symbol.function.clone(), module, kind: catalog[module].kind });
+                    FunctionId(functions.list.len() as u32 - 1)
+                });
+                functions.by_frame.push(id);
+            }
+            functions.frame_starts.push(functions.by_frame.len() as u32);
+        }
+        functions
+    }
+
+    /// The functions of a frame: the one that owns the code, then those inlined into it.
+    pub fn of(&self, frame: FrameId) -> &[FunctionId] {
+        &self.by_frame[self.frame_starts[frame.index()] as usize..self.frame_starts[frame.index() + 1] as usize]
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (FunctionId, &Function)> {
+        self.list.iter().enumerate().map(|(id, function)| (FunctionId(id as u32), function))
+    }
+}
+
+impl Index<FunctionId> for Functions {
+    type Output = Function;
+
+    fn index(&self, id: FunctionId) -> &Function {
+        &self.list[id.index()]
+    }
+}

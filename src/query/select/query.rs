@@ -1,0 +1,188 @@
+//! The query itself: a recording, a filter, and what has been summed so far.
+
+use super::filter::{Filter, Selection, syscall_frame};
+use super::functions::{FunctionId, Functions};
+use crate::profile::{Catalog, FrameId, Marker, ModuleKind, ProcessId, Profile, Run, Shape, StackId, ThreadId};
+use crate::query::error::{nearest, some_of};
+use crate::query::tally::{PathStep, Tallies, Window};
+use crate::query::{QueryError, Result, escape};
+use regex::Regex;
+use std::cell::OnceCell;
+
+/// A recording seen through a [`Filter`]. Every table, tree and explanation is built from one.
+pub struct Query<'p> {
+    pub profile: &'p Profile,
+    pub catalog: &'p Catalog,
+    pub functions: Functions,
+    pub filter: Filter,
+    selection: Selection,
+    pub(in crate::query) window: Window,
+    pub(in crate::query) tallies: Tallies<'p>,
+    /// The walk along the critical path is costly, so its result is kept.
+    pub(in crate::query) critical_path: OnceCell<Vec<PathStep>>,
+    /// For each function, whether it is an allocator wrapper. Only measures of the heap fill it in.
+    pub(in crate::query) wrappers: OnceCell<Vec<bool>>,
+}
+
+impl<'p> Query<'p> {
+    /// Fails if the filter matches no thread, or needs stacks or times that the recording lacks. Costs are summed
+    /// later, when they are asked for.
+    pub fn new(profile: &'p Profile, mut filter: Filter) -> Result<Self> {
+        let catalog = &profile.catalog;
+        filter.trim_names(catalog);
+        let functions = Functions::new(catalog);
+        let selection = Selection::new(catalog, &functions, &filter)?;
+        let window = filter.time.as_ref().map_or(Ok(Window::ALL), |span| span.resolve(profile))?;
+        let (tallies, critical_path, wrappers) = (Tallies::new(profile, window), OnceCell::new(), OnceCell::new());
+        let query = Self { profile, catalog, functions, filter, selection, window, tallies, critical_path, wrappers };
+        if query.filter.picks_stacks() {
+            query.require_stacks("--focus or --ignore")?;
+        }
+        if query.filter.no_kernel && catalog.modules.iter().any(|module| module.kind.is_kernel()) {
+            query.require_stacks("--no-kernel")?;
+        }
+        if query.filter.time.is_some() && catalog.runs.iter().any(|run| run.totals.is_some()) {
+            return Err(QueryError::Unanswerable("--time needs times, and this file holds only totals".into()));
+        }
+        Ok(query)
+    }
+
+    /// Makes each pass over the file call `report`, with the number of chunks that it has read and the number in all.
+    pub fn with_progress(mut self, report: impl Fn(usize, usize) + 'p) -> Self {
+        self.tallies.progress = Box::new(report);
+        self
+    }
+
+    /// Where the time that the filter leaves begins, in nanoseconds since 1970; zero if unknown.
+    pub fn started_at(&self) -> u64 {
+        let known = self.catalog.runs.iter().map(|run| run.started_at).filter(|&time| time > 0);
+        known.min().map_or(0, |time| time.saturating_add(self.window.start))
+    }
+
+    /// The start of the time that the filter leaves, and its end, which is left out.
+    pub fn time_window(&self) -> (u64, u64) {
+        (self.window.start, self.window.end)
+    }
+
+    /// The wall time that the filter leaves, over all runs.
+    pub fn duration(&self) -> u64 {
+        self.catalog.runs.iter().map(|run| self.window.overlap(0, run.duration)).fold(0, u64::saturating_add)
+    }
+
+    /// How much is known of callers. In a merged file, the run that knows least decides.
+    pub fn shape(&self) -> Shape {
+        self.catalog.runs.iter().map(Run::shape).max().unwrap_or_default()
+    }
+
+    /// Fails unless every run has whole stacks. `what` names the view or flag that would mislead without them.
+    pub fn require_stacks(&self, what: &str) -> Result<()> {
+        match self.catalog.runs.iter().find(|run| run.shape() != Shape::Stacks) {
+            None => Ok(()),
+            Some(run) => Err(QueryError::Unanswerable(format!(
+                "{what} needs stacks, and {} holds none; use `report --by function` or `report --callers FUNC`",
+                escape(&run.source)
+            ))),
+        }
+    }
+
+    pub fn keeps_thread(&self, thread: ThreadId) -> bool {
+        self.selection.keeps_thread(thread)
+    }
+
+    /// The stack to show for an event, or `None` if the filter drops it. Patterns see the whole stack, kernel frames
+    /// and the `[syscall NAME]` frame included.
+    pub(in crate::query) fn select(&self, thread: ThreadId, stack: StackId, syscall: Option<u32>) -> Option<StackId> {
+        if !self.keeps_thread(thread) {
+            return None;
+        }
+        self.select_stack(stack, syscall)
+    }
+
+    /// As [`Self::select`], whatever the thread.
+    pub(in crate::query) fn select_stack(&self, stack: StackId, syscall: Option<u32>) -> Option<StackId> {
+        let stack = or_no_stack(stack);
+        self.selection.keeps_stack(&self.filter, stack, syscall).then(|| self.shown(stack))
+    }
+
+    /// Applies `--no-kernel`. The result is never empty.
+    pub(in crate::query) fn shown(&self, stack: StackId) -> StackId {
+        or_no_stack(if self.filter.no_kernel { self.user_part(stack) } else { stack })
+    }
+
+    /// The stack without its kernel frames. It is empty if it had no others.
+    pub(in crate::query) fn user_part(&self, mut stack: StackId) -> StackId {
+        let catalog = self.catalog;
+        while stack != StackId::EMPTY && catalog[catalog[catalog[stack].frame].module].kind.is_kernel() {
+            stack = catalog[stack].caller;
+        }
+        stack
+    }
+
+    /// The processes that have a kept thread alive in the time window, without placeholders.
+    pub fn processes(&self) -> Vec<(ProcessId, Vec<ThreadId>)> {
+        let mut threads = vec![Vec::new(); self.catalog.processes.len()];
+        for (id, thread) in self.catalog.threads.iter().enumerate() {
+            let is_alive =
+                self.window.touches(thread.start, thread.end.unwrap_or(u64::MAX).saturating_sub(thread.start));
+            if self.keeps_thread(id.into()) && is_alive && !self.catalog[thread.process].placeholder {
+                threads[thread.process.index()].push(ThreadId::from(id));
+            }
+        }
+        let all = threads.into_iter().enumerate().map(|(id, threads)| (id.into(), threads));
+        all.filter(|(_, threads)| !threads.is_empty()).collect()
+    }
+
+    /// A sentence for each id, name and pattern of the filter that matches nothing in the file.
+    pub fn unmatched_filters(&self) -> Vec<String> {
+        let matches_a_frame = |pattern: &Regex| {
+            self.functions.iter().any(|(_, function)| pattern.is_match(&function.name))
+                || crate::syscalls::numbers().any(|number| pattern.is_match(&syscall_frame(number)))
+        };
+        let mut lines = self.filter.unmatched_tasks(self.catalog);
+        for (flag, pattern) in [("--focus", &self.filter.focus), ("--ignore", &self.filter.ignore)] {
+            let unmatched = pattern.as_ref().filter(|pattern| !matches_a_frame(pattern));
+            lines.extend(unmatched.map(|pattern| format!("{flag} `{pattern}` matches no function")));
+        }
+        lines
+    }
+
+    /// A stack's functions, innermost first, inlined ones included.
+    pub fn functions_of(&self, stack: StackId) -> impl Iterator<Item = FunctionId> + '_ {
+        self.catalog.frames_of(stack).flat_map(|frame| self.functions.of(frame).iter().rev().copied())
+    }
+
+    /// The function that a typed name means: the one of exactly that name, or else the only one whose name contains it.
+    pub(in crate::query) fn function_named<'a>(&'a self, wanted: &'a str) -> Result<&'a str> {
+        let names = || self.functions.iter().map(|(_, function)| &*function.name);
+        if names().any(|name| name == wanted) {
+            return Ok(wanted);
+        }
+        let names = || names().skip(Marker::ALL.len());
+        let partial: Vec<&str> = names().filter(|name| name.contains(wanted)).collect();
+        let advice = match partial.first() {
+            Some(first) if partial.iter().all(|name| name == first) => return Ok(first),
+            Some(_) => format!("these contain it: {}", some_of(partial)),
+            None => match nearest(wanted, names()) {
+                Some(near) => format!("did you mean `{}`?", escape(near)),
+                None => "`wallprof report --by function` lists them".into(),
+            },
+        };
+        Err(QueryError::Unanswerable(format!("no recorded function is named `{wanted}`; {advice}")))
+    }
+
+    /// Whether a function belongs to glibc or musl.
+    pub(in crate::query) fn is_in_libc(&self, id: FunctionId) -> bool {
+        let name = self.catalog[self.functions[id].module].name();
+        ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
+    }
+
+    /// The file name of a frame's module. A marker has none.
+    pub(in crate::query) fn module_name(&self, frame: FrameId) -> Option<String> {
+        let module = &self.catalog[self.catalog[frame].module];
+        (module.kind != ModuleKind::Marker).then(|| module.name().into())
+    }
+}
+
+fn or_no_stack(stack: StackId) -> StackId {
+    if stack == StackId::EMPTY { Marker::NoStack.stack() } else { stack }
+}

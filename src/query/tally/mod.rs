@@ -1,0 +1,17 @@
+//! Sums of rows. A recording can hold far more rows than fit in memory, but it has few distinct stacks.
+//!
+//! [`Tallies`] streams one kind of row from the file, clips it to a [`Window`] of time, and sums it into a [`Tally`]: a
+//! map from a thread, a stack and perhaps a detail, to a few sums. Each tally is kept, so that several measures of one
+//! kind of row cost one pass. Time is the only filter here, since the others can be applied to the sums afterwards.
+
+mod heap;
+mod passes;
+mod sample_counter;
+mod summed_samples;
+mod sums;
+mod window;
+
+pub use heap::HeapSums;
+pub use passes::{Tallies, cached};
+pub use sums::{IntervalSums, PathStep, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums};
+pub use window::Window;
