@@ -16,7 +16,7 @@ mod names;
 mod unwind;
 
 pub use elf::{Binary, BinaryError, DebugSearch, RuntimeSymbol, RuntimeTable, open_binary};
-pub use names::{Location, Symbolizer, demangle};
+pub use names::{Location, Symbolizer, Variables, demangle};
 pub use unwind::{Code, CodeMap, FrameAddress, Memory, SimpleRule, Stop, UnwindTable, Walk, Word, unwind};
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 //! Inlined functions and lines come from `dwarf/`. Code with no name at all still gets the start of its function, from
 //! its unwind entry or its instructions, so that its samples add up. [`demangle()`] gives each name its form in the
 //! source. `entry_points.rs` goes the other way, from names to addresses, for placing uprobes, and
-//! `definitions.rs` for finding a runtime's functions and variables.
+//! `definitions.rs` for finding a runtime's functions and variables. `variables.rs` names addresses in data.
 
 mod definitions;
 mod demangle;
@@ -14,8 +14,10 @@ mod entry_points;
 mod plt;
 mod symbol_table;
 mod symbolizer;
+mod variables;
 
 pub use demangle::demangle;
 #[cfg(test)]
 pub use symbol_table::SymbolTable;
 pub use symbolizer::{Location, Symbolizer};
+pub use variables::Variables;
