@@ -105,6 +105,7 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
     }
     let preferred = match args.by {
         _ if args.critical_path => Some(Measure::CriticalPath),
+        Some(GroupBy::Span) => Some(Measure::SpanTime),
         Some(GroupBy::Syscall) => Some(Measure::Syscalls),
         Some(GroupBy::Reason) => Some(Measure::Wait),
         _ => args.wakers.then_some(Measure::Wait),

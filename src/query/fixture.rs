@@ -107,6 +107,14 @@ impl Fixture {
         self.syscalls.push_mut(Syscall { start, thread, stack, number, duration, calls: 1, ..Syscall::default() })
     }
 
+    /// A span that is named after the last function of `path`. Add those of a thread in the order of their ends.
+    pub fn span(&mut self, start: u64, thread: ThreadId, path: &str, duration: u64) {
+        let (kind, stack) = (IntervalKind::Span, self.stack(path));
+        let object = self.text(path.rsplit(' ').next().unwrap());
+        self.run.recorded.intervals = vec![kind];
+        self.rows.intervals.push(Interval { kind, thread, start, duration, stack, object });
+    }
+
     /// A positive change is one allocation, and a negative one is one free.
     pub fn heap(&mut self, time: u64, thread: ThreadId, path: &str, change: i64) {
         let row = HeapChange { time, thread, stack: self.stack(path), ..HeapChange::default() };

@@ -58,6 +58,17 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
                 add("tid", Align::Right, Box::new(move |row| optional(row.tid)));
             }
         }
+        GroupBy::Span => {
+            if table.rows.iter().any(|row| row.total.weight != row.own.weight) {
+                add("with nested", Align::Right, Box::new(move |row| quantity(row.total.weight, unit)));
+            }
+            let figures = |row: &TableRow| row.span.unwrap_or_default();
+            let time = |time: Option<u64>| time.map_or_else(|| "-".into(), duration);
+            add("calls", Align::Right, Box::new(move |row| count(figures(row).calls)));
+            add("p50", Align::Right, Box::new(move |row| time(figures(row).p50)));
+            add("p99", Align::Right, Box::new(move |row| time(figures(row).p99)));
+            add("max", Align::Right, Box::new(move |row| time(figures(row).max)));
+        }
         GroupBy::Syscall => {
             let figures = |row: &TableRow| row.syscall.unwrap_or_default();
             let others: [(_, _, Cell); 3] = [

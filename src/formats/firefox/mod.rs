@@ -125,7 +125,8 @@ fn write_samples(
 fn write_markers(query: &Query, track: &Track, marks: &[Mark], tables: &mut Tables, json: &mut Json) -> io::Result<()> {
     let spans = || track.spans.iter().filter(|span| !matches!(span.activity, Activity::Running { .. }));
     let marks = || marks.iter();
-    let names = spans().map(|span| span.activity.name()).chain(marks().map(|mark| escape(&query.catalog[mark.name])));
+    let names = spans().map(|span| span.activity.name(query.catalog));
+    let names = names.chain(marks().map(|mark| escape(&query.catalog[mark.name])));
     json.column("name", names.map(|name| tables.string(&name)))?;
     let starts = spans().map(|span| span.start).chain(marks().map(|mark| mark.time));
     json.column("startTime", starts.map(milliseconds))?;

@@ -11,7 +11,7 @@ use std::iter::repeat_n;
 
 const LIBRARY_RESOURCE: u32 = 1;
 /// The name and colour of each category. Frames and markers refer to one by its index here.
-pub const CATEGORIES: [(&str, &str); 7] = [
+pub const CATEGORIES: [(&str, &str); 8] = [
     ("Other", "grey"),
     ("User", "yellow"),
     ("Kernel", "orange"),
@@ -19,6 +19,7 @@ pub const CATEGORIES: [(&str, &str); 7] = [
     ("runqueue", "red"),
     ("syscall", "green"),
     ("signal", "purple"),
+    ("span", "magenta"),
 ];
 
 /// The index of a category. An unknown name counts as `Other`.

@@ -126,6 +126,7 @@ impl Writer<'_> {
             let title = match span.activity {
                 Activity::Syscall { .. } => "system calls",
                 Activity::Signal { .. } => "signals",
+                Activity::Span { .. } => "spans",
                 _ => "state",
             };
             let free = lanes.iter().position(|&(name, _, end)| name == title && end <= span.start);
@@ -136,7 +137,8 @@ impl Writer<'_> {
             lanes[lane].2 = span.end;
             let track_uuid = lanes[lane].1;
             let kind = if span.end > span.start { proto::SLICE_BEGIN } else { proto::INSTANT };
-            let event = self.event(kind, track_uuid, (span.activity.category(), &span.activity.name()), span.stack);
+            let name = span.activity.name(self.query.catalog);
+            let event = self.event(kind, track_uuid, (span.activity.category(), &name), span.stack);
             let details = span.activity.details(self.query.catalog).into_iter();
             let details =
                 details.map(|(name, text)| Annotation { name: name.into(), string_value: escape(&text).into() });

@@ -86,6 +86,8 @@ measures! {
     Calls: "calls", Count, CallRows;
     GoroutineWait: "goroutine-wait", Nanoseconds,
         IntervalRows(IntervalKind::GoroutineWait, "--goroutines", |sums| sums.time);
+    /// Time inside spans. Where they nest, each moment belongs to the innermost.
+    SpanTime: "span-time", Nanoseconds, IntervalRows(IntervalKind::Span, "--spans", |sums| sums.time);
     /// The context switches that the thread did not ask for.
     Preemptions: "preemptions", Count, WaitRows(preemptions), Unlisted;
     /// Wall time along the critical path.

@@ -2,7 +2,9 @@
 
 use super::filter::{Filter, Selection, syscall_frame};
 use super::functions::{FunctionId, Functions};
-use crate::profile::{Catalog, FrameId, Marker, ModuleKind, ProcessId, Profile, Run, Shape, StackId, ThreadId};
+use crate::profile::{
+    Catalog, FrameId, Interval, IntervalKind, Marker, ModuleKind, ProcessId, Profile, Run, Shape, StackId, ThreadId,
+};
 use crate::query::error::{nearest, some_of};
 use crate::query::tally::{PathStep, Tallies, Window};
 use crate::query::{QueryError, Result, escape};
@@ -116,6 +118,15 @@ impl<'p> Query<'p> {
             stack = catalog[stack].caller;
         }
         stack
+    }
+
+    /// Visits the start and the length of each part of a span that lies in no span inside it, whatever its thread.
+    pub fn for_each_span_part(&self, mut visit: impl FnMut(&Interval, u64, u64)) -> Result<()> {
+        self.tallies.scan_intervals(|row, own| {
+            if row.kind == IntervalKind::Span {
+                own.iter().for_each(|part| visit(row, part.start, part.length()));
+            }
+        })
     }
 
     /// The processes that have a kept thread alive in the time window, without placeholders.

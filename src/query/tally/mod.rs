@@ -4,6 +4,7 @@
 //! map from a thread, a stack and perhaps a detail, to a few sums. Each tally is kept, so that several measures of one
 //! kind of row cost one pass. Time is the only filter here, since the others can be applied to the sums afterwards.
 
+mod cover;
 mod heap;
 mod passes;
 mod sample_counter;
@@ -11,6 +12,7 @@ mod summed_samples;
 mod sums;
 mod window;
 
+pub use cover::Cover;
 pub use heap::HeapSums;
 pub use passes::{Tallies, cached};
 pub use sums::{IntervalSums, PathStep, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums};

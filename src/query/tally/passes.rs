@@ -1,5 +1,6 @@
 //! The passes over the file. Each sums one kind of row within the time window; the other filters apply afterwards.
 
+use super::cover::Cover;
 use super::heap::{HeapCounter, HeapSums};
 use super::sample_counter::SampleCounter;
 use super::summed_samples::count_summed_samples;
@@ -8,8 +9,8 @@ use super::sums::{
 };
 use super::window::Window;
 use crate::profile::{
-    CallCount, Catalog, FileError, HeapChange, Interval, Profile, Row, Sample, Slice, Syscall, ThreadId, UNKNOWN_CPU,
-    Wait,
+    CallCount, Catalog, FileError, HeapChange, Interval, IntervalKind, Profile, Row, Sample, Slice, Syscall, ThreadId,
+    UNKNOWN_CPU, Wait,
 };
 use crate::query::Result;
 use crate::query::amount::add;
@@ -169,12 +170,28 @@ impl<'p> Tallies<'p> {
         })
     }
 
+    /// Calls `visit` with every interval, and the parts of it that are its own. A span leaves out the spans inside it,
+    /// so that each moment of a thread counts once however deep they nest.
+    pub fn scan_intervals(&self, mut visit: impl FnMut(&Interval, &[Window])) -> Result<()> {
+        let (mut covers, mut own) = (Tally::<ThreadId, Cover>::default(), Vec::new());
+        self.scan(|row: &Interval| {
+            let whole = Window::of(row.start, row.duration);
+            own.clear();
+            match row.kind {
+                IntervalKind::Span => covers.entry(row.thread).or_default().claim(whole, |part| own.push(part)),
+                _ => own.push(whole),
+            }
+            visit(row, &own);
+        })
+    }
+
     /// Like a system call, an interval counts in the window in which it ends, and its time is clipped.
     pub fn intervals(&self) -> Result<&Tally<IntervalKey, IntervalSums>> {
         cached(&self.intervals, |tally| {
-            self.scan(|row: &Interval| {
-                let Interval { kind, thread, start, duration, stack, object } = *row;
-                let (count, time) = (u64::from(self.window.contains(row.end())), self.window.overlap(start, duration));
+            self.scan_intervals(|row, own| {
+                let Interval { kind, thread, stack, object, .. } = *row;
+                let count = u64::from(self.window.contains(row.end()));
+                let time: u64 = own.iter().map(|part| self.window.overlap(part.start, part.length())).sum();
                 if count | time != 0 {
                     let sums = tally.entry(IntervalKey { kind, thread, stack, object }).or_default();
                     add(&mut sums.count, count);

@@ -10,6 +10,14 @@ pub struct Window {
 impl Window {
     pub const ALL: Self = Self { start: 0, end: u64::MAX };
 
+    pub fn of(start: u64, duration: u64) -> Self {
+        Self { start, end: start.saturating_add(duration) }
+    }
+
+    pub fn length(self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+
     #[inline]
     pub fn contains(self, time: u64) -> bool {
         (self.start..self.end).contains(&time)

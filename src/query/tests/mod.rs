@@ -3,6 +3,7 @@ mod diff;
 mod metrics;
 mod properties;
 mod shapes;
+mod spans;
 
 use super::fixture::Fixture;
 use super::*;

@@ -1,10 +1,10 @@
 //! A timeline for each thread: one measure as weighted points, beside what the thread was doing.
 
 use super::events::Event;
-use crate::profile::{Catalog, Mark, Metric, StackId, TextId, ThreadId, UNKNOWN_CPU, WaitReason, Waker};
+use crate::profile::{Catalog, IntervalKind, Mark, Metric, StackId, TextId, ThreadId, UNKNOWN_CPU, WaitReason, Waker};
 use crate::query::amount::add;
 use crate::query::measure::Trait;
-use crate::query::{Measure, Query, QueryError, Result};
+use crate::query::{Measure, Query, QueryError, Result, escape};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -26,11 +26,13 @@ pub enum Activity {
     Blocked { reason: WaitReason, object: TextId, waker: Waker },
     Syscall { number: u32, result: Option<i64>, calls: u32 },
     Signal { number: u32 },
+    Span { name: TextId },
 }
 
 impl Activity {
-    pub fn name(self) -> Cow<'static, str> {
+    pub fn name(self, catalog: &Catalog) -> Cow<'_, str> {
         match self {
+            Self::Span { name } => escape(&catalog[name]),
             Self::Running { .. } => "running".into(),
             Self::Runqueue => "run queue".into(),
             Self::Blocked { reason, .. } => reason.name().into(),
@@ -73,6 +75,7 @@ impl Activity {
             Self::Blocked { .. } => "wait",
             Self::Syscall { .. } => "syscall",
             Self::Signal { .. } => "signal",
+            Self::Span { .. } => "span",
         }
     }
 }
@@ -159,6 +162,9 @@ fn add_event(query: &Query, tracks: &mut Tracks, event: Event) {
     match event {
         Event::Slice(row) => span(row.start, row.duration, Activity::Running { cpu: row.cpu }),
         Event::Signal(row) => span(row.time, 0, Activity::Signal { number: row.number }),
+        Event::Interval(row) if row.kind == IntervalKind::Span => {
+            span(row.start, row.duration, Activity::Span { name: row.object });
+        }
         Event::Syscall(row) => {
             let (number, result, calls) = (row.number, row.result, row.calls);
             span(row.start, row.duration, Activity::Syscall { number, result, calls });

@@ -36,6 +36,7 @@ struct Encoder<'a> {
 pub fn add_all(query: &Query, nodes: &[u32], tables: &mut Tables) -> Result<Listed> {
     let mut encoder = Encoder { query, nodes, tables, syscalls: Numbering::new("".into()) };
     encoder.add_points()?;
+    encoder.add_spans()?;
     let (last_ran, objects, errnos) = (encoder.add_slices()?, encoder.add_waits()?, encoder.add_syscalls()?);
     let (parks, mut marks) = (encoder.add_goroutine_waits()?, Vec::new());
     query.profile.for_each(|mark: &Mark| marks.push((mark.time, query.catalog[mark.name].to_string())))?;
@@ -124,6 +125,18 @@ impl Encoder<'_> {
         let columns = [("site", Id), ("start", Time), ("blocked", Amount), ("runqueue", Amount), ("switches", Amount)];
         waits.add_to(self.tables, "waits", keys, columns);
         Ok(objects.values.iter().map(|&id| self.query.catalog[id].to_string()).collect())
+    }
+
+    /// The page gets only each span's own parts, so it needs no case for nesting.
+    fn add_spans(&mut self) -> Result<()> {
+        let mut rows = SitedRows::default();
+        self.query.for_each_span_part(|row, start, duration| {
+            if self.touches(start, duration) {
+                rows.push([self.node(row.stack), row.thread.0], [0, start, duration]);
+            }
+        })?;
+        rows.add_to(self.tables, "spans", ["stack", "thread"], [("site", Id), ("start", Time), ("duration", Amount)]);
+        Ok(())
     }
 
     fn add_goroutine_waits(&mut self) -> Result<Vec<String>> {

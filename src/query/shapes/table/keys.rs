@@ -4,6 +4,7 @@ use super::grouping::{
     cpu_rows, function_rows, layer_rows, line_rows, module_rows, process_rows, reason_rows, syscall_rows, thread_rows,
 };
 use super::row::TableRow;
+use super::spans::span_rows;
 use crate::query::{Query, Result, Split, Weights};
 
 /// Each line is: `Variant: name, split, whether it has callees, function;`. The function takes the query and the
@@ -58,6 +59,7 @@ keys! {
     Process: "process", Split::None, OF_ENTRIES, process_rows;
     Thread: "thread", Split::None, OF_ENTRIES, thread_rows;
     Cpu: "cpu", Split::Cpu, OF_ENTRIES, cpu_rows;
+    Span: "span", Split::None, OF_ENTRIES, span_rows;
     Syscall: "syscall", Split::None, OF_ENTRIES, syscall_rows;
     Reason: "reason", Split::Reason, OF_ENTRIES, reason_rows;
 }

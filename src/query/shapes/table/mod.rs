@@ -7,6 +7,7 @@
 mod grouping;
 mod keys;
 mod row;
+mod spans;
 
 pub use grouping::rows_by_name;
 pub use keys::GroupBy;

@@ -17,9 +17,19 @@ pub struct TableRow {
     pub source: Option<(String, u32)>,
     pub pid: Option<u32>,
     pub tid: Option<u32>,
+    pub span: Option<SpanFigures>,
     pub syscall: Option<SyscallFigures>,
     /// One for each of the table's further columns.
     pub cells: Vec<Cell>,
+}
+
+/// How many spans of one name ended, and how long they took from start to end. The times are unknown if none ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SpanFigures {
+    pub calls: u64,
+    pub p50: Option<u64>,
+    pub p99: Option<u64>,
+    pub max: Option<u64>,
 }
 
 /// All three figures of a system call, which its row shows whichever of them is the table's measure.

@@ -11,7 +11,7 @@ const SCHEDULING_DEVIATIONS = 3;
 
 /** @param {Measure} measure */
 export function canBeDelayed({ name, isEvent }) {
-  return !isEvent && ["wait", "runqueue", "wall", CRITICAL_PATH, "syscall-time"].includes(name);
+  return !isEvent && ["wait", "runqueue", "wall", CRITICAL_PATH, "syscall-time", "span-time"].includes(name);
 }
 
 /** Of all targets, whatever the filter keeps. @param {Query} query @param {number} cpus */
@@ -82,7 +82,7 @@ export class Delays extends Query {
     /** @param {number} thread @param {number} detail */
     const mostOf = (thread, detail) => {
       if (name === "runqueue") return Infinity;
-      if (name === "goroutine-wait") return foreign;
+      if (name === "goroutine-wait" || name === "span-time") return foreign;
       if (name !== "syscall-time") return detail === STATE.cpu || detail === timer ? 0 : foreign;
       return listed.syscalls[detail].includes("nanosleep") ? Math.min(foreign, overslept[thread]) : foreign;
     };

@@ -21,6 +21,7 @@ const HEAP_SUMS = {
   "peak-bytes": "peak",
   temporary: "temporary",
 };
+const SPAN_TIME = "span-time";
 const GOROUTINE_WAIT = "goroutine-wait";
 const OF_WAITS = ["wait", "runqueue", "wall", "switches", "preemptions", CRITICAL_PATH];
 
@@ -28,6 +29,7 @@ const OF_WAITS = ["wait", "runqueue", "wall", "switches", "preemptions", CRITICA
 export function familyOf({ name, isEvent }) {
   if (isEvent || name === "cpu") return "samples";
   if (OF_WAITS.includes(name)) return "waits";
+  if (name === SPAN_TIME) return "spans";
   if (name === GOROUTINE_WAIT) return "goroutines";
   return name in SYSCALL_SUMS ? "syscalls" : name in HEAP_SUMS ? "heap" : "calls";
 }
@@ -127,6 +129,8 @@ export class Query extends Memo {
       add(tables.syscallsSites, this.syscalls()[SYSCALL_SUMS[name]], (site) => tables.syscallsSites.call[site]);
     } else if (name in HEAP_SUMS) {
       add(tables.heapSites, this.once("heap", () => tallyHeap(this.recording, this.span))[HEAP_SUMS[name]]);
+    } else if (name === SPAN_TIME) {
+      add(tables.spansSites, tallyIntervals(tables.spans, tables.spansSites.count, this.span));
     } else if (name === GOROUTINE_WAIT) {
       const sites = tables.goroutinesSites;
       add(sites, tallyIntervals(tables.goroutines, sites.count, this.span), (site) => sites.park[site]);

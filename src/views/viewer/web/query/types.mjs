@@ -112,6 +112,8 @@
  * @property {Table<"site", "start" | "duration">} slices
  * @property {Table<"stack" | "thread" | "reason" | "object" | "call" | WakerColumn>} waitsSites
  * @property {Table<"site", "start" | "blocked" | "runqueue" | "switches">} waits
+ * @property {Table<"stack" | "thread">} spansSites
+ * @property {Table<"site", "start" | "duration">} spans The parts of each span that lie in no span inside it.
  * @property {Table<"stack" | "thread" | "park">} goroutinesSites
  * @property {Table<"site", "start" | "duration">} goroutines
  * @property {Table<"stack" | "thread" | "call">} syscallsSites

@@ -13,6 +13,7 @@ import { isDark } from "./theme.mjs";
 const FAMILIES = {
   samples: "Sampled",
   waits: "Wall time and waits",
+  spans: "Spans",
   goroutines: "Goroutines",
   syscalls: "System calls",
   heap: "Heap",
