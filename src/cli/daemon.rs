@@ -9,9 +9,10 @@ use crate::capture::{Request, Target};
 use crate::live::continuous::Continuous;
 use crate::live::daemon::{Daemon, Limits, record_for_daemon};
 use crate::record::control::{Controlled, Server};
-use crate::record::{Subject, Whom};
+use crate::record::{Subject, Whom, uprobe_request};
 use crate::views::console::tell;
 use anyhow::Result;
+use regex::Regex;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -36,6 +37,13 @@ pub struct Args {
     /// Record waits too, with their stacks and wakers
     #[arg(long)]
     waits: bool,
+    /// Record allocations through uprobes: all of them, or one in about every BYTES bytes
+    #[arg(long, value_name = "BYTES", require_equals = true, value_parser = values::sample_bytes)]
+    #[arg(conflicts_with_all = ["all_cpus", "cgroup"])]
+    heap: Option<Option<u64>>,
+    /// Count the calls to the matching functions
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern, conflicts_with_all = ["all_cpus", "cgroup"])]
+    calls: Option<Regex>,
     #[command(flatten)]
     recording: RecordingArgs,
     #[command(flatten)]
@@ -60,7 +68,9 @@ impl Args {
     }
 
     fn request(&self) -> Result<Request> {
-        Ok(Request { without_waits: !self.waits, ..self.recording.request()? })
+        self.target.refuse_stray_heap_size(self.heap)?;
+        let uprobes = uprobe_request(self.heap.map(Option::unwrap_or_default), self.calls.clone(), false, true);
+        Ok(Request { without_waits: !self.waits, uprobes, ..self.recording.request()? })
     }
 }
 

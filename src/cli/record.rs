@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     recording: RecordingArgs,
     /// Record every allocation with its stack, or sample one in about every BYTES bytes
-    #[arg(long, value_name = "BYTES", require_equals = true, value_parser = parse_sample_bytes)]
+    #[arg(long, value_name = "BYTES", require_equals = true, value_parser = values::sample_bytes)]
     heap: Option<Option<u64>>,
     /// With --heap, also record the objects that Python takes from its own pools
     #[arg(long, requires = "heap", conflicts_with = "no_scripts")]
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", default_value = "wallprof.data")]
     output: PathBuf,
     /// Listen here for `wallprof ctl`, or for the program itself
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["heap", "calls", "goroutines"])]
+    #[arg(long, value_name = "PATH", conflicts_with = "goroutines")]
     socket: Option<PathBuf>,
     /// Record nothing until `start` comes through the socket
     #[arg(long, requires = "socket")]
@@ -53,20 +53,13 @@ pub struct Args {
     target: TargetArgs,
 }
 
-fn parse_sample_bytes(text: &str) -> Result<u64, &'static str> {
-    Some(values::size(text)?).filter(|&bytes| bytes <= 1 << 30).ok_or("give at most 1G; 512K is usual")
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
     target::with_launch_status(record(args))
 }
 
 fn record(args: Args) -> Result<ExitCode> {
     let (heap, counts_pg) = (args.heap.map(Option::unwrap_or_default), matches!(args.calls, Some(None)));
-    let is_size = |word: &&str| values::size(word).is_ok();
-    if let (Some(None), Some(size)) = (args.heap, args.target.stray_value().filter(is_size)) {
-        bail!("--heap takes its size after an equals sign; write --heap={size}");
-    }
+    args.target.refuse_stray_heap_size(args.heap)?;
     let is_attaching = !args.target.pids().is_empty();
     if is_attaching && counts_pg {
         bail!("nothing can be preloaded into a running process; name the functions to count with --calls=REGEX");

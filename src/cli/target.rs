@@ -39,10 +39,15 @@ impl TargetArgs {
         self.pid.iter().flatten().copied().filter(|&pid| seen.insert(pid)).collect()
     }
 
-    /// The word that was taken for the command although a flag or `--` follows it. It may be an option's value.
-    pub fn stray_value(&self) -> Option<&str> {
-        let [first, second, ..] = &self.command[..] else { return None };
-        first.to_str().filter(|_| second.as_encoded_bytes().starts_with(b"-"))
+    /// Fails on `--heap 512K -- CMD`, where the size was taken for the command although a flag or `--` follows it.
+    pub fn refuse_stray_heap_size(&self, heap: Option<Option<u64>>) -> Result<()> {
+        if let (Some(None), [first, second, ..]) = (heap, &self.command[..])
+            && second.as_encoded_bytes().starts_with(b"-")
+            && let Some(size) = first.to_str().filter(|word| values::size(word).is_ok())
+        {
+            bail!("--heap takes its size after an equals sign; write --heap={size}");
+        }
+        Ok(())
     }
 
     /// Forks the command or finds the processes. A command does not run until the subject is released.

@@ -73,6 +73,11 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     Some(any_size(text)?).filter(|&size| size > 0).ok_or("give a size above 0, such as 4096, 512K or 64M")
 }
 
+/// How many allocated bytes lie between two samples of the heap.
+pub fn sample_bytes(text: &str) -> Result<u64, &'static str> {
+    Some(size(text)?).filter(|&bytes| bytes <= 1 << 30).ok_or("give at most 1G; 512K is usual")
+}
+
 /// How much to keep of each buffer of a system call.
 pub fn string_limit(text: &str) -> Result<u16, &'static str> {
     let size = any_size(text).ok().filter(|&size| size <= 4096);

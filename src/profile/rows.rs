@@ -260,4 +260,9 @@ pub enum LossKind {
 impl LossKind {
     pub const ALL: &[Self] =
         &[Self::Other, Self::LostEvents, Self::DroppedStacks, Self::UnreadableFiles, Self::MissedProcesses];
+
+    /// Whether such a loss is reported only once, though it goes on to affect what is recorded later.
+    pub fn is_lasting(self) -> bool {
+        matches!(self, Self::UnreadableFiles | Self::MissedProcesses)
+    }
 }

@@ -7,7 +7,7 @@
 use super::intervals::OpenWait;
 use super::output::Output;
 use super::tasks::Tasks;
-use crate::profile::{LossKind, Rows, Slice, ThreadId, UNKNOWN_CPU, Wait};
+use crate::profile::{HeapChange, Rows, Slice, StackId, ThreadId, UNKNOWN_CPU, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Decides which rows may leave in a batch.
@@ -18,6 +18,8 @@ pub struct Gate {
     /// The time of the last split. All before it has been stored, or was not wanted.
     pub floor: u64,
     pub drops_waits: bool,
+    /// What each site has freed in this pause. Without these, blocks from before the pause would look leaked after it.
+    frees_in_pause: FxHashMap<(ThreadId, StackId), HeapChange>,
 }
 
 /// How far things were stored just before the sources reported their open intervals for a split.
@@ -93,12 +95,19 @@ impl Gate {
         self.is_closed || self.floor > 0
     }
 
-    /// Removes what must not be stored. A pause keeps only marks and unreadable files, since each such file is reported
-    /// only once.
-    pub fn apply(&self, rows: &mut Rows) {
+    /// Removes what must not be stored. A pause keeps only marks and the losses that outlast it, and saves its frees
+    /// for the moment when it ends.
+    pub fn apply(&mut self, rows: &mut Rows) {
         if self.is_closed {
-            let losses = rows.losses.extract_if(.., |loss| loss.kind == LossKind::UnreadableFiles).collect();
+            for &HeapChange { thread, stack, frees, freed_bytes, .. } in &rows.heap {
+                let blank = HeapChange { thread, stack, ..HeapChange::default() };
+                let sum = self.frees_in_pause.entry((thread, stack)).or_insert(blank);
+                (sum.frees, sum.freed_bytes) = (sum.frees + frees, sum.freed_bytes.saturating_add(freed_bytes));
+            }
+            let losses = rows.losses.extract_if(.., |loss| loss.kind.is_lasting()).collect();
             *rows = Rows { marks: std::mem::take(&mut rows.marks), losses, ..Rows::default() };
+        } else if !self.frees_in_pause.is_empty() {
+            rows.heap.splice(..0, self.frees_in_pause.drain().map(|(_, sum)| sum));
         }
         if self.drops_waits {
             rows.waits.clear();
@@ -106,6 +115,8 @@ impl Gate {
         if self.floor > 0 {
             trim(&mut rows.slices, 0, |_| self.floor);
             trim(&mut rows.waits, 0, |_| self.floor);
+            rows.heap.iter_mut().for_each(|change| change.time = change.time.max(self.floor));
+            rows.calls.iter_mut().for_each(|count| count.time = count.time.max(self.floor));
         }
     }
 }
@@ -152,6 +163,11 @@ impl Split {
         before.syscalls.extend(after.syscalls.take_if(|syscall| syscall.end() <= time));
         before.signals.extend(after.signals.extract_if(.., |signal| signal.time <= time));
         before.intervals.extend(after.intervals.extract_if(.., |interval| interval.end() <= time));
+        // Reports are dated when they are read, and the order of a heap's changes matters more than their times.
+        before.heap.extend(after.heap.drain(..));
+        before.calls.extend(after.calls.drain(..));
+        before.heap.iter_mut().for_each(|change| change.time = change.time.min(time));
+        before.calls.iter_mut().for_each(|count| count.time = count.time.min(time));
         *rows = before;
         after
     }

@@ -389,6 +389,7 @@ impl<H: Host> Resolver<H> {
     /// Switches the recording off or on. The change holds from the last split on.
     pub fn set_paused(&mut self, is_paused: bool) {
         self.gate.is_closed = is_paused;
+        self.reporters.is_paused = is_paused;
     }
 
     /// Adds a named mark to the timeline.
@@ -473,6 +474,7 @@ impl<H: Host> Resolver<H> {
     /// The second step of a split, after one more drain: all that came before it. Later rows stay for the next batch.
     pub fn take_batch_before(&mut self, split: Split) -> Batch {
         let (now, time) = (split.now, self.clock.since_origin(split.now));
+        self.reporters.flush(&mut self.output);
         let after = split.keep_rows_before(time, &mut self.output.rows);
         let batch = self.take_batch(now);
         (self.output.rows, self.gate.floor) = (after, time);

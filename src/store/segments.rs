@@ -2,7 +2,7 @@
 
 use super::frame_names::FrameNames;
 use crate::binary::Symbolizer;
-use crate::profile::{Catalog, HeapChange, LossKind, Metric, Process, ProcessId, Run, Thread, ThreadId, Writer};
+use crate::profile::{Catalog, HeapChange, Metric, Process, ProcessId, Run, Thread, ThreadId, Writer};
 use crate::resolve::{Batch, NewFrame};
 use std::io::{self, Write};
 
@@ -20,9 +20,8 @@ pub struct Store<W: Write> {
     writer: Writer<W>,
     names: FrameNames,
     segment_start: u64,
-    /// The files that could not be read. Each is reported as a loss only once, so it becomes a note for the segments
-    /// after a split or pause.
-    unreadable: Vec<String>,
+    /// The reasons of losses that are reported only once. Each becomes a note for the segments after a split or pause.
+    lasting_losses: Vec<String>,
     /// The recording is a live one that can be paused and split, as the daemon's is.
     is_controlled: bool,
     is_paused: bool,
@@ -54,7 +53,7 @@ impl<W: Write> Store<W> {
             writer: Writer::new(out)?,
             names: FrameNames::default(),
             segment_start: 0,
-            unreadable: Vec::new(),
+            lasting_losses: Vec::new(),
             is_controlled: false,
             is_paused: false,
             lists_tasks: false,
@@ -81,9 +80,11 @@ impl<W: Write> Store<W> {
         self.add_tasks(batch.processes, batch.threads, until);
         self.note_collectable(&batch.rows.heap);
         self.names.note_problems(&self.catalog, &mut self.run.notes, MAX_NOTES);
-        for loss in batch.rows.losses.iter().filter(|loss| self.is_controlled && loss.kind == LossKind::UnreadableFiles)
-        {
-            self.unreadable.push(self.catalog[loss.reason].to_string());
+        for loss in batch.rows.losses.iter().filter(|loss| self.is_controlled && loss.kind.is_lasting()) {
+            let reason = self.catalog[loss.reason].to_string();
+            if !self.lasting_losses.contains(&reason) && !self.run.notes.contains(&reason) {
+                self.lasting_losses.push(reason);
+            }
         }
         if self.is_paused {
             // Each mark gets a nanosecond of recorded time to lie in.
@@ -167,7 +168,7 @@ impl<W: Write> Store<W> {
     /// Switches the recording off or on. `time` is that of the last batch.
     pub fn set_paused(&mut self, is_paused: bool, time: u64) {
         let room = MAX_NOTES.saturating_sub(self.run.notes.len());
-        self.run.notes.extend(self.unreadable.drain(..).take(room));
+        self.run.notes.extend(self.lasting_losses.drain(..).take(room));
         if self.is_paused && !is_paused {
             self.skip_to(time);
             (self.lists_tasks, self.segment_start) = (true, time);

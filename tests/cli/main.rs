@@ -10,6 +10,7 @@ mod calls;
 mod cases;
 mod cgroup;
 mod control_characters;
+mod controlled_heap;
 mod cpu;
 mod critical_path;
 mod daemon;

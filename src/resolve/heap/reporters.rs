@@ -83,6 +83,8 @@ pub struct Reporters {
     /// The pids of the programs whose heap uprobes see.
     probed_heaps: FxHashSet<u32>,
     pub missed: Missed,
+    /// New blocks are ignored, and so are their frees later. Earlier blocks are still followed.
+    pub is_paused: bool,
 }
 
 impl Reporters {
@@ -314,6 +316,9 @@ impl Reporters {
 
     #[inline]
     pub fn change_heap(&mut self, reporter: Reporter, time: u64, event: HeapEvent, rows: &mut Vec<HeapChange>) {
+        if self.is_paused && matches!(event, HeapEvent::Allocated { .. } | HeapEvent::Collectable { .. }) {
+            return;
+        }
         let (thread, program) = self.get(reporter);
         if program.has_heap_probes && !thread.is_probed {
             return;
