@@ -3,7 +3,7 @@
 use super::scripts::{ScriptReader, StillThread};
 use super::{descriptors, host, procfs, system};
 use crate::arch::Registers;
-use crate::events::{OpenFile, Segment, StackCopy};
+use crate::events::{KnownStack, Leave, OpenFile, RawStack, Segment, StackCopy, UserStack};
 use crate::runtimes::python::CopiedChain;
 use crate::syscalls::{self, Blocking};
 
@@ -13,6 +13,8 @@ pub const LONGEST_STACK_COPY: usize = 64 << 10;
 /// Where a thread is blocked. It may have woken while this was read, and the caller must rule that out.
 pub struct Blocked {
     pub syscall: Option<u32>,
+    /// Those of the system call, or zeroes.
+    pub arguments: [u64; 6],
     /// It is stopped by a signal or a tracer, and not waiting for anything.
     pub stopped: bool,
     pub file: Option<OpenFile>,
@@ -41,12 +43,18 @@ impl Blocked {
         let len = system::read_memory(tid, sp, &mut stack);
         stack.truncate(len);
         let stopped = procfs::status_field(tid, "State")?.starts_with(['T', 't']);
-        Some(Self { syscall, stopped, file, registers, stack })
+        Some(Self { syscall, arguments: arguments.try_into().unwrap_or_default(), stopped, file, registers, stack })
     }
 
     pub fn copy_script(&self, pid: u32, tid: u32, scripts: &mut ScriptReader) -> Option<CopiedChain> {
         let waits = self.syscall.is_some();
         scripts.copy(&StillThread { pid, tid, registers: &self.registers, thread_pointer: None, waits })
+    }
+
+    /// The wait, once its stack has been unwound.
+    pub fn leave(&self, user: KnownStack) -> Leave<'_> {
+        let stack = RawStack { kernel: &[], user: UserStack::Known(user) };
+        Leave { stack, stopped: self.stopped, syscall: self.syscall, file: self.file.as_ref() }
     }
 
     /// Lends `receive` the copy of the native stack.

@@ -34,6 +34,7 @@ pub mod ptrace;
 mod request;
 mod scripts;
 mod signals;
+pub mod snapshot;
 mod stream_swap;
 pub mod system;
 mod target;

@@ -25,6 +25,7 @@ mod recording;
 mod report;
 mod runtime;
 mod script;
+mod stacks;
 mod stat;
 mod target;
 mod top;
@@ -68,6 +69,8 @@ enum Command {
     Trace(Box<trace::Args>),
     /// Show where time goes right now, in a live table
     Top(top::Args),
+    /// Show where every thread of a running process is now, what it waits for, and any deadlock
+    Stacks(stacks::Args),
     /// Write every event of a recording as a line of JSON
     Script(script::Args),
     /// Say what a recording holds and lacks
@@ -106,6 +109,7 @@ impl Command {
             Self::Merge(args) => merge::run(args),
             Self::Trace(args) => trace::run(*args),
             Self::Top(args) => top::run(args),
+            Self::Stacks(args) => stacks::run(args),
             Self::Script(args) => script::run(args),
             Self::Info(args) => info::run(args),
             Self::Stat(args) => stat::run(args),

@@ -12,6 +12,8 @@ use std::thread::JoinHandle;
 
 /// With this many batches queued, the recorder waits, and its sources count what they lose meanwhile.
 const QUEUED_BATCHES: usize = 64;
+/// The stack of a thread that names frames is large, because debug information can nest deeply.
+pub const NAMING_STACK: usize = 64 << 20;
 
 type AnyStore = Store<Box<dyn Write>>;
 type Job = Box<dyn FnOnce(&mut AnyStore) -> io::Result<()> + Send>;
@@ -70,8 +72,7 @@ impl StoreThread {
             let _ = report_start.send(());
             jobs.into_iter().try_for_each(|job| job(&mut store))
         };
-        // The stack is large because debug information can nest deeply.
-        let thread = std::thread::Builder::new().name("store".into()).stack_size(64 << 20).spawn(work);
+        let thread = std::thread::Builder::new().name("store".into()).stack_size(NAMING_STACK).spawn(work);
         let thread = thread.context("cannot start a thread; raise `ulimit -u`")?;
         Ok(IdleStoreThread { beginning, has_begun, thread: Self { queue, thread } })
     }

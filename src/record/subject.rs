@@ -69,7 +69,7 @@ pub struct Subject {
     ending: Option<Ending>,
 }
 
-fn find_processes(ids: &[u32]) -> Result<Vec<u32>> {
+pub(super) fn find_processes(ids: &[u32]) -> Result<Vec<u32>> {
     let find = |&id: &u32| match procfs::process_of(id) {
         Some(pid) if pid == std::process::id() => bail!("process {id} is wallprof itself; name another"),
         Some(pid) => Ok(pid),

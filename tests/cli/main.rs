@@ -47,6 +47,7 @@ mod readprofile;
 mod reports;
 mod return_probes;
 mod short_lived;
+mod stacks;
 mod symbols;
 mod syscalls;
 mod targets;

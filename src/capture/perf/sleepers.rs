@@ -6,7 +6,7 @@
 use crate::capture::blocked::Blocked;
 use crate::capture::scripts::{self, ScriptReader};
 use crate::capture::{Sink, Stream, Target, system};
-use crate::events::{Event, EventKind, Leave, RawStack, UNKNOWN_CPU, UserStack};
+use crate::events::{Event, EventKind, UNKNOWN_CPU};
 use crate::runtimes::python::CopiedChain;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -123,8 +123,7 @@ impl Stream for Sleepers {
                 let native = found.with_stack(|copy| sink.unwind(time, pid, tid, copy).stack);
                 let user =
                     script.map_or(native, |it| scripts::splice_if_whole(time, pid, tid, native, &it.chain, sink));
-                let stack = RawStack { kernel: &[], user: UserStack::Known(user) };
-                let leave = Leave { stack, stopped: found.stopped, syscall: found.syscall, file: found.file.as_ref() };
+                let leave = found.leave(user);
                 sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind: EventKind::Leave(&leave) });
             }
         }

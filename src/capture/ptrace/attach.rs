@@ -37,6 +37,11 @@ pub fn refusal(error: &io::Error, task: Who, is_launched: bool) -> String {
     }
 }
 
+/// Why a running thread may not be traced, and the remedy.
+pub fn refusal_for(error: &io::Error, task: &Task) -> String {
+    refusal(error, Who { pid: task.pid, tid: task.tid }, false)
+}
+
 /// Seizes the target's threads in rounds. A thread that a seized one starts is seized with it, so we are done once a
 /// round finds no new one.
 pub fn attach(target: &Target, recorder: u32, must_stop: bool) -> Result<Attached, String> {

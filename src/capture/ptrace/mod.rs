@@ -19,6 +19,7 @@ mod filter;
 mod go;
 mod handling;
 mod interpreters;
+mod interruptions;
 pub(super) mod kernel;
 mod link;
 mod release;
@@ -35,6 +36,9 @@ mod x86_64;
 
 use x86_64 as host;
 
+pub(super) use attach::refusal_for;
 pub use attach::try_out;
+pub(super) use host::Registers;
+pub(super) use interruptions::undo_interruption;
 pub use source::PtraceSource;
 pub use visits::VisitSource;

@@ -1,6 +1,7 @@
 //! The tracer's loop: takes each stop, reports it, and lets the thread go on as it would have without us.
 
 use super::host::Registers;
+use super::interruptions::undo_interruption;
 use super::kernel::{self, SYSCALL_STOP};
 use super::link::{Kind, Who};
 use super::release::{self, Releases};
@@ -194,9 +195,7 @@ impl Tracer {
 
     /// Handles a stop that we asked for. A system call that it interrupted is made again, so the program sees no EINTR.
     fn interrupted(&mut self, who: Who, registers: Registers, for_sample: bool) {
-        if registers.interrupted_syscall().is_some_and(|(syscall, _)| may_be_repeated(syscall)) {
-            registers.restart_interrupted_syscall(who.tid);
-        }
+        undo_interruption(who.tid, registers);
         if for_sample {
             sampler::sample(&mut self.tracees, who, &registers);
         }
@@ -289,23 +288,6 @@ fn is_ignored(tid: u32, signal: i32) -> bool {
     };
     matches!(signal, libc::SIGCHLD | libc::SIGURG | libc::SIGWINCH | libc::SIGCONT) && !is_in("SigCgt")
         || is_in("SigIgn")
-}
-
-/// Whether the system call is one that fails with EINTR on any stop, before it has done anything.
-fn may_be_repeated(syscall: u32) -> bool {
-    let starts = [
-        "epoll_",
-        "rt_sigtimedwait",
-        "sem",
-        "io_getevents",
-        "io_uring_enter",
-        "accept",
-        "recv",
-        "send",
-        "read",
-        "write",
-    ];
-    starts.iter().any(|start| syscalls::name(syscall).starts_with(start))
 }
 
 fn has_no_timeout(syscall: u32, arguments: [u64; 4]) -> bool {

@@ -15,6 +15,7 @@ pub use layout::Layout;
 use crate::profile::Catalog;
 use crate::query::{Step, escape_json};
 use stacks::Stacks;
+pub(super) use stacks::line as frame_line;
 use std::io::{self, Write};
 
 /// Text is written once this much has gathered. Only whole steps are written, so that the target's own output never

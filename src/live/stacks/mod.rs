@@ -1,0 +1,75 @@
+//! `wallprof stacks`: says from a snapshot what each thread waits for, who holds that, and which threads are deadlocked.
+
+mod deadlocks;
+mod futexes;
+
+use crate::capture::snapshot::{Awaited, Holder, SeenThread};
+use crate::profile::{Catalog, Loss, Sample, StackId, Wait, WaitReason};
+use crate::query::process_label;
+use crate::record::Snapshot;
+use crate::views::stacks::{HeldBy, Moment, ThreadNow};
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<'_>> {
+    let catalog = &profile.catalog;
+    let (mut stacks, mut waits, mut warnings) = (FxHashMap::default(), FxHashMap::default(), Vec::new());
+    profile.for_each(|sample: &Sample| _ = stacks.insert(catalog[sample.thread].tid, sample.stack))?;
+    profile.for_each(|wait: &Wait| _ = waits.insert(catalog[wait.thread].tid, *wait))?;
+    profile.for_each(|loss: &Loss| warnings.push(catalog[loss.reason].to_string()))?;
+    let labels = FxHashMap::from_iter(catalog.processes.iter().map(|process| (process.pid, process_label(process))));
+
+    let (mut threads, mut stuck_behind) = (Vec::new(), FxHashMap::default());
+    for thread in seen {
+        let (pid, tid, wait) = (thread.task.pid, thread.task.tid, waits.get(&thread.task.tid));
+        let (waits_for, holder) = wait.map(|wait| describe(thread, wait, catalog)).unzip();
+        let has_timeout = matches!(&thread.awaited, Awaited::Futex(futex) if futex.has_timeout);
+        if let (Some(Holder::Thread(holder)), true, false) = (holder, thread.has_stayed, has_timeout) {
+            stuck_behind.insert(tid, holder);
+        }
+        threads.push(ThreadNow {
+            pid,
+            tid,
+            name: String::from_utf8_lossy(&thread.task.name).into(),
+            process: labels.get(&pid).cloned().unwrap_or_default(),
+            state: state_name(thread.state),
+            waits_for: waits_for.filter(|_| !matches!(thread.state, 'T' | 't')),
+            holder: match holder {
+                Some(Holder::Thread(tid) | Holder::Process(tid)) => HeldBy::Live(tid),
+                Some(Holder::Absent(id)) => HeldBy::Absent(id),
+                Some(Holder::Unknown) | None => HeldBy::Unknown,
+            },
+            relation: match &thread.awaited {
+                Awaited::Child(_) => "the child is",
+                Awaited::Pipe(_) => "its other end is with",
+                _ if wait.is_some_and(|wait| futexes::is_join(thread, wait, catalog)) => "the thread is",
+                _ => "held by",
+            },
+            kernel_function: thread.kernel_function.clone(),
+            stack: wait.map(|wait| wait.stack).or(stacks.get(&tid).copied()).unwrap_or(StackId::EMPTY),
+            problem: thread.problem.clone(),
+        });
+    }
+    Ok(Moment { catalog, threads, deadlocks: deadlocks::cycles(&stuck_behind), warnings })
+}
+
+fn describe(thread: &SeenThread, wait: &Wait, catalog: &Catalog) -> (String, Holder) {
+    let with_object = |what: &str| format!("{what} {}", catalog[wait.object]).trim_end().to_owned();
+    match &thread.awaited {
+        _ if wait.reason == WaitReason::Gil => (wait.reason.name().into(), Holder::Unknown),
+        Awaited::Futex(futex) => futexes::describe(futex, wait, catalog),
+        &Awaited::FileLock(holder) => (with_object("file lock"), holder),
+        &Awaited::Child(holder) | &Awaited::Pipe(holder) => (with_object(wait.reason.name()), holder),
+        Awaited::Other => (with_object(wait.reason.name()), Holder::Unknown),
+    }
+}
+
+fn state_name(letter: char) -> &'static str {
+    match letter {
+        'R' => "running",
+        'D' => "uninterruptible",
+        'T' => "stopped",
+        't' => "traced",
+        _ => "sleeping",
+    }
+}
