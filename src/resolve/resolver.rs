@@ -188,7 +188,8 @@ impl<H: Host> Resolver<H> {
             EventKind::Wake(wake) => self.wake(event, wake),
             EventKind::Waited(ref waited) => {
                 let (thread, _) = tasks.get(pid, tid, clock.since_origin(waited.since));
-                thread.open_wait.end(waited, time, clock, &mut thread.schedule, output);
+                let entry = thread.id_at(clock.since_origin(waited.since));
+                thread.open_wait.end(waited, entry, time, clock, &mut thread.schedule, output);
                 if let Some(wait) = output.rows.waits.last_mut()
                     && (wait.reason, wait.waker) == (WaitReason::Gil, Waker::Timer)
                 {

@@ -131,8 +131,12 @@ fn groups<'a>(moment: &'a Moment, by_tid: &FxHashMap<u32, &ThreadNow>) -> Vec<Gr
     let holders = FxHashSet::from_iter(moment.threads.iter().filter_map(ThreadNow::live_holder));
     let rank = |thread: &&ThreadNow| {
         let is_deadlocked = moment.deadlocks.iter().any(|cycle| cycle.contains(&thread.tid));
-        let reasons =
-            [is_deadlocked, thread.holder != HeldBy::Unknown, holders.contains(&thread.tid), thread.waits_for.is_none()];
+        let reasons = [
+            is_deadlocked,
+            thread.holder != HeldBy::Unknown,
+            holders.contains(&thread.tid),
+            thread.waits_for.is_none(),
+        ];
         (reasons.iter().position(|&holds| holds).unwrap_or(reasons.len()), thread.tid)
     };
     let groups = members.into_iter().map(|((activity, stack), members)| Group { members, activity, stack });
@@ -149,7 +153,9 @@ fn heading(members: &[&ThreadNow]) -> String {
     }
     let count = if members.len() > 1 { format!("{} threads: ", members.len()) } else { String::new() };
     match members {
-        _ if members.iter().all(|it| it.pid == first.pid) => format!("{count}{names} in {} [{}]", first.process, first.pid),
+        _ if members.iter().all(|it| it.pid == first.pid) => {
+            format!("{count}{names} in {} [{}]", first.process, first.pid)
+        }
         _ if members.iter().all(|it| it.process == first.process) => format!("{count}{names} in {}", first.process),
         _ => format!("{count}{names}"),
     }

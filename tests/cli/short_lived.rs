@@ -39,3 +39,24 @@ fn a_routine_hides_no_file_command_or_cgroup(lab: &Lab) {
     let moved = Vec::from_iter(hosts.iter().filter(|host| host["cgroup"].as_str().unwrap().ends_with("/below")));
     assert!(moved.len() == 1 && moved[0]["command"][1] == "moved", "{info:#}");
 }
+
+/// Some kernels do not report every switch to a thread. The end of such a wait is told only at the next switch.
+const NAPS_AND_EXECS: &str = r#"
+#include "common.h"
+KEEP void nap(void) { usleep(100); sink++; }
+int main(int argc, char **argv) {
+    char left[16];
+    sprintf(left, "%ld", arg(argc, argv, 1, 1500) - 1);
+    nap();
+    if (atoi(left)) execl(argv[0], argv[0], left, NULL);
+}
+"#;
+
+fn a_wait_just_before_exec_keeps_its_stack(lab: &Lab) {
+    lab.record(&["-q", "--", &lab.compile("naps", NAPS_AND_EXECS, &[])]).succeeds();
+    let switches = lab.folded(&["--metric", "switches"]);
+    assert_eq!(switches.sum("stack dropped"), 0, "{switches}");
+    assert!(switches.sum(";main;nap;") > 1000, "{switches}");
+}
+
+for_each_recorder!([bpf: BPF] a_wait_just_before_exec_keeps_its_stack);

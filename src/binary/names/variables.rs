@@ -54,7 +54,11 @@ impl Variables {
         let mut table = Self::default();
         for file in files {
             for section in file.sections.iter().filter(|it| matches!(it.kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM)) {
-                if file.is_64 { table.add::<Sym64<LE>>(file, section) } else { table.add::<Sym32<LE>>(file, section) };
+                if file.is_64 {
+                    table.add::<Sym64<LE>>(file, section)
+                } else {
+                    table.add::<Sym32<LE>>(file, section)
+                };
             }
         }
         let mut variables = std::mem::take(&mut table.variables);

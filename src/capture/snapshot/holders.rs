@@ -64,7 +64,8 @@ fn namespace_of(tid: u32) -> PathBuf {
 
 impl Family {
     pub fn new(tasks: &[Task]) -> Self {
-        let entry = |task: &Task| Some(((namespace_of(task.tid), Status::of(task.tid)?.last_number("NSpid")?), task.tid));
+        let entry =
+            |task: &Task| Some(((namespace_of(task.tid), Status::of(task.tid)?.last_number("NSpid")?), task.tid));
         Self { tasks: tasks.into(), ids: tasks.iter().filter_map(entry).collect(), pipe_ends: None }
     }
 
@@ -76,8 +77,12 @@ impl Family {
             ("futex", _) => Awaited::Futex(self.futex(task, blocked.arguments)),
             ("wait4", _) => Awaited::Child(self.child(task, Some(first as i32).filter(|&pid| pid > 0))),
             ("waitid", _) => Awaited::Child(self.child(task, (first as u32 == libc::P_PID).then_some(second as i32))),
-            (_, Blocking::FileLock) => Awaited::FileLock(file_lock_holder(task, first as i32).unwrap_or(Holder::Unknown)),
-            (_, Blocking::Descriptor { writes }) if is_pipe => Awaited::Pipe(self.pipe_peer(task, first as i32, writes)),
+            (_, Blocking::FileLock) => {
+                Awaited::FileLock(file_lock_holder(task, first as i32).unwrap_or(Holder::Unknown))
+            }
+            (_, Blocking::Descriptor { writes }) if is_pipe => {
+                Awaited::Pipe(self.pipe_peer(task, first as i32, writes))
+            }
             _ => Awaited::Other,
         }
     }

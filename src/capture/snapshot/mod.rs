@@ -108,7 +108,10 @@ impl Looker<'_> {
         let state = if problem.is_some() { procfs::state(task.tid) } else { Some('R') };
         if let Some(state) = state.filter(|state| !matches!(state, 'Z' | 'X')) {
             let (task, awaited) = (task.clone(), Awaited::Other);
-            self.seen.insert(task.tid, SeenThread { task, state, awaited, kernel_function: None, has_stayed: false, problem });
+            self.seen.insert(
+                task.tid,
+                SeenThread { task, state, awaited, kernel_function: None, has_stayed: false, problem },
+            );
         }
     }
 
@@ -143,7 +146,10 @@ impl Looker<'_> {
         let wait = Waited { since: time, woken: time, kind: WaitKind::Blocked, by: WokenBy::Unknown, switched: true };
         self.emit(task, EventKind::Waited(wait));
         let (state, kernel_function) = (progress.0, in_kernel.flatten().filter(|name| name != "0"));
-        self.seen.insert(tid, SeenThread { task: task.clone(), state, awaited, kernel_function, has_stayed: false, problem: None });
+        self.seen.insert(
+            tid,
+            SeenThread { task: task.clone(), state, awaited, kernel_function, has_stayed: false, problem: None },
+        );
         self.blocked.push((tid, progress));
         true
     }

@@ -52,7 +52,15 @@ impl OpenWait {
 
     /// Stores the wait that `waited` measures and that ends at time `end`, with its stack and waker if they came.
     #[inline]
-    pub fn end(&mut self, waited: &Waited, end: u64, clock: Clock, schedule: &mut Schedule, output: &mut Output) {
+    pub fn end(
+        &mut self,
+        waited: &Waited,
+        thread: ThreadId,
+        end: u64,
+        clock: Clock,
+        schedule: &mut Schedule,
+        output: &mut Output,
+    ) {
         // Time that a hypervisor withheld is reported just before a real wait, whose waker may be known already and
         // must be kept for it.
         let is_withheld = waited.kind == WaitKind::Preempted && !waited.switched;
@@ -63,7 +71,7 @@ impl OpenWait {
         schedule.add_interval(end, 0, blocked);
         output.count_if_dropped(end, cause.stack, 1);
         let switches = waited.switched.into();
-        output.rows.waits.push(Wait { blocked, runqueue, switches, waker, ..cause.row(schedule.thread(), start) });
+        output.rows.waits.push(Wait { blocked, runqueue, switches, waker, ..cause.row(thread, start) });
     }
 
     #[inline]

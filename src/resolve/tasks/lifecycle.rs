@@ -55,7 +55,8 @@ impl Tasks {
         thread.is_sampled_by_stops = false;
         thread.schedule.seen_running(cpu);
         thread.schedule.checkpoint(time, output);
-        let predecessor = Some(thread.id);
+        // If the kernel did not report the end of the thread's last wait, the probes tell of that only later.
+        let (predecessor, open_wait) = (Some(thread.id), thread.open_wait);
         let took_long = thread.schedule.cpu_time_if_running_until(time) > PREPARATION_CPU
             || thread.schedule.blocked_time > PREPARATION_BLOCKED;
         // Our own child does nothing before it starts the command, however slow the disk makes that.
@@ -75,7 +76,7 @@ impl Tasks {
             );
             self.add_thread(pid, pid, None, State::Running { cpu }, time);
             self.change_thread(pid, |thread| {
-                (thread.predecessor, thread.record.creator_tid) = (predecessor, Some(pid))
+                (thread.predecessor, thread.record.creator_tid, thread.open_wait) = (predecessor, Some(pid), open_wait)
             });
         }
         self.change_thread(pid, |LiveThread { record, predecessor, .. }| {
@@ -120,5 +121,25 @@ impl Tasks {
 
     pub fn set_exit(&mut self, pid: u32, exit: Exit) {
         self.change_process(pid, |process| process.record.exit = Some(exit));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Marker;
+    use crate::resolve::intervals::Cause;
+
+    #[test]
+    fn a_wait_whose_end_is_told_after_exec_keeps_its_cause_and_its_program() {
+        let (mut tasks, mut output) = (Tasks::new(false), Output::default());
+        tasks.found(7, 7, 1, b"old", 0);
+        let old = tasks.get(7, 7, 10).0;
+        let old_id = old.id;
+        old.open_wait.begin(10, Cause::undescribed(Marker::NoStack, WaitReason::Timer));
+        tasks.exec(7, b"new", 30, 0, &mut output);
+        let new = tasks.get(7, 7, 40).0;
+        assert_eq!(new.open_wait.cause().map(|cause| cause.reason), Some(WaitReason::Timer));
+        assert_eq!((new.id_at(10), new.id == old_id), (old_id, false));
     }
 }
