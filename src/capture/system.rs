@@ -20,6 +20,13 @@ pub fn now() -> u64 {
     (read_clock(libc::CLOCK_MONOTONIC) - *OFFSET) as u64
 }
 
+/// How many seconds local time is ahead of UTC, at a number of seconds since 1970. It is 0 if the C library cannot say.
+pub fn zone_offset(seconds: i64) -> i64 {
+    let mut fields = std::mem::MaybeUninit::<libc::tm>::uninit();
+    // SAFETY: Both pointers are valid, and the result is null or points to `fields`, which is then filled in.
+    unsafe { libc::localtime_r(&seconds, fields.as_mut_ptr()).as_ref() }.map_or(0, |local| local.tm_gmtoff)
+}
+
 /// The CPU time of all our threads so far, in nanoseconds.
 pub fn own_cpu_time() -> u64 {
     read_clock(libc::CLOCK_PROCESS_CPUTIME_ID) as u64

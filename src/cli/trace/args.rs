@@ -1,11 +1,12 @@
 //! The flags of `wallprof trace`.
 
+use crate::capture::system;
 use crate::cli::input::SharedFilters;
 use crate::cli::target::TargetArgs;
 use crate::cli::values;
 use crate::query::{Filter, SyscallFilter};
 use crate::record::SourceChoice;
-use crate::views::trace::Layout;
+use crate::views::trace::{Clock, Layout};
 use anyhow::{Error, Result};
 use clap::ArgAction;
 use std::path::PathBuf;
@@ -52,6 +53,9 @@ pub struct Args {
     /// For a call that blocked, also show where in the kernel it waited longest
     #[arg(long, conflicts_with_all = ["summary", "no_kernel"])]
     pub kernel_stacks: bool,
+    /// Start each line with the local time of day; -tt adds microseconds, and -ttt gives seconds since 1970
+    #[arg(short = 't', action = ArgAction::Count)]
+    timestamps: u8,
     /// Print lines of JSON
     #[arg(long)]
     json: bool,
@@ -73,7 +77,8 @@ pub struct Args {
 impl Args {
     pub fn layout(&self) -> Layout {
         let usual = if self.summary { SITE_DEPTH } else { usize::MAX };
-        Layout { json: self.json, depth: if self.no_stacks { 0 } else { self.max_stack.unwrap_or(usual) } }
+        let depth = if self.no_stacks { 0 } else { self.max_stack.unwrap_or(usual) };
+        Layout { json: self.json, depth, clock: Clock::new(self.timestamps, system::zone_offset) }
     }
 
     pub fn syscall_filter(&self) -> Result<SyscallFilter> {

@@ -22,6 +22,7 @@ fn task(catalog: &Catalog, thread: ThreadId, time: u64, out: &mut String) -> Res
 pub fn write(
     catalog: &Catalog,
     step: &Step,
+    timestamp: Option<&str>,
     stack: Option<&str>,
     scratch: &mut String,
     out: &mut String,
@@ -58,6 +59,9 @@ pub fn write(
             fields!(out, "time": row.time, "kind": loss_kind_name(row.kind));
             fields!(out, "count": row.count, "reason": catalog[row.reason]);
         }
+    }
+    if let Some(timestamp) = timestamp {
+        fields!(out, "timestamp": timestamp);
     }
     out.extend(stack.into_iter().flat_map(|stack| [",\"stack\":", stack]));
     out.push_str("}\n");

@@ -1,6 +1,6 @@
 //! A step in the line shape of `perf trace`.
 
-use crate::profile::{Catalog, Exit, LossKind, Syscall, ThreadId};
+use crate::profile::{Catalog, Exit, Loss, LossKind, Signal, Syscall, ThreadId};
 use crate::query::Step;
 use crate::syscalls::{self, signal_code_name, signal_name};
 use crate::views::text::{counted, escape};
@@ -10,9 +10,9 @@ use std::fmt::{self, Write};
 const RESULT_COLUMN: usize = 70;
 const SPACES: &str = "                                                                      ";
 
-pub fn write(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) {
+pub fn write(catalog: &Catalog, step: &Step, timestamp: Option<&str>, scratch: &mut String, out: &mut String) {
     // Writing to a `String` cannot fail.
-    let _ = write_step(catalog, step, scratch, out);
+    let _ = write_step(catalog, step, timestamp, scratch, out);
     out.push('\n');
 }
 
@@ -23,8 +23,15 @@ fn milliseconds(nanoseconds: u64, width: usize, out: &mut String) -> fmt::Result
     write!(out, "{:width$}.{:03}", microseconds / 1000, microseconds % 1000, width = width - 4)
 }
 
-fn times(start: u64, duration: Option<u64>, out: &mut String) -> fmt::Result {
-    milliseconds(start, 10, out)?;
+fn times(step: &Step, timestamp: Option<&str>, out: &mut String) -> fmt::Result {
+    let (start, duration) = match *step {
+        Step::Syscall { row, .. } => (row.start, (!row.is_pending()).then_some(row.duration)),
+        Step::Signal(&Signal { time, .. }) | Step::Exit { time, .. } | Step::Loss(&Loss { time, .. }) => (time, None),
+    };
+    match timestamp {
+        Some(timestamp) => out.push_str(timestamp),
+        None => milliseconds(start, 10, out)?,
+    }
     let Some(duration) = duration else { return out.write_str(" (         ): ") };
     out.push_str(" (");
     milliseconds(duration, 6, out)?;
@@ -35,16 +42,21 @@ fn thread(catalog: &Catalog, thread: ThreadId, time: u64, out: &mut String) -> f
     write!(out, "{}/{} ", escape(catalog[thread].name_at(time)), catalog[thread].tid)
 }
 
-fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut String) -> fmt::Result {
+fn write_step(
+    catalog: &Catalog,
+    step: &Step,
+    timestamp: Option<&str>,
+    scratch: &mut String,
+    out: &mut String,
+) -> fmt::Result {
+    times(step, timestamp, out)?;
     match *step {
         Step::Syscall { row, is_continued, .. } => syscall(catalog, row, is_continued, scratch, out),
         Step::Signal(row) => {
-            times(row.time, None, out)?;
             thread(catalog, row.thread, row.time, out)?;
             write!(out, "--- {} ({}) ---", signal_name(row.number), signal_code_name(row.number, row.code))
         }
-        Step::Exit { process, time, exit } => {
-            times(time, None, out)?;
+        Step::Exit { process, exit, .. } => {
             write!(out, "{}/{} +++ ", escape(&process.name), process.pid)?;
             match exit {
                 Exit::Code(code) => write!(out, "exited with {code} +++"),
@@ -52,7 +64,6 @@ fn write_step(catalog: &Catalog, step: &Step, scratch: &mut String, out: &mut St
             }
         }
         Step::Loss(row) => {
-            times(row.time, None, out)?;
             let what = match row.kind {
                 LossKind::LostEvents => format!("LOST {}", counted(row.count, "event")),
                 LossKind::DroppedStacks => format!("DROPPED {}", counted(row.count, "stack")),
@@ -72,7 +83,6 @@ fn syscall(
     scratch: &mut String,
     out: &mut String,
 ) -> fmt::Result {
-    times(row.start, (!row.is_pending()).then_some(row.duration), out)?;
     let start = out.len();
     thread(catalog, row.thread, row.start, out)?;
     out.extend([if is_continued { "... [continued]: " } else { "" }, &syscalls::name(row.number)]);

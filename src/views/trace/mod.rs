@@ -4,12 +4,14 @@
 //! each to `lines` or `json`, adds its stack from a cache, and writes in large pieces, since a live trace must keep up
 //! with a busy target. `summary` has the tables that `trace --summary` prints instead.
 
+mod clock;
 mod json;
 mod layout;
 mod lines;
 mod stacks;
 pub mod summary;
 
+pub use clock::Clock;
 pub use layout::Layout;
 
 use crate::profile::Catalog;
@@ -29,11 +31,20 @@ pub struct Printer<W> {
     stacks: Stacks,
     text: String,
     scratch: String,
+    /// What the clock last wrote.
+    timestamp: String,
 }
 
 impl<W: Write> Printer<W> {
     pub fn new(out: W, layout: Layout) -> Self {
-        Self { out, layout, stacks: Stacks::new(layout), text: String::new(), scratch: String::new() }
+        Self {
+            out,
+            layout,
+            stacks: Stacks::new(layout),
+            text: String::new(),
+            scratch: String::new(),
+            timestamp: String::new(),
+        }
     }
 
     pub fn print(&mut self, catalog: &Catalog, step: &Step) -> io::Result<()> {
@@ -43,10 +54,14 @@ impl<W: Write> Printer<W> {
             }
             _ => None,
         };
+        let timestamp = self.layout.clock.as_mut().map(|clock| {
+            clock.write(catalog, step, &mut self.timestamp);
+            &*self.timestamp
+        });
         if self.layout.json {
-            json::write(catalog, step, stack, &mut self.scratch, &mut self.text)?;
+            json::write(catalog, step, timestamp, stack, &mut self.scratch, &mut self.text)?;
         } else {
-            lines::write(catalog, step, &mut self.scratch, &mut self.text);
+            lines::write(catalog, step, timestamp, &mut self.scratch, &mut self.text);
             self.text.extend(stack);
         }
         if self.text.len() >= WRITE_AT { self.flush() } else { Ok(()) }

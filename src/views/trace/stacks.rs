@@ -26,7 +26,7 @@ impl Stacks {
             *self = Self::new(self.layout);
         }
         self.rendered.entry((stack, waited_in)).or_insert_with(|| {
-            let Layout { json, depth } = self.layout;
+            let Layout { json, depth, .. } = self.layout;
             let kernel = frames(catalog, waited_in.unwrap_or_default()).take_while(|frame| frame.kernel).take(depth);
             let shown = kernel.chain(frames(catalog, stack).take(depth));
             let text: String = match json {
