@@ -1,7 +1,6 @@
 //! `wallprof info`.
 
 use super::input::Input;
-use crate::query::Measure;
 use crate::views::console::to_stdout;
 use crate::views::info::Info;
 use crate::views::text::Style;
@@ -22,7 +21,7 @@ pub fn run(Args { json, input }: Args) -> anyhow::Result<ExitCode> {
     let query = input.filters.query(&profile)?;
     let measures = match input.filters.metric {
         Some(_) => vec![input.filters.measure(&profile, None)?],
-        None => Measure::available(&profile.catalog),
+        None => query.measures(),
     };
     let info = Info::new(&query, measures)?;
     let style = Style::of(&io::stdout());

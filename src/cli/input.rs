@@ -96,6 +96,9 @@ pub struct SharedFilters {
     /// Keep this span from the start: 1.5..3, 200ms.., ..2s, MARK..MARK, or MARK for that mark up to the next
     #[arg(long, value_name = "A..B")]
     time: Option<TimeSpan>,
+    /// Keep only what happened inside spans that took longer than this, such as 28ms
+    #[arg(long, value_name = "DURATION", value_parser = values::span_time)]
+    slower_than: Option<u64>,
     /// Keep only stacks that hold a matching function
     #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
     focus: Option<Regex>,
@@ -126,6 +129,8 @@ impl SharedFilters {
             tids: self.tid.concat(),
             comms: self.comm.clone(),
             time: self.time.clone(),
+            slower_than: self.slower_than,
+            slowest_spans: None,
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),
             no_kernel: self.no_kernel,
@@ -172,7 +177,13 @@ impl Input {
 
 impl Filters {
     pub fn query<'p>(&self, profile: &'p Profile) -> Result<Query<'p>> {
-        let filter = Filter { keep_wrappers: self.keep_wrappers, ..self.shared.filter(&self.pid.concat()) };
+        self.query_of_slowest(profile, None)
+    }
+
+    /// As [`Self::query`], inside only so many of the longest spans.
+    pub fn query_of_slowest<'p>(&self, profile: &'p Profile, slowest_spans: Option<usize>) -> Result<Query<'p>> {
+        let filter =
+            Filter { keep_wrappers: self.keep_wrappers, slowest_spans, ..self.shared.filter(&self.pid.concat()) };
         Ok(Query::new(profile, filter)?.with_progress(progress()))
     }
 

@@ -4,14 +4,14 @@ use super::input::{DEFAULT_FILE, Input, progress};
 use super::values::{self, choice};
 use crate::profile::{Profile, Shape};
 use crate::query::{
-    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, Split, Table,
+    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, Slowest, Split, Table,
 };
 use crate::views::caveats::{self, caveats};
 use crate::views::console::to_stdout;
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
-use crate::views::{critical_path, heap_history, json, summary, table, tree};
-use anyhow::Result;
+use crate::views::{critical_path, heap_history, json, slowest, summary, table, tree};
+use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -39,6 +39,10 @@ pub struct Args {
     /// Show the heap's size over time, beside peak RSS; -n sets the number of rows [default: 20]
     #[arg(long, conflicts_with_all = ["metric", "sort", "min_percent", "columns", "critical_path"])]
     heap_over_time: bool,
+    /// List the N longest spans, system calls or waits, or all for 0; with --critical-path, follow the N longest spans
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    #[arg(conflicts_with_all = ["heap_over_time", "wakers"])]
+    slowest: Option<usize>,
     /// Write JSON, with all rows unless a limit is given
     #[arg(long)]
     json: bool,
@@ -61,7 +65,7 @@ pub struct Args {
     /// Show these metrics too, each with what its callees add
     #[arg(long, value_name = "METRIC,…", value_delimiter = ',')]
     columns: Vec<String>,
-    /// Measure wall time along the chain of wakers that ends the run; --pid, --tid and --comm choose its last thread
+    /// Measure wall time along the chain of wakers that ends the run, or the thread or spans that the filters choose
     #[arg(long, conflicts_with_all = ["metric", "wakers"])]
     critical_path: bool,
     #[command(flatten)]
@@ -80,6 +84,10 @@ impl Args {
         !(has_view || shapes_rows || self.json || self.input.filters.metric.is_some())
     }
 
+    fn slowest(&self) -> Option<usize> {
+        self.slowest.map(|count| if count == 0 { usize::MAX } else { count })
+    }
+
     fn limits(&self, for_text: Limits) -> Limits {
         let default = if self.json { Limits::NONE } else { for_text };
         Limits {
@@ -91,7 +99,7 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let profile = args.input.open()?;
-    let query = args.input.filters.query(&profile)?;
+    let query = args.input.filters.query_of_slowest(&profile, args.slowest().filter(|_| args.critical_path))?;
     to_stdout(|out| write_report(&args, &query, Style::of(&io::stdout()), out))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -99,6 +107,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
     if args.heap_over_time {
         return write_heap_history(args, query, style, out);
+    }
+    if let Some(count) = args.slowest().filter(|_| !args.critical_path) {
+        return write_slowest(args, query, count, style, out);
     }
     if args.wants_summary() {
         return Ok(out.write_all(summary::render(query, style)?.as_bytes())?);
@@ -148,6 +159,9 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         }
         let default_order = if args.json { Order::Own } else { Order::OwnThenCallers };
         table.arrange(args.sort.unwrap_or(default_order), args.limits(TEXT_TABLE_LIMITS));
+        if args.json && args.critical_path && !args.has_view() {
+            return Ok(json::write_table_with(&table, &warnings()?, critical_path::processes_json(query)?, out)?);
+        }
         if args.json {
             return Ok(json::write_table(&table, &warnings()?, out)?);
         }
@@ -156,8 +170,26 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
     Ok(out.write_all((caveats::render(&warnings()?, style) + &text).as_bytes())?)
 }
 
+fn write_slowest(args: &Args, query: &Query, count: usize, style: Style, out: &mut dyn Write) -> Result<()> {
+    ensure!(
+        !args.has_view() && args.sort.is_none() && args.limit.is_none() && args.min_percent.is_none(),
+        "--slowest lists single events, and takes no flags for tables or trees; for those, use --slower-than DURATION"
+    );
+    let held = query.measures();
+    let preferred = [Measure::SpanTime, Measure::SyscallTime].into_iter().find(|measure| held.contains(measure));
+    let measure = args.input.filters.measure(query.profile, preferred.or(Some(Measure::Wait)))?;
+    let list = Slowest::new(query, &measure, count)?;
+    let mut warnings = caveats(query, &Quality::new(query, &[measure, Measure::Wait])?);
+    warnings.extend(slowest::unranked(&list));
+    if args.json {
+        return slowest::write_json(query, &list, &warnings, out);
+    }
+    Ok(out.write_all((caveats::render(&warnings, style) + &slowest::render(query, &list, style)).as_bytes())?)
+}
+
 fn write_heap_history(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
     let measure = Measure::find(query.catalog, Some(Measure::PeakBytes.name()))?;
+    query.allows(&measure)?;
     let warnings = caveats(query, &Quality::new(query, &[measure])?);
     let spans =
         args.limit.map_or(HEAP_SPANS, |rows| if rows == 0 { MOST_HEAP_SPANS } else { rows.min(MOST_HEAP_SPANS) });

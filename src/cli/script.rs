@@ -1,7 +1,7 @@
 //! `wallprof script`.
 
 use super::input::Input;
-use crate::query::{Event, Measure, Quality};
+use crate::query::{Event, Quality};
 use crate::views::caveats::caveats;
 use crate::views::console::{print_caveats, to_stdout};
 use crate::views::script;
@@ -17,7 +17,8 @@ pub fn run(Args { input }: Args) -> anyhow::Result<ExitCode> {
     let profile = input.open()?;
     let query = input.filters.query(&profile)?;
     let measure = input.filters.metric.as_ref().map(|_| input.filters.measure(&profile, None)).transpose()?;
-    let measures = measure.clone().map_or_else(|| Measure::available(&profile.catalog), |measure| vec![measure]);
+    measure.iter().try_for_each(|measure| query.allows(measure))?;
+    let measures = measure.clone().map_or_else(|| query.measures(), |measure| vec![measure]);
     print_caveats(&caveats(&query, &Quality::new(&query, &measures)?));
     to_stdout(|out| {
         for event in Event::timeline(&query)? {

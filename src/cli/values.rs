@@ -54,6 +54,11 @@ pub fn syscall_time(text: &str) -> Result<u64, &'static str> {
     any_time(text, TimeUnit::MilliSecond)?.as_nanos().try_into().map_err(|_| "give a shorter time")
 }
 
+/// How long a span took, in nanoseconds. A bare number is in seconds.
+pub fn span_time(text: &str) -> Result<u64, &'static str> {
+    any_time(text, TimeUnit::Second)?.as_nanos().try_into().map_err(|_| "give a shorter time")
+}
+
 /// A number of bytes. `K`, `KB` and `KiB` all mean 1024, in either case, and so on upwards.
 fn any_size(text: &str) -> Result<u64, &'static str> {
     let text = text.trim();

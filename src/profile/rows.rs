@@ -47,6 +47,13 @@ pub struct Wait {
     pub syscall: Option<u32>,
 }
 
+impl Wait {
+    /// Whether this is an overflow total, which has no start and end of its own.
+    pub fn is_total(&self) -> bool {
+        self.switches > 1
+    }
+}
+
 macro_rules! wait_reasons {
     ($($(#[$doc:meta])* $variant:ident $name:literal),* $(,)?) => {
         /// Why a thread was off the CPU. The order is part of the file format: add at the end.

@@ -1,8 +1,8 @@
 //! The sentences that every view shows about what a recording lacks.
 
-use super::text::{Ink, Style, bytes, count, counted, escape, percentage};
+use super::text::{Ink, Style, bytes, count, counted, duration, escape, percentage, seconds};
 use crate::profile::{CallCount, HeapChange, Interval, IntervalKind, LossKind, Shape};
-use crate::query::{Quality, Query};
+use crate::query::{Quality, Query, SlowSpans};
 
 pub(super) const UNSEEN_WAKEUPS: &str = "perf events count run-queue time after a wake-up as blocked";
 
@@ -21,6 +21,7 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
         lines.push("part of the file needs a newer wallprof, and was skipped".into());
     }
     lines.extend(query.unmatched_filters());
+    lines.extend(query.slow_spans.map(|found| slow_spans(query, quality, found)));
     lines.extend(losses(query, quality));
     let runs = &query.catalog.runs;
     if runs.iter().any(|run| run.recorded.heap) && profile.chunk_count::<HeapChange>() == 0 {
@@ -59,6 +60,25 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
         }
     }
     lines.iter().map(|line| escape(line).into_owned()).collect()
+}
+
+/// Which spans the filter kept.
+fn slow_spans(query: &Query, quality: &Quality, SlowSpans { all, slow, longest }: SlowSpans) -> String {
+    let Some(longest) = longest else { return "there is no span here, so nothing is shown".into() };
+    let (spans, limit) = (counted(all, "span"), duration(query.filter.slower_than.unwrap_or(0)));
+    if slow == 0 {
+        let (name, tid) = (&query.catalog[longest.object], query.catalog[longest.thread].tid);
+        let (took, start) = (duration(longest.duration), seconds(longest.start));
+        return format!(
+            "no span is slower than {limit}; the longest of {spans} is {name}, with {took} (tid {tid}, from {start} s)"
+        );
+    }
+    let which = match query.filter.slowest_spans {
+        Some(_) => format!("the {} slowest of {spans}", count(slow)),
+        None => format!("spans slower than {limit}: {} of {}", count(slow), count(all)),
+    };
+    let has_totals = quality.loss_count(LossKind::DroppedStacks) > 0;
+    format!("only the time inside {which}{}", if has_totals { "; totals from a full buffer are left out" } else { "" })
 }
 
 /// One line for each kind of loss, however many reasons it has.

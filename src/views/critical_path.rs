@@ -1,10 +1,17 @@
-//! `report --critical-path` as text.
+//! `report --critical-path` as text, and its chain of processes as JSON.
 
 use super::grid::{Align, Grid};
+use super::json::Fields;
 use super::summary::path_row;
 use super::table::{heading, hidden_name, rough_legend};
-use super::text::{Ink, Style, duration, share};
-use crate::query::{self, Amount, GroupBy, Limits, Measure, Query, Result, Table, percent};
+use super::text::{Ink, Style, clip_middle, duration, percentage, quantity, seconds, share};
+use crate::profile::Unit;
+use crate::query::{self, Amount, GroupBy, Limits, Measure, Query, Result, Table, percent, process_label};
+use serde_json::json;
+use std::cmp::Reverse;
+
+/// For files and pipes. The command line of a compiler can fill a screen.
+const LABEL_WIDTH: usize = 80;
 
 pub fn render(query: &Query, limits: Limits, style: Style) -> Result<String> {
     let states = Table::new(query, &Measure::CriticalPath, GroupBy::Reason)?;
@@ -32,5 +39,48 @@ pub fn render(query: &Query, limits: Limits, style: Style) -> Result<String> {
     }
     let is_rough = parts.iter().any(|(_, time)| time.is_rough());
     let heading = heading(&Measure::CriticalPath, total, style);
-    Ok(heading + &by_state.render(style) + "\n" + &by_site.render(style) + &rough_legend(is_rough, style))
+    let sites = by_site.render(style) + &rough_legend(is_rough, style);
+    Ok(heading + &by_state.render(style) + "\n" + &sites + &chain(query, total.weight, limits, style)?)
+}
+
+/// The processes on the path in time order, if there are several. If they do not all fit, the largest are shown.
+fn chain(query: &Query, total: u64, limits: Limits, style: Style) -> Result<String> {
+    let mut parts = Vec::from_iter(query::path_processes(query)?.into_iter().enumerate());
+    if parts.len() < 2 {
+        return Ok(String::new());
+    }
+    let all = parts.len();
+    parts.sort_by_key(|(_, part)| Reverse(part.time));
+    let large = parts.partition_point(|(_, part)| percent(part.time, total) >= limits.min_percent);
+    let hidden = parts.split_off(if all <= limits.rows { all } else { large.min(limits.rows) });
+    parts.sort_by_key(|&(order, _)| order);
+
+    let figures = ["share", "time", "from", "to", "cpu", "runq", "wait", "pid"].map(|heading| (heading, Align::Right));
+    let mut grid = Grid::with_headings(figures.into_iter().chain([("process, in time order", Align::Name)]));
+    for (_, part) in parts {
+        let process = &query.catalog[part.process];
+        let [time, cpu, runqueue, wait] =
+            [part.time, part.cpu, part.runqueue, part.wait].map(|time| quantity(time, Unit::Nanoseconds));
+        let (share, [from, to]) = (percentage(part.time, total), [part.start, part.end].map(seconds));
+        let label = clip_middle(&process_label(process), style.width.unwrap_or(LABEL_WIDTH)).into();
+        grid.push(Ink::Plain, [share, time, from, to, cpu, runqueue, wait, process.pid.to_string(), label]);
+    }
+    if !hidden.is_empty() {
+        let time = hidden.iter().map(|(_, part)| part.time).fold(0, u64::saturating_add);
+        let name = format!("{}; -n 0 lists all", hidden_name(hidden.len()));
+        grid.push(Ink::Dim, [&percentage(time, total), &duration(time), "", "", "", "", "", "", &name]);
+    }
+    Ok(format!("\n{}", grid.render(style)))
+}
+
+/// The field that the JSON of the path has beside its rows.
+pub fn processes_json(query: &Query) -> Result<Fields> {
+    let parts = query::path_processes(query)?.into_iter().map(|part| {
+        let process = &query.catalog[part.process];
+        json!({
+            "pid": process.pid, "name": process.name, "command": process.command, "start": part.start, "end": part.end,
+            "time": part.time, "cpu": part.cpu, "runqueue": part.runqueue, "wait": part.wait,
+        })
+    });
+    Ok(Fields::from_iter([("processes".into(), parts.collect())]))
 }

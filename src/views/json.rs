@@ -15,7 +15,11 @@ struct Report<'a> {
     samples: u64,
     warnings: &'a [String],
     rows: Vec<Row<'a>>,
+    #[serde(flatten)]
+    extra: Fields,
 }
+
+pub type Fields = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Default, Serialize)]
 struct Row<'a> {
@@ -58,6 +62,11 @@ impl<'a> Row<'a> {
 }
 
 pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
+    write_table_with(table, warnings, Fields::new(), out)
+}
+
+/// As [`write_table`], with further fields beside the rows.
+pub fn write_table_with(table: &Table, warnings: &[String], extra: Fields, out: &mut dyn Write) -> io::Result<()> {
     let mut rows: Vec<Row> = table
         .rows
         .iter()
@@ -67,7 +76,7 @@ pub fn write_table(table: &Table, warnings: &[String], out: &mut dyn Write) -> i
     if table.hidden_rows > 0 {
         rows.push(Row::new(hidden_name(table.hidden_rows), table.hidden, None).with("hidden", Some(table.hidden_rows)));
     }
-    write_report(&table.measure, table.total, warnings, rows, out)
+    write_report(&table.measure, table.total, warnings, rows, extra, out)
 }
 
 pub fn write_heap_history(history: &HeapHistory, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
@@ -109,7 +118,7 @@ pub fn write_tree(tree: &CallTree, limits: Limits, warnings: &[String], out: &mu
             .with("kind", Some(kind))
             .with("hidden", (row.hidden > 0).then_some(row.hidden))
     });
-    write_report(&tree.measure, tree.total, warnings, rows.collect(), out)
+    write_report(&tree.measure, tree.total, warnings, rows.collect(), Fields::new(), out)
 }
 
 fn write_report(
@@ -117,10 +126,11 @@ fn write_report(
     total: Amount,
     warnings: &[String],
     rows: Vec<Row>,
+    extra: Fields,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (metric, unit) = (measure.name(), measure.unit());
-    write_line(&Report { metric, unit, total: total.weight, samples: total.samples, warnings, rows }, out)
+    write_line(&Report { metric, unit, total: total.weight, samples: total.samples, warnings, rows, extra }, out)
 }
 
 /// One value on one line, which is safe to show on a terminal.

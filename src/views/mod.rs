@@ -21,6 +21,7 @@ pub mod info;
 pub mod json;
 pub mod readprofile;
 pub mod script;
+pub mod slowest;
 pub mod stacks;
 pub mod stat;
 pub mod summary;

@@ -104,6 +104,11 @@ impl Serialize for Shown<'_, Waker> {
     }
 }
 
+/// A waker in the form of a wait's line, unless it is unknown.
+pub(super) fn waker_json(query: &Query, waker: Waker) -> Option<serde_json::Value> {
+    serde_json::to_value(Shown(query, waker)).ok().filter(|_| waker != Waker::Unknown)
+}
+
 /// One function of a stack, as JSON shows it.
 #[derive(serde::Serialize)]
 pub(super) struct Frame<'a> {

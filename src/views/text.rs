@@ -95,6 +95,11 @@ pub fn duration(nanoseconds: u64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
+/// A moment of a recording, to the microsecond, as `--time` takes it.
+pub fn seconds(nanoseconds: u64) -> String {
+    format!("{}.{:06}", nanoseconds / 1_000_000_000, nanoseconds / 1000 % 1_000_000)
+}
+
 pub fn bytes(bytes: u64) -> String {
     scaled(bytes, &["B", "kB", "MB", "GB", "TB"])
 }

@@ -1,7 +1,7 @@
 //! What goes into one exported file.
 
 use crate::profile::ProcessId;
-use crate::query::{CallTree, Measure, Query, Tracks, Weights, command_line};
+use crate::query::{CallTree, Query, Tracks, Weights, command_line};
 use anyhow::Result;
 use std::cell::OnceCell;
 use std::path::Path;
@@ -39,7 +39,7 @@ impl Export<'_> {
     /// The recording's other metrics, of all processes.
     pub(super) fn other_weights(&self) -> Result<&[Weights]> {
         if self.cache.other_weights.get().is_none() {
-            let mut measures = Measure::available(self.query.catalog);
+            let mut measures = self.query.measures();
             measures.retain(|measure| *measure != self.weights.measure);
             let others = measures.iter().map(|measure| self.query.weights(measure)).collect::<Result<_, _>>()?;
             self.cache.other_weights.get_or_init(|| others);

@@ -7,13 +7,17 @@
 mod causes;
 mod failures;
 mod highlights;
+mod path_processes;
 mod process_tree;
 mod quality;
+mod slowest;
 
 pub use causes::{WaitCause, WokenBy};
 pub use failures::commonest_failure;
 pub use highlights::{
     HotFunction, LongWait, hot_functions, long_waits, own_by_layer, path_parts, path_sites, preemptions, top_sites,
 };
+pub use path_processes::path_processes;
 pub use process_tree::{ProcessGroup, ThreadTimes, process_tree, samples_by_process, task_counts};
 pub use quality::{Quality, stripped_modules};
+pub use slowest::{Culprit, SlowEvent, Slowest, Times};

@@ -98,7 +98,7 @@ pub fn process_tree<'p>(query: &Query<'p>, cpu: &Weights, max_groups: usize) -> 
             let end = thread.end.or(process_entry.end).unwrap_or(query.catalog[process_entry.run].duration);
             if let Some(times) = times_at(&mut groups, seat) {
                 times.threads += 1;
-                add(&mut times.life, query.window.overlap(thread.start, end.saturating_sub(thread.start)));
+                add(&mut times.life, query.time_left(*id, thread.start, end.saturating_sub(thread.start)));
             }
         }
     }

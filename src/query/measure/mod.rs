@@ -16,7 +16,7 @@ mod table;
 mod weights;
 mod wrappers;
 
-pub use critical_path::{creators, critical_path, has_wakers};
+pub use critical_path::{creators, critical_path, has_wakers, path_visits};
 pub use edges::{calls_of, edge_weights, has_costs_of_edges};
 pub use entries::Split;
 #[cfg(test)]

@@ -33,6 +33,13 @@ impl Source {
         matches!(self, Self::CpuTime | Self::WallTime | Self::PathTime)
     }
 
+    /// Whether its rows say when each event happened. Others sum what happened over some milliseconds.
+    pub fn has_exact_times(self) -> bool {
+        self.has_cpu_time()
+            || self.has_waits()
+            || matches!(self, Self::Samples | Self::SyscallRows(_) | Self::IntervalRows(..))
+    }
+
     /// Whether a run looked for these rows. `name` is that of the measure.
     pub fn is_in(self, recorded: &Recorded, name: &str) -> bool {
         let is_sampled = || recorded.metrics.iter().any(|metric| metric == name);

@@ -44,6 +44,23 @@ impl Weights {
 }
 
 impl Query<'_> {
+    /// The measures that the recording holds and the filter allows, the default first.
+    pub fn measures(&self) -> Vec<Measure> {
+        Measure::available(self.catalog).into_iter().filter(|measure| self.allows(measure).is_ok()).collect()
+    }
+
+    /// Fails if the filter cannot be applied to `measure`.
+    pub fn allows(&self, measure: &Measure) -> Result<()> {
+        if self.filter.picks_spans() && !measure.source().has_exact_times() {
+            return Err(QueryError::Unanswerable(format!(
+                "--slower-than cannot be applied to `{}`, which is stored as sums over time; --focus FUNC keeps what \
+                 a function and its callees did",
+                measure.name()
+            )));
+        }
+        Ok(())
+    }
+
     /// The cost of `measure` for each thread and stack that the filter keeps.
     pub fn weights(&self, measure: &Measure) -> Result<Weights> {
         self.weights_split(measure, Split::None)
@@ -51,6 +68,7 @@ impl Query<'_> {
 
     /// As [`Self::weights`], with entries also kept apart by `split`. Fails if the measure has no such detail.
     pub fn weights_split(&self, measure: &Measure, split: Split) -> Result<Weights> {
+        self.allows(measure)?;
         check_split(measure, split)?;
         let mut entries = source_entries(self, measure.source(), measure.name(), split)?;
         entries.retain_mut(|entry| {

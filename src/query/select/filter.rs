@@ -16,6 +16,10 @@ pub struct Filter {
     /// Names of processes, programs or threads.
     pub comms: Vec<String>,
     pub time: Option<TimeSpan>,
+    /// Keep only what happened inside spans that took longer than this many nanoseconds, on their threads.
+    pub slower_than: Option<u64>,
+    /// The same for this many of the longest spans.
+    pub slowest_spans: Option<usize>,
     /// Keep only stacks that hold a matching function.
     pub focus: Option<Regex>,
     /// Drop stacks that hold a matching function.
@@ -35,9 +39,13 @@ impl Filter {
         self.focus.is_some() || self.ignore.is_some()
     }
 
+    pub fn picks_spans(&self) -> bool {
+        self.slower_than.is_some() || self.slowest_spans.is_some()
+    }
+
     /// Whether the filter may leave events out.
     pub fn is_partial(&self) -> bool {
-        self.picks_tasks() || self.picks_stacks() || self.time.is_some()
+        self.picks_spans() || self.picks_tasks() || self.picks_stacks() || self.time.is_some()
     }
 
     /// Takes the spaces off each name, and drops empty ones, unless some task has just that name.

@@ -7,11 +7,13 @@
 mod filter;
 mod functions;
 mod query;
+mod slow_spans;
 mod syscalls;
 mod time;
 
 pub use filter::{Filter, syscall_frame};
 pub use functions::FunctionId;
 pub use query::Query;
+pub use slow_spans::SlowSpans;
 pub use syscalls::SyscallFilter;
 pub use time::TimeSpan;

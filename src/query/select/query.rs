@@ -2,11 +2,12 @@
 
 use super::filter::{Filter, Selection, syscall_frame};
 use super::functions::{FunctionId, Functions};
+use super::slow_spans::{SlowSpans, find_tail};
 use crate::profile::{
     Catalog, FrameId, Interval, IntervalKind, Marker, ModuleKind, ProcessId, Profile, Run, Shape, StackId, ThreadId,
 };
 use crate::query::error::{nearest, some_of};
-use crate::query::tally::{PathStep, Tallies, Window};
+use crate::query::tally::{Clip, Path, Tallies, Window};
 use crate::query::{QueryError, Result, escape};
 use regex::Regex;
 use std::cell::OnceCell;
@@ -17,11 +18,13 @@ pub struct Query<'p> {
     pub catalog: &'p Catalog,
     pub functions: Functions,
     pub filter: Filter,
+    /// Set if the filter picks spans.
+    pub slow_spans: Option<SlowSpans>,
     selection: Selection,
     pub(in crate::query) window: Window,
     pub(in crate::query) tallies: Tallies<'p>,
     /// The walk along the critical path is costly, so its result is kept.
-    pub(in crate::query) critical_path: OnceCell<Vec<PathStep>>,
+    pub(in crate::query) critical_path: OnceCell<Path>,
     /// For each function, whether it is an allocator wrapper. Only measures of the heap fill it in.
     pub(in crate::query) wrappers: OnceCell<Vec<bool>>,
 }
@@ -35,8 +38,21 @@ impl<'p> Query<'p> {
         let functions = Functions::new(catalog);
         let selection = Selection::new(catalog, &functions, &filter)?;
         let window = filter.time.as_ref().map_or(Ok(Window::ALL), |span| span.resolve(profile))?;
-        let (tallies, critical_path, wrappers) = (Tallies::new(profile, window), OnceCell::new(), OnceCell::new());
-        let query = Self { profile, catalog, functions, filter, selection, window, tallies, critical_path, wrappers };
+        let (mut tallies, critical_path, wrappers) = (Tallies::new(profile, window), OnceCell::new(), OnceCell::new());
+        let slow_spans;
+        (tallies.tail, slow_spans) = find_tail(profile, &filter, &selection, window)?.unzip();
+        let query = Self {
+            profile,
+            catalog,
+            functions,
+            filter,
+            slow_spans,
+            selection,
+            window,
+            tallies,
+            critical_path,
+            wrappers,
+        };
         if query.filter.picks_stacks() {
             query.require_stacks("--focus or --ignore")?;
         }
@@ -120,6 +136,20 @@ impl<'p> Query<'p> {
         stack
     }
 
+    /// How much of a thread's stretch of time the filter leaves.
+    pub(in crate::query) fn time_left(&self, thread: ThreadId, start: u64, duration: u64) -> u64 {
+        let stretch = Window::of(start, duration).within(self.window);
+        self.tallies
+            .tail
+            .as_ref()
+            .map_or(stretch.length(), |tail| tail.parts(thread, stretch).map(Window::length).sum())
+    }
+
+    /// Visits the rows of one kind. Of the filters, only that on spans applies.
+    pub fn for_each_row<R: Clip>(&self, visit: impl FnMut(&R)) -> Result<()> {
+        self.tallies.scan(visit)
+    }
+
     /// Visits the start and the length of each part of a span that lies in no span inside it, whatever its thread.
     pub fn for_each_span_part(&self, mut visit: impl FnMut(&Interval, u64, u64)) -> Result<()> {
         self.tallies.scan_intervals(|row, own| {
@@ -135,6 +165,7 @@ impl<'p> Query<'p> {
         for (id, thread) in self.catalog.threads.iter().enumerate() {
             let is_alive =
                 self.window.touches(thread.start, thread.end.unwrap_or(u64::MAX).saturating_sub(thread.start));
+            let is_alive = is_alive && (self.tallies.tail.is_none() || self.time_left(id.into(), 0, u64::MAX) > 0);
             if self.keeps_thread(id.into()) && is_alive && !self.catalog[thread.process].placeholder {
                 threads[thread.process.index()].push(ThreadId::from(id));
             }
@@ -182,7 +213,7 @@ impl<'p> Query<'p> {
     }
 
     /// Whether a function belongs to glibc or musl.
-    pub(in crate::query) fn is_in_libc(&self, id: FunctionId) -> bool {
+    pub fn is_in_libc(&self, id: FunctionId) -> bool {
         let name = self.catalog[self.functions[id].module].name();
         ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
     }

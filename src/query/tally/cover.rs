@@ -7,6 +7,13 @@ use super::window::Window;
 pub struct Cover(Vec<Window>);
 
 impl Cover {
+    /// The parts of a stretch that are covered.
+    pub fn parts(&self, stretch: Window) -> impl Iterator<Item = Window> + '_ {
+        let later = &self.0[self.0.partition_point(|held| held.end <= stretch.start)..];
+        let parts = later.iter().map(move |held| held.within(stretch));
+        parts.take_while(|part| part.length() > 0)
+    }
+
     /// Adds a stretch, and visits the parts of it that were not yet covered.
     pub fn claim(&mut self, stretch: Window, mut visit: impl FnMut(Window)) {
         if stretch.start >= stretch.end {

@@ -3,6 +3,7 @@
 //! [`Tallies`] streams one kind of row from the file, clips it to a [`Window`] of time, and sums it into a [`Tally`]: a
 //! map from a thread, a stack and perhaps a detail, to a few sums. Each tally is kept, so that several measures of one
 //! kind of row cost one pass. Time is the only filter here, since the others can be applied to the sums afterwards.
+//! With a [`Tail`], each row is first clipped to the slow spans of its thread.
 
 mod cover;
 mod heap;
@@ -10,10 +11,12 @@ mod passes;
 mod sample_counter;
 mod summed_samples;
 mod sums;
+mod tail;
 mod window;
 
 pub use cover::Cover;
 pub use heap::HeapSums;
 pub use passes::{Tallies, cached};
-pub use sums::{IntervalSums, PathStep, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums};
+pub use sums::{IntervalSums, Path, PathStep, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums};
+pub use tail::{Clip, Tail};
 pub use window::Window;

@@ -7,6 +7,7 @@ use super::summed_samples::count_summed_samples;
 use super::sums::{
     IntervalKey, IntervalSums, SampleKey, SampleSums, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums,
 };
+use super::tail::{Clip, Tail};
 use super::window::Window;
 use crate::profile::{
     CallCount, Catalog, FileError, HeapChange, Interval, IntervalKind, Profile, Row, Sample, Slice, Syscall, ThreadId,
@@ -23,6 +24,8 @@ pub struct Tallies<'p> {
     profile: &'p Profile,
     catalog: &'p Catalog,
     window: Window,
+    /// If set, passes see only what lies in it.
+    pub tail: Option<Tail>,
     /// Each pass calls this with the number of chunks that it has read, and the number in all.
     pub progress: Box<dyn Fn(usize, usize) + 'p>,
     /// Without and with the CPU in the key, which multiplies the size.
@@ -49,12 +52,33 @@ impl<'p> Tallies<'p> {
     pub fn new(profile: &'p Profile, window: Window) -> Self {
         let (samples, slices, waits, syscalls, calls, heap, intervals) = Default::default();
         let (catalog, progress) = (&profile.catalog, Box::new(|_, _| ()));
-        Self { profile, catalog, window, progress, samples, slices, waits, syscalls, calls, heap, intervals }
+        Self {
+            profile,
+            catalog,
+            window,
+            tail: None,
+            progress,
+            samples,
+            slices,
+            waits,
+            syscalls,
+            calls,
+            heap,
+            intervals,
+        }
+    }
+
+    /// Calls `visit` with every row of one kind, or with what is left of it in the tail.
+    pub fn scan<R: Clip>(&self, mut visit: impl FnMut(&R)) -> Result<()> {
+        match &self.tail {
+            None => self.scan_whole(visit),
+            Some(tail) => self.scan_whole(|row: &R| row.clip(tail, &mut visit)),
+        }
     }
 
     /// Calls `visit` with every row of one kind. Summing waits for memory and decoding for the processor, so a long
     /// pass decodes on a second thread.
-    pub fn scan<R: Row + Send>(&self, mut visit: impl FnMut(&R)) -> Result<()> {
+    pub fn scan_whole<R: Row + Send>(&self, mut visit: impl FnMut(&R)) -> Result<()> {
         const LONG_PASS_CHUNKS: usize = 8;
         let (profile, count) = (self.profile, self.profile.chunk_count::<R>());
         let mut consume = |chunks: &mut dyn Iterator<Item = std::result::Result<Vec<R>, FileError>>| {

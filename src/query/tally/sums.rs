@@ -1,5 +1,6 @@
 //! What the tallies hold: the keys that keep rows apart, and the sums under each key.
 
+use super::window::Window;
 use crate::profile::{IntervalKind, MetricId, StackId, TextId, ThreadId, Wait, WaitReason, Waker};
 use crate::query::Entry;
 use rustc_hash::FxHashMap;
@@ -70,6 +71,14 @@ pub struct IntervalKey {
 pub struct IntervalSums {
     pub count: u64,
     pub time: u64,
+}
+
+/// The critical path.
+#[derive(Default)]
+pub struct Path {
+    pub steps: Vec<PathStep>,
+    /// For each thread on it, from its first moment there to its last.
+    pub visits: Tally<ThreadId, Window>,
 }
 
 /// The time that the path spent in one state at one stack.

@@ -14,6 +14,11 @@ impl Window {
         Self { start, end: start.saturating_add(duration) }
     }
 
+    /// The part that lies in `other`. Its length is zero if there is none.
+    pub fn within(self, other: Self) -> Self {
+        Self { start: self.start.max(other.start), end: self.end.min(other.end) }
+    }
+
     pub fn length(self) -> u64 {
         self.end.saturating_sub(self.start)
     }

@@ -4,11 +4,10 @@
 //! intervals. A first pass sets those late rows aside. The second then needs to hold only a few chunks at a time.
 
 use crate::profile::{
-    CallCount, Catalog, HeapChange, Interval, Loss, Mark, Metric, Row, Sample, Signal, Slice, StackId, Syscall, Wait,
-    Waker,
+    CallCount, Catalog, HeapChange, Interval, Loss, Mark, Metric, Sample, Signal, Slice, StackId, Syscall, Wait, Waker,
 };
 use crate::query::measure::{Source, Trait};
-use crate::query::tally::{HeapSums, IntervalSums, SyscallSums, WaitSums, Window};
+use crate::query::tally::{Clip, HeapSums, IntervalSums, SyscallSums, WaitSums, Window};
 use crate::query::{Measure, Query, Result};
 use std::collections::VecDeque;
 
@@ -154,9 +153,23 @@ impl Lane<'_> {
 }
 
 /// Adds two lanes for one kind of row: its late rows, which are read now, and all others, which are streamed.
-fn add_lanes<'q, R: Row + 'q>(query: &'q Query<'q>, wrap: fn(R) -> Event, lanes: &mut Vec<Lane<'q>>) -> Result<()> {
+fn add_lanes<'q, R: Clip + Clone + 'q>(
+    query: &'q Query<'q>,
+    wrap: fn(R) -> Event,
+    lanes: &mut Vec<Lane<'q>>,
+) -> Result<()> {
     let chunks = || -> Chunks<'q> {
-        let kept = move |rows: Vec<R>| rows.into_iter().filter_map(|row| keep(query, wrap(row))).collect();
+        let kept = move |rows: Vec<R>| {
+            let rows = match &query.tallies.tail {
+                None => rows,
+                Some(tail) => {
+                    let mut left = Vec::new();
+                    rows.iter().for_each(|row| row.clip(tail, &mut |part| left.push(part.clone())));
+                    left
+                }
+            };
+            rows.into_iter().filter_map(|row| keep(query, wrap(row))).collect()
+        };
         Box::new(query.profile.chunks::<R>().map(move |rows| Ok(kept(rows?))))
     };
     let (mut late, mut horizon) = (Vec::new(), Horizon::default());

@@ -90,6 +90,7 @@ impl Tracer {
         // Rows arrive by start and are shown by end, so each waits in `open` until no later row can end before it. Ties
         // go by arrival, and exits come last.
         let exits = self.take_exits(catalog).filter(|(time, id)| is_kept[id.index()] && query.window.contains(*time));
+        let exits = exits.filter(|_| !query.filter.picks_spans());
         let mut open: BTreeMap<_, _> =
             exits.map(|(time, id)| ((time, usize::MAX - id.index()), Ended::Process(id))).collect();
         for (arrival, event) in Event::timeline(query)?.enumerate() {

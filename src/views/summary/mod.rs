@@ -92,7 +92,7 @@ fn wrap(line: &str, width: usize) -> String {
 
 pub fn render(query: &Query, style: Style) -> Result<String> {
     let style = Style { width: style.width.or(Some(DEFAULT_WIDTH)), ..style };
-    let measures = Measure::available(query.catalog);
+    let measures = query.measures();
     let width = style.width.unwrap_or(DEFAULT_WIDTH);
     let text_width = width.saturating_sub(TOPIC_AND_FIGURE_WIDTH);
     let summary = Summary {

@@ -31,7 +31,7 @@ pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
         })
     });
     let modules = catalog.modules.iter().map(|module| json!({"name": module.name(), "kind": module.kind}));
-    let measures = Measure::available(catalog).into_iter().map(|measure| {
+    let measures = query.measures().into_iter().map(|measure| {
         json!({"name": measure.name(), "unit": measure.unit(), "isEvent": matches!(measure, Measure::Event(_))})
     });
     let description = json!({

@@ -47,6 +47,7 @@ impl Recording {
         measure: &Measure,
         sources: Option<BTreeMap<&str, SourceText>>,
     ) -> Result<Self> {
+        query.allows(measure)?;
         let mut tables = Tables::default();
         let (mut description, nodes) = catalog::describe(query, &mut tables);
         let listed = rows::add_all(query, &nodes, &mut tables)?;
@@ -66,8 +67,9 @@ impl Recording {
         });
         description["patterns"] = json!(Vec::from_iter(patterns));
         description["window"] = json!([start, (end < u64::MAX).then_some(end)]);
+        description["isTail"] = filter.picks_spans().into();
         description["name"] = name.into();
-        description["warnings"] = caveats(query, &Quality::new(query, &Measure::available(query.catalog))?).into();
+        description["warnings"] = caveats(query, &Quality::new(query, &query.measures())?).into();
         description["sources"] = json!(sources);
         description["listed"] = json!(listed);
         description["tables"] = json!(tables.layout);

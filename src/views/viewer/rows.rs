@@ -55,9 +55,9 @@ impl Encoder<'_> {
     }
 
     fn add_points(&mut self) -> Result<()> {
-        let profile = self.query.profile;
+        let query = self.query;
         let mut samples = SitedRows::by_site();
-        profile.for_each(|row: &Sample| {
+        query.for_each_row(|row: &Sample| {
             if self.touches(row.time, 0) {
                 samples.push([self.node(row.stack), row.thread.0, row.metric.0], [0, row.time, row.weight]);
             }
@@ -66,7 +66,7 @@ impl Encoder<'_> {
         samples.add_to(self.tables, "samples", ["stack", "thread", "metric"], columns);
 
         let mut calls = SitedRows::default();
-        profile.for_each(|row: &CallCount| {
+        query.for_each_row(|row: &CallCount| {
             if self.touches(row.time, 0) {
                 calls.push([self.node(row.stack), row.thread.0], [0, row.time, row.calls]);
             }
@@ -74,7 +74,7 @@ impl Encoder<'_> {
         calls.add_to(self.tables, "calls", ["stack", "thread"], columns);
 
         let mut heap = SitedRows::default();
-        profile.for_each(|row: &HeapChange| {
+        query.for_each_row(|row: &HeapChange| {
             // Earlier rows say what the heap held when the window opened.
             if self.touches(row.time, u64::MAX) {
                 let values = [0, row.time, row.allocations, row.allocated_bytes, row.freed_bytes, row.temporary];
@@ -90,7 +90,7 @@ impl Encoder<'_> {
 
     fn add_slices(&mut self) -> Result<Vec<Option<u64>>> {
         let (mut slices, mut last_ran) = (SitedRows::default(), vec![None; self.query.catalog.threads.len()]);
-        self.query.profile.for_each(|row: &Slice| {
+        self.query.for_each_row(|row: &Slice| {
             last_ran[row.thread.index()] = Some(row.start.saturating_add(row.duration));
             if self.touches(row.start, row.duration) {
                 slices.push([row.thread.0, row.cpu], [0, row.start, row.duration]);
@@ -103,7 +103,7 @@ impl Encoder<'_> {
     fn add_waits(&mut self) -> Result<Vec<String>> {
         let (mut waits, mut objects) = (SitedRows::default(), Numbering::new(TextId::default()));
         let mut calls = FxHashMap::default();
-        self.query.profile.for_each(|row: &Wait| {
+        self.query.for_each_row(|row: &Wait| {
             // Later waits stay, since the critical path is walked from the end of the run.
             if row.start.saturating_add(row.blocked).saturating_add(row.runqueue) < self.query.time_window().0 {
                 return;
@@ -141,7 +141,7 @@ impl Encoder<'_> {
 
     fn add_goroutine_waits(&mut self) -> Result<Vec<String>> {
         let (mut rows, mut reasons) = (SitedRows::default(), Numbering::new(TextId::default()));
-        self.query.profile.for_each(|row: &Interval| {
+        self.query.for_each_row(|row: &Interval| {
             if row.kind == IntervalKind::GoroutineWait && self.touches(row.start, row.duration) {
                 rows.push([self.node(row.stack), row.thread.0, reasons.id(row.object)], [0, row.start, row.duration]);
             }
@@ -153,7 +153,7 @@ impl Encoder<'_> {
 
     fn add_syscalls(&mut self) -> Result<Vec<Cow<'static, str>>> {
         let (mut rows, mut errnos, mut calls) = (SitedRows::default(), Numbering::new(0), FxHashMap::default());
-        self.query.profile.for_each(|row: &Syscall| {
+        self.query.for_each_row(|row: &Syscall| {
             if self.touches(row.start, row.duration) {
                 let call = *calls.entry(row.number).or_insert_with(|| self.syscalls.id(syscalls::name(row.number)));
                 let errno = errnos.id(row.result.and_then(syscalls::errno_of).unwrap_or(0));

@@ -11,11 +11,20 @@ pub struct Pause {
     pub kind: usize,
 }
 
-/// One thread's waits. They are pushed in time order, and popped from the latest.
+/// One thread's waits. They are pushed in time order, and read from the latest.
 #[derive(Clone, Default)]
 pub struct History {
     bytes: Vec<u8>,
     /// The start of the latest wait. Each wait stores only its distance from the one before.
+    last_start: u64,
+}
+
+/// How far back a history has been read.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// The number of bytes that are still unread.
+    length: usize,
+    /// The start of the latest unread wait.
     last_start: u64,
 }
 
@@ -34,22 +43,37 @@ impl History {
         }
     }
 
-    /// The latest wait that began before `time`. It and all later ones are forgotten.
-    pub fn pop_before(&mut self, time: u64) -> Option<Pause> {
-        std::iter::from_fn(|| self.pop()).find(|pause| pause.start < time)
+    /// The place after the latest wait.
+    pub fn end(&self) -> Place {
+        Place { length: self.bytes.len(), last_start: self.last_start }
     }
 
-    fn pop(&mut self) -> Option<Pause> {
-        let [kind, runqueue, blocked, step] = [self.number()?, self.number()?, self.number()?, self.number()?];
-        let start = self.last_start;
-        self.last_start = start.wrapping_sub(step);
+    /// Moves `place` back until the waits before it all began before `time`.
+    pub fn rewind(&self, place: &mut Place, time: u64) {
+        while place.length > 0 && place.last_start >= time {
+            self.pop(place);
+        }
+    }
+
+    /// The latest wait before `place` that began before `time`. The place moves past it.
+    pub fn pop_before(&self, place: &mut Place, time: u64) -> Option<Pause> {
+        self.rewind(place, time);
+        self.pop(place)
+    }
+
+    fn pop(&self, place: &mut Place) -> Option<Pause> {
+        let mut number = || self.number(place);
+        let [kind, runqueue, blocked, step] = [number()?, number()?, number()?, number()?];
+        let start = place.last_start;
+        place.last_start = start.wrapping_sub(step);
         Some(Pause { start, woken: start + blocked, end: start + blocked + runqueue, kind: kind as usize })
     }
 
-    fn number(&mut self) -> Option<u64> {
+    fn number(&self, place: &mut Place) -> Option<u64> {
         let mut number = 0;
         loop {
-            let byte = self.bytes.pop()?;
+            place.length = place.length.checked_sub(1)?;
+            let byte = self.bytes[place.length];
             number = number << 7 | u64::from(byte & !MORE);
             if byte & MORE == 0 {
                 return Some(number);

@@ -10,10 +10,24 @@ import { overlap } from "./tally.mjs";
 /** @import { Query } from "./query.mjs" */
 /** @import { Tables } from "./types.mjs" */
 
+/** For each thread, the end of its last slice in a span. @param {Tables} tables @param {number[]} span */
+function lastRanIn({ slices: { count, site, start, duration }, slicesSites: { thread } }, [from, until]) {
+  /** @type {number[]} */
+  const ends = [];
+  for (let row = 0; row < count; row++) {
+    const end = start[row] + duration[row];
+    if (start[row] < until && end >= from) ends[thread[site[row]]] = Math.min(end, until);
+  }
+  return ends;
+}
+
 /** For each run, the thread and the time to walk back from. @param {Query} query */
-function pathEnds({ recording, selection, filter }) {
+function pathEnds({ recording, selection, filter, span }) {
   const { runs, threads, listed } = recording.about;
   const isChosen = picksTasks(filter);
+  // A path through one thread stops where the span does.
+  const [from, until] = filter.tids.length > 0 ? span : [0, Infinity];
+  const lastRan = filter.tids.length > 0 ? lastRanIn(recording.tables, span) : listed.lastRan;
   return runs.flatMap((run, id) => {
     const kept = [...threads.keys()].filter((thread) => {
       const process = recording.processOf(thread);
@@ -23,11 +37,14 @@ function pathEnds({ recording, selection, filter }) {
     const ofRoot = kept.filter((thread) => recording.processOf(thread).pid === recording.processOf(kept[0]).pid);
     const hasEnded = ofRoot.every((thread) => threads[thread].end !== null);
     /** @param {number} thread */
-    const last = (thread) => threads[thread].end ?? listed.lastRan[thread] ?? 0;
+    const last = (thread) => {
+      const { end } = threads[thread];
+      return end !== null && end >= from && end < until ? end : (lastRan[thread] ?? 0);
+    };
     const thread = (!isChosen && run.launched && hasEnded ? ofRoot : kept).reduce((a, b) =>
       last(b) >= last(a) ? b : a,
     );
-    return [{ thread, end: (isChosen ? threads[thread].end : null) ?? run.duration }];
+    return [{ thread, end: Math.min((isChosen ? threads[thread].end : null) ?? run.duration, until) }];
   });
 }
 

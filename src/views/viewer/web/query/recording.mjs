@@ -45,7 +45,8 @@ export class Recording extends Memo {
     this.measures = [...about.measures];
     if (this.measures.some(({ name, isEvent }) => name === "switches" && !isEvent)) {
       this.measures.push({ name: "preemptions", unit: "count", isEvent: false });
-      this.measures.push({ name: CRITICAL_PATH, unit: "nanoseconds", isEvent: false });
+      // The path needs what wakers did outside the slow spans, which a page of the tail lacks.
+      if (!about.isTail) this.measures.push({ name: CRITICAL_PATH, unit: "nanoseconds", isEvent: false });
     }
   }
 

@@ -1,0 +1,169 @@
+//! `report --slowest`, as text and as JSON. The JSON's field names are promises: add, but never change.
+
+use super::grid::{Align, Grid};
+use super::json::write_line;
+use super::script::{frames, waker_json};
+use super::table::rough_legend;
+use super::text::{Ink, Style, clip, clip_middle, count, counted, duration, escape, quantity, seconds};
+use crate::profile::{ModuleKind, StackId, Unit, WaitReason, Waker};
+use crate::query::{Culprit, FEW_SAMPLES, Measure, Query, Result, SlowEvent, Slowest, State, Times};
+use serde_json::{Value, json};
+use std::io::Write;
+
+const STACK_DEPTH: usize = 6;
+const NAME_WIDTH: usize = 56;
+
+fn noun(measure: &Measure) -> &'static str {
+    match measure {
+        Measure::SpanTime => "span",
+        Measure::SyscallTime => "system call",
+        _ => "wait",
+    }
+}
+
+/// A caveat, if some events could not be ranked.
+pub fn unranked(slowest: &Slowest) -> Option<String> {
+    let events = counted(slowest.in_totals, noun(&slowest.measure));
+    (slowest.in_totals > 0).then(|| format!("the list leaves out {events}, of which a full buffer left only totals"))
+}
+
+pub fn render(query: &Query, slowest: &Slowest, style: Style) -> String {
+    let (noun, metric) = (noun(&slowest.measure), slowest.measure.name());
+    if slowest.events.is_empty() {
+        return style.paint(Ink::Bold, &format!("{metric}: no {noun} to list")) + "\n";
+    }
+    let (listed, all) = (count(slowest.events.len() as u64), counted(slowest.candidates, noun));
+    let mut text = style.paint(Ink::Bold, &format!("{metric}: the {listed} slowest of {all}")) + "\n\n";
+
+    let figures = ["start", "duration", "cpu", "runq", "wait", "tid"].map(|heading| (heading, Align::Right));
+    let last = if slowest.measure == Measure::Wait { "reason" } else { noun };
+    let mut grid = Grid::with_headings(figures.into_iter().chain([(last, Align::Name)]));
+    for event in &slowest.events {
+        let part =
+            |pick: fn(Times) -> u64| event.times.map_or("-".into(), |all| quantity(pick(all), Unit::Nanoseconds));
+        let [cpu, runqueue, wait] = [part(|all| all.cpu), part(|all| all.runqueue), part(|all| all.wait)];
+        let (start, tid) = (seconds(event.start), query.catalog[event.thread].tid.to_string());
+        grid.push(Ink::Plain, [start, duration(event.duration), cpu, runqueue, wait, tid, event.name.clone()]);
+    }
+    let grid = grid.render(style);
+    let mut lines = grid.split_inclusive('\n');
+    text.extend(lines.next());
+    let mut above = Vec::new();
+    for (line, event) in lines.zip(&slowest.events) {
+        let places = places(query, event);
+        let repeats = !places.is_empty() && places == above;
+        let what = what(query, event) + if repeats { ", as above" } else { "" };
+        text += line;
+        for detail in [&what].into_iter().chain(if repeats { &[][..] } else { &places }) {
+            text.extend([&*clip(&format!("    {detail}"), style.width.unwrap_or(usize::MAX)), "\n"]);
+        }
+        above = places;
+    }
+    let is_any_rough = slowest.events.iter().any(|event| event.culprit.as_ref().is_some_and(is_rough));
+    text + &rough_legend(is_any_rough, style) + &next_step(query, &slowest.events[0], style)
+}
+
+fn is_rough(culprit: &Culprit) -> bool {
+    culprit.state == State::Cpu && culprit.time.is_some() && culprit.samples < FEW_SAMPLES
+}
+
+/// The largest part of an event in words, such as `40.1 ms waiting: lock in futex (store_lock)`. It is escaped.
+fn what(query: &Query, event: &SlowEvent) -> String {
+    let (catalog, subject) = (query.catalog, event.subject.as_ref());
+    let on = |object: Option<&str>| object.map_or_else(String::new, |object| format!(" ({object})"));
+    let missing = event.times.map_or(0, |all| unrecorded(event, all));
+    let gap =
+        if missing > event.duration / 10 { format!("{} not recorded; ", duration(missing)) } else { String::new() };
+    let Some(culprit) = &event.culprit else {
+        return format!("{gap}no sample fell in it{}", on(subject.map(String::as_str)));
+    };
+    let doing = match culprit.cause {
+        Some((cause, _)) => {
+            let call =
+                cause.syscall.map_or_else(String::new, |number| format!(" in {}", crate::syscalls::name(number)));
+            let object = escape(&catalog[cause.object]);
+            let object = Some(&*object).filter(|object| !object.is_empty()).or(subject.map(String::as_str));
+            format!("waiting: {}{call}{}", cause.reason.name(), on(object))
+        }
+        None if culprit.state == State::Runqueue => format!("on the run queue{}", on(subject.map(String::as_str))),
+        None => format!("on a CPU{}", on(subject.map(String::as_str))),
+    };
+    let amount = culprit.time.map_or_else(|| counted(culprit.samples, "sample"), duration);
+    format!("{gap}{}{amount} {doing}", if is_rough(culprit) { "~" } else { "" })
+}
+
+/// A line for the stack that explains an event, and one for what ended its wait. They are escaped.
+fn places(query: &Query, event: &SlowEvent) -> Vec<String> {
+    let at =
+        Some(site(query, explaining_stack(event))).filter(|site| !site.is_empty()).map(|site| format!("at {site}"));
+    let waker = event.culprit.and_then(|culprit| culprit.cause).and_then(|(cause, waker)| match waker {
+        Waker::Unknown => None,
+        Waker::Timer if cause.reason == WaitReason::Timer => None,
+        Waker::Timer => Some("woken by a timer".into()),
+        Waker::Interrupt => Some("woken by an interrupt".into()),
+        Waker::Outside => Some("woken by a process that was not recorded".into()),
+        Waker::Thread(thread, stack) => {
+            let (thread, site) = (&query.catalog[thread], site(query, stack));
+            let at = if site.is_empty() { "" } else { " at " };
+            Some(format!("woken by {}/{}{at}{site}", escape(&thread.name), thread.tid))
+        }
+    });
+    at.into_iter().chain(waker).collect()
+}
+
+fn explaining_stack(event: &SlowEvent) -> StackId {
+    event.culprit.map_or(event.entry_stack, |culprit| culprit.stack)
+}
+
+fn unrecorded(event: &SlowEvent, times: Times) -> u64 {
+    [times.cpu, times.runqueue, times.wait].into_iter().fold(event.duration, u64::saturating_sub)
+}
+
+/// The program's innermost functions, after the one by which it entered the C library.
+fn site(query: &Query, stack: StackId) -> String {
+    let is_user = |id| !query.functions[id].kind.is_kernel() && query.functions[id].kind != ModuleKind::Marker;
+    let functions = Vec::from_iter(query.functions_of(stack).filter(|&id| is_user(id)));
+    let is_own = |&id: &_| !query.is_in_libc(id);
+    let first = functions.iter().position(is_own).unwrap_or(0).saturating_sub(1);
+    let end = functions.iter().rposition(is_own).map_or(functions.len(), |last| last + 1);
+    let names =
+        functions[first..end].iter().map(|&id| clip_middle(&escape(&query.functions[id].name), NAME_WIDTH).into());
+    let more = (end - first > STACK_DEPTH).then(|| "…".to_owned());
+    Vec::from_iter(names.take(STACK_DEPTH).chain(more)).join(" < ")
+}
+
+/// If another thread ended the longest event's wait, the flags that show what that one was doing.
+fn next_step(query: &Query, longest: &SlowEvent, style: Style) -> String {
+    let Some((_, Waker::Thread(..))) = longest.culprit.and_then(|culprit| culprit.cause) else { return String::new() };
+    // Rounding outwards keeps the wake-up inside.
+    let [start, end] = [longest.start, longest.start.saturating_add(longest.duration).saturating_add(999)].map(seconds);
+    let tid = query.catalog[longest.thread].tid;
+    let flags = format!("--critical-path --tid {tid} --time {start}..{end}");
+    format!("\n{}\n", style.paint(Ink::Dim, &format!("To see what held up the first: report {flags}")))
+}
+
+pub fn write_json(query: &Query, slowest: &Slowest, warnings: &[String], out: &mut dyn Write) -> anyhow::Result<()> {
+    let measure = &slowest.measure;
+    let total: Result<u64> = query.weights(measure).map(|weights| weights.total.weight);
+    let rows = Value::from_iter(slowest.events.iter().map(|event| row_json(query, event)));
+    let report = json!({
+        "metric": measure.name(), "unit": measure.unit(), "total": total?, "events": slowest.candidates,
+        "warnings": warnings, "rows": rows,
+    });
+    Ok(write_line(&report, out)?)
+}
+
+fn row_json(query: &Query, event: &SlowEvent) -> Value {
+    let (catalog, times, culprit) = (query.catalog, event.times, event.culprit);
+    let (thread, cause) = (&catalog[event.thread], culprit.and_then(|culprit| culprit.cause));
+    let stack = |stack| Vec::from_iter(frames(catalog, stack));
+    json!({
+        "name": event.name, "subject": event.subject, "start": event.start, "duration": event.duration,
+        "cpu": times.map(|all| all.cpu), "runqueue": times.map(|all| all.runqueue), "wait": times.map(|all| all.wait),
+        "pid": catalog[thread.process].pid, "tid": thread.tid, "comm": thread.name,
+        "stack": stack(explaining_stack(event)), "entry_stack": stack(event.entry_stack),
+        "state": culprit.map(|culprit| culprit.state.name()), "state_time": culprit.and_then(|culprit| culprit.time),
+        "object": cause.map(|(cause, _)| &*catalog[cause.object]).filter(|object| !object.is_empty()),
+        "waker": cause.and_then(|(_, waker)| waker_json(query, waker)),
+    })
+}
