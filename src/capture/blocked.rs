@@ -3,7 +3,7 @@
 use super::scripts::{ScriptReader, StillThread};
 use super::{descriptors, host, procfs, system};
 use crate::arch::Registers;
-use crate::events::{KnownStack, Leave, OpenFile, RawStack, Segment, StackCopy, UserStack};
+use crate::events::{KnownStack, Leave, LockArguments, OpenFile, RawStack, Segment, StackCopy, UserStack};
 use crate::runtimes::python::CopiedChain;
 use crate::syscalls::{self, Blocking};
 
@@ -18,6 +18,7 @@ pub struct Blocked {
     /// It is stopped by a signal or a tracer, and not waiting for anything.
     pub stopped: bool,
     pub file: Option<OpenFile>,
+    pub lock: LockArguments,
     pub registers: Registers,
     pub stack: Vec<u8>,
 }
@@ -25,6 +26,23 @@ pub struct Blocked {
 /// Whether a wait in this system call is for the descriptor in its first argument.
 pub fn waits_on_descriptor(syscall: u32) -> bool {
     matches!(syscalls::blocking(syscall), Blocking::Descriptor { .. } | Blocking::FileLock)
+}
+
+pub fn waits_on_semaphore(syscall: u32) -> bool {
+    syscalls::blocking(syscall) == Blocking::Lock && syscalls::name(syscall).starts_with("sem")
+}
+
+/// What the arguments say of the lock that a system call may wait for. `read` fills a buffer from the thread's memory.
+pub fn lock_arguments(syscall: u32, arguments: &[u64], read: impl FnOnce(u64, &mut [u8]) -> usize) -> LockArguments {
+    let &[lock, second, third, ..] = arguments else { return LockArguments::default() };
+    // A `sembuf` begins with the semaphore's number.
+    let mut number = [0; 2];
+    let value = match waits_on_semaphore(syscall) {
+        true if read(second, &mut number) == number.len() => u16::from_ne_bytes(number).into(),
+        true => LockArguments::UNREAD,
+        false => third as u32,
+    };
+    LockArguments { lock, operation: second as u32, value }
 }
 
 impl Blocked {
@@ -39,11 +57,14 @@ impl Blocked {
         let (syscall, registers) = host::blocked_in(number, arguments, sp, ip);
         let descriptor = arguments.first().filter(|_| syscall.is_some_and(waits_on_descriptor));
         let file = descriptor.and_then(|&descriptor| descriptors::describe(pid, tid, descriptor as i32));
+        let read = |address, buffer: &mut [u8]| system::read_memory(tid, address, buffer);
+        let lock = syscall.map(|syscall| lock_arguments(syscall, arguments, read)).unwrap_or_default();
         let mut stack = vec![0; LONGEST_STACK_COPY];
         let len = system::read_memory(tid, sp, &mut stack);
         stack.truncate(len);
         let stopped = procfs::status_field(tid, "State")?.starts_with(['T', 't']);
-        Some(Self { syscall, arguments: arguments.try_into().unwrap_or_default(), stopped, file, registers, stack })
+        let arguments = arguments.try_into().unwrap_or_default();
+        Some(Self { syscall, arguments, stopped, file, lock, registers, stack })
     }
 
     pub fn copy_script(&self, pid: u32, tid: u32, scripts: &mut ScriptReader) -> Option<CopiedChain> {
@@ -54,7 +75,7 @@ impl Blocked {
     /// The wait, once its stack has been unwound.
     pub fn leave(&self, user: KnownStack) -> Leave<'_> {
         let stack = RawStack { kernel: &[], user: UserStack::Known(user) };
-        Leave { stack, stopped: self.stopped, syscall: self.syscall, file: self.file.as_ref() }
+        Leave { stack, stopped: self.stopped, syscall: self.syscall, file: self.file.as_ref(), lock: self.lock }
     }
 
     /// Lends `receive` the copy of the native stack.

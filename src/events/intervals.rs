@@ -45,8 +45,23 @@ pub struct Leave<'a> {
     pub stopped: bool,
     /// The number of the system call that the thread is in.
     pub syscall: Option<u32>,
-    /// What that system call is waiting on.
+    /// What that system call, or a page fault, is waiting on.
     pub file: Option<&'a OpenFile>,
+    pub lock: LockArguments,
+}
+
+/// The first three arguments of a system call. They mean something only if it waits for a futex or a semaphore.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LockArguments {
+    /// A futex's address, or the id of a set of System V semaphores.
+    pub lock: u64,
+    pub operation: u32,
+    /// What a futex is expected to hold. For a semaphore, this is instead its number in the set, or `UNREAD`.
+    pub value: u32,
+}
+
+impl LockArguments {
+    pub const UNREAD: u32 = u32::MAX;
 }
 
 /// A target thread makes another ready to run. The stack is that of the waker.

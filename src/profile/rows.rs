@@ -1,6 +1,6 @@
 //! What happened: one type for each kind of row. Rows of one kind and one thread are in time order.
 
-use super::{MetricId, StackId, TextId, ThreadId};
+use super::{LockHint, MetricId, StackId, TextId, ThreadId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -40,8 +40,9 @@ pub struct Wait {
     /// attach), and more for an overflow total, which sums waits that found the buffer full.
     pub switches: u32,
     pub reason: WaitReason,
-    /// The file or endpoints waited on.
+    /// The file, endpoints or lock waited on.
     pub object: TextId,
+    pub lock: LockHint,
     pub waker: Waker,
     /// The system call that the thread was in, numbered as in [`Syscall`].
     pub syscall: Option<u32>,

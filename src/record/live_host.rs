@@ -4,7 +4,7 @@ use super::attention::Attention;
 use crate::binary::{Binary, DebugSearch};
 use crate::capture::{Target, procfs, system};
 use crate::events::{FileIdentity, Mapping};
-use crate::resolve::{CodeFile, CodeMappings, CommandLine, Host, MapFile};
+use crate::resolve::{CodeFile, CodeMappings, CommandLine, DataMapping, Host, MapFile};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -196,6 +196,20 @@ impl Host for LiveHost {
         let maps = self.read_about(tid, "maps")?;
         let code = procfs::mappings(&maps).filter(|(_, is_code)| *is_code);
         Some(CodeMappings { mappings: code.filter_map(|(mapping, _)| with_path_apart(mapping)).collect(), read_at })
+    }
+
+    fn data_mapping(&mut self, tid: u32, address: u64) -> Option<DataMapping> {
+        let maps = self.read_about(tid, "maps")?;
+        let (line, Mapping { start, len, offset, path, identity }) = maps.split(|&byte| byte == b'\n').find_map(|line| {
+            let (mapping, _) = procfs::mappings(line).next()?;
+            (address.wrapping_sub(mapping.start) < mapping.len).then_some((line, mapping))
+        })?;
+        let FileIdentity::Inode { major, minor, inode } = identity else { return None };
+        let is_shared = line.split(|&byte| byte == b' ').nth(1)?.ends_with(b"s");
+        // Memory without a file counts as a deleted one, and all such have the same path.
+        let path = (path.starts_with(b"/") && line.ends_with(path)).then(|| String::from_utf8_lossy(path).into());
+        let shared = is_shared.then_some((libc::makedev(major, minor), inode));
+        Some(DataMapping { start, end: start + len, offset, shared, path })
     }
 
     fn program_headers(&mut self, tid: u32) -> Option<(Mapping<'static>, Vec<u8>)> {

@@ -38,6 +38,17 @@ pub struct CodeMappings {
     pub read_at: u64,
 }
 
+/// The mapping around some data of a live process.
+pub struct DataMapping {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    /// The device and the inode, if the memory is shared.
+    pub shared: Option<(u64, u64)>,
+    /// `None` if no folder holds its file.
+    pub path: Option<String>,
+}
+
 /// The machine that the events came from. For perf.data its processes are gone, so all but `open` may give nothing.
 pub trait Host {
     /// Opens the very file that thread `tid` mapped, or the vDSO; never another with the same path. The same file must
@@ -51,6 +62,10 @@ pub trait Host {
 
     /// The code that a live thread has mapped by now.
     fn code_mappings(&mut self, _tid: u32) -> Option<CodeMappings> {
+        None
+    }
+
+    fn data_mapping(&mut self, _tid: u32, _address: u64) -> Option<DataMapping> {
         None
     }
 

@@ -34,8 +34,8 @@ mod stacks;
 mod tasks;
 
 pub use heap::Expected;
-pub use host::{CodeFile, CodeMappings, CommandLine, Host};
+pub use host::{CodeFile, CodeMappings, CommandLine, DataMapping, Host};
 pub use jit_files::{JitFiles, MapFile, Site};
 pub use names::KernelSymbols;
-pub use output::{Batch, NewFrame};
+pub use output::{Batch, NewFrame, NewVariable};
 pub use resolver::{Resolver, Settings};

@@ -20,6 +20,7 @@ pub struct Batch {
     pub frames: Vec<NewFrame>,
     pub stacks: Vec<StackNode>,
     pub texts: Vec<Arc<str>>,
+    pub variables: Vec<NewVariable>,
     /// The new and the changed processes. The last entry for an id is its state.
     pub processes: Vec<(ProcessId, Process)>,
     pub threads: Vec<(ThreadId, Thread)>,
@@ -39,6 +40,15 @@ pub struct NewFrame {
     pub generated: Option<Site>,
 }
 
+/// A text that the store has yet to fill in, with the name of the variable at an address of a module.
+pub struct NewVariable {
+    /// Its index among the batch's texts.
+    pub text: usize,
+    pub module: ModuleId,
+    pub file: CodeFile,
+    pub address: u64,
+}
+
 /// The rows and texts of the batch in the making.
 #[derive(Default)]
 pub struct Output {
@@ -47,6 +57,9 @@ pub struct Output {
     pub cpu_time: u64,
     text_ids: FxHashMap<Arc<str>, TextId>,
     new_texts: Vec<Arc<str>>,
+    /// How many texts there are, without the empty one.
+    text_count: usize,
+    pub new_variables: Vec<NewVariable>,
 }
 
 impl Output {
@@ -58,10 +71,22 @@ impl Output {
         if let Some(&id) = self.text_ids.get(text) {
             return id;
         }
-        let (id, text) = (TextId::from(self.text_ids.len() + 1), Arc::<str>::from(text));
-        self.text_ids.insert(text.clone(), id);
-        self.new_texts.push(text);
+        let text = Arc::<str>::from(text);
+        let id = self.add_text(text.clone());
+        self.text_ids.insert(text, id);
         id
+    }
+
+    /// A new text for the name of the variable at an address of a module. Reading symbols is left to the store.
+    pub fn variable(&mut self, module: ModuleId, file: CodeFile, address: u64) -> TextId {
+        self.new_variables.push(NewVariable { text: self.new_texts.len(), module, file, address });
+        self.add_text(Arc::default())
+    }
+
+    fn add_text(&mut self, text: Arc<str>) -> TextId {
+        self.new_texts.push(text);
+        self.text_count += 1;
+        TextId::from(self.text_count)
     }
 
     /// Adds a slice, unless it is empty.

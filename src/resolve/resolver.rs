@@ -9,9 +9,9 @@ use super::counters::Counters;
 use super::gate::{Gate, Progress, Split};
 use super::heap::{Expected, Reporters};
 use super::host::{CodeMappings, CommandLine, Host};
-use super::intervals::{self, Cause, GoroutineWaits, PendingSyscalls, WaitReasons};
+use super::intervals::{self, Cause, GoroutineWaits, LockNames, PendingSyscalls, WaitReasons, Waiter};
 use super::mappings::{Epochs, GoPrograms, Mapper, unwatched};
-use super::names::{KernelSymbols, Locations};
+use super::names::{KernelRole, KernelSymbols, Locations};
 use super::output::{Batch, Output};
 use super::scripts::Scripts;
 use super::stacks::Stacks;
@@ -50,6 +50,7 @@ pub struct Resolver<H> {
     /// What the sources have yet to be told. `None` if script frames are not wanted.
     interpreter_changes: Option<Vec<InterpreterChange>>,
     wait_reasons: WaitReasons,
+    lock_names: LockNames,
     pending_syscalls: PendingSyscalls,
     goroutine_waits: GoroutineWaits,
     tasks: Tasks,
@@ -74,6 +75,7 @@ impl<H: Host> Resolver<H> {
             scripts: Scripts::default(),
             interpreter_changes: None,
             wait_reasons: WaitReasons::default(),
+            lock_names: LockNames::default(),
             pending_syscalls: PendingSyscalls::default(),
             goroutine_waits: GoroutineWaits::default(),
             tasks: Tasks::new(settings.switches),
@@ -251,7 +253,16 @@ impl<H: Host> Resolver<H> {
             WaitReason::Lock if self.scripts.awaits_gil(self.stacks.last_user_stack()) => WaitReason::Gil,
             reason => reason,
         };
-        Cause::new(leave, stack, reason, &mut self.output)
+        let faults_in_file =
+            reason == WaitReason::PageFault && self.stacks.kernel_roles().any(|role| role == KernelRole::FileFault);
+        let mut cause = Cause::new(leave, stack, reason, faults_in_file, &mut self.output);
+        if let (WaitReason::Lock, Some(syscall), None) = (reason, leave.syscall, leave.file) {
+            let (space, modules) = (&process.space, &self.locations.modules);
+            let (&Event { pid, tid, time, .. }, host, output) = (event, &mut self.host, &mut self.output);
+            let waiter = Waiter { pid, tid, time, space, modules, host, output };
+            (cause.lock, cause.object) = self.lock_names.of(syscall, leave.lock, waiter);
+        }
+        cause
     }
 
     fn wake(&mut self, event: &Event, wake: &Wake) {
@@ -458,6 +469,7 @@ impl<H: Host> Resolver<H> {
             frames: self.locations.frames.take_new(),
             stacks: self.stacks.take_new_nodes(),
             texts,
+            variables: std::mem::take(&mut self.output.new_variables),
             processes,
             threads,
             rows,

@@ -8,5 +8,6 @@
 mod frame_names;
 pub mod jit;
 mod segments;
+mod variable_names;
 
 pub use segments::Store;

@@ -1,6 +1,7 @@
 //! Appends batches to the file, and divides it into segments.
 
 use super::frame_names::FrameNames;
+use super::variable_names::VariableNames;
 use crate::binary::Symbolizer;
 use crate::profile::{Catalog, HeapChange, Metric, Process, ProcessId, Run, Thread, ThreadId, Writer};
 use crate::resolve::{Batch, NewFrame};
@@ -19,6 +20,7 @@ pub struct Store<W: Write> {
     catalog: Catalog,
     writer: Writer<W>,
     names: FrameNames,
+    variables: VariableNames,
     segment_start: u64,
     /// The reasons of losses that are reported only once. Each becomes a note for the segments after a split or pause.
     lasting_losses: Vec<String>,
@@ -52,6 +54,7 @@ impl<W: Write> Store<W> {
             catalog,
             writer: Writer::new(out)?,
             names: FrameNames::default(),
+            variables: VariableNames::default(),
             segment_start: 0,
             lasting_losses: Vec::new(),
             is_controlled: false,
@@ -68,12 +71,15 @@ impl<W: Write> Store<W> {
     }
 
     /// Names the frames of a batch and writes it. Set `run.closed` before the last batch.
-    pub fn add(&mut self, batch: Batch) -> io::Result<()> {
+    pub fn add(&mut self, mut batch: Batch) -> io::Result<()> {
         for (module, file) in batch.modules {
             self.names.add_module(module, file, &mut self.catalog);
         }
         self.add_frames(batch.frames, batch.monotonic_origin);
         self.catalog.stacks.extend(batch.stacks);
+        for variable in &batch.variables {
+            batch.texts[variable.text] = self.variables.name(variable, &self.catalog).into();
+        }
         self.catalog.texts.extend(batch.texts);
         // A pause adds no time to the recording.
         let until = if self.is_paused { self.run.duration } else { batch.time };

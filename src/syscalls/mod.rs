@@ -6,7 +6,8 @@
 //! which of the target's memory to copy, and the source packs the bytes in the form of [`data`]. While reading, an
 //! [`Invocation`] turns the arguments and those bytes into text, with `structs.rs` and `values.rs`.
 //!
-//! [`select()`] picks system calls by name or class, as `-e` does, and [`blocking()`] says what one waits for.
+//! [`select()`] picks system calls by name or class, as `-e` does, [`blocking()`] says what one waits for, and a
+//! [`Transfer`] which files it uses.
 
 mod blocking;
 pub mod data;
@@ -16,6 +17,7 @@ mod plan;
 mod select;
 mod signature;
 mod structs;
+mod transfers;
 mod values;
 
 pub use blocking::{Blocking, blocking};
@@ -23,3 +25,4 @@ pub use invocation::Invocation;
 pub use names::{errno_name, errno_of, name, numbers, signal_code_name, signal_name};
 pub use plan::{MAX_READS, Moment, Plan, RESULT, Read, What, limits, plan};
 pub use select::select;
+pub use transfers::{Flow, Transfer};

@@ -57,6 +57,8 @@ pub enum What {
         by: Option<u8>,
         most: u16,
     },
+    /// The sum of the lengths in as many `mmsghdr`s as the result counts, in 64 bits.
+    MessageLengths,
 }
 
 /// The most that any source copies, so that all give the same text. A text's limit includes its NUL.
@@ -65,6 +67,8 @@ pub mod limits {
     pub const LONGEST_LISTED_TEXT: usize = 512;
     pub const MOST_LISTED_TEXTS: usize = 256;
     pub const MOST_ELEMENTS: usize = 16;
+    /// The kernel's own limit for one `sendmmsg` or `recvmmsg`.
+    pub const MOST_MESSAGES: usize = 1024;
 }
 
 const LONGEST_ADDRESS: u16 = 128;
@@ -145,6 +149,9 @@ pub fn plan(number: u32, buffer_bytes: u16) -> Plan {
         if let Some((at, by)) = kind.buffers().filter(|_| buffer_bytes > 0) {
             reads.push(Read { argument, at, what: What::Buffers { by, most: buffer_bytes } });
         }
+    }
+    if signature.name.contains("mmsg") {
+        reads.push(Read { argument: 1, at: Moment::Return, what: What::MessageLengths });
     }
     if signature.result == Returns::Descriptor {
         reads.push(Read { argument: RESULT, at: Moment::Return, what: What::Descriptor });

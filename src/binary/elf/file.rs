@@ -174,6 +174,11 @@ impl Binary {
         self.segments.code_offset(address)
     }
 
+    /// Whether a virtual address is in the file's code or data, zeroed data included.
+    pub fn is_loaded_at(&self, address: u64) -> bool {
+        self.segments.contain(address)
+    }
+
     /// The addresses of the section with this name.
     pub fn section_range(&self, name: &str) -> Option<Range<u64>> {
         self.section(name).map(|section| section.address..section.address.saturating_add(section.size))

@@ -49,6 +49,7 @@ pub struct Segment {
     pub address: u64,
     /// How many of its bytes are in the file. The loader fills any others with zeros.
     pub file_size: u64,
+    memory_size: u64,
     offset: u64,
     is_code: bool,
 }
@@ -68,6 +69,7 @@ impl Segments {
             kind: header.p_type(LE),
             address: header.p_vaddr(LE).into(),
             file_size: header.p_filesz(LE).into(),
+            memory_size: header.p_memsz(LE).into(),
             offset: header.p_offset(LE).into(),
             is_code: header.p_flags(LE).contains(elf::PF_X),
         });
@@ -87,6 +89,10 @@ impl Segments {
     /// Where in the file the code at a virtual address is.
     pub fn code_offset(&self, address: u64) -> Option<u64> {
         self.loaded().filter(|segment| segment.is_code).find_map(|segment| segment.offset_of(address))
+    }
+
+    pub fn contain(&self, address: u64) -> bool {
+        self.loaded().any(|segment| address.wrapping_sub(segment.address) < segment.memory_size)
     }
 
     /// Up to `limit` bytes from a virtual address, stopping at the end of its segment.

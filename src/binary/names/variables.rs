@@ -41,13 +41,18 @@ impl Variables {
         Self::of_files([binary].into_iter().chain(separate.as_ref().map(|file| &file.binary)))
     }
 
-    /// The name of the innermost variable that covers an ELF virtual address, and the offset in it.
+    /// The name of the innermost variable that covers an ELF virtual address, and the offset in it. Static variables
+    /// that share a name have their address after it, as in `lock@0x4040`.
     pub fn at(&self, address: u64) -> Option<(String, u64)> {
         let after = self.variables.partition_point(|variable| variable.start <= address);
         let mut nearest = self.variables[..after].iter().rev().take(NESTING_LIMIT);
         let variable = nearest.find(|variable| address - variable.start < variable.size)?;
-        let name = String::from_utf8_lossy(self.name(variable));
-        Some((demangle(without_serial(&name)).into_owned(), address - variable.start))
+        let raw = without_serial(self.name(variable));
+        let mut name = demangle(&String::from_utf8_lossy(raw)).into_owned();
+        if self.variables.iter().any(|other| other.start != variable.start && without_serial(self.name(other)) == raw) {
+            name += &format!("@{:#x}", variable.start);
+        }
+        Some((name, address - variable.start))
     }
 
     fn of_files<'a>(files: impl IntoIterator<Item = &'a Binary>) -> Self {
@@ -87,9 +92,9 @@ impl Variables {
 }
 
 /// GCC numbers the static variables of functions, as in `lock.0`.
-fn without_serial(name: &str) -> &str {
-    match name.rsplit_once('.') {
-        Some((base, serial)) if !base.is_empty() && serial.bytes().all(|byte| byte.is_ascii_digit()) => base,
+fn without_serial(name: &[u8]) -> &[u8] {
+    match name.iter().rposition(|byte| !byte.is_ascii_digit()) {
+        Some(dot @ 1..) if name[dot] == b'.' => &name[..dot],
         _ => name,
     }
 }

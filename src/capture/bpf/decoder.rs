@@ -8,7 +8,7 @@ use super::stacks::Stacks;
 use super::uprobes::Reports;
 use crate::capture::{Sink, Target, announce};
 use crate::events::{
-    Event, EventKind, Leave, RawStack, RawSyscall, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy,
+    Event, EventKind, Leave, LockArguments, RawStack, RawSyscall, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy,
 };
 use crate::syscalls::{self, data};
 use rustc_hash::FxHashMap;
@@ -277,6 +277,7 @@ impl Decoder {
             stopped: leave.flags & layout::LEAVE_STOPPED != 0,
             syscall: (leave.syscall != NO_SYSCALL).then_some(leave.syscall),
             file: self.files.get(leave.file),
+            lock: LockArguments { lock: leave.lock, operation: leave.lock_operation, value: leave.lock_value },
         };
         emit(head, EventKind::Leave(&leave), sink);
     }

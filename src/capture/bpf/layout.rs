@@ -21,6 +21,7 @@ structs_as_in_c! {
     Ran = ran { since: u64 }
     Leave = leave {
         since: u64, file: u64, syscall_start: u64, syscall: u32, flags: u32, known_chain: u32, chain_bytes: u32,
+        lock: u64, lock_operation: u32, lock_value: u32,
     }
     Arrive = arrive { since: u64, woken: u64, waker: u32, flags: u32 }
     Wake = wake { woken_pid: u32, woken_tid: u32, entry: u64 }
@@ -84,6 +85,7 @@ constants_from_c! {
     u32: LEAVE_PREEMPTED, LEAVE_STOPPED, LEAVE_NO_ROOM, ARRIVE_SWITCHED, ARRIVE_PREEMPTED, ARRIVE_NEW;
     u32: BY_NOBODY, BY_TIMER, BY_INTERRUPT, BY_OUTSIDER, BY_TARGET;
     u8: READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED, READ_VECTORS, READ_MESSAGE;
+    u8: READ_MESSAGE_LENGTHS, PLAN_WAITS_ON_SEMAPHORE;
     u8: PLAN_SKIP, PLAN_WAITS_ON_DESCRIPTOR, PLAN_REPLACES_PROGRAM;
     u32: TOTAL_CPU, TOTAL_BLOCKED, TOTAL_PREEMPTED, TOTAL_FIRST_METRIC;
     u32: SCOPE_TREE, SCOPE_CGROUP, SCOPE_MACHINE, STAGE_STOPPED, STAGE_ADMITS;
@@ -145,6 +147,7 @@ const _: () = {
     assert!(c::ARGUMENT_RESULT == syscalls::RESULT as u64);
     assert!(MAX_READS == syscalls::MAX_READS && HOLD_SIGNAL == libc::SIGURG);
     assert!(c::LONGEST_ITEM == limits::LONGEST_ITEM as u64 && c::MOST_ELEMENTS == limits::MOST_ELEMENTS as u64);
+    assert!(c::MOST_MESSAGES == limits::MOST_MESSAGES as u64);
     assert!(c::LONGEST_LISTED_TEXT == limits::LONGEST_LISTED_TEXT as u64);
     assert!(c::MOST_LISTED_TEXTS == limits::MOST_LISTED_TEXTS as u64);
     assert!(c::MALLOC == Role::Malloc as u64 && c::CALLOC == Role::Calloc as u64);

@@ -4,7 +4,7 @@ use super::layout::{self, PLANS_PER_ABI};
 use super::maps::SharedArray;
 use crate::arch::kernel_number;
 use crate::capture::SyscallRequest;
-use crate::capture::blocked::waits_on_descriptor;
+use crate::capture::blocked::{waits_on_descriptor, waits_on_semaphore};
 use crate::capture::host::{HOST, PROBE_SYSCALLS};
 use crate::syscalls::limits::LONGEST_ITEM;
 use crate::syscalls::{self, MAX_READS, Moment, Plan, Read, What};
@@ -40,6 +40,7 @@ fn encode(number: u32, plan: &Plan, is_wanted: bool) -> layout::Plan {
     let flags = [
         (layout::PLAN_SKIP, !is_wanted),
         (layout::PLAN_WAITS_ON_DESCRIPTOR, waits_on_descriptor(number)),
+        (layout::PLAN_WAITS_ON_SEMAPHORE, waits_on_semaphore(number)),
         (layout::PLAN_REPLACES_PROGRAM, syscalls::name(number).starts_with("execve")),
     ];
     encoded.flags = flags.iter().filter(|flag| flag.1).map(|flag| flag.0).sum();
@@ -57,6 +58,7 @@ fn encode_read(read: &Read) -> layout::Read {
         What::Text => (layout::READ_TEXT, 0, 0, 0),
         What::TextList => (layout::READ_TEXT_LIST, 0, 0, 0),
         What::Descriptor => (layout::READ_DESCRIPTOR, 0, 0, 0),
+        What::MessageLengths => (layout::READ_MESSAGE_LENGTHS, 0, 0, 0),
         What::Bytes(size) => (layout::READ_BYTES, 0, size, 0),
         What::Counted { by, unit, most } => (layout::READ_COUNTED, by, most, unit),
         What::Buffers { by: Some(by), most } => (layout::READ_VECTORS, by, most, 0),

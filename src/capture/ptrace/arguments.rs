@@ -3,7 +3,7 @@
 use super::link::Who;
 use crate::capture::{descriptors, system};
 use crate::events::FileKind;
-use crate::syscalls::limits::{LONGEST_ITEM, LONGEST_LISTED_TEXT, MOST_ELEMENTS, MOST_LISTED_TEXTS};
+use crate::syscalls::limits::{LONGEST_ITEM, LONGEST_LISTED_TEXT, MOST_ELEMENTS, MOST_LISTED_TEXTS, MOST_MESSAGES};
 use crate::syscalls::{Moment, Plan, RESULT, Read, What, data};
 
 /// The register values of one system call.
@@ -48,6 +48,7 @@ impl Values {
                 _ if value == 0 => continue,
                 What::Text => self.text(value, LONGEST_ITEM),
                 What::TextList => Some(self.text_list(value)),
+                What::MessageLengths => self.message_lengths(value),
                 What::Bytes(len) => self.bytes(value, len.into()),
                 What::Buffers { by, most } => self.buffers(value, by, most, read.at),
                 What::Counted { by, unit, most } => {
@@ -108,6 +109,13 @@ impl Values {
             data::push_buffer(&mut item, len, &bytes);
         }
         Some(item)
+    }
+
+    /// Each `mmsghdr` has eight words, and its length in the first 32 bits of the last.
+    fn message_lengths(&self, address: u64) -> Option<Vec<u8>> {
+        let count = Some(self.words[usize::from(RESULT)] as usize).filter(|&count| count <= MOST_MESSAGES)?;
+        let lengths = (0..count).map(|index| self.word(address, 8 * index + 7).map(|word| u64::from(word as u32)));
+        Some(lengths.sum::<Option<u64>>()?.to_le_bytes().into())
     }
 
     fn text_list(&self, address: u64) -> Vec<u8> {

@@ -2,9 +2,9 @@
 
 use super::link::{ABSENT, Kind, Record, Who};
 use crate::arch::Registers;
-use crate::capture::{HOST, Sink, scripts};
+use crate::capture::{HOST, Sink, blocked, scripts};
 use crate::events::{
-    Event, EventKind, FileIdentity, FileKind, Leave, Mapping, OpenFile, RawStack, RawSyscall, Segment, Spent,
+    Event, EventKind, FileIdentity, FileKind, Leave, LockArguments, Mapping, OpenFile, RawStack, RawSyscall, Segment, Spent,
     StackCopy, UNKNOWN_CPU, UserStack,
 };
 use crate::syscalls::data;
@@ -107,8 +107,9 @@ impl Decoder {
             Kind::Leave => {
                 let file = file_kind(third).map(|kind| OpenFile { kind, name: bytes.into() });
                 let number = (first != ABSENT).then_some(first as u32);
-                let leave =
-                    Leave { stack: self.take_stack(), stopped: second != 0, syscall: number, file: file.as_ref() };
+                let lock = LockArguments { lock: words[3], operation: words[4] as u32, value: words[5] as u32 };
+                let stack = self.take_stack();
+                let leave = Leave { stack, stopped: second != 0, syscall: number, file: file.as_ref(), lock };
                 return emit(time, who, EventKind::Leave(&leave), sink);
             }
             Kind::Stack => {
@@ -156,6 +157,8 @@ impl Decoder {
             stopped: false,
             syscall: Some(syscall.number),
             file: file.as_ref(),
+            // The thread has gone on since the tracer saw it, so its memory is not read.
+            lock: blocked::lock_arguments(syscall.number, &syscall.arguments, |_, _| 0),
         });
         emit(time, who, EventKind::Held(leave.as_ref()), sink);
     }

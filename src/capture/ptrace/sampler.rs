@@ -103,6 +103,9 @@ fn visit(tracees: &mut Tracees, who: Who) -> Option<bool> {
         blocked.syscall.map_or(ABSENT, u64::from),
         blocked.stopped.into(),
         file.map_or(ABSENT, |file| file.kind as u64),
+        blocked.lock.lock,
+        blocked.lock.operation.into(),
+        blocked.lock.value.into(),
     ];
     tracees.link.send(who, Kind::Leave, &words, file.map_or(&[], |file| &file.name));
     Some(false)

@@ -9,7 +9,7 @@ use super::definitions::CatalogIds;
 use super::segment_ids::SegmentIds;
 use super::syscall_codec;
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, Loss, LossKind, Mark, Sample, Signal, Slice, Syscall, Wait,
+    CallCount, HeapChange, Interval, IntervalKind, LockHint, Loss, LossKind, Mark, Sample, Signal, Slice, Syscall, Wait,
     WaitReason, Waker,
 };
 use std::sync::Arc;
@@ -124,7 +124,7 @@ impl Row for Wait {
 
     #[inline]
     fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
-        let ([start, thread, stack, blocked, runqueue, switches, reason, object, waker, by, at, syscall], ids) =
+        let ([start, thread, stack, blocked, runqueue, switches, reason, object, waker, by, at, syscall, lock], ids) =
             source.cells();
         Ok(Self {
             start: ids.time(start),
@@ -135,6 +135,7 @@ impl Row for Wait {
             switches: switches as u32,
             reason: WaitReason::ALL.get(reason as usize).copied().unwrap_or_default(),
             object: ids.text(object),
+            lock: LockHint::ALL.get(lock as usize).copied().unwrap_or_default(),
             syscall: syscall.checked_sub(1).map(|number| ids.syscall(number)),
             waker: match waker {
                 1 => Waker::Interrupt,
@@ -149,7 +150,7 @@ impl Row for Wait {
 
 impl TableRow for Wait {
     const CODINGS: &[Coding] =
-        &[SplitDelta, Plain, Plain, Split, Split, Plain, Plain, Plain, Plain, Plain, Plain, Plain];
+        &[SplitDelta, Plain, Plain, Split, Split, Plain, Plain, Plain, Plain, Plain, Plain, Plain, Plain];
 
     #[inline]
     fn encode(&self, ids: &mut SegmentIds, table: &mut TableWriter) {
@@ -173,6 +174,7 @@ impl TableRow for Wait {
             waker_thread,
             waker_stack,
             self.syscall.map_or(0, |number| u64::from(number) + 1),
+            self.lock as u64,
         ]);
     }
 }

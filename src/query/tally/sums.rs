@@ -1,7 +1,7 @@
 //! What the tallies hold: the keys that keep rows apart, and the sums under each key.
 
 use super::window::Window;
-use crate::profile::{IntervalKind, MetricId, StackId, TextId, ThreadId, Wait, WaitReason, Waker};
+use crate::profile::{IntervalKind, LockHint, MetricId, StackId, TextId, ThreadId, Wait, WaitReason, Waker};
 use crate::query::Entry;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -33,13 +33,14 @@ pub struct WaitKey {
     pub stack: StackId,
     pub reason: WaitReason,
     pub object: TextId,
+    pub lock: LockHint,
     pub waker: Waker,
     pub syscall: Option<u32>,
 }
 
 impl WaitKey {
-    pub fn of(&Wait { thread, stack, reason, object, waker, syscall, .. }: &Wait) -> Self {
-        Self { thread, stack, reason, object, waker, syscall }
+    pub fn of(&Wait { thread, stack, reason, object, lock, waker, syscall, .. }: &Wait) -> Self {
+        Self { thread, stack, reason, object, lock, waker, syscall }
     }
 }
 

@@ -27,15 +27,18 @@
 
 mod cause;
 mod goroutines;
+mod locks;
 mod measured;
 mod overflow;
 mod schedule;
+mod shared_memory;
 mod syscalls;
 mod totals;
 mod wait_reasons;
 
 pub use cause::Cause;
 pub use goroutines::{GoroutineWaits, Park};
+pub use locks::{LockNames, Waiter};
 pub use measured::{OpenWait, add_run};
 pub use overflow::add_overflow_total;
 pub use schedule::{Schedule, State};

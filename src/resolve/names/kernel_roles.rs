@@ -8,6 +8,8 @@ pub enum KernelRole {
     /// The function replaces or ends the program, so the user registers may belong to no stack.
     DropsUserStack,
     PageFault,
+    /// A page fault that a file must serve.
+    FileFault,
     /// The entry of a fault or trap, as against an interrupt.
     Exception,
     DiskWait,
@@ -31,6 +33,7 @@ impl KernelRole {
         Some(match function {
             "load_elf_binary" | "begin_new_exec" | "bprm_execve" | "do_exit" => Self::DropsUserStack,
             "handle_mm_fault" => Self::PageFault,
+            "__do_fault" | "filemap_fault" | "do_page_mkwrite" => Self::FileFault,
             "do_nanosleep" => Self::TimerWait,
             "futex_wait" => Self::FutexWait,
             "do_sys_poll" => Self::PollWait,

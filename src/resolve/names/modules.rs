@@ -127,6 +127,10 @@ impl Modules {
         self.loaded[module.index()].table.as_ref().map(UnwindTable::binary)
     }
 
+    pub fn file(&self, module: ModuleId) -> Option<CodeFile> {
+        self.files_from(module.index()).next()?
+    }
+
     /// The file of each module from that index on, if it has one.
     pub fn files_from(&self, index: usize) -> impl Iterator<Item = Option<CodeFile>> {
         let tables = self.loaded[index..].iter().map(|module| module.table.as_ref());

@@ -28,6 +28,7 @@ struct file_record {
 struct file_query {
     u64 files, root;
     u32 descriptor, slot;
+    /* It goes in as the file's address, or as zero to go by the descriptor, and comes out as the key. */
     u64 key;
 };
 
@@ -179,17 +180,19 @@ INLINE u64 socket_key(struct socket *socket, u64 inode_number) {
     return key;
 }
 
+INLINE struct file *file_behind(struct file_query *query) {
+    if (!query->files) return NULL;
+    struct fdtable *table = fetch(((struct files_struct *)query->files)->fdt);
+    return query->descriptor < fetch(table->max_fds) ? fetch(fetch(table->fd)[query->descriptor]) : NULL;
+}
+
 /* Leaves the key in the query; zero if the descriptor is not open. Kernel objects are reused, files are renamed and
  * sockets connect, so the key covers all that the description depends on. */
 VERIFIED_ONCE int identify_file(struct task *target, struct file_query *query) {
     struct shared *shared = entry_at(&shared_state, 0);
     struct file_record *record = query ? file_record(query->slot) : NULL;
     if (!record || !shared) return 0;
-    query->key = 0;
-    if (!query->files) return 0;
-    struct fdtable *table = fetch(((struct files_struct *)query->files)->fdt);
-    if (query->descriptor >= fetch(table->max_fds)) return 0;
-    struct file *file = fetch(fetch(table->fd)[query->descriptor]);
+    struct file *file = query->key ? (void *)query->key : file_behind(query);
     if (!file) return 0;
     struct inode *inode = fetch(file->f_inode);
     u64 number = fetch(inode->i_ino);
@@ -201,8 +204,9 @@ VERIFIED_ONCE int identify_file(struct task *target, struct file_query *query) {
     return 0;
 }
 
-INLINE u64 file_key(struct task *target, struct task_struct *task, u32 descriptor, u32 slot) {
-    struct file_query query = {(u64)task->files, (u64)task->fs->root.dentry, descriptor, slot, 0};
+/* The key of the file at `address`, or if that is zero, of the one behind the descriptor. */
+INLINE u64 file_key(struct task *target, struct task_struct *task, u64 address, u32 descriptor, u32 slot) {
+    struct file_query query = {(u64)task->files, (u64)task->fs->root.dentry, descriptor, slot, address};
     identify_file(target, &query);
     return query.key;
 }

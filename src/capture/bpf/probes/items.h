@@ -82,6 +82,26 @@ VERIFIED_ONCE int add_buffers(struct items *items, struct read *read) {
     return list.failed ? -1 : list.position - start;
 }
 
+struct message_lengths {
+    u64 next, sum;
+    u32 stride, failed;
+};
+
+static long add_message_length(u32 index, struct message_lengths *lengths) {
+    u32 length = 0;
+    lengths->failed = read_user(&length, sizeof(length), lengths->next) != 0;
+    lengths->sum += length, lengths->next += lengths->stride;
+    return lengths->failed != 0;
+}
+
+/* The bytes in as many `mmsghdr`s as the result counts, or -1. Each has eight words, and its length in the last. */
+VERIFIED_ONCE s64 sum_message_lengths(struct items *items, u64 messages) {
+    if (!items || items->values[ARGUMENT_RESULT] > MOST_MESSAGES) return -1;
+    struct message_lengths lengths = {messages + 7 * items->pointer_size, 0, 8 * items->pointer_size, false};
+    repeat(items->values[ARGUMENT_RESULT], add_message_length, &lengths, 0);
+    return lengths.failed ? -1 : lengths.sum;
+}
+
 INLINE void finish_item(struct items *items, struct item *item, struct read *read, u32 index, u32 length) {
     *item = (struct item){.read = index, .kind = read->kind, .length = length};
     items->end += (sizeof(*item) + length + 3) & ~3;
@@ -89,7 +109,7 @@ INLINE void finish_item(struct items *items, struct item *item, struct read *rea
 
 /* Adds the key of the file behind a descriptor, if that is open. */
 INLINE void add_descriptor(struct items *items, struct read *read, u32 index, struct task *target) {
-    u64 key = file_key(target, current_task(), items->values[read->argument & 7], items->slot);
+    u64 key = file_key(target, current_task(), 0, items->values[read->argument & 7], items->slot);
     struct area *area = entry_at(&areas, items->slot);
     u64 position = items->end;
     if (!key || !area || position > ITEMS_END) return;
@@ -117,6 +137,11 @@ VERIFIED_ONCE int add_item(struct items *items, struct read *read, u32 index) {
         length = list.failed ? -1l : list.length;
     } else if (read->kind == READ_VECTORS || read->kind == READ_MESSAGE) {
         length = add_buffers(items, read);
+    } else if (read->kind == READ_MESSAGE_LENGTHS) {
+        s64 sum = sum_message_lengths(items, value);
+        u32 *halves = (u32 *)(item + 1);
+        halves[0] = sum, halves[1] = sum >> 32;
+        length = sum < 0 ? -1 : sizeof(sum);
     } else {
         u64 size = read->size, counted = (u64)(u32)items->values[read->count_argument & 7] * read->unit;
         if (read->kind == READ_COUNTED && counted < size) size = counted;

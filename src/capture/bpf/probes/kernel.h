@@ -59,6 +59,15 @@ struct mm_struct {
     struct file *exe_file;
     unsigned long end_code, start_stack, arg_start, arg_end, env_end;
 };
+struct vm_area_struct {
+    unsigned long vm_start, vm_end, vm_pgoff;
+    struct mm_struct *vm_mm;
+    struct file *vm_file;
+};
+struct vm_fault {
+    struct vm_area_struct *vma;
+    unsigned long pgoff, address;
+};
 struct linux_binprm {
     const char *filename, *interp;
 };

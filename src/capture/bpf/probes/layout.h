@@ -125,6 +125,10 @@ struct leave {
     struct head head;
     u64 since, file, syscall_start;
     u32 syscall, flags, known_chain, chain_bytes;
+    /* The first three arguments of a system call that waits for a lock. For a System V semaphore, the last is its
+     * number within the set. */
+    u64 lock;
+    u32 lock_operation, lock_value;
 };
 
 enum waker { BY_NOBODY, BY_TIMER, BY_INTERRUPT, BY_OUTSIDER, BY_TARGET };
@@ -180,7 +184,16 @@ struct held_syscall {
     u64 items[HELD_ITEM_WORDS];
 };
 
-enum read_kind { READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED, READ_VECTORS, READ_MESSAGE };
+enum read_kind {
+    READ_TEXT,
+    READ_TEXT_LIST,
+    READ_DESCRIPTOR,
+    READ_BYTES,
+    READ_COUNTED,
+    READ_VECTORS,
+    READ_MESSAGE,
+    READ_MESSAGE_LENGTHS
+};
 #define ARGUMENT_RESULT 6
 
 /* What one read of a plan found. `length` bytes follow, which for a descriptor are its file's key. */
@@ -217,6 +230,7 @@ struct death {
 #define LONGEST_LISTED_TEXT 512
 #define MOST_LISTED_TEXTS 256
 #define MOST_ELEMENTS 16
+#define MOST_MESSAGES 1024
 #define MAX_READS 6
 #define PLANS_PER_ABI 1024
 
@@ -229,6 +243,7 @@ struct read {
 #define PLAN_SKIP 1
 #define PLAN_WAITS_ON_DESCRIPTOR 2
 #define PLAN_REPLACES_PROGRAM 4
+#define PLAN_WAITS_ON_SEMAPHORE 8
 
 /* What to do about the system calls of one number. `entry_reads` and `return_reads` are masks of `reads`. */
 struct plan {

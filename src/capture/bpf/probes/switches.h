@@ -1,5 +1,6 @@
 /* Context switches. Each record is a whole interval, so a lost one can be added to a total and spoils no other. */
 #pragma once
+#include "faults.h"
 #include "syscalls.h"
 #include "timers.h"
 
@@ -45,13 +46,20 @@ INLINE void settle_runtime(struct task_struct *task, struct task *target, u64 ti
         send_withheld(target, time, (u64)withheld < slice ? withheld : slice);
 }
 
-/* The key of the file that the system call waits for, or zero. */
-INLINE u64 awaited_file(struct task *target, struct task_struct *task, struct pt_regs *registers, u32 syscall,
-                        u32 slot) {
-    struct plan *plan = syscall == NO_SYSCALL ? NULL : plan_for(syscall);
-    return plan && plan->flags & PLAN_WAITS_ON_DESCRIPTOR
-               ? file_key(target, task, first_argument(registers, syscall), slot)
-               : 0;
+/* Puts into a record that has its `syscall` which file or lock the thread waits for. `faulted` is the address of a
+ * page fault's file, or zero. Only the current thread's memory can be read. */
+INLINE void add_awaited(struct leave *record, struct task *target, struct task_struct *task, u64 faulted, u32 slot) {
+    struct plan *plan = record->syscall == NO_SYSCALL ? NULL : plan_for(record->syscall);
+    struct pt_regs *registers = user_registers(task);
+    u64 first = first_argument(registers, record->syscall), second = second_argument(registers, record->syscall);
+    record->lock = first, record->lock_operation = second, record->lock_value = third_argument(registers);
+    if (plan && plan->flags & PLAN_WAITS_ON_SEMAPHORE) {
+        /* A `sembuf` begins with the number, in 16 bits. */
+        record->lock_value = 0;
+        if (slot != SLOT_WAIT || read_user(&record->lock_value, sizeof(u16), second)) record->lock_value = -1;
+    } else if (faulted || (plan && plan->flags & PLAN_WAITS_ON_DESCRIPTOR)) {
+        record->file = file_key(target, task, faulted, first, slot);
+    }
 }
 
 /* The kernel's unwinder costs more than all the rest of a switch, so its results are remembered too. */
@@ -78,11 +86,11 @@ INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u
     *laundered = (u64)context;
     u64 base = *laundered;
     u32 known_chain = recognise_kernel_stack(base, syscall, flags);
-    u64 file = preempted ? 0 : awaited_file(target, task, registers, syscall, SLOT_WAIT);
+    u64 faulted = !flags && syscall == NO_SYSCALL ? faulted_file(base) : 0;
 
     struct leave *record = (void *)laundered;
-    *record = (struct leave){
-        .since = target->since, .file = file, .syscall = syscall, .flags = flags, .known_chain = known_chain};
+    *record = (struct leave){.since = target->since, .syscall = syscall, .flags = flags, .known_chain = known_chain};
+    if (!preempted) add_awaited(record, target, task, faulted, SLOT_WAIT);
     record->syscall_start = records_syscalls && target->in_syscall ? target->syscall_start : 0;
     fill_head(&record->head, target, LEAVE, time, stack);
     u64 size = sizeof(*record);

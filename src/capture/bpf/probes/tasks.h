@@ -84,9 +84,9 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     if (!(task->flags & PF_KTHREAD))
         stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED;
     if (!(mode & RESUMING)) adopt_syscall(task, target, syscall, stack, time);
-    u64 file = awaited_file(target, task, user_registers(task), syscall, SLOT_ADOPT);
     struct leave *record = (void *)piece;
-    *record = (struct leave){.since = time, .file = file, .syscall_start = target->syscall_start, .syscall = syscall};
+    *record = (struct leave){.since = time, .syscall_start = target->syscall_start, .syscall = syscall};
+    add_awaited(record, target, task, 0, SLOT_ADOPT);
     record->flags = task->__state & TASK_STOPPED_OR_TRACED ? LEAVE_STOPPED : 0;
     fill_head(&record->head, target, LEAVE, time, stack);
     u64 chain_bytes = kernel_chain_of(task, record + 1, CHAIN_BYTES, 0);

@@ -53,6 +53,17 @@ INLINE u64 first_argument(struct pt_regs *registers, u32 syscall) {
     return syscall & SYSCALL_COMPAT ? compat : native;
 }
 
+INLINE u64 second_argument(struct pt_regs *registers, u32 syscall) {
+    u64 native = registers->si, compat = registers->cx;
+    opaque(native);
+    opaque(compat);
+    return syscall & SYSCALL_COMPAT ? (u32)compat : native;
+}
+
+INLINE u64 third_argument(struct pt_regs *registers) { return registers->dx; }
+
+#define PAGE_SHIFT 12
+
 #define FUTEX_SYSCALL 202
 #define FUTEX_WAIT 0
 #define FUTEX_WAIT_BITSET 9

@@ -171,6 +171,7 @@ fn rows(catalog: &Catalog, dice: &[Dice]) -> Rows {
                     switches,
                     reason,
                     object,
+                    lock: pick(LockHint::ALL, f),
                     waker,
                     syscall: (a % 2 == 0).then_some(b as u32),
                 });
