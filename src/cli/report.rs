@@ -10,7 +10,7 @@ use crate::views::caveats::{self, caveats};
 use crate::views::console::to_stdout;
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
-use crate::views::{critical_path, heap_history, json, slowest, summary, table, tree};
+use crate::views::{critical_path, heap_history, json, locks, slowest, summary, table, tree};
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Write};
@@ -118,9 +118,16 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         _ if args.critical_path => Some(Measure::CriticalPath),
         Some(GroupBy::Span) => Some(Measure::SpanTime),
         Some(GroupBy::Syscall) => Some(Measure::Syscalls),
-        Some(GroupBy::Reason) => Some(Measure::Wait),
+        Some(GroupBy::Reason | GroupBy::Lock) => Some(Measure::Wait),
+        Some(GroupBy::File) => Some(Measure::SyscallTime),
         _ => args.wakers.then_some(Measure::Wait),
     };
+    let lacks_syscalls = query.catalog.runs.iter().all(|run| !run.recorded.syscalls);
+    if args.by == Some(GroupBy::File) && args.input.filters.metric.is_none() && lacks_syscalls {
+        anyhow::bail!(
+            "calls and bytes by file need `record --syscalls`; `--metric wait` gives the time waited without it"
+        );
+    }
     let measure = args.input.filters.measure(query.profile, preferred)?;
     let warnings = || Quality::new(query, std::slice::from_ref(&measure)).map(|quality| caveats(query, &quality));
     let columns =
@@ -158,14 +165,15 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
             table.add_column(Table::new(query, column, table.by)?);
         }
         let default_order = if args.json { Order::Own } else { Order::OwnThenCallers };
+        let warnings = [warnings()?, locks::caveats(query, &table)?].concat();
         table.arrange(args.sort.unwrap_or(default_order), args.limits(TEXT_TABLE_LIMITS));
         if args.json && args.critical_path && !args.has_view() {
-            return Ok(json::write_table_with(&table, &warnings()?, critical_path::processes_json(query)?, out)?);
+            return Ok(json::write_table_with(&table, &warnings, critical_path::processes_json(query)?, out)?);
         }
         if args.json {
-            return Ok(json::write_table(&table, &warnings()?, out)?);
+            return Ok(json::write_table(&table, &warnings, out)?);
         }
-        table::render(&table, style)
+        return Ok(out.write_all((caveats::render(&warnings, style) + &table::render(&table, style)).as_bytes())?);
     };
     Ok(out.write_all((caveats::render(&warnings()?, style) + &text).as_bytes())?)
 }

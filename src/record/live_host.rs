@@ -200,10 +200,11 @@ impl Host for LiveHost {
 
     fn data_mapping(&mut self, tid: u32, address: u64) -> Option<DataMapping> {
         let maps = self.read_about(tid, "maps")?;
-        let (line, Mapping { start, len, offset, path, identity }) = maps.split(|&byte| byte == b'\n').find_map(|line| {
-            let (mapping, _) = procfs::mappings(line).next()?;
-            (address.wrapping_sub(mapping.start) < mapping.len).then_some((line, mapping))
-        })?;
+        let (line, Mapping { start, len, offset, path, identity }) =
+            maps.split(|&byte| byte == b'\n').find_map(|line| {
+                let (mapping, _) = procfs::mappings(line).next()?;
+                (address.wrapping_sub(mapping.start) < mapping.len).then_some((line, mapping))
+            })?;
         let FileIdentity::Inode { major, minor, inode } = identity else { return None };
         let is_shared = line.split(|&byte| byte == b' ').nth(1)?.ends_with(b"s");
         // Memory without a file counts as a deleted one, and all such have the same path.

@@ -38,7 +38,9 @@ impl Transfer {
         let descriptor = signature.arguments.iter().position(|argument| matches!(argument.1, Type::Descriptor));
         let is_at = matches!((kind_at(0), kind_at(1)), (Some(Type::Folder), Some(Type::Path)));
         let ends = match name {
-            "read" | "pread64" | "readv" | "preadv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg" => vec![(0, Read)],
+            "read" | "pread64" | "readv" | "preadv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg" => {
+                vec![(0, Read)]
+            }
             "write" | "pwrite64" | "writev" | "pwritev" | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg"
             | "vmsplice" => vec![(0, Written)],
             "sendfile" | "sendfile64" => vec![(1, Read), (0, Written)],

@@ -2,7 +2,9 @@
 
 use super::table::hidden_name;
 use crate::profile::Unit;
-use crate::query::{Amount, CallTree, Cell, HeapHistory, Limits, Measure, Place, Table, TableRow, escape_json};
+use crate::query::{
+    Amount, CallTree, Cell, GroupBy, HeapHistory, Limits, LockSite, Measure, Place, Table, TableRow, escape_json,
+};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -70,7 +72,9 @@ pub fn write_table_with(table: &Table, warnings: &[String], extra: Fields, out: 
     let mut rows: Vec<Row> = table
         .rows
         .iter()
-        .map(|row| table_row(row).with_columns(table.columns.iter().zip(row.cells.iter().copied())))
+        .map(|row| {
+            with_object(table_row(row), table.by, row).with_columns(table.columns.iter().zip(row.cells.iter().copied()))
+        })
         .map(|row| if table.has_totals { row } else { Row { total: None, total_samples: None, ..row } })
         .collect();
     if table.hidden_rows > 0 {
@@ -83,6 +87,31 @@ pub fn write_heap_history(history: &HeapHistory, warnings: &[String], out: &mut 
     let mut report = serde_json::to_value(history)?;
     report["warnings"] = warnings.into();
     write_line(&report, out)
+}
+
+/// Adds the fields of a lock or a file. A file's figures are null if they were not recorded.
+fn with_object<'a>(json: Row<'a>, by: GroupBy, row: &TableRow) -> Row<'a> {
+    let sites = |sites: &[LockSite]| {
+        let site = |it: &LockSite| serde_json::json!({"program": it.program, "stack": it.functions, "self": it.weight});
+        Some(Vec::from_iter(sites.iter().map(site)))
+    };
+    let (file, whole) = (row.file.as_deref(), row.file.as_deref().filter(|file| !file.lacks_bytes));
+    match &row.lock {
+        Some(lock) => json
+            .with("kind", Some(lock.kind))
+            .with("waits", Some(lock.waits))
+            .with("idle", Some(lock.is_idle))
+            .with("holder", lock.holder.as_deref().or(Some("-")))
+            .with("waiters", sites(&lock.waiters))
+            .with("holders", sites(&lock.holders)),
+        None if by == GroupBy::File => json
+            .with("calls", Some(file.map(|file| file.calls)))
+            .with("errors", Some(file.map(|file| file.errors)))
+            .with("time", Some(file.map(|file| file.time)))
+            .with("read_bytes", Some(whole.map(|file| file.read_bytes)))
+            .with("written_bytes", Some(whole.map(|file| file.written_bytes))),
+        None => json,
+    }
 }
 
 fn table_row(row: &TableRow) -> Row<'_> {

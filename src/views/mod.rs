@@ -19,6 +19,7 @@ pub mod grid;
 pub mod heap_history;
 pub mod info;
 pub mod json;
+pub mod locks;
 pub mod readprofile;
 pub mod script;
 pub mod slowest;

@@ -1,8 +1,8 @@
 //! `report --by KEY` as text.
 
 use super::grid::{Align, Grid};
-use super::text::{Ink, Style, count, counted, duration, escape, quantity, share};
-use crate::query::{Amount, FEW_SAMPLES, GroupBy, Measure, Table, TableRow};
+use super::text::{Ink, Style, bytes, clip_middle, count, counted, duration, escape, quantity, share};
+use crate::query::{Amount, FEW_SAMPLES, FileFigures, GroupBy, LockFigures, Measure, Table, TableRow};
 
 type Cell = Box<dyn Fn(&TableRow) -> String>;
 
@@ -14,7 +14,7 @@ pub fn render(table: &Table, style: Style) -> String {
     let columns = columns(table);
     let mut grid = Grid::with_headings(columns.iter().map(|(heading, align, _)| (*heading, *align)));
     for row in &table.rows {
-        grid.push(Ink::Plain, columns.iter().map(|(.., cell)| cell(row)));
+        grid.push(if row.is_set_apart() { Ink::Dim } else { Ink::Plain }, columns.iter().map(|(.., cell)| cell(row)));
     }
     if table.hidden_rows > 0 {
         let rest = TableRow { name: hidden_name(table.hidden_rows), own: table.hidden, ..TableRow::default() };
@@ -24,7 +24,7 @@ pub fn render(table: &Table, style: Style) -> String {
         grid.push(Ink::Dim, cells);
     }
     let is_rough = table.rows.iter().any(|row| row.own.is_rough() || row.total.is_rough()) || table.hidden.is_rough();
-    heading + &grid.render(style) + &rough_legend(is_rough, style)
+    heading + &grid.render(style) + &rough_legend(is_rough, style) + &super::locks::details(table, style)
 }
 
 /// The heading, alignment and content of each column. The name comes last, since it can be very long.
@@ -68,6 +68,31 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
             add("p50", Align::Right, Box::new(move |row| time(figures(row).p50)));
             add("p99", Align::Right, Box::new(move |row| time(figures(row).p99)));
             add("max", Align::Right, Box::new(move |row| time(figures(row).max)));
+        }
+        GroupBy::Lock => {
+            let of_lock = |cell: fn(&LockFigures) -> String| -> Cell {
+                Box::new(move |row| row.lock.as_deref().map(cell).unwrap_or_default())
+            };
+            let kind = |lock: &LockFigures| format!("{}{}", lock.kind, if lock.is_idle { ", idle" } else { "" });
+            let holder = |lock: &LockFigures| clip_middle(lock.holder.as_deref().unwrap_or("-"), 40).into();
+            if table.measure != Measure::Switches {
+                add("waits", Align::Right, of_lock(|lock| count(lock.waits)));
+            }
+            add("kind", Align::Left, of_lock(kind));
+            add("held in", Align::Left, of_lock(holder));
+        }
+        GroupBy::File => {
+            let of_file = |cell: fn(&FileFigures) -> Option<String>| -> Cell {
+                Box::new(move |row| row.file.as_deref().and_then(cell).unwrap_or("-".into()))
+            };
+            if table.measure != Measure::Syscalls {
+                add("calls", Align::Right, of_file(|file| Some(count(file.calls))));
+            }
+            if table.measure != Measure::SyscallTime {
+                add("time", Align::Right, of_file(|file| Some(duration(file.time))));
+            }
+            add("read", Align::Right, of_file(|file| (!file.lacks_bytes).then(|| bytes(file.read_bytes))));
+            add("written", Align::Right, of_file(|file| (!file.lacks_bytes).then(|| bytes(file.written_bytes))));
         }
         GroupBy::Syscall => {
             let figures = |row: &TableRow| row.syscall.unwrap_or_default();

@@ -8,7 +8,8 @@ use super::stacks::Stacks;
 use super::uprobes::Reports;
 use crate::capture::{Sink, Target, announce};
 use crate::events::{
-    Event, EventKind, Leave, LockArguments, RawStack, RawSyscall, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake, WokenBy,
+    Event, EventKind, Leave, LockArguments, RawStack, RawSyscall, UNKNOWN_CPU, UserStack, WaitKind, Waited, Wake,
+    WokenBy,
 };
 use crate::syscalls::{self, data};
 use rustc_hash::FxHashMap;

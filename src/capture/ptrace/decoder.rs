@@ -4,8 +4,8 @@ use super::link::{ABSENT, Kind, Record, Who};
 use crate::arch::Registers;
 use crate::capture::{HOST, Sink, blocked, scripts};
 use crate::events::{
-    Event, EventKind, FileIdentity, FileKind, Leave, LockArguments, Mapping, OpenFile, RawStack, RawSyscall, Segment, Spent,
-    StackCopy, UNKNOWN_CPU, UserStack,
+    Event, EventKind, FileIdentity, FileKind, Leave, LockArguments, Mapping, OpenFile, RawStack, RawSyscall, Segment,
+    Spent, StackCopy, UNKNOWN_CPU, UserStack,
 };
 use crate::syscalls::data;
 use rustc_hash::FxHashMap;

@@ -13,6 +13,7 @@ mod layer;
 mod lookup;
 mod source;
 mod table;
+mod waits;
 mod weights;
 mod wrappers;
 
@@ -24,5 +25,6 @@ pub use entries::source_entries;
 pub use layer::{Layer, layer_of};
 pub use source::Source;
 pub use table::{Measure, Trait};
+pub use waits::selected_waits;
 pub use weights::Weights;
 pub use wrappers::{is_wrapper, skipped_functions};

@@ -160,18 +160,25 @@ impl<'p> Tallies<'p> {
     pub fn syscalls(&self) -> Result<&Tally<(ThreadStack, u32), SyscallSums>> {
         cached(&self.syscalls, |tally| {
             self.scan(|row: &Syscall| {
-                let is_total = row.calls > 1;
-                let end = if is_total { row.start } else { row.start.saturating_add(row.duration) };
-                let counts = u64::from(self.window.contains(end));
-                let time = if is_total { row.duration * counts } else { self.window.overlap(row.start, row.duration) };
-                if time | counts != 0 {
+                if let Some(part) = self.sums_of_syscall(row) {
                     let sums = tally.entry(((row.thread, row.stack), row.number)).or_default();
-                    add(&mut sums.calls, u64::from(row.calls) * counts);
-                    add(&mut sums.errors, u64::from(row.errors) * counts);
-                    add(&mut sums.time, time);
+                    add(&mut sums.calls, part.calls);
+                    add(&mut sums.errors, part.errors);
+                    add(&mut sums.time, part.time);
                 }
             })
         })
+    }
+
+    /// What one system call adds within the window. `None` if it lies outside.
+    #[inline]
+    pub fn sums_of_syscall(&self, row: &Syscall) -> Option<SyscallSums> {
+        let is_total = row.calls > 1;
+        let end = if is_total { row.start } else { row.start.saturating_add(row.duration) };
+        let counts = u64::from(self.window.contains(end));
+        let time = if is_total { row.duration * counts } else { self.window.overlap(row.start, row.duration) };
+        let [calls, errors] = [row.calls, row.errors].map(|count| u64::from(count) * counts);
+        (time | counts != 0).then_some(SyscallSums { calls, errors, time })
     }
 
     /// The counted calls of functions.

@@ -30,7 +30,7 @@ proptest! {
         let timed: u64 = fixture.rows.slices.iter().map(|slice| slice.duration).sum();
         let profile = fixture.profile();
         let query = Query::new(&profile, Filter::default()).unwrap();
-        for by in GroupBy::ALL.into_iter().filter(|&by| !matches!(by, GroupBy::Syscall | GroupBy::Reason)) {
+        for by in GroupBy::ALL.into_iter().filter(|&by| !matches!(by, GroupBy::Syscall | GroupBy::Reason | GroupBy::Lock | GroupBy::File)) {
             let mut table = Table::new(&query, &Measure::Cpu, by).unwrap();
             prop_assert!(table.rows.iter().all(|row| row.own.weight <= row.total.weight && row.total.weight <= timed));
             table.arrange(Order::Total, Limits { rows: 2, min_percent: 10.0 });

@@ -35,8 +35,11 @@ impl View {
 
     /// Whether the measure can be grouped in the chosen way.
     pub fn is_answerable(&self) -> bool {
+        let is_of_waits = matches!(self.measure, Measure::Wait | Measure::Runqueue | Measure::Switches);
         match self.by {
             GroupBy::Syscall => self.measure.is_of_syscalls(),
+            GroupBy::Lock => is_of_waits,
+            GroupBy::File => is_of_waits || self.measure.is_of_syscalls(),
             GroupBy::Reason => {
                 matches!(self.measure, Measure::Wait | Measure::Runqueue | Measure::Wall | Measure::Switches)
             }

@@ -1,8 +1,10 @@
 //! The table of grouping keys. A new key is one line here, and a function in `grouping` that makes its rows.
 
+use super::files::file_rows;
 use super::grouping::{
     cpu_rows, function_rows, layer_rows, line_rows, module_rows, process_rows, reason_rows, syscall_rows, thread_rows,
 };
+use super::locks::lock_rows;
 use super::row::TableRow;
 use super::spans::span_rows;
 use crate::query::{Query, Result, Split, Weights};
@@ -62,4 +64,6 @@ keys! {
     Span: "span", Split::None, OF_ENTRIES, span_rows;
     Syscall: "syscall", Split::None, OF_ENTRIES, syscall_rows;
     Reason: "reason", Split::Reason, OF_ENTRIES, reason_rows;
+    Lock: "lock", Split::None, OF_ENTRIES, lock_rows;
+    File: "file", Split::None, OF_ENTRIES, file_rows;
 }

@@ -4,14 +4,19 @@
 //! [`TableRow`]s. Further measures can be added as columns. Last, [`Table::arrange`] sorts the rows and hides the small
 //! ones, keeping their sum so that the table still adds up.
 
+mod files;
 mod grouping;
 mod keys;
+mod lock_kinds;
+mod locks;
 mod row;
 mod spans;
 
+pub use files::has_queued_io;
 pub use grouping::rows_by_name;
 pub use keys::GroupBy;
-pub use row::TableRow;
+pub use locks::BesideLocks;
+pub use row::{FileFigures, LockFigures, LockSite, Release, TableRow};
 
 use super::layout::{Cell, Limits};
 use crate::profile::Shape;
@@ -69,7 +74,10 @@ impl Table {
         }
         let has_totals = has_edges || !by.has_callees() || query.shape() == Shape::Stacks || *measure == Measure::Calls;
         rows.retain(|row| row.total.weight > 0);
-        let (measure, total) = (weights.measure, weights.total);
+        // Most waits are for no lock, and many system calls are on no file.
+        let is_partial = matches!(by, GroupBy::Lock | GroupBy::File);
+        let total = if is_partial { rows.iter().map(|row| row.own).sum() } else { weights.total };
+        let measure = weights.measure;
         let mut table = Table {
             by,
             measure,
@@ -124,6 +132,7 @@ impl Table {
             let start = self.rows.len() - self.negligible_rows();
             self.rows[start..].sort_by_key(|row| Reverse(row.total.weight));
         }
+        self.rows.sort_by_key(TableRow::is_set_apart);
         let mut shown = 0;
         self.rows.retain(|row| {
             let shows = shown < limits.rows && percent(row.total.weight, self.total.weight) >= limits.min_percent;

@@ -19,6 +19,9 @@ pub struct TableRow {
     pub tid: Option<u32>,
     pub span: Option<SpanFigures>,
     pub syscall: Option<SyscallFigures>,
+    pub lock: Option<Box<LockFigures>>,
+    /// `None` also if system calls were not recorded.
+    pub file: Option<Box<FileFigures>>,
     /// One for each of the table's further columns.
     pub cells: Vec<Cell>,
 }
@@ -38,4 +41,55 @@ pub struct SyscallFigures {
     pub calls: u64,
     pub errors: u64,
     pub time: u64,
+}
+
+impl TableRow {
+    /// Whether it is listed after the other rows, however large it is.
+    pub fn is_set_apart(&self) -> bool {
+        self.lock.as_ref().is_some_and(|lock| lock.is_idle)
+    }
+}
+
+/// Who waited for a lock, and who held it. Weights are in the table's measure, and lists begin with the largest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LockFigures {
+    pub kind: &'static str,
+    pub waits: u64,
+    /// It is a semaphore or a futex on which threads wait for work.
+    pub is_idle: bool,
+    /// The function whose releases ended the most waiting, or the program if it let go by exiting.
+    pub holder: Option<String>,
+    pub waiters: Vec<LockSite>,
+    pub holders: Vec<LockSite>,
+    /// The waits that no recorded thread ended.
+    pub unheld: Vec<(Release, u64)>,
+}
+
+/// Where a program waited for a lock, or let go of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LockSite {
+    pub program: String,
+    /// Innermost first.
+    pub functions: Vec<String>,
+    pub weight: u64,
+}
+
+/// How a wait for a lock ended, if no recorded thread let go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Release {
+    Outside,
+    Timeout,
+    Unseen,
+}
+
+/// The system calls on one file or socket.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct FileFigures {
+    pub calls: u64,
+    pub errors: u64,
+    pub time: u64,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    /// Some of the calls moved bytes that were not recorded.
+    pub lacks_bytes: bool,
 }

@@ -1,0 +1,110 @@
+//! The rows of `--by file`. A file goes by the name that it had at the time of each call.
+
+use super::row::{FileFigures, TableRow};
+use crate::profile::{LockHint, Syscall, WaitReason};
+use crate::query::amount::add;
+use crate::query::measure::selected_waits;
+use crate::query::tally::{SyscallSums, Tally};
+use crate::query::{Amount, Measure, Query, QueryError, Result, Weights};
+use crate::syscalls::{self, Flow, Transfer};
+
+/// For I/O whose descriptor was not open or not seen.
+const UNKNOWN_FILE: &[u8] = b"[unknown]";
+
+#[derive(Default)]
+struct File {
+    /// Its part of the system calls. A call on two files gives half to each, so that the rows add up.
+    own: SyscallSums,
+    waited: u64,
+    figures: FileFigures,
+}
+
+/// Looks a file up without copying its name.
+fn entry<'t>(files: &'t mut Tally<Box<[u8]>, File>, name: &[u8]) -> &'t mut File {
+    if !files.contains_key(name) {
+        files.insert(name.into(), File::default());
+    }
+    files.get_mut(name).expect("it was just added")
+}
+
+pub fn file_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
+    let (measure, mut files) = (&weights.measure, Tally::default());
+    match selected_waits(query, measure)? {
+        None if !measure.is_of_syscalls() => {
+            let problem = "is not kept by file; use --metric syscall-time, syscalls, syscall-errors, wait or switches";
+            return Err(QueryError::Unanswerable(format!("`{}` {problem}", measure.name())));
+        }
+        waits => {
+            for (key, _, weight) in waits.into_iter().flatten().filter(|(key, ..)| key.lock == LockHint::None) {
+                let name = match query.catalog[key.object].as_bytes() {
+                    [] if is_for_a_file(key.reason) => UNKNOWN_FILE,
+                    [] => continue,
+                    name => name,
+                };
+                add(&mut entry(&mut files, name).waited, weight);
+            }
+        }
+    }
+    let has_syscalls = query.catalog.runs.iter().any(|run| run.recorded.syscalls);
+    if has_syscalls {
+        add_syscalls(query, &mut files)?;
+    }
+    let rows = files.into_iter().map(|(name, File { own, waited, figures })| {
+        let (own, total) = match measure {
+            Measure::Syscalls => (own.calls, figures.calls),
+            Measure::SyscallErrors => (own.errors, figures.errors),
+            Measure::SyscallTime => (own.time, figures.time),
+            _ => (waited, waited),
+        };
+        let (name, [own, total]) = (String::from_utf8_lossy(&name).into(), [own, total].map(Amount::exact));
+        TableRow { name, own, total, file: has_syscalls.then(|| figures.into()), ..TableRow::default() }
+    });
+    Ok(rows.collect())
+}
+
+fn is_for_a_file(reason: WaitReason) -> bool {
+    use WaitReason::{Device, Disk, PipeRead, PipeWrite, Socket};
+    matches!(reason, Disk | Socket | PipeRead | PipeWrite | Device)
+}
+
+fn add_syscalls(query: &Query, files: &mut Tally<Box<[u8]>, File>) -> Result<()> {
+    let mut transfers: Tally<u32, Option<Transfer>> = Tally::default();
+    query.tallies.scan(|row: &Syscall| {
+        let Some(transfer) = transfers.entry(row.number).or_insert_with(|| Transfer::of(row.number)) else { return };
+        let Some(sums) = query.tallies.sums_of_syscall(row) else { return };
+        if query.select(row.thread, row.stack, Some(row.number)).is_none() {
+            return;
+        }
+        let (call, is_lost) = (row.invocation(), row.is_total() || row.lacks_arguments());
+        let bytes = if row.is_total() { None } else { transfer.bytes(&call) };
+        // A failed `open` has no file, and neither has a call on a descriptor that is not open.
+        let ends = || transfer.files(&call).filter(|(name, _)| name.is_some() || is_lost || transfer.has_flow());
+        let (count, mut previous) = (ends().count() as u64, None);
+        for (index, (name, flow)) in (0..).zip(ends()) {
+            let name = name.unwrap_or(UNKNOWN_FILE);
+            let File { own, figures, .. } = entry(files, name);
+            let part = |whole: u64| whole / count + u64::from(index < whole % count);
+            add(&mut own.calls, part(sums.calls));
+            add(&mut own.errors, part(sums.errors));
+            add(&mut own.time, part(sums.time));
+            if previous.replace(name) != Some(name) {
+                add(&mut figures.calls, sums.calls);
+                add(&mut figures.errors, sums.errors);
+                add(&mut figures.time, sums.time);
+            }
+            match (flow, bytes) {
+                _ if sums.calls == 0 => {}
+                (Flow::None, _) => {}
+                (Flow::Read, Some(bytes)) => add(&mut figures.read_bytes, bytes),
+                (Flow::Written, Some(bytes)) => add(&mut figures.written_bytes, bytes),
+                (_, None) => figures.lacks_bytes = true,
+            }
+        }
+    })
+}
+
+/// Whether the program handed I/O to the kernel in queues, whose entries no system call shows.
+pub fn has_queued_io(query: &Query) -> Result<bool> {
+    let numbers = std::collections::BTreeSet::from_iter(query.tallies.syscalls()?.keys().map(|&(_, number)| number));
+    Ok(numbers.into_iter().any(|number| matches!(&*syscalls::name(number), "io_uring_enter" | "io_submit")))
+}

@@ -1,0 +1,155 @@
+//! Tells locks from the other things that threads wait for on a futex, and finds the program's own code around them.
+//!
+//! The kernel knows only addresses, so the kind comes from the library function that waits. Where that has no name,
+//! the [`LockHint`] decides.
+
+use crate::profile::{FutexName, LockHint, ModuleKind, StackId, TextId};
+use crate::query::tally::WaitKey;
+use crate::query::{FunctionId, Query};
+use regex::{Regex, RegexSet};
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
+/// What a wait with the reason "lock" is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum LockKind {
+    Mutex,
+    Rwlock,
+    Semaphore,
+    File,
+    /// A futex that no known library waits on. It may be a lock or not.
+    Futex,
+    Condition,
+    Join,
+    Barrier,
+    /// A runtime has put the thread to sleep until another has something for it.
+    Parked,
+}
+
+impl LockKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mutex => "mutex",
+            Self::Rwlock => "rwlock",
+            Self::Semaphore => "semaphore",
+            Self::File => "file lock",
+            Self::Futex => "futex",
+            Self::Condition => "condition variable",
+            Self::Join => "join",
+            Self::Barrier => "barrier",
+            Self::Parked => "parked thread",
+        }
+    }
+
+    pub fn is_lock(self) -> bool {
+        self <= Self::Futex
+    }
+
+    /// Whether programs also use it to hand out work.
+    pub fn may_signal(self) -> bool {
+        matches!(self, Self::Semaphore | Self::Futex)
+    }
+}
+
+/// The functions of glibc, musl, and the libraries of C++, Rust and Go.
+const WAITERS: [(LockKind, &str); 7] = [
+    (LockKind::Mutex, r"^_*(lll_lock|pthread_mutex_|mtx_)|^<?std::sys::.*::Mutex>?::"),
+    (LockKind::Rwlock, r"^_*pthread_rwlock_|^<?std::sys::.*::RwLock>?::"),
+    (LockKind::Semaphore, r"^_*(new_)?sem_(timed|clock)?wait|^std::counting_semaphore"),
+    (LockKind::Condition, r"^_*(pthread_cond_|condvar_|cnd_)|^<?std::.*::Condvar>?::"),
+    (LockKind::Join, r"^_*(pthread_\w*join|thrd_join)"),
+    (LockKind::Barrier, r"^_*pthread_barrier_|^std::(latch|barrier)|^gomp_\w*barrier"),
+    (LockKind::Parked, r"^runtime\.futex|Parker>?::|^std::thread::.*park|^std::__atomic_futex"),
+];
+/// Such a function is among this many innermost ones.
+const WAITER_DEPTH: usize = 10;
+/// How many of the program's own functions make a site.
+const SITE_DEPTH: usize = 3;
+
+static IS_WAITER: LazyLock<RegexSet> =
+    LazyLock::new(|| RegexSet::new(WAITERS.map(|(_, pattern)| pattern)).expect("the patterns are fixed"));
+
+/// What takes and releases locks for a program, and may be linked or inlined into it.
+static IS_LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
+    let patterns = [
+        r"(<|<[^:]* as )?(std|core|alloc|lock_api|parking_lot(_core)?)::.*",
+        r"_*(gthread|glibcxx_rwlock|pthread|lll|futex|do_futex|new_sem|libc|condvar|syscall_c|timedwait|wake$).*",
+        r"_*(sem_(post|(timed|clock)?wait)|semop|semtimedop|syscall|flock|lockf(64)?|fcntl(64)?|close)",
+    ];
+    Regex::new(&format!("^(?:{})$", patterns.join("|"))).expect("the patterns are fixed")
+});
+
+/// Remembers what it has found in each stack, since many threads and locks share a few.
+pub struct LockStacks<'q> {
+    query: &'q Query<'q>,
+    kinds: FxHashMap<(StackId, LockHint), LockKind>,
+    sites: FxHashMap<StackId, Vec<FunctionId>>,
+}
+
+impl<'q> LockStacks<'q> {
+    pub fn new(query: &'q Query<'q>) -> Self {
+        Self { query, kinds: FxHashMap::default(), sites: FxHashMap::default() }
+    }
+
+    pub fn kind(&mut self, key: &WaitKey) -> LockKind {
+        match key.lock {
+            LockHint::None if key.object != TextId::default() => LockKind::File,
+            LockHint::SystemV => LockKind::Semaphore,
+            hint => *self.kinds.entry((key.stack, hint)).or_insert_with(|| futex_kind(self.query, key.stack, hint)),
+        }
+    }
+
+    /// The name of the lock itself. An rwlock of glibc has its futexes 8 and 12 bytes in, and is aligned to 8.
+    pub fn name(&self, key: &WaitKey, kind: LockKind) -> String {
+        let name = &*self.query.catalog[key.object];
+        let is_glibc = || {
+            let mut inner = user_functions(self.query, key.stack).take(WAITER_DEPTH);
+            inner.any(|id| self.query.functions[id].name.contains("pthread_rwlock_"))
+                && !user_functions(self.query, key.stack).take(WAITER_DEPTH).any(|id| is_musl(self.query, id))
+        };
+        let futex = FutexName::parse(name);
+        let start = (kind == LockKind::Rwlock && is_glibc()).then(|| futex.back(8 + futex.position() % 8)).flatten();
+        start.map_or_else(|| name.into(), |start| start.to_string())
+    }
+
+    /// The innermost few of the program's own functions, innermost first. It is empty if the process was exiting.
+    pub fn site(&mut self, stack: StackId) -> Vec<FunctionId> {
+        let query = self.query;
+        let find = || {
+            let name = |id: FunctionId| &*query.functions[id].name;
+            if user_functions(query, stack).next().is_some_and(|id| name(id) == "_exit") {
+                return Vec::new();
+            }
+            let is_own = |&id: &FunctionId| !query.is_in_libc(id) && !IS_LIBRARY.is_match(name(id));
+            user_functions(query, stack).filter(is_own).take(SITE_DEPTH).collect()
+        };
+        self.sites.entry(stack).or_insert_with(find).clone()
+    }
+}
+
+fn user_functions<'q>(query: &'q Query, stack: StackId) -> impl Iterator<Item = FunctionId> + 'q {
+    query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker)
+}
+
+/// musl waits for everything in `__timedwait`.
+fn is_musl(query: &Query, id: FunctionId) -> bool {
+    let function = &query.functions[id];
+    function.name.starts_with("__timedwait") || query.catalog[function.module].name().starts_with("ld-musl")
+}
+
+fn futex_kind(query: &Query, stack: StackId, hint: LockHint) -> LockKind {
+    let inner = Vec::from_iter(user_functions(query, stack).take(WAITER_DEPTH));
+    let named = inner.iter().find_map(|&id| IS_WAITER.matches(&query.functions[id].name).iter().next());
+    let is_in_glibc = inner.first().is_some_and(|&id| query.is_in_libc(id) && &*query.functions[id].name != "syscall")
+        && !inner.iter().any(|&id| is_musl(query, id));
+    match (named.map(|index| WAITERS[index].0), hint) {
+        // A thread that a condition variable has woken takes the mutex again, in a function that may have no name.
+        (Some(LockKind::Condition), LockHint::Mutex) if is_in_glibc => LockKind::Mutex,
+        (Some(kind), _) => kind,
+        (None, LockHint::Mutex) => LockKind::Mutex,
+        (None, LockHint::Join) => LockKind::Join,
+        // `sem_wait` jumps to a function that is not exported, whereas `pthread_cond_wait` stays in the stack.
+        (None, LockHint::Counter) if is_in_glibc => LockKind::Semaphore,
+        (None, _) => LockKind::Futex,
+    }
+}
