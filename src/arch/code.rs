@@ -1,7 +1,9 @@
 //! What a processor can tell from machine code. All addresses are ELF virtual addresses.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::boundaries::{Boundaries, Parts};
 use super::go::{GoEntry, GoFrame};
 use super::rule::Rule;
 
@@ -44,6 +46,15 @@ pub trait InstructionSet: Sync {
 
     /// Where a probe can tell the calls of a Go function.
     fn go_entry(&self, file: &dyn Executable, function: Range<u64>) -> Option<GoEntry>;
+
+    /// Where probes can see a function's calls begin and end. The error is a clause that says why they cannot.
+    fn boundaries(&self, file: &dyn Executable, tables: &dyn Parts, start: u64) -> Result<Boundaries, &'static str>;
+
+    /// The addresses just after whatever in `code` looks like a direct call of one of `callees`.
+    fn after_calls(&self, code: &[u8], address: u64, callees: &BTreeSet<u64>) -> Vec<u64>;
+
+    /// Whether a call surely returns to `address`, and no loop passes there without making that call.
+    fn is_return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> bool;
 
     /// An empty cache of inferred frames, for one file.
     fn new_inference(&self) -> Box<dyn Inference>;

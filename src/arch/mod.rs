@@ -13,6 +13,7 @@
 //! To add a processor, give it a folder like `x86_64/` and list it in `known.rs`.
 
 mod abi;
+mod boundaries;
 mod code;
 mod go;
 mod known;
@@ -23,6 +24,7 @@ pub mod rule;
 pub mod x86_64;
 
 pub use abi::{Abi, Field, StatLayout, kernel_number, of_unknown_abi};
+pub use boundaries::{Boundaries, Exit, Part, Parts};
 pub use code::{Disassembled, Executable, Inference, PltStub};
 pub use go::{GoEntry, GoFrame, GoRole};
 pub use known::{ASSUMED_PAGE_SIZE, abi_of, abis, by_elf_machine, by_name, known_titles, processors};

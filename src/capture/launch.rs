@@ -52,7 +52,7 @@ fn is_executable(path: &Path) -> bool {
 }
 
 /// Searches PATH as `execvp` would. Doing that before the fork keeps the failed attempts out of the recording.
-fn find_program(name: &OsStr) -> Option<PathBuf> {
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(PathBuf::from(name)).filter(|path| !matches!(path.try_exists(), Ok(false)));
     }

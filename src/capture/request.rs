@@ -46,9 +46,13 @@ impl Request {
         self.uprobes.as_ref().is_some_and(|uprobes| uprobes.goroutines)
     }
 
+    pub fn probes_spans(&self) -> bool {
+        self.uprobes.as_ref().is_some_and(|uprobes| !uprobes.spans.is_empty())
+    }
+
     /// A flag of the request that nothing but uprobes can serve.
     pub fn needs_uprobes_for(&self) -> Option<&'static str> {
-        self.probes_calls().then_some("--calls=REGEX").or(self.probes_goroutines().then_some("--goroutines"))
+        self.probes_calls().then_some("--calls=REGEX").or(self.probes_goroutines().then_some("--goroutines")).or(self.probes_spans().then_some("--spans"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What to put uprobes on. The caller finds the places in each file, since this folder reads no symbols.
 
+use super::span_request::SpanSites;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,9 +14,18 @@ pub struct UprobeRequest {
     pub calls: Option<String>,
     /// Record the waits of goroutines.
     pub goroutines: bool,
+    /// The patterns of the spans to time.
+    pub spans: Vec<String>,
     pub find_sites: SiteFinder,
     /// Trace every process, and not only those that are known to need probes.
     pub traces_all: bool,
+}
+
+impl UprobeRequest {
+    /// Whether any program may need probes, whoever sees its heap.
+    pub fn probes_every_program(&self) -> bool {
+        self.calls.is_some() || self.goroutines || !self.spans.is_empty()
+    }
 }
 
 /// Finds the places for probes in a mapped file. It also gets the path by which the process knows that file.
@@ -29,6 +39,7 @@ pub struct Sites {
     /// Some functions match the pattern, and are left out.
     pub has_uncounted: bool,
     pub allocator: Vec<(u64, Role)>,
+    pub spans: SpanSites,
     /// Set if the file holds Go's runtime.
     pub go: Option<GoSites>,
     /// The function that a loader calls whenever its list of libraries changes.

@@ -3,6 +3,7 @@
 use super::continuous;
 use super::ctl::DEFAULT_SOCKET;
 use super::recording::RecordingArgs;
+use super::spans::SpanArgs;
 use super::target::{self, TargetArgs};
 use super::values;
 use crate::capture::{Request, Target};
@@ -34,7 +35,7 @@ pub struct Args {
     /// Replace a recorder whose tables of stacks, names and processes outgrow this
     #[arg(long, value_name = "SIZE", default_value = "512M", value_parser = values::size)]
     max_memory: u64,
-    /// Record waits too, with their stacks and wakers
+    /// Record waits too, with their stacks and wakers; --spans implies it
     #[arg(long)]
     waits: bool,
     /// Record allocations through uprobes: all of them, or one in about every BYTES bytes
@@ -44,6 +45,8 @@ pub struct Args {
     /// Count the calls to the matching functions
     #[arg(long, value_name = "REGEX", value_parser = values::pattern, conflicts_with_all = ["all_cpus", "cgroup"])]
     calls: Option<Regex>,
+    #[command(flatten)]
+    spans: SpanArgs,
     #[command(flatten)]
     recording: RecordingArgs,
     #[command(flatten)]
@@ -69,8 +72,9 @@ impl Args {
 
     fn request(&self) -> Result<Request> {
         self.target.refuse_stray_heap_size(self.heap)?;
-        let uprobes = uprobe_request(self.heap.map(Option::unwrap_or_default), self.calls.clone(), false, true);
-        Ok(Request { without_waits: !self.waits, uprobes, ..self.recording.request()? })
+        let spans = &self.spans.spans;
+        let uprobes = uprobe_request(self.heap.map(Option::unwrap_or_default), self.calls.clone(), false, true, spans.clone());
+        Ok(Request { without_waits: !self.waits && spans.is_empty(), uprobes, ..self.recording.request()? })
     }
 }
 
@@ -81,6 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn serve(args: &Args) -> Result<ExitCode> {
     // A mistake in the flags should show now, and not on the day when something is slow.
     args.request()?;
+    args.spans.check(&args.target)?;
     let mut subject = args.target.prepare()?;
     let server = Server::bind(&args.socket)?;
     let pids = match &subject.target {

@@ -25,6 +25,7 @@ mod recording;
 mod report;
 mod runtime;
 mod script;
+mod spans;
 mod stacks;
 mod stat;
 mod target;

@@ -1,6 +1,7 @@
 //! `wallprof record`.
 
 use super::recording::RecordingArgs;
+use super::spans::SpanArgs;
 use super::target::{self, TargetArgs};
 use super::values;
 use crate::capture::Request;
@@ -34,6 +35,8 @@ pub struct Args {
     /// Record where and why the goroutines of Go programs wait; it needs root, and costs microseconds a wait
     #[arg(long)]
     goroutines: bool,
+    #[command(flatten)]
+    spans: SpanArgs,
     /// Leave waits out, for the least cost
     #[arg(long)]
     no_waits: bool,
@@ -67,10 +70,11 @@ fn record(args: Args) -> Result<ExitCode> {
     if is_attaching && args.small_objects {
         bail!("--small-objects needs a command to launch; for -p, start the program with PYTHONMALLOC=malloc");
     }
+    args.spans.check(&args.target)?;
     let in_process = RuntimeRequest { heap, small_objects: args.small_objects, calls: counts_pg };
     let request = Request {
         runtime: (!is_attaching && (heap.is_some() || counts_pg)).then(|| Runtime::prepare(in_process)).transpose()?,
-        uprobes: uprobe_request(heap, args.calls.flatten(), args.goroutines, args.uprobes),
+        uprobes: uprobe_request(heap, args.calls.flatten(), args.goroutines, args.uprobes, args.spans.spans),
         without_waits: args.no_waits,
         without_switches: args.no_waits,
         ..args.recording.request()?

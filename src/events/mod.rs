@@ -12,11 +12,13 @@ mod intervals;
 pub mod perf;
 mod reporters;
 mod scripts;
+mod spans;
 mod upcoming;
 
 pub use intervals::*;
 pub use reporters::*;
 pub use scripts::*;
+pub use spans::*;
 pub use upcoming::*;
 
 use crate::arch::{RegisterMask, Registers};
@@ -119,6 +121,8 @@ pub enum EventKind<'a> {
     /// The thread blocks in a system call, which a later `Syscall` with the same start ends. It is sent only if it was
     /// asked for.
     Pending(&'a RawSyscall<'a>),
+    /// The thread comes to a probe of `--spans`.
+    Span(&'a SpanEvent<'a>),
     /// An overflow total.
     Overflow(OverflowTotal),
     /// A signal is delivered to the thread.

@@ -1,6 +1,7 @@
 //! Chooses the functions of a file that get uprobes.
 
 use super::go_sites::GoFile;
+use super::spans::{SpanPattern, find_span_sites};
 use crate::binary::{Binary, DebugSearch, demangle};
 use crate::capture::{Role, Sites, UprobeRequest};
 use crate::runtimes::go::is_go;
@@ -27,7 +28,7 @@ fn role_of(name: &str) -> Option<Role> {
     })
 }
 
-fn find_sites(file: File, path: &Path, pattern: Option<&Regex>, heap: bool, goroutines: bool) -> Sites {
+fn find_sites(file: File, path: &Path, pattern: Option<&Regex>, heap: bool, goroutines: bool, spans: &[SpanPattern]) -> Sites {
     let mut sites = Sites::default();
     let Ok(binary) = Binary::open(file) else { return sites };
     let search = DebugSearch { path: path.into(), roots: vec!["/".into()], ..DebugSearch::default() };
@@ -66,22 +67,26 @@ fn find_sites(file: File, path: &Path, pattern: Option<&Regex>, heap: bool, goro
         ));
     }
     go.iter().for_each(|go| go.add_sites(&in_go, heap, goroutines, &mut sites));
+    sites.spans = find_span_sites(&binary, &search, spans, &mut sites.problems);
     sites
 }
 
-/// The uprobes for the heap, for counting calls and for goroutines, or `None` if none is wanted.
+/// The uprobes for the heap, for counting calls, for goroutines and for spans, or `None` if none is wanted.
 pub fn uprobe_request(
     heap: Option<u64>,
     pattern: Option<Regex>,
     goroutines: bool,
     traces_all: bool,
+    spans: Vec<SpanPattern>,
 ) -> Option<UprobeRequest> {
     let calls = pattern.as_ref().map(Regex::to_string);
-    (heap.is_some() || calls.is_some() || goroutines).then(|| UprobeRequest {
-        traces_all: traces_all || calls.is_some() || goroutines,
+    let probes_all = calls.is_some() || goroutines || !spans.is_empty();
+    (heap.is_some() || probes_all).then(|| UprobeRequest {
+        traces_all: traces_all || probes_all,
+        spans: spans.iter().map(SpanPattern::to_string).collect(),
         heap,
         calls,
         goroutines,
-        find_sites: Arc::new(move |file, path| find_sites(file, path, pattern.as_ref(), heap.is_some(), goroutines)),
+        find_sites: Arc::new(move |file, path| find_sites(file, path, pattern.as_ref(), heap.is_some(), goroutines, &spans)),
     })
 }

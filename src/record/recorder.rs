@@ -71,7 +71,10 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
             syscalls: description.syscalls,
             heap: description.heap,
             calls: description.calls,
-            intervals: Vec::from_iter(request.probes_goroutines().then_some(IntervalKind::GoroutineWait)),
+            intervals: [
+                request.probes_goroutines().then_some(IntervalKind::GoroutineWait),
+                request.probes_spans().then_some(IntervalKind::Span),
+            ].into_iter().flatten().collect(),
             ..Recorded::default()
         },
         cpu_period: description.cpu_period,

@@ -25,6 +25,7 @@ const SYSCALL_COST: &str = "ptrace stops a thread twice in each call. That adds 
 const SAMPLE_COST: &str = "ptrace stops a running thread for each sample. That slows it, and counts \
                            as run queue time (`traced`); set-id programs and debuggers fail.";
 const EARLIER_WAITS: &str = "A goroutine that was waiting already is seen only from its next wait on.";
+const EARLIER_SPANS: &str = "A span that had begun before the recording is not timed.";
 const PERF_LACKS: &str = "Waits have no wakers, and short ones no stacks";
 const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and short waits have no stacks";
 
@@ -49,6 +50,9 @@ pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<
         description.calls |= uprobes.calls.is_some();
         if uprobes.goroutines && matches!(target, Target::Running(_)) {
             description.notes.push(EARLIER_WAITS.into());
+        }
+        if request.probes_spans() && matches!(target, Target::Running(_)) {
+            description.notes.push(EARLIER_SPANS.into());
         }
         if let Some(bytes @ 1..) = uprobes.heap {
             description.notes.push(format!("Heap figures are estimates, from one sample in every {bytes} bytes."));

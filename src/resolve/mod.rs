@@ -13,6 +13,7 @@
 //! | [`stacks`] | Unwinding, and one id for each distinct stack. |
 //! | [`scripts`] | Script frames, and their places among the native ones. |
 //! | [`intervals`] | How a thread's time was spent. The three models of time are explained there. |
+//! | [`spans`] | The calls and USDT pairs that `--spans` times. |
 //! | [`tasks`] | Processes and threads, each with its share of the state of the parts above. |
 //! | [`heap`] | The allocations and calls that threads report themselves. |
 //! | [`mappings`] | Code that appears in a process, and the cases where its mapping does not tell all. |
@@ -30,6 +31,7 @@ mod names;
 mod output;
 mod resolver;
 mod scripts;
+mod spans;
 mod stacks;
 mod tasks;
 
@@ -39,3 +41,4 @@ pub use jit_files::{JitFiles, MapFile, Site};
 pub use names::KernelSymbols;
 pub use output::{Batch, NewFrame, NewVariable};
 pub use resolver::{Resolver, Settings};
+pub use spans::SlowSpan;

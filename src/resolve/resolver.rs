@@ -3,6 +3,7 @@
 mod code;
 mod reports;
 mod scripts;
+mod spans;
 
 use super::clock::Clock;
 use super::counters::Counters;
@@ -14,6 +15,7 @@ use super::mappings::{Epochs, GoPrograms, Mapper, unwatched};
 use super::names::{KernelRole, KernelSymbols, Locations};
 use super::output::{Batch, Output};
 use super::scripts::Scripts;
+use super::spans::Spans;
 use super::stacks::Stacks;
 use super::tasks::Tasks;
 use crate::arch::Processor;
@@ -53,6 +55,7 @@ pub struct Resolver<H> {
     lock_names: LockNames,
     pending_syscalls: PendingSyscalls,
     goroutine_waits: GoroutineWaits,
+    spans: Spans,
     tasks: Tasks,
     reporters: Reporters,
     epochs: Epochs,
@@ -78,6 +81,7 @@ impl<H: Host> Resolver<H> {
             lock_names: LockNames::default(),
             pending_syscalls: PendingSyscalls::default(),
             goroutine_waits: GoroutineWaits::default(),
+            spans: Spans::default(),
             tasks: Tasks::new(settings.switches),
             reporters: Reporters::default(),
             epochs: Epochs::new(clock),
@@ -138,6 +142,7 @@ impl<H: Host> Resolver<H> {
                 let (tasks, output) = (&mut self.tasks, &mut self.output);
                 self.pending_syscalls.end_process(pid);
                 self.goroutine_waits.end_program(pid, time, output);
+                self.spans.end_program(pid, time, output);
                 self.reporters.exec(pid, name, time, tasks, output);
                 tasks.distrust_command_read_after(pid, event.time);
                 tasks.exec(pid, name, time, cpu, output);
@@ -147,6 +152,7 @@ impl<H: Host> Resolver<H> {
             }
             EventKind::Rename { name } => tasks.rename(pid, tid, name, time),
             EventKind::Exit => {
+                self.spans.end_thread(tid, time, output);
                 self.reporters.note_departure(tid, tasks);
                 tasks.exit(tid, time, output);
                 if !tasks.is_live(pid) {
@@ -200,6 +206,7 @@ impl<H: Host> Resolver<H> {
             }
             EventKind::Syscall(syscall) => self.end_syscall(event, syscall),
             EventKind::Pending(syscall) => self.block_in_syscall(event, syscall),
+            EventKind::Span(span) => self.span(event, span),
             EventKind::Overflow(ref total) => {
                 let thread = tasks.get(pid, tid, time).0.id;
                 intervals::add_overflow_total(total, time, thread, tid, &mut self.pending_syscalls, output);
@@ -498,6 +505,7 @@ impl<H: Host> Resolver<H> {
     pub fn finish(&mut self, now: u64, usage: Option<&Usage>) {
         let time = self.clock.since_origin(now);
         self.tasks.close_all(time, &mut self.output);
+        self.spans.cut_all(time, &mut self.output);
         self.goroutine_waits.end_all(time, &mut self.output);
         self.reporters.missed.end_all(time, &mut self.output);
         // perf stops watching a task before it frees its memory, which is much of a short process's cost. That time

@@ -95,6 +95,11 @@ impl Segments {
         self.loaded().any(|segment| address.wrapping_sub(segment.address) < segment.memory_size)
     }
 
+    /// Where in the file the byte at a virtual address is.
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        self.loaded().find_map(|segment| segment.offset_of(address))
+    }
+
     /// Up to `limit` bytes from a virtual address, stopping at the end of its segment.
     pub fn read(&self, source: &Source, address: u64, limit: u64) -> Option<Vec<u8>> {
         self.loaded().find_map(|segment| {
@@ -105,7 +110,7 @@ impl Segments {
 
     /// A nameless section for the bytes at a virtual address.
     pub fn section_at(&self, kind: elf::SectionType, address: u64, size: u64) -> Option<Section> {
-        let offset = self.loaded().find_map(|segment| segment.offset_of(address))?;
+        let offset = self.file_offset(address)?;
         Some(Section { name: 0, kind, address, size, link: 0, is_code: false, offset, is_compressed: false })
     }
 

@@ -17,6 +17,8 @@ pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 pub struct Extent {
     pub range: Range<u64>,
     pub is_signal_trampoline: bool,
+    /// It has a table of the places at which exceptions are caught or cleaned up after.
+    pub has_handlers: bool,
 }
 
 /// One unwind table. Its entries are parsed only when they are asked about.
@@ -59,6 +61,7 @@ impl FrameSection {
         Some(Extent {
             range: entry.initial_address()..entry.end_address(),
             is_signal_trampoline: entry.is_signal_trampoline(),
+            has_handlers: entry.lsda().is_some(),
         })
     }
 

@@ -3,12 +3,18 @@
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 use object::read::elf::Sym;
+use std::ops::Range;
 
 use crate::binary::elf::{Binary, DebugSearch, string_at};
 
 impl Binary {
     /// Visits the raw name and the file offset of each function that can be called. One may come several times.
     pub fn for_each_entry_point(&self, search: &DebugSearch, mut visit: impl FnMut(&str, u64)) {
+        self.for_each_function(search, |name, range| self.code_offset(range.start).into_iter().for_each(|at| visit(name, at)));
+    }
+
+    /// As `for_each_entry_point`, with each function's addresses. Those are empty if its symbol has no size.
+    pub fn for_each_function(&self, search: &DebugSearch, mut visit: impl FnMut(&str, Range<u64>)) {
         if self.processor.is_none() {
             return;
         }
@@ -23,11 +29,10 @@ impl Binary {
                     if symbol.st_type() == elf::STT_FUNC
                         && file.is_code_symbol(symbol.st_shndx(LE).0, address)
                         && address != self.entry
-                        && let Some(offset) = self.code_offset(address)
                         && let Ok(name) = std::str::from_utf8(string_at(&strings, symbol.st_name(LE) as usize))
                         && !is_piece(name)
                     {
-                        visit(name, offset);
+                        visit(name, address..address.saturating_add(symbol.st_size(LE)));
                     }
                 }
             }

@@ -166,6 +166,10 @@ impl Decoder {
                 let stack = self.stacks.user_stack(&head, sink);
                 self.uprobes.as_mut()?.add(&head, &take(&mut body)?, stack, sink);
             }
+            kind::SPAN_EVENT => {
+                let stack = self.stacks.user_stack(&head, sink);
+                self.uprobes.as_mut()?.spans.add(&head, &take(&mut body)?, stack, sink);
+            }
             kind::COMMAND => self.exec(&head, body, sink),
             kind::DEATH => {
                 emit(&head, EventKind::Status(take::<layout::Death>(&mut body)?.status as i32), sink);

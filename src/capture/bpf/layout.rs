@@ -35,6 +35,7 @@ structs_as_in_c! {
     Signal = signal { number: u32, code: i32 }
     Death = death { status: i64 }
     Report = report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
+    SpanRecord = span_event { sp: u64, site: u32, losses: u16, flags: u16 }
     Joined = joined { name: [u8; 16] }
     Departed = departed { task: Task }
 }
@@ -79,9 +80,9 @@ constants_from_c! {
     usize: MAX_ANCHORS, MATCH_REGISTERS, MATCH_RANGES, HELD_SYSCALLS, HELD_ITEM_WORDS, AREA_SIZE;
     u32: KNOWN_MOVED;
     u8: IN_HELD_SYSCALL;
-    usize: SKIP_OWNERS, MAX_SKIPPED, LOST_CALL, LOST_BLOCK, LOST_HOLD, LOST_GOROUTINE, LOSS_COUNT;
+    usize: SKIP_OWNERS, MAX_SKIPPED, LOST_CALL, LOST_BLOCK, LOST_HOLD, LOST_GOROUTINE, LOST_SPAN, LOSS_COUNT;
     u32: STACK_NONE, STACK_FIRST_SLOT, SLOT_FIRST_PROBE, NEVER_RETURNED, NO_SYSCALL, PLANS_PER_ABI;
-    u64: PIECE_FIRST, PIECE_LAST, PIECE_REPEATS, PIECE_READ_LIVE, PIECE_PARTIAL;
+    u64: PIECE_FIRST, PIECE_LAST, PIECE_REPEATS, PIECE_READ_LIVE, PIECE_PARTIAL, PIECE_AT_PROBE;
     u32: LEAVE_PREEMPTED, LEAVE_STOPPED, LEAVE_NO_ROOM, ARRIVE_SWITCHED, ARRIVE_PREEMPTED, ARRIVE_NEW;
     u32: BY_NOBODY, BY_TIMER, BY_INTERRUPT, BY_OUTSIDER, BY_TARGET;
     u8: READ_TEXT, READ_TEXT_LIST, READ_DESCRIPTOR, READ_BYTES, READ_COUNTED, READ_VECTORS, READ_MESSAGE;
@@ -101,6 +102,7 @@ pub mod kind {
     use super::{c, constants_from_c};
     constants_from_c! {
         u16: PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT;
+        u16: SPAN_EVENT;
         u16: WHOLE_SYSCALL, MOVED_STACK, ENTERED_SCOPE, LEFT_SCOPE, SCRIPT, SCRIPT_CODE;
     }
 }
@@ -109,6 +111,16 @@ pub mod kind {
 pub mod reported {
     use super::{c, constants_from_c};
     constants_from_c! { u32: ALLOCATED, FREED, FREED_TEMPORARY, MOVING, MOVED, KEPT, COLLECTABLE, PARKED, RESUMED; }
+}
+
+/// The parts of a span's cookie, and the flags of its record.
+pub mod span {
+    use super::{c, constants_from_c};
+    constants_from_c! {
+        u64: MOST_SPAN_SITES, SPAN_BEGINS, SPAN_RETURNS, SPAN_LEAVES, SPAN_IS_CONDITIONAL, SPAN_LONG_JUMPS;
+        u32: SPAN_DETAIL_SHIFT, SPAN_SERIAL_SHIFT, SPAN_LOSS_PLACES;
+        u16: SPAN_ON_OWN_STACK, SPAN_RETURN_IS_PROBED, SPAN_STAYS;
+    }
 }
 
 /// The states of a thread.

@@ -126,6 +126,7 @@ impl Settings {
             ("python_walks", areas),
             ("probed_programs", probed),
             ("probed_threads", probed),
+            ("span_losses", if self.has_uprobes { layout::span::SPAN_LOSS_PLACES } else { 1 }),
             ("edges", if self.counts_calls { 1 << 17 } else { 1 }),
             ("bulk", self.ring_size as u32),
             ("counter_samples", self.counter_ring_size() as u32),

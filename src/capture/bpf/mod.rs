@@ -39,5 +39,5 @@ mod uprobes;
 
 pub use kernel_names::KernelNames;
 pub(super) use kernel_types::BTF_PATH;
-pub use permission::check_allowed;
+pub use permission::{check_allowed, check_uprobes_allowed};
 pub use source::BpfSource;

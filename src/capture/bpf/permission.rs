@@ -3,7 +3,7 @@
 use super::command::{self, MAP_CREATE, RAW_TRACEPOINT_PROGRAM, create, instruction, pair};
 use super::kernel_types::BTF_PATH;
 use crate::capture::{capabilities, system};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use std::path::Path;
 
 const DESCRIPTORS_NEEDED: u64 = 128;
@@ -41,6 +41,13 @@ pub fn check_allowed() -> Result<()> {
 /// eBPF's own capabilities allow neither uprobes nor opening the files that a process has mapped.
 pub fn may_use_uprobes() -> bool {
     capabilities::held().is_none_or(|held| held & capabilities::SYS_ADMIN != 0)
+}
+
+/// As `check_allowed`, for uprobes.
+pub fn check_uprobes_allowed() -> Result<()> {
+    check_allowed()?;
+    ensure!(may_use_uprobes(), "uprobes need root or CAP_SYS_ADMIN; run wallprof with sudo");
+    Ok(())
 }
 
 /// Lockdown takes the helper that reads kernel memory away, and says nothing until a program that calls it is refused.

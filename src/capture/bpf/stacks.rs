@@ -123,7 +123,7 @@ impl Stacks {
         let registers = Registers::from_values(HOST, &piece.registers);
         // A return probe finds the thread just after the call that its stack should show.
         let mut at_call = registers;
-        if head.stack >= STACK_FIRST_SLOT + layout::SLOT_FIRST_PROBE {
+        if head.stack >= STACK_FIRST_SLOT + layout::SLOT_FIRST_PROBE && piece.flags & layout::PIECE_AT_PROBE == 0 {
             at_call.set_ip(registers.ip().wrapping_sub(1));
         }
         let copy =

@@ -2,18 +2,22 @@
 //!
 //! `stubs.rs` knows a few fixed sequences of bytes. For all other code, `instruction.rs` reduces each instruction to
 //! its effect on the stack, and `prologue.rs`, `inference/` and `go.rs` reason about those effects. `disassembly.rs`
-//! makes text.
+//! makes text. `boundaries.rs` chooses places for probes among the instructions that `reach.rs` is sure of.
 
+mod boundaries;
 mod disassembly;
 mod go;
 mod go_entry;
 mod inference;
 mod instruction;
 mod prologue;
+mod reach;
 mod stubs;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use crate::arch::boundaries::{Boundaries, Parts};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::rule::Rule;
@@ -57,6 +61,18 @@ impl InstructionSet for Instructions {
 
     fn go_entry(&self, file: &dyn Executable, function: Range<u64>) -> Option<GoEntry> {
         go_entry::find(file, function)
+    }
+
+    fn boundaries(&self, file: &dyn Executable, tables: &dyn Parts, start: u64) -> Result<Boundaries, &'static str> {
+        boundaries::find(file, tables, start)
+    }
+
+    fn after_calls(&self, code: &[u8], address: u64, callees: &BTreeSet<u64>) -> Vec<u64> {
+        boundaries::after_calls(code, address, callees)
+    }
+
+    fn is_return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> bool {
+        boundaries::is_return_site(file, tables, address)
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {

@@ -62,6 +62,7 @@ enum kind {
     COMMAND,
     DEATH,
     REPORT,
+    SPAN_EVENT,
     ENTERED_SCOPE,
     LEFT_SCOPE,
     SCRIPT,
@@ -84,6 +85,8 @@ struct head {
 #define PIECE_READ_LIVE 8
 /* The middle was left out to spare the ring. If that matters, the recorder reads it from the live process. */
 #define PIECE_PARTIAL 16
+/* A uprobe took it at the instruction that the stack should show, and not after a call. */
+#define PIECE_AT_PROBE 32
 
 /* PIECE: one part of a copy of a stack. The bytes at `address` follow. */
 struct piece {
@@ -439,7 +442,32 @@ struct edge {
     u64 owner, return_address, callee;
 };
 
-enum loss { LOST_CALL, LOST_BLOCK, LOST_HOLD, LOST_GOROUTINE, LOSS_COUNT };
+/* The cookie of a span's probe. From the bottom: the number of its site, these flags, a detail, and the low bits of
+ * its program's serial. The detail is a return's address within its page, or a jump's condition. */
+#define MOST_SPAN_SITES (1 << 20)
+#define SPAN_BEGINS (1 << 20)
+#define SPAN_RETURNS (1 << 21)
+#define SPAN_LEAVES (1 << 22)
+#define SPAN_IS_CONDITIONAL (1 << 23)
+#define SPAN_LONG_JUMPS (1 << 24)
+#define SPAN_DETAIL_SHIFT 28
+#define SPAN_SERIAL_SHIFT 40
+#define SPAN_LOSS_PLACES 4096
+
+#define SPAN_ON_OWN_STACK 1
+#define SPAN_RETURN_IS_PROBED 2
+/* The conditional jump that would leave the function is not taken. */
+#define SPAN_STAYS 4
+
+/* SPAN_EVENT: a thread has come to a span's probe. `losses` counts its records that found the ring full. */
+struct span_event {
+    struct head head;
+    u64 sp;
+    u32 site;
+    u16 losses, flags;
+};
+
+enum loss { LOST_CALL, LOST_BLOCK, LOST_HOLD, LOST_GOROUTINE, LOST_SPAN, LOSS_COUNT };
 
 /* A thread's state inside the allocator, which only the probes use. `role` is zero outside it, and the next five
  * describe the outermost call. */

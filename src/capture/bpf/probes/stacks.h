@@ -164,17 +164,21 @@ VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
     return copy.failed ? STACK_DROPPED : STACK_FIRST_SLOT + slot;
 }
 
-/* The `stack` for a record of the current thread. It overwrites the slot's area. */
-INLINE u32 take_stack(struct task *target, struct pt_regs *registers, u32 slot, bool repeats) {
+/* The `stack` for a record of the current thread. It overwrites the slot's area. `flags` are for a copy. */
+INLINE u32 take_stack_as(struct task *target, struct pt_regs *registers, u32 slot, u64 flags) {
     if (takes_no_stack) return STACK_NONE;
     if (records_syscalls && target->in_syscall) return target->syscall_stack;
     struct task_struct *task = current_task();
     /* A thread that the kernel made for a process, as for io_uring, has a zero instruction pointer. */
     if (!task->mm || !registers->ip) return STACK_NONE;
     struct stack_key key = {program_of(task), registers->ip, top_of_stack(target, task) - registers->sp, registers->sp};
-    u32 stack = repeats ? recognise(&key, entry_at(&areas, slot)) : 0;
+    u32 stack = flags & PIECE_REPEATS ? recognise(&key, entry_at(&areas, slot)) : 0;
     if (stack & KNOWN_MOVED) stack = send_moved(target, slot, stack & ~KNOWN_MOVED);
-    else if (!stack) stack = send_copy(target, slot, repeats ? PIECE_REPEATS : 0);
+    else if (!stack) stack = send_copy(target, slot, flags);
     return takes_scripts && mode & HAS_SCRIPTS && stack != STACK_DROPPED ? add_python_frames(target, slot, stack)
                                                                          : stack;
+}
+
+INLINE u32 take_stack(struct task *target, struct pt_regs *registers, u32 slot, bool repeats) {
+    return take_stack_as(target, registers, slot, repeats ? PIECE_REPEATS : 0);
 }

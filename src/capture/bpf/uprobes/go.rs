@@ -32,7 +32,7 @@ impl ReasonTables {
         let shared = serial | (self.number_of(&sites.wait_reasons) as u64) << GO_TABLE_SHIFT;
         [true, false].map(|ends_waits| {
             let part = sites.runtime.iter().filter(|site| (site.1 == GoProbe::Resumes) == ends_waits);
-            part.map(|&(offset, role)| (offset, shared | (role as u64) << GO_ROLE_SHIFT)).collect()
+            part.map(|&(offset, role)| Point::new((offset, shared | (role as u64) << GO_ROLE_SHIFT))).collect()
         })
     }
 }

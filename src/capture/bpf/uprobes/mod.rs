@@ -1,4 +1,4 @@
-//! Calls, allocations and goroutine waits through uprobes, for programs that the runtime library cannot serve.
+//! Spans and goroutine waits through uprobes, and the calls and allocations that the runtime library cannot see.
 //!
 //! Each probe is attached for one process, so no other process gets a breakpoint. To be in time, `tracer` holds each
 //! new process, program or library with ptrace, while `programs` decides on its probes and `links` attaches them.
@@ -11,6 +11,7 @@ mod programs;
 mod reports;
 mod seccomp;
 mod source;
+mod spans;
 mod tracer;
 
 pub(super) use reports::Reports;

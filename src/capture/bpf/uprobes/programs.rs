@@ -4,6 +4,7 @@ use super::super::layout::{AT_STACK_CHECK, COUNTED, HOLDS};
 use super::go::ReasonTables;
 use super::links::{self, Linker, Moment, Point};
 use super::seccomp;
+use super::spans::SiteTable;
 use crate::capture::uprobe_request::{GoProbe, Role, Sites, UprobeRequest};
 use crate::capture::{procfs, system};
 use crate::events::Mapping;
@@ -66,6 +67,9 @@ pub struct Programs {
     pub reason_tables: ReasonTables,
     /// Some function has matched the pattern of `--calls`.
     pub has_matched: bool,
+    pub span_sites: SiteTable,
+    /// The indexes of the patterns of `--spans` that have matched.
+    pub matched_spans: FxHashSet<usize>,
 }
 
 /// When a program starts, the only file beside its executable is its loader, whatever that is called.
@@ -102,6 +106,8 @@ impl Programs {
             reason_tables: ReasonTables::default(),
             last_serial: 0,
             has_matched: false,
+            span_sites: SiteTable::default(),
+            matched_spans: FxHashSet::default(),
         }
     }
 
@@ -159,7 +165,7 @@ impl Programs {
             self.missed(pid, UNSAFE_RETURN_PROBES);
         }
         let probes_heap = needs_heap_probes && self.may_probe_returns;
-        if !probes_heap && go.is_none() && self.request.calls.is_none() && !self.request.goroutines {
+        if !probes_heap && go.is_none() && !self.request.probes_every_program() {
             return;
         }
         self.last_serial += 1;
@@ -229,14 +235,19 @@ impl Programs {
             *entries.entry(offset).or_insert(serial) |= flags;
         }
         let returns: Vec<Point> =
-            allocator.iter().filter(|site| site.1 != Role::Free).map(|site| (site.0, serial)).collect();
+            allocator.iter().filter(|site| site.1 != Role::Free).map(|site| Point::new((site.0, serial))).collect();
         // Return probes go in first. Otherwise a running thread could be seen to enter the allocator and never to leave
         // it.
         let mut results = self.linker.link(file, pid, Moment::Return, &returns);
-        results.extend(self.linker.link(file, pid, Moment::Entry, &Vec::from_iter(entries)));
+        results.extend(self.linker.link(file, pid, Moment::Entry, &Vec::from_iter(entries.into_iter().map(Point::new))));
         for points in sites.go.iter().flat_map(|go| self.reason_tables.points(go, serial)) {
             results.extend(self.linker.link(file, pid, Moment::GoEntry, &points));
         }
+        match self.span_sites.points(&sites.spans.sites, program.serial) {
+            Some(parts) => results.extend(parts.iter().flat_map(|it| self.linker.link(file, pid, Moment::Span, it))),
+            None => self.missed(pid, "some spans are not timed, since there are too many probes; narrow --spans"),
+        }
+        self.matched_spans.extend(&sites.spans.matched);
         let mut errors = Vec::new();
         program.links.extend(results.into_iter().filter_map(|result| result.map_err(|error| errors.push(error)).ok()));
         errors.retain(|error| error.raw_os_error() != Some(libc::ESRCH));

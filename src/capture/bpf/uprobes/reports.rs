@@ -5,6 +5,7 @@ use super::super::loader::Probes;
 use super::super::maps::SharedArray;
 use super::go::ReasonTables;
 use super::source::UprobeSource;
+use super::spans::SpanReports;
 use crate::capture::Sink;
 use crate::events::{Event, EventKind, GoroutineEvent, Greeting, HeapEvent, ReportSink, Reporter, UserStack};
 use anyhow::Result;
@@ -17,6 +18,7 @@ const LOSSES: [(usize, &str); layout::LOSS_COUNT] = [
     (layout::LOST_BLOCK, "uprobes found the buffer full, so heap figures are incomplete; raise --buffer-size"),
     (layout::LOST_HOLD, "a thread that blocks SIGURG loaded libraries, which may lack their uprobes"),
     (layout::LOST_GOROUTINE, "the buffer was full, so goroutine waits are missing or too long; raise --buffer-size"),
+    (layout::LOST_SPAN, "spans are missing, since the buffer was full when they began; raise --buffer-size"),
 ];
 
 /// Makes a reporter of each thread that hits a uprobe, and passes on what it does.
@@ -29,6 +31,7 @@ pub struct Reports {
     reported: FxHashMap<(u64, u64, u64), u64>,
     losses: SharedArray<u64>,
     reason_tables: ReasonTables,
+    pub spans: SpanReports,
 }
 
 fn id_of(stack: UserStack, time: u64, reporters: &mut dyn ReportSink) -> u32 {
@@ -45,6 +48,7 @@ impl Reports {
             by_owner,
             reported,
             reason_tables: source.reason_tables.clone(),
+            spans: SpanReports::new(source.span_sites.clone()),
             edges: probes.hash("edges")?,
             losses: probes.array("probe_losses", LOSSES.len())?,
         })

@@ -4,6 +4,7 @@ use super::super::loader::Probes;
 use super::go::ReasonTables;
 use super::links::Linker;
 use super::programs::{Finding, Findings, Programs};
+use super::spans::SiteTable;
 use super::tracer::{self, SharedPrograms};
 use crate::capture::uprobe_request::UprobeRequest;
 use crate::capture::{Escort, Sink, Source, Stream, Target};
@@ -22,12 +23,15 @@ pub struct UprobeSource {
     pub(super) reason_tables: ReasonTables,
     /// The pattern of the functions to count, unless one is known to match.
     unmatched: Option<String>,
+    /// The same for the patterns of spans.
+    unmatched_spans: Vec<String>,
+    pub(super) span_sites: SiteTable,
     has_traced: bool,
 }
 
 impl UprobeSource {
     pub(in super::super) fn open(target: &Target, request: &UprobeRequest, probes: &mut Probes) -> Result<Self> {
-        let linker = Linker::load(probes)?;
+        let linker = Linker::load(probes, request)?;
         probes.uprobe_code = linker.code();
         let (serials, held_threads) = (probes.hash("probed_programs")?, probes.hash("held_threads")?);
         let programs = Programs::new(request.clone(), linker, serials, held_threads);
@@ -35,6 +39,8 @@ impl UprobeSource {
         Ok(Self {
             target: target.clone(),
             reason_tables: programs.reason_tables.clone(),
+            span_sites: programs.span_sites.clone(),
+            unmatched_spans: request.spans.clone(),
             programs: Arc::new(Mutex::new(Some(programs))),
             findings,
             unmatched,
@@ -94,10 +100,15 @@ impl Source for UprobeSource {
             programs.end_all();
             self.has_traced |= programs.has_probed();
             self.unmatched.take_if(|_| programs.has_matched);
+            let mut indexes = 0..;
+            self.unmatched_spans.retain(|_| indexes.next().is_some_and(|index| !programs.matched_spans.contains(&index)));
         }
     }
 
     fn finish(&mut self, now: u64, sink: &mut dyn Sink) {
+        for pattern in &self.unmatched_spans {
+            sink.reporters().miss(now, &format!("nothing that can be timed matched --spans '{pattern}'"));
+        }
         if let Some(pattern) = &self.unmatched {
             let reason =
                 format!("no function matches --calls={pattern}; it may be inlined or stripped, so check with `nm -C`");

@@ -1,0 +1,43 @@
+//! The places at which a call of a function begins and ends. All addresses are ELF virtual addresses.
+
+use std::ops::Range;
+
+/// What a file's tables say of its code.
+pub trait Parts {
+    /// The function around `address`, or the piece that a compiler has moved out of one.
+    fn part_at(&self, address: u64) -> Option<Part>;
+
+    /// Whether the function is known to have more than its return address on the stack at this instruction.
+    fn has_frame_at(&self, address: u64) -> bool;
+}
+
+#[derive(Clone)]
+pub struct Part {
+    pub range: Range<u64>,
+    /// An exception can enter it at places to which no jump leads.
+    pub has_handlers: bool,
+}
+
+/// Where probes can see each call of one function.
+#[derive(Debug, PartialEq)]
+pub struct Boundaries {
+    /// The first instruction, or one just after it that is cheaper to probe.
+    pub entry: u64,
+    /// How far the stack pointer lies below the return address at `entry`.
+    pub depth: u32,
+    /// A jump leads back to `entry`, so one call can pass it many times.
+    pub loops: bool,
+    /// It jumps to other code, which may be another function.
+    pub jumps_away: bool,
+    /// Its own exits, and those of the functions to which it hands a call over.
+    pub exits: Vec<(u64, Exit)>,
+}
+
+/// An instruction by which a call leaves the code that can be followed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    /// It pops the return address and goes there. If it is plain, it does nothing else.
+    Return { is_plain: bool },
+    /// A tail call into another file, or through a pointer. The condition is in the processor's own numbers.
+    Jump { condition: Option<u8> },
+}

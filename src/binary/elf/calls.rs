@@ -1,0 +1,72 @@
+//! Where the calls of a file's functions begin and end.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use gimli::UnwindContext;
+
+use super::file::Binary;
+use crate::arch::rule::{Cfa, Rule, Step};
+use crate::arch::{Boundaries, Part, Parts};
+
+/// Code is searched in pieces of this size, each of which overlaps the next by the longest instruction.
+const SEARCHED_AT_ONCE: u64 = 1 << 20;
+const OVERLAP: u64 = 16;
+const UNKNOWN_PROCESSOR: &str = "its file is for another processor, or is a 32-bit one";
+
+/// A file's functions. Unwind entries say how far each goes, and symbols where there are none.
+pub struct Functions<'a> {
+    binary: &'a Binary,
+    /// The end of each symbol, by its start.
+    symbols: BTreeMap<u64, u64>,
+    context: RefCell<Box<UnwindContext<usize>>>,
+}
+
+impl<'a> Functions<'a> {
+    pub fn new(binary: &'a Binary, symbols: impl IntoIterator<Item = Range<u64>>) -> Self {
+        let symbols = symbols.into_iter().filter(|range| !range.is_empty()).map(|range| (range.start, range.end));
+        Self { binary, symbols: symbols.collect(), context: RefCell::default() }
+    }
+
+    /// The error is a clause that says why the function cannot be probed.
+    pub fn boundaries(&self, start: u64) -> Result<Boundaries, &'static str> {
+        self.binary.processor.ok_or(UNKNOWN_PROCESSOR)?.instructions.boundaries(self.binary, self, start)
+    }
+
+    /// Whether a probe at this address would see a call return, and little else.
+    pub fn is_return_site(&self, address: u64) -> bool {
+        self.binary.processor.is_some_and(|it| it.instructions.is_return_site(self.binary, self, address))
+    }
+
+    /// The return sites of the direct calls of `callees`.
+    pub fn return_sites(&self, callees: &BTreeSet<u64>) -> BTreeSet<u64> {
+        let Some(processor) = self.binary.processor.filter(|_| !callees.is_empty()) else { return BTreeSet::new() };
+        let pieces = self.binary.segments.code_ranges().flat_map(|code| code.step_by(SEARCHED_AT_ONCE as usize));
+        let pieces = pieces.map_while(|start| Some((start, self.binary.read_loaded(start, SEARCHED_AT_ONCE + OVERLAP)?)));
+        let found = pieces.flat_map(|(start, code)| processor.instructions.after_calls(&code, start, callees));
+        found.filter(|&address| self.is_return_site(address)).collect()
+    }
+}
+
+impl Parts for Functions<'_> {
+    fn part_at(&self, address: u64) -> Option<Part> {
+        match self.binary.eh_frame().and_then(|table| table.extent(address)) {
+            // Its entry begins a byte before its first instruction.
+            Some(extent) if extent.is_signal_trampoline => None,
+            Some(extent) => Some(Part { range: extent.range, has_handlers: extent.has_handlers }),
+            None => {
+                let (&start, &end) = self.symbols.range(..=address).next_back()?;
+                (address < end).then_some(Part { range: start..end, has_handlers: false })
+            }
+        }
+    }
+
+    fn has_frame_at(&self, address: u64) -> bool {
+        let Some((table, processor)) = self.binary.eh_frame().zip(self.binary.processor) else { return false };
+        let frames = &processor.frames;
+        let offset = if frames.link_register.is_some() { 0 } else { size_of::<u64>() as i64 };
+        let rule = table.rule(address, frames, &mut self.context.borrow_mut());
+        matches!(rule, Some(Rule::Step(Step { cfa, .. })) if cfa != Cfa::Register { number: frames.stack_pointer, offset })
+    }
+}

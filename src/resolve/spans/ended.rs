@@ -1,0 +1,93 @@
+//! Stores the spans that end, and says what is doubtful about them.
+
+use crate::profile::{Interval, LossKind};
+use crate::resolve::output::Output;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A span that has begun.
+pub struct Begun {
+    pub row: Interval,
+    pub name: Arc<str>,
+}
+
+/// How much is known of a span's end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Seen,
+    /// Its frame turned out to be gone.
+    Unseen,
+    /// Its function made a tail call that cannot be followed.
+    Left,
+    /// The recording stopped first.
+    Cut,
+    /// The buffer was full meanwhile, so its end may be among what was lost.
+    Lost,
+    /// A USDT pair began again, and this one's second probe never came.
+    Abandoned,
+}
+
+/// The slowest of some spans that took too long.
+#[derive(Serialize, Deserialize)]
+pub struct SlowSpan {
+    pub name: Arc<str>,
+    pub duration: u64,
+    /// How many there were, and when the first of them began.
+    pub count: u64,
+    pub first_start: u64,
+}
+
+#[derive(Default)]
+pub struct Ended {
+    pub threshold: Option<u64>,
+    pub slow: Option<SlowSpan>,
+}
+
+/// Ends spans at one time.
+pub struct Closer<'a> {
+    pub time: u64,
+    pub output: &'a mut Output,
+    ended: &'a mut Ended,
+}
+
+impl Ended {
+    pub fn at<'a>(&'a mut self, time: u64, output: &'a mut Output) -> Closer<'a> {
+        Closer { time, output, ended: self }
+    }
+
+    fn note_slow(&mut self, row: &Interval, name: Arc<str>) {
+        let first = || SlowSpan { name: name.clone(), duration: 0, count: 0, first_start: row.start };
+        let slow = self.slow.get_or_insert_with(first);
+        (slow.count, slow.first_start) = (slow.count + 1, slow.first_start.min(row.start));
+        if row.duration > slow.duration {
+            (slow.name, slow.duration) = (name, row.duration);
+        }
+    }
+}
+
+impl Closer<'_> {
+    pub fn close(&mut self, Begun { row, name }: Begun, ending: Ending) {
+        let doubt = match ending {
+            Ending::Seen => "",
+            Ending::Unseen => "ended unseen, so they last until their frames were found to be gone",
+            Ending::Left => "end at a tail call that cannot be followed, and lack the time of that call",
+            Ending::Cut => "were still open when recording stopped, and end there",
+            Ending::Lost => "are missing, since the buffer was full while they were open; raise --buffer-size",
+            Ending::Abandoned => "are missing, since their second probe never came",
+        };
+        let is_missing = matches!(ending, Ending::Lost | Ending::Abandoned);
+        if ending != Ending::Seen {
+            let kind = if ending == Ending::Lost { LossKind::LostEvents } else { LossKind::Other };
+            self.output.loss(self.time, kind, 1, &format!("spans of {name} {doubt}"));
+        }
+        if is_missing {
+            return;
+        }
+        let row = Interval { duration: self.time.saturating_sub(row.start), ..row };
+        self.output.count_if_dropped(self.time, row.stack, 1);
+        self.output.rows.intervals.push(row);
+        if self.ended.threshold.is_some_and(|threshold| row.duration > threshold) {
+            self.ended.note_slow(&row, name);
+        }
+    }
+}
