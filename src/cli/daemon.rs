@@ -8,9 +8,9 @@ use super::target::{self, TargetArgs};
 use super::values;
 use crate::capture::{Request, Target};
 use crate::live::continuous::Continuous;
-use crate::live::daemon::{Daemon, Limits, record_for_daemon};
+use crate::live::daemon::{Daemon, Limits, SlowDumps, record_for_daemon};
 use crate::record::control::{Controlled, Server};
-use crate::record::{Subject, Whom, uprobe_request};
+use crate::record::{SpanLimits, Subject, Whom, uprobe_request};
 use crate::views::console::tell;
 use anyhow::Result;
 use regex::Regex;
@@ -47,6 +47,15 @@ pub struct Args {
     calls: Option<Regex>,
     #[command(flatten)]
     spans: SpanArgs,
+    /// Save a dump whenever a span has taken longer than this, such as 500ms
+    #[arg(long, value_name = "TIME", value_parser = values::time, requires = "spans", conflicts_with = "every")]
+    dump_slower_than: Option<Duration>,
+    /// Where those dumps go
+    #[arg(long, value_name = "DIR", default_value = ".", requires = "dump_slower_than")]
+    dump_dir: PathBuf,
+    /// The least time between two of them; a slow span that ends meanwhile is in the next
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = values::period, requires = "dump_slower_than")]
+    dump_gap: Duration,
     #[command(flatten)]
     recording: RecordingArgs,
     #[command(flatten)]
@@ -67,7 +76,10 @@ pub struct RecorderArgs {
 
 impl Args {
     fn limits(&self) -> Limits {
-        Limits { keep: self.keep, bytes: self.max_size, recorder_memory: self.max_memory }
+        let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
+        let gap = nanoseconds(self.dump_gap);
+        let spans = self.dump_slower_than.map(|time| SpanLimits { slower_than: nanoseconds(time), gap });
+        Limits { keep: self.keep, bytes: self.max_size, recorder_memory: self.max_memory, spans }
     }
 
     fn request(&self) -> Result<Request> {
@@ -86,6 +98,7 @@ fn serve(args: &Args) -> Result<ExitCode> {
     // A mistake in the flags should show now, and not on the day when something is slow.
     args.request()?;
     args.spans.check(&args.target)?;
+    let slow_dumps = args.dump_slower_than.map(|_| SlowDumps::new(&args.dump_dir)).transpose()?;
     let mut subject = args.target.prepare()?;
     let server = Server::bind(&args.socket)?;
     let pids = match &subject.target {
@@ -93,7 +106,7 @@ fn serve(args: &Args) -> Result<ExitCode> {
         Target::Running(pids) => pids,
         Target::Cgroup(_) | Target::Machine => &[],
     };
-    let daemon = Daemon::new(std::env::args_os().skip(2).collect(), pids, args.limits());
+    let daemon = Daemon::new(std::env::args_os().skip(2).collect(), pids, args.limits(), slow_dumps);
     if args.start {
         daemon.start()?;
         daemon.status().notes.iter().for_each(|note| tell(note));

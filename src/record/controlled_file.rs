@@ -63,7 +63,7 @@ impl ControlledFile {
     /// Takes control of `recorder`, which must write to `file`.
     pub fn new(recorder: &mut Recorder, file: SharedFile, is_paused: bool) -> Result<Self> {
         let contents = file.0.clone();
-        let note_split = move |_: &_, _| {
+        let note_split = move |_: &_, _, _| {
             let mut contents = lock(&contents);
             contents.last_split = contents.end;
         };

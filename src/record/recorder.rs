@@ -8,6 +8,7 @@ use super::interference::Baseline;
 use super::kernel_symbols::{self, PendingSymbols};
 use super::live_host::LiveHost;
 use super::remote::{OnSplit, Remote, SegmentLimits};
+use super::spans::SpanWatch;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, excess, sources};
 use crate::capture::{Capture, Description, HOST, Request, Target, Timing, procfs, system};
@@ -173,7 +174,10 @@ impl Recorder {
     /// subject is released. Orders are carried out during `follow`.
     pub fn take_orders(&mut self, is_paused: bool, limits: Option<SegmentLimits>, on_split: OnSplit) -> Result<Remote> {
         let (remote, inbox) = Remote::new().context("cannot take orders; raise `ulimit -n`")?;
-        self.control = Some(orders::Control::new(inbox, on_split, limits, is_paused, self.flushed_at));
+        let control = self.control.insert(orders::Control::new(inbox, on_split, limits, is_paused, self.flushed_at));
+        if let Some(limits) = limits.and_then(|limits| limits.spans) {
+            control.span_watch = SpanWatch::new(limits, self.resolver.spans());
+        }
         self.resolver.set_paused(is_paused);
         self.store.run(move |store| {
             store.set_paused(is_paused, 0);
@@ -290,8 +294,8 @@ impl Recorder {
                 count => notes.push(format!("{count} of the command's processes outlived it, and the recording.")),
             }
         }
-        let control = self.control.take().map(|control| (control.was_started, control.on_split));
-        if let Some((false, _)) = control {
+        let control = self.control.take();
+        if control.as_ref().is_some_and(|control| !control.was_started) {
             notes.push("Recording was never started; send `start` through the socket.".into());
         }
         self.resolver.finish(end, usage.as_ref());
@@ -303,9 +307,10 @@ impl Recorder {
             run.interference = interference;
             run.notes.extend(notes);
         });
-        if let Some((_, on_split)) = control {
+        if let Some(mut control) = control {
+            let (news, on_split) = (control.span_news(&mut self.resolver, end, true), control.on_split);
             self.store.run(move |store| {
-                on_split(&store.run, store.rows_since_split);
+                on_split(&store.run, store.rows_since_split, news);
                 Ok(())
             });
         }

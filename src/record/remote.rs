@@ -1,5 +1,6 @@
 //! Orders for a running recorder, from other threads.
 
+use super::spans::{SpanLimits, SpanNews};
 use crate::profile::Run;
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -23,13 +24,14 @@ pub enum Order {
 }
 
 /// Called on the writing thread at each split, with the run and the number of rows of the segment that has ended.
-pub type OnSplit = Arc<dyn Fn(&Run, u64) + Send + Sync>;
+pub type OnSplit = Arc<dyn Fn(&Run, u64, SpanNews) + Send + Sync>;
 
-/// A segment ends by itself when it reaches either of these limits.
+/// A segment ends by itself when it reaches any of these limits.
 #[derive(Clone, Copy)]
 pub struct SegmentLimits {
     pub nanoseconds: u64,
     pub rows: usize,
+    pub spans: Option<SpanLimits>,
 }
 
 /// The handle through which another thread gives orders. The recorder sleeps on descriptors and not on a channel, so

@@ -1,6 +1,7 @@
 //! What a daemon and its recorder say to each other: a JSON line for each message. Both are the same binary.
 
 use crate::profile::Run;
+use crate::record::SpanNews;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, Write};
@@ -20,6 +21,7 @@ pub enum Report {
     SegmentEnd {
         run: Box<Run>,
         rows: u64,
+        spans: SpanNews,
     },
     /// The last order has taken effect.
     Done,

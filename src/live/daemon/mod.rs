@@ -8,14 +8,16 @@
 mod child;
 mod link;
 mod shelf;
+mod slow_dumps;
 mod worker;
 
 pub use child::record_for_daemon;
 pub use shelf::Limits;
+pub use slow_dumps::SlowDumps;
 
 use crate::capture::{procfs, system};
 use crate::record::control::{Controlled, Snapshot, State, Status};
-use crate::record::{Order, lock};
+use crate::record::{Order, SlowSpan, lock};
 use anyhow::{Result, bail, ensure};
 use shelf::Shelf;
 use std::ffi::OsString;
@@ -36,10 +38,13 @@ pub struct Daemon {
     /// This lock is held for the whole of an order. To avoid a deadlock, it is always taken before `kept`.
     worker: Mutex<Option<Worker>>,
     kept: Mutex<Kept>,
+    slow_dumps: Option<Mutex<SlowDumps>>,
+    /// A sentence about the last of those.
+    last_slow_dump: Mutex<Option<String>>,
 }
 
 impl Daemon {
-    pub fn new(arguments: Vec<OsString>, pids: &[u32], limits: Limits) -> Arc<Self> {
+    pub fn new(arguments: Vec<OsString>, pids: &[u32], limits: Limits, slow_dumps: Option<SlowDumps>) -> Arc<Self> {
         let processes = pids.iter().map(|&pid| (pid, procfs::start_time(pid))).collect();
         let kept = Kept { shelf: Shelf::new(limits), state: State::Off, recorder_pid: None, notes: Vec::new() };
         Arc::new_cyclic(|this| Self {
@@ -48,6 +53,8 @@ impl Daemon {
             processes,
             worker: Mutex::default(),
             kept: kept.into(),
+            slow_dumps: slow_dumps.map(Mutex::new),
+            last_slow_dump: Mutex::default(),
         })
     }
 
@@ -114,6 +121,13 @@ impl Owner for Daemon {
     fn recorder_outgrew_limits(&self, pid: u32) {
         self.replace_recorder(pid);
     }
+
+    fn span_was_slow(&self, slow: &SlowSpan) {
+        let Some(dumps) = &self.slow_dumps else { return };
+        let contents = lock(&self.kept).shelf.contents();
+        let sentence = lock(dumps).save(slow, contents);
+        *lock(&self.last_slow_dump) = Some(sentence);
+    }
 }
 
 impl Controlled for Daemon {
@@ -152,7 +166,8 @@ impl Controlled for Daemon {
     fn status(&self) -> Status {
         let Kept { shelf, state, recorder_pid, notes } = &*lock(&self.kept);
         let (buffer_bytes, pid) = (shelf.bytes() + shelf.open_bytes, std::process::id());
-        Status { state: *state, buffer_bytes, pid, recorder_pid: *recorder_pid, notes: notes.clone() }
+        let notes = notes.iter().chain(&*lock(&self.last_slow_dump)).cloned().collect();
+        Status { state: *state, buffer_bytes, pid, recorder_pid: *recorder_pid, notes }
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

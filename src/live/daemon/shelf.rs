@@ -1,7 +1,7 @@
 //! The finished segments that a daemon holds. A dump is those, one after another.
 
 use crate::profile::{Catalog, Loss, LossKind, Rows, Run, TextId, Writer};
-use crate::record::SegmentLimits;
+use crate::record::{SegmentLimits, SpanLimits};
 use crate::record::control::Snapshot;
 use anyhow::Result;
 use std::collections::VecDeque;
@@ -22,6 +22,8 @@ pub struct Limits {
     pub keep: Option<Duration>,
     pub bytes: u64,
     pub recorder_memory: u64,
+    /// Set if slow spans are to be dumped.
+    pub spans: Option<SpanLimits>,
 }
 
 impl Limits {
@@ -29,7 +31,7 @@ impl Limits {
         let [shortest, longest] = SEGMENT_DURATIONS;
         let duration = self.keep.map_or(longest, |keep| (keep / SEGMENTS_KEPT).clamp(shortest, longest));
         let rows = self.bytes / u64::from(SEGMENTS_KEPT) / USUAL_ROW_BYTES;
-        SegmentLimits { nanoseconds: duration.as_nanos() as u64, rows: rows.max(100) as usize }
+        SegmentLimits { nanoseconds: duration.as_nanos() as u64, rows: rows.max(100) as usize, spans: self.spans }
     }
 }
 
@@ -53,6 +55,8 @@ pub struct Shelf {
     last_run: Run,
     /// How many rows the last snapshot held or reported as lost.
     handed_over: u64,
+    /// Since 1970.
+    needed_from: Option<Duration>,
 }
 
 /// Reads several segments as one stream, without copying them.
@@ -68,14 +72,16 @@ impl Read for Concatenation {
 impl Shelf {
     pub fn new(limits: Limits) -> Self {
         let (segments, last_run, handed_over) = Default::default();
-        Self { limits, open_bytes: 0, segments, gone: 0, last_run, handed_over }
+        Self { limits, open_bytes: 0, segments, gone: 0, last_run, handed_over, needed_from: None }
     }
 
     pub fn bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.bytes.len() as u64).sum()
     }
 
-    pub fn add(&mut self, bytes: Vec<u8>, run: Run, rows: u64) {
+    /// Whatever its age, the data from the run's time `needed_from` on is kept while there is room.
+    pub fn add(&mut self, bytes: Vec<u8>, run: Run, rows: u64, needed_from: Option<u64>) {
+        self.needed_from = needed_from.map(|time| Duration::from_nanos(run.started_at + time));
         let covers_time = run.duration > run.start;
         let recorded = |run: &Run| run.duration - run.paused;
         let before = if run.key == self.last_run.key { recorded(&self.last_run) } else { 0 };
@@ -102,8 +108,9 @@ impl Shelf {
         let ended = Duration::from_nanos(self.last_run.started_at + self.last_run.duration);
         self.segments.push_back(Segment { bytes: bytes.into(), rows, ended, lost_before: 0 });
         while self.segments.len() > 1 {
+            let is_needed = self.needed_from.is_some_and(|from| self.segments[0].ended >= from);
             let is_old =
-                ages && self.limits.keep.is_some_and(|keep| ended.saturating_sub(self.segments[0].ended) >= keep);
+                ages && !is_needed && self.limits.keep.is_some_and(|keep| ended.saturating_sub(self.segments[0].ended) >= keep);
             if !is_old && self.bytes() <= self.limits.bytes {
                 break;
             }
@@ -127,14 +134,20 @@ impl Shelf {
         Ok(writer.into_inner().into())
     }
 
+    /// For a client, which may then have it discarded.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let lost = self.segments.front().map_or(0, |first| first.lost_before);
+        self.handed_over = lost + self.segments.iter().map(|segment| segment.rows).sum::<u64>();
+        self.contents()
+    }
+
+    pub fn contents(&self) -> Result<Snapshot> {
         let mut parts: VecDeque<_> = self.segments.iter().map(|segment| Cursor::new(segment.bytes.clone())).collect();
         let lost = self.segments.front().map_or(0, |first| first.lost_before);
         if lost > 0 || parts.is_empty() {
             parts.push_front(Cursor::new(self.preface(lost)?));
         }
         let position = self.gone + self.segments.len() as u64;
-        self.handed_over = lost + self.segments.iter().map(|segment| segment.rows).sum::<u64>();
         let bytes = parts.iter().map(|part| part.get_ref().len() as u64).sum();
         Ok(Snapshot { bytes, data: Box::new(Concatenation(parts)), position })
     }

@@ -4,7 +4,7 @@ use super::link::{self, Report};
 use super::shelf::Shelf;
 use crate::capture::procfs;
 use crate::record::control::State;
-use crate::record::{Order, lock};
+use crate::record::{Order, SlowSpan, lock};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
 use std::io::{BufReader, Read};
@@ -36,6 +36,8 @@ pub trait Owner: Send + Sync {
     fn kept(&self) -> &Mutex<Kept>;
     /// Called on a thread of its own, so it may give orders to that recorder and wait for the answers.
     fn recorder_outgrew_limits(&self, pid: u32);
+    /// The shelf holds all of it, if there was room.
+    fn span_was_slow(&self, slow: &SlowSpan);
 }
 
 /// A running recorder process. Dropping this ends the process, and waits until it and its tracer are gone.
@@ -148,8 +150,9 @@ impl Reader {
                     let _ = (&mut reports).take(len).read_to_end(&mut segment);
                     lock(daemon.kept()).shelf.open_bytes = segment.len() as u64;
                 }
-                Report::SegmentEnd { run, rows } => {
-                    lock(daemon.kept()).shelf.add(std::mem::take(&mut segment), *run, rows)
+                Report::SegmentEnd { run, rows, spans } => {
+                    lock(daemon.kept()).shelf.add(std::mem::take(&mut segment), *run, rows, spans.needed_from);
+                    spans.slow.iter().for_each(|slow| daemon.span_was_slow(slow));
                 }
                 Report::Overgrown => {
                     let daemon = daemon.clone();

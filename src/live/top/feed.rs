@@ -83,14 +83,14 @@ impl Feed {
         let (nanoseconds, max_memory) = (self.every.as_nanos() as u64, self.max_memory);
         let is_overgrown = subject.changes_recorder.clone();
         let mut recorder = Recorder::start(subject, self.source, &self.request, open.clone())?;
-        let on_split = move |run: &Run, _| {
+        let on_split = move |run: &Run, _, _| {
             let bytes = std::mem::take(&mut *open.0.lock().unwrap_or_else(PoisonError::into_inner));
             let _ = intervals.send(Interval { bytes, follows_loss: is_renewed && run.start == 0 });
             if run.duration >= SHORTEST_LIFE * nanoseconds && procfs::own_memory() > Some(max_memory) {
                 is_overgrown.store(true, Relaxed);
             }
         };
-        recorder.take_orders(false, Some(SegmentLimits { nanoseconds, rows: usize::MAX }), Arc::new(on_split))?;
+        recorder.take_orders(false, Some(SegmentLimits { nanoseconds, rows: usize::MAX, spans: None }), Arc::new(on_split))?;
         Ok(recorder)
     }
 }

@@ -3,6 +3,7 @@
 use crate::capture::{Capture, system};
 use crate::record::live_host::LiveHost;
 use crate::record::remote::{Inbox, OnSplit, Order, SegmentLimits};
+use crate::record::spans::{SpanNews, SpanWatch};
 use crate::record::store_thread::StoreThread;
 use crate::resolve::Resolver;
 use std::os::fd::RawFd;
@@ -18,11 +19,21 @@ pub struct Control {
     pub was_started: bool,
     segment_start: u64,
     pub segment_rows: usize,
+    pub span_watch: SpanWatch,
 }
 
 impl Control {
     pub fn new(inbox: Inbox, on_split: OnSplit, limits: Option<SegmentLimits>, is_paused: bool, now: u64) -> Self {
-        Self { inbox, on_split, limits, is_paused, was_started: !is_paused, segment_start: now, segment_rows: 0 }
+        let (was_started, span_watch) = (!is_paused, SpanWatch::default());
+        Self { inbox, on_split, limits, is_paused, was_started, segment_start: now, segment_rows: 0, span_watch }
+    }
+
+    /// Spans that end in a pause are not stored, so they are no news.
+    pub fn span_news(&mut self, resolver: &mut Resolver<LiveHost>, now: u64, is_last: bool) -> SpanNews {
+        if self.is_paused {
+            resolver.spans().take_slow();
+        }
+        self.span_watch.news(resolver.spans(), now, is_last)
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -61,7 +72,8 @@ impl Executor<'_> {
         };
         let is_paused = control.is_paused;
         let Some((order, done)) = control.inbox.next() else {
-            if !is_paused && control.limits.is_some_and(is_full) {
+            let has_slow_span = control.span_watch.is_due(self.resolver.spans(), now);
+            if !is_paused && (has_slow_span || control.limits.is_some_and(is_full)) {
                 self.split(true, false, None);
             }
             return;
@@ -96,6 +108,7 @@ impl Executor<'_> {
         if is_paused || self.control.is_paused {
             self.resolver.cut_spans(now);
         }
+        let news = self.control.span_news(self.resolver, now, is_paused);
         let sources = &mut self.capture.sources;
         sources.iter_mut().for_each(|source| source.checkpoint(now, self.resolver));
         let boundary =
@@ -113,7 +126,7 @@ impl Executor<'_> {
             store.run.closed = ends_segment;
             store.add(batch)?;
             if ends_segment {
-                on_split(&store.run, store.rows_since_split);
+                on_split(&store.run, store.rows_since_split, news);
                 store.split();
             }
             store.set_paused(is_paused, time);
