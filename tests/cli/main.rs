@@ -49,6 +49,7 @@ mod readprofile;
 mod reports;
 mod return_probes;
 mod short_lived;
+mod spans;
 mod stacks;
 mod symbols;
 mod syscalls;

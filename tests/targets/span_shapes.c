@@ -1,0 +1,79 @@
+/* Functions that end in every way. Each `timed_` one sleeps for NAP in each call, and main rests for REST afterwards,
+ * outside any of them. The numbers of calls are in main. Build it with sibling calls. */
+#include "common.h"
+#include <pthread.h>
+#include <setjmp.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+enum { NAP = 2000, REST = 300000 };
+static jmp_buf back;
+static ucontext_t outside, inside;
+
+KEEP void nap(void) { usleep(NAP), sink++; }
+KEEP __attribute__((cold)) void rare(void) { sink++; }
+
+KEEP int timed_recursion(int depth) { return nap(), depth ? (sink += timed_recursion(depth - 1)) : 0; }
+KEEP void timed_tail_call(void) { sink++, nap(); }
+KEEP void timed_chain(void) { sink++, timed_tail_call(); }
+KEEP void timed_library_tail_call(void) { sink++, usleep(NAP); }
+KEEP void timed_pointer_tail_call(void (*next)(void)) { sink++, next(); }
+KEEP void timed_long_jump(void) { nap(), longjmp(back, 1); }
+KEEP void *timed_thread_exit(void *unused) { nap(), pthread_exit(unused); }
+KEEP void timed_in_child(void) { nap(), sink++; }
+KEEP void timed_coroutine(void) { swapcontext(&inside, &outside), sink++; }
+KEEP void timed_resumer(void) { swapcontext(&outside, &inside), nap(), sink++; }
+
+KEEP int timed_cold_part(int is_rare) {
+    nap();
+    if (is_rare) {
+        rare(), rare();
+        return 7;
+    }
+    return sink;
+}
+
+KEEP long timed_switch(int which) {
+    nap();
+    switch (which) {
+    case 0: return sink + 3;
+    case 1: return sink * 5;
+    case 2: return getpid() + 1;
+    case 3: return sink ^ 9;
+    case 4: return sink / 7;
+    default: return -1;
+    }
+}
+
+/* The bytes that look like returns are data. The conditional jump is a tail call. */
+int timed_with_data(void);
+void timed_if_set(long microseconds);
+asm(".text\n.type timed_with_data, @function\ntimed_with_data:\n"
+    "push %rbx\ncall nap\npop %rbx\njmp 2f\n1: .byte 0xc3, 0xc3, 0xc3, 0xc3\n2: mov 1b(%rip), %eax\nret\n"
+    ".size timed_with_data, . - timed_with_data\n"
+    ".type timed_if_set, @function\ntimed_if_set:\n"
+    "test %rdi, %rdi\njnz usleep@PLT\npush %rbx\ncall nap\npop %rbx\nret\n"
+    ".size timed_if_set, . - timed_if_set\n");
+
+int main(void) {
+    timed_recursion(4);
+    for (int i = 0; i < 3; i++) timed_chain();
+    timed_tail_call();
+    timed_library_tail_call(), timed_library_tail_call();
+    timed_pointer_tail_call(nap);
+    timed_if_set(0), timed_if_set(NAP);
+    for (int i = 0; i < 6; i++) timed_switch(i), timed_cold_part(i % 2);
+    if (timed_with_data() != (int)0xc3c3c3c3) return 1;
+    pthread_t thread;
+    pthread_create(&thread, NULL, timed_thread_exit, NULL), pthread_join(thread, NULL);
+    for (int i = 0; i < 2; i++)
+        if (!fork()) timed_in_child(), _exit(0);
+    for (int status; wait(&status) > 0;)
+        if (status) return 2;
+    getcontext(&inside);
+    inside.uc_stack = (stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16}, inside.uc_link = &outside;
+    makecontext(&inside, timed_coroutine, 0);
+    timed_resumer(), timed_resumer();
+    if (!setjmp(back)) timed_long_jump();
+    usleep(REST);
+}
