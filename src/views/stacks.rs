@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 use std::io::{self, Write};
 
-/// A group of equal threads names this many of them.
+/// The most threads that a line names, and the most lines without a holder that a group has.
 const MOST_NAMED: usize = 8;
 
 pub struct Moment<'a> {
@@ -104,59 +104,68 @@ pub fn write_text(moment: &Moment, style: Style, out: &mut impl Write) -> io::Re
     for cycle in &moment.deadlocks {
         writeln!(out, "\n{}", style.paint(Ink::Warning, "Deadlock"))?;
         for thread in cycle.iter().map(|tid| by_tid[tid]) {
-            writeln!(out, "  {}", escape(&format!("{} {}", thread.label(), thread.activity(&by_tid))))?;
+            writeln!(out, "  {}", escape(&format!("{}: {}", thread.label(), thread.activity(&by_tid))))?;
         }
     }
-    for Group { members, activity, stack } in groups(moment, &by_tid) {
+    for (stack, members) in groups(moment) {
         writeln!(out, "\n{}", style.paint(Ink::Bold, &escape(&heading(&members))))?;
-        write!(out, "  {}\n{stack}", escape(&activity))?;
+        for line in activities(&members, &by_tid) {
+            writeln!(out, "  {}", escape(&line))?;
+        }
+        out.write_all(stack.as_bytes())?;
     }
     out.write_all(caveats::render(&moment.warnings, style).as_bytes())
 }
 
-/// Threads that do the same thing at the same place.
-struct Group<'a> {
-    members: Vec<&'a ThreadNow>,
-    activity: String,
-    stack: String,
-}
-
-/// First come deadlocked threads, then those with a holder, the holders, the running ones, and the rest.
-fn groups<'a>(moment: &'a Moment, by_tid: &FxHashMap<u32, &ThreadNow>) -> Vec<Group<'a>> {
-    let mut members: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for thread in &moment.threads {
-        let stack = String::from_iter(frames(moment.catalog, thread.stack).map(|frame| trace::frame_line(&frame)));
-        members.entry((thread.activity(by_tid), stack)).or_default().push(thread);
+/// The threads that have each key, in the order in which the keys first come.
+fn group_by<'a>(threads: &[&'a ThreadNow], key: impl Fn(&ThreadNow) -> String) -> Vec<(String, Vec<&'a ThreadNow>)> {
+    let (mut groups, mut places) = (Vec::new(), FxHashMap::default());
+    for &thread in threads {
+        let place = *places.entry(key(thread)).or_insert_with_key(|key| {
+            groups.push((key.clone(), Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(thread);
     }
-    let holders = FxHashSet::from_iter(moment.threads.iter().filter_map(ThreadNow::live_holder));
-    let rank = |thread: &&ThreadNow| {
-        let is_deadlocked = moment.deadlocks.iter().any(|cycle| cycle.contains(&thread.tid));
-        let reasons = [
-            is_deadlocked,
-            thread.holder != HeldBy::Unknown,
-            holders.contains(&thread.tid),
-            thread.waits_for.is_none(),
-        ];
-        (reasons.iter().position(|&holds| holds).unwrap_or(reasons.len()), thread.tid)
-    };
-    let groups = members.into_iter().map(|((activity, stack), members)| Group { members, activity, stack });
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_cached_key(|group| group.members.iter().map(rank).min());
     groups
 }
 
+/// Each stack as text, with its threads. First come deadlocked threads, then those with a holder, the holders, the
+/// running ones, and the rest.
+fn groups<'a>(moment: &'a Moment) -> Vec<(String, Vec<&'a ThreadNow>)> {
+    let holders = FxHashSet::from_iter(moment.threads.iter().filter_map(ThreadNow::live_holder));
+    let mut threads = Vec::from_iter(&moment.threads);
+    threads.sort_by_cached_key(|thread| {
+        let is_deadlocked = moment.deadlocks.iter().any(|cycle| cycle.contains(&thread.tid));
+        let (has_holder, is_holder) = (thread.holder != HeldBy::Unknown, holders.contains(&thread.tid));
+        [is_deadlocked, has_holder, is_holder, thread.waits_for.is_none(), true].iter().position(|&is_so| is_so)
+    });
+    group_by(&threads, |thread| frames(moment.catalog, thread.stack).map(|frame| trace::frame_line(&frame)).collect())
+}
+
 fn heading(members: &[&ThreadNow]) -> String {
-    let first = members[0];
-    let mut names = Vec::from_iter(members.iter().take(MOST_NAMED).map(|thread| thread.label())).join(", ");
-    if members.len() > MOST_NAMED {
-        names += &format!(" and {} more", members.len() - MOST_NAMED);
-    }
-    let count = if members.len() > 1 { format!("{} threads: ", members.len()) } else { String::new() };
+    let (first, count) = (members[0], counted(members.len() as u64, "thread"));
     match members {
-        _ if members.iter().all(|it| it.pid == first.pid) => {
-            format!("{count}{names} in {} [{}]", first.process, first.pid)
-        }
-        _ if members.iter().all(|it| it.process == first.process) => format!("{count}{names} in {}", first.process),
-        _ => format!("{count}{names}"),
+        _ if members.iter().all(|it| it.pid == first.pid) => format!("{count} of {} [{}]", first.process, first.pid),
+        _ if members.iter().all(|it| it.process == first.process) => format!("{count} of {}", first.process),
+        _ => count,
     }
+}
+
+/// A line for each thing that the threads of a group do. One that names a holder is never left out.
+fn activities(members: &[&ThreadNow], by_tid: &FxHashMap<u32, &ThreadNow>) -> Vec<String> {
+    let (mut lines, mut left_out) = (Vec::new(), 0);
+    for (activity, alike) in group_by(members, |thread| thread.activity(by_tid)) {
+        if lines.len() >= MOST_NAMED && alike[0].holder == HeldBy::Unknown {
+            left_out += alike.len();
+            continue;
+        }
+        let names = Vec::from_iter(alike.iter().take(MOST_NAMED).map(|thread| thread.label())).join(", ");
+        lines.push(match alike.len().saturating_sub(MOST_NAMED) {
+            0 => format!("{names}: {activity}"),
+            more => format!("{names} and {more} more: {activity}"),
+        });
+    }
+    lines.extend((left_out > 0).then(|| format!("and {left_out} more; --json lists all")));
+    lines
 }

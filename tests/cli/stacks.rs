@@ -115,7 +115,7 @@ fn each_kind_of_lock_is_named(lab: &Lab) {
         assert_waits(&stacks, "yielding", "mutex first", Some("stubborn"));
         assert_eq!(stacks["deadlocks"], json!([]), "a wait with a timeout ends by itself");
         assert!(!stacks.to_string().contains("[truncated]"), "{stacks:#}");
-        lab.wallprof(&["stacks", "-p", &target.pid().to_string()]).succeeds().prints("3 threads: kinds [");
+        lab.wallprof(&["stacks", "-p", &target.pid().to_string()]).succeeds().prints("3 threads of kinds [");
     }
 }
 

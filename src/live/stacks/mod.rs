@@ -40,9 +40,9 @@ pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<
                 Some(Holder::Unknown) | None => HeldBy::Unknown,
             },
             relation: match &thread.awaited {
-                Awaited::Child(_) => "the child is",
-                Awaited::Pipe(_) => "its other end is with",
-                _ if wait.is_some_and(|wait| futexes::is_join(thread, wait, catalog)) => "the thread is",
+                Awaited::Child(_) => "which is",
+                Awaited::Pipe(_) => "whose other end is with",
+                _ if wait.is_some_and(|wait| futexes::is_join(thread, wait, catalog)) => "which is",
                 _ => "held by",
             },
             kernel_function: thread.kernel_function.clone(),
@@ -54,13 +54,20 @@ pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<
 }
 
 fn describe(thread: &SeenThread, wait: &Wait, catalog: &Catalog) -> (String, Holder) {
-    let with_object = |what: &str| format!("{what} {}", catalog[wait.object]).trim_end().to_owned();
+    let what = match (&thread.awaited, wait.reason) {
+        (Awaited::FileLock(_), _) => "file lock",
+        (_, WaitReason::PipeRead) => "data in",
+        (_, WaitReason::PipeWrite) => "room in",
+        (_, WaitReason::Poll) => "events",
+        (_, WaitReason::Unknown) => "something unknown",
+        (_, reason) => reason.name(),
+    };
+    let what = format!("{what} {}", catalog[wait.object]).trim_end().to_owned();
     match &thread.awaited {
         _ if wait.reason == WaitReason::Gil => (wait.reason.name().into(), Holder::Unknown),
         Awaited::Futex(futex) => futexes::describe(futex, wait, catalog),
-        &Awaited::FileLock(holder) => (with_object("file lock"), holder),
-        &Awaited::Child(holder) | &Awaited::Pipe(holder) => (with_object(wait.reason.name()), holder),
-        Awaited::Other => (with_object(wait.reason.name()), Holder::Unknown),
+        &Awaited::FileLock(holder) | &Awaited::Child(holder) | &Awaited::Pipe(holder) => (what, holder),
+        Awaited::Other => (what, Holder::Unknown),
     }
 }
 
