@@ -50,6 +50,6 @@ pub use shapes::{
     Place, Site, SourceFile, StackWalker, SyscallStats, SyscallSummary, Table, TableRow, TreeRow,
     has_too_many_commands, kernel_stacks, kernel_ticks,
 };
-pub use shapes::{BesideLocks, FileFigures, LockFigures, LockSite, Release, has_queued_io};
+pub use shapes::{BesideLocks, FileFigures, LockFigures, LockKind, LockSite, Release, has_queued_io, lock_of};
 pub use text::{Label, command_line, escape, escape_json, parse_duration, process_label, program_name, subcommand};
 pub use timeline::{Activity, Event, Step, Tracer, Track, Tracks};

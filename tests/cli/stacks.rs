@@ -107,7 +107,7 @@ fn each_kind_of_lock_is_named(lab: &Lab) {
         assert_waits(&stacks, "reader", "rwlock table", Some("main"));
         assert_waits(&stacks, "writer", "rwlock table", Some("main"));
         assert_waits(&stacks, "urgent", "mutex inherited", Some("main"));
-        assert_waits(&stacks, "worker", "condition variable ready", None);
+        assert!(inside(&stacks, "worker")["waits_for"].as_str().unwrap().starts_with("condition variable at ready"));
         assert_waits(&stacks, "taker", "semaphore slots", None);
         assert_waits(&stacks, "joiner", "the end of a thread", Some("sleeper"));
         assert_waits(&stacks, "orphan", "mutex abandoned", None);

@@ -4,15 +4,15 @@ mod deadlocks;
 mod futexes;
 
 use crate::capture::snapshot::{Awaited, Holder, SeenThread};
-use crate::profile::{Catalog, Loss, Sample, StackId, Wait, WaitReason};
-use crate::query::process_label;
+use crate::profile::{Loss, Sample, StackId, Wait, WaitReason};
+use crate::query::{Filter, LockKind, Query, process_label};
 use crate::record::Snapshot;
 use crate::views::stacks::{HeldBy, Moment, ThreadNow};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<'_>> {
-    let catalog = &profile.catalog;
+    let (catalog, query) = (&profile.catalog, Query::new(profile, Filter::default())?);
     let (mut stacks, mut waits, mut warnings) = (FxHashMap::default(), FxHashMap::default(), Vec::new());
     profile.for_each(|sample: &Sample| _ = stacks.insert(catalog[sample.thread].tid, sample.stack))?;
     profile.for_each(|wait: &Wait| _ = waits.insert(catalog[wait.thread].tid, *wait))?;
@@ -22,9 +22,11 @@ pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<
     let (mut threads, mut stuck_behind) = (Vec::new(), FxHashMap::default());
     for thread in seen {
         let (pid, tid, wait) = (thread.task.pid, thread.task.tid, waits.get(&thread.task.tid));
-        let (waits_for, holder) = wait.map(|wait| describe(thread, wait, catalog)).unzip();
+        let described = wait.map(|wait| describe(thread, wait, &query));
+        let (waits_for, relation, holder) =
+            described.map_or((None, "", Holder::Unknown), |(what, relation, holder)| (Some(what), relation, holder));
         let has_timeout = matches!(&thread.awaited, Awaited::Futex(futex) if futex.has_timeout);
-        if let (Some(Holder::Thread(holder)), true, false) = (holder, thread.has_stayed, has_timeout) {
+        if let (Holder::Thread(holder), true, false) = (holder, thread.has_stayed, has_timeout) {
             stuck_behind.insert(tid, holder);
         }
         threads.push(ThreadNow {
@@ -35,16 +37,11 @@ pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<
             state: state_name(thread.state),
             waits_for: waits_for.filter(|_| !matches!(thread.state, 'T' | 't')),
             holder: match holder {
-                Some(Holder::Thread(tid) | Holder::Process(tid)) => HeldBy::Live(tid),
-                Some(Holder::Absent(id)) => HeldBy::Absent(id),
-                Some(Holder::Unknown) | None => HeldBy::Unknown,
+                Holder::Thread(tid) | Holder::Process(tid) => HeldBy::Live(tid),
+                Holder::Absent(id) => HeldBy::Absent(id),
+                Holder::Unknown => HeldBy::Unknown,
             },
-            relation: match &thread.awaited {
-                Awaited::Child(_) => "which is",
-                Awaited::Pipe(_) => "whose other end is with",
-                _ if wait.is_some_and(|wait| futexes::is_join(thread, wait, catalog)) => "which is",
-                _ => "held by",
-            },
+            relation,
             kernel_function: thread.kernel_function.clone(),
             stack: wait.map(|wait| wait.stack).or(stacks.get(&tid).copied()).unwrap_or(StackId::EMPTY),
             problem: thread.problem.clone(),
@@ -53,7 +50,8 @@ pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<
     Ok(Moment { catalog, threads, deadlocks: deadlocks::cycles(&stuck_behind), warnings })
 }
 
-fn describe(thread: &SeenThread, wait: &Wait, catalog: &Catalog) -> (String, Holder) {
+/// What the thread waits for, the words that lead from that to its holder, and the holder.
+fn describe(thread: &SeenThread, wait: &Wait, query: &Query) -> (String, &'static str, Holder) {
     let what = match (&thread.awaited, wait.reason) {
         (Awaited::FileLock(_), _) => "file lock",
         (_, WaitReason::PipeRead) => "data in",
@@ -62,12 +60,17 @@ fn describe(thread: &SeenThread, wait: &Wait, catalog: &Catalog) -> (String, Hol
         (_, WaitReason::Unknown) => "something unknown",
         (_, reason) => reason.name(),
     };
-    let what = format!("{what} {}", catalog[wait.object]).trim_end().to_owned();
+    let what = format!("{what} {}", query.catalog[wait.object]).trim_end().to_owned();
     match &thread.awaited {
-        _ if wait.reason == WaitReason::Gil => (wait.reason.name().into(), Holder::Unknown),
-        Awaited::Futex(futex) => futexes::describe(futex, wait, catalog),
-        &Awaited::FileLock(holder) | &Awaited::Child(holder) | &Awaited::Pipe(holder) => (what, holder),
-        Awaited::Other => (what, Holder::Unknown),
+        _ if wait.reason == WaitReason::Gil => (wait.reason.name().into(), "", Holder::Unknown),
+        Awaited::Futex(futex) => match futexes::describe(futex, wait, query) {
+            (LockKind::Join, what, holder) => (what, "which is", holder),
+            (_, what, holder) => (what, "held by", holder),
+        },
+        &Awaited::FileLock(holder) => (what, "held by", holder),
+        &Awaited::Child(holder) => (what, "which is", holder),
+        &Awaited::Pipe(holder) => (what, "whose other end is with", holder),
+        Awaited::Other => (what, "", Holder::Unknown),
     }
 }
 

@@ -3,7 +3,7 @@
 //! The kernel knows only addresses, so the kind comes from the library function that waits. Where that has no name,
 //! the [`LockHint`] decides.
 
-use crate::profile::{FutexName, LockHint, ModuleKind, StackId, TextId};
+use crate::profile::{FutexName, LockHint, ModuleKind, StackId, TextId, Wait};
 use crate::query::tally::WaitKey;
 use crate::query::{FunctionId, Query};
 use regex::{Regex, RegexSet};
@@ -125,6 +125,13 @@ impl<'q> LockStacks<'q> {
         };
         self.sites.entry(stack).or_insert_with(find).clone()
     }
+}
+
+/// What one wait with the reason "lock" is for, and the name of that.
+pub fn lock_of(query: &Query, wait: &Wait) -> (LockKind, String) {
+    let (mut stacks, key) = (LockStacks::new(query), WaitKey::of(wait));
+    let kind = stacks.kind(&key);
+    (kind, stacks.name(&key, kind))
 }
 
 fn user_functions<'q>(query: &'q Query, stack: StackId) -> impl Iterator<Item = FunctionId> + 'q {

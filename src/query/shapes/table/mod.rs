@@ -15,6 +15,7 @@ mod spans;
 pub use files::has_queued_io;
 pub use grouping::rows_by_name;
 pub use keys::GroupBy;
+pub use lock_kinds::{LockKind, lock_of};
 pub use locks::BesideLocks;
 pub use row::{FileFigures, LockFigures, LockSite, Release, TableRow};
 
