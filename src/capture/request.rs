@@ -19,6 +19,8 @@ pub struct Request {
     /// With `without_waits`: CPU time is estimated from the samples too, unless system calls need the switches.
     pub without_switches: bool,
     pub syscalls: Option<SyscallRequest>,
+    /// Charge resident memory to the stacks that touched it.
+    pub memory: bool,
     /// Copy every stack, and recognise none. It is slower, and must give the same stacks.
     pub copy_stacks: bool,
     /// Leave interpreters alone, and take native frames only.

@@ -22,6 +22,9 @@ pub struct RecordingArgs {
     /// Keep the first BYTES of each buffer that a system call reads or writes
     #[arg(short = 's', long = "string-limit", value_name = "BYTES", requires = "syscalls", value_parser = values::string_limit)]
     buffer_bytes: Option<u16>,
+    /// Record resident memory by the stack that touched it; it needs root
+    #[arg(long)]
+    memory: bool,
     /// With eBPF, interrupt every CPU at the -F rate, even one that the target does not use
     #[arg(long)]
     keep_timers: bool,
@@ -50,6 +53,7 @@ impl RecordingArgs {
             without_waits: false,
             without_switches: false,
             syscalls: self.syscalls.then_some(calls),
+            memory: self.memory,
             copy_stacks: self.copy_stacks,
             without_scripts: self.no_scripts,
             keeps_timers: self.keep_timers,

@@ -84,6 +84,7 @@ impl Args {
             without_waits: false,
             without_switches: false,
             syscalls: (self.syscalls || view.measure.is_of_syscalls()).then(SyscallRequest::default),
+            memory: false,
             copy_stacks: false,
             without_scripts: false,
             keeps_timers: false,

@@ -9,6 +9,7 @@
 //! Which events tell of a thread's time depends on the source: `resolve::intervals` explains the three models of time.
 
 mod intervals;
+mod pages;
 pub mod perf;
 mod reporters;
 mod scripts;
@@ -16,6 +17,7 @@ mod spans;
 mod upcoming;
 
 pub use intervals::*;
+pub use pages::*;
 pub use reporters::*;
 pub use scripts::*;
 pub use spans::*;
@@ -134,6 +136,10 @@ pub enum EventKind<'a> {
     Command(&'a [u8]),
     /// The wait status of a thread that is about to `Exit`.
     Status(i32),
+    /// Pages of the process became resident, or were given back.
+    Pages(&'a PageChange<'a>),
+    /// The most bytes that any finished program of the process had resident. It follows `Command`, and precedes `Exit`.
+    PeakOfFinishedPrograms(u64),
     /// The source lost `count` events.
     Lost {
         count: u64,

@@ -93,6 +93,7 @@ fn request(syscalls: SyscallRequest, buffer_size: Option<u64>) -> Request {
         buffer_size,
         without_scripts: syscalls.without_stacks,
         syscalls: Some(syscalls),
+        memory: false,
         copy_stacks: false,
         keeps_timers: false,
         runtime: None,

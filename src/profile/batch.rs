@@ -1,6 +1,6 @@
 //! The rows that travel together.
 
-use super::rows::{CallCount, HeapChange, Interval, Loss, Mark, Sample, Signal, Slice, Wait};
+use super::rows::{CallCount, HeapChange, Interval, Loss, Mark, ResidentShare, ResidentSize, Sample, Signal, Slice, Wait};
 use super::syscall_rows::{SyscallRows, room_for};
 
 /// A batch of rows on their way to a file, or from one that is being followed.
@@ -11,6 +11,8 @@ pub struct Rows {
     pub waits: Vec<Wait>,
     pub syscalls: SyscallRows,
     pub heap: Vec<HeapChange>,
+    pub resident_shares: Vec<ResidentShare>,
+    pub resident_sizes: Vec<ResidentSize>,
     pub calls: Vec<CallCount>,
     pub signals: Vec<Signal>,
     pub marks: Vec<Mark>,
@@ -36,6 +38,6 @@ impl Rows {
     pub fn count(&self) -> usize {
         let timed = self.samples.len() + self.slices.len() + self.waits.len() + self.syscalls.count();
         let instants = self.heap.len() + self.calls.len() + self.signals.len() + self.marks.len() + self.losses.len();
-        timed + instants + self.intervals.len()
+        timed + instants + self.intervals.len() + self.resident_shares.len() + self.resident_sizes.len()
     }
 }

@@ -170,6 +170,27 @@ pub struct HeapChange {
     pub is_collectable: bool,
 }
 
+/// The resident memory that is charged to one thread and stack, from this time until their next row. The amounts of one
+/// process sum to its resident size. They are not differences, so that a segment needs no earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ResidentShare {
+    pub time: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub bytes: u64,
+}
+
+/// The resident size of the thread's process.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ResidentSize {
+    pub time: u64,
+    pub thread: ThreadId,
+    /// It is zero once the process has ended.
+    pub bytes: u64,
+    /// The most that it is known to have been since the process's last row.
+    pub highest_bytes: u64,
+}
+
 /// An exact count of the calls from one function to another. The stack is that one edge, and says nothing of outer
 /// callers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

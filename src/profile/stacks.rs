@@ -18,11 +18,17 @@ pub enum Marker {
     NoStack,
     /// The part of the file that defined the stack is damaged.
     Damaged,
+    /// Memory that was resident before the recording began.
+    ResidentBefore,
+    /// Resident memory that a child has from its parent, and has not written to.
+    Inherited,
+    /// The rest of the kernel's count of resident memory.
+    OtherResident,
 }
 
 impl Marker {
-    pub const ALL: [Self; 6] =
-        [Self::Truncated, Self::Dropped, Self::Unsampled, Self::KernelUnsampled, Self::NoStack, Self::Damaged];
+    pub const ALL: [Self; 9] =
+        [Self::Truncated, Self::Dropped, Self::Unsampled, Self::KernelUnsampled, Self::NoStack, Self::Damaged, Self::ResidentBefore, Self::Inherited, Self::OtherResident];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,6 +38,9 @@ impl Marker {
             Self::KernelUnsampled => "[kernel, not sampled]",
             Self::NoStack => "[no stack]",
             Self::Damaged => "[damaged]",
+            Self::ResidentBefore => "[resident before]",
+            Self::Inherited => "[inherited at fork]",
+            Self::OtherResident => "[other resident]",
         }
     }
 

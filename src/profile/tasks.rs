@@ -109,6 +109,9 @@ pub struct Recorded {
     /// Whether a garbage collector owns all blocks that were seen, so that nothing is known of frees.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_collectable: bool,
+    /// Whether resident memory was charged to stacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub memory: bool,
     /// Whether calls of functions were counted.
     pub calls: bool,
     /// The kinds of interval that were looked for.

@@ -28,6 +28,7 @@ mod recorder;
 mod remote;
 mod sink;
 mod snapshot;
+mod size_watch;
 mod sources;
 mod spans;
 mod store_thread;

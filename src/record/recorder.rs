@@ -8,6 +8,7 @@ use super::interference::Baseline;
 use super::kernel_symbols::{self, PendingSymbols};
 use super::live_host::LiveHost;
 use super::remote::{OnSplit, Remote, SegmentLimits};
+use super::size_watch::SizeWatch;
 use super::spans::SpanWatch;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, excess, sources};
@@ -35,6 +36,7 @@ pub struct Recorder {
     resolver: Resolver<LiveHost>,
     store: StoreThread,
     baseline: Baseline,
+    sizes: SizeWatch,
     /// Set just after attaching, until the threads that ended meanwhile have been dealt with.
     adoption: Option<Adoption>,
     /// Set if the recorder takes orders.
@@ -71,6 +73,7 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
             machine: matches!(subject.target, Target::Machine),
             syscalls: description.syscalls,
             heap: description.heap,
+            memory: request.memory,
             calls: description.calls,
             intervals: [
                 request.probes_goroutines().then_some(IntervalKind::GoroutineWait),
@@ -142,8 +145,12 @@ impl Recorder {
         if !request.without_scripts {
             resolver.follow_interpreters();
         }
+        if request.memory {
+            resolver.follow_pages();
+        }
         system::prefer_this_thread();
         capture.start(origin, &mut resolver)?;
+        let sizes = SizeWatch::new(origin, &subject.target);
         let adopts = matches!(description.timing, Timing::Intervals | Timing::Samples);
         let adoption = match &subject.target {
             Target::Running(pids) if adopts => Some(Adoption::just_done(pids)),
@@ -155,6 +162,7 @@ impl Recorder {
             resolver,
             store,
             baseline,
+            sizes,
             adoption,
             control: None,
             flushed_at: origin,
@@ -229,10 +237,11 @@ impl Recorder {
     fn drain(&mut self) {
         let now = self.capture.drain(&mut self.resolver);
         self.resolver.caught_up();
+        self.sizes.exchange(now, &mut self.resolver);
         if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
             adoption.end_missed_threads(&mut self.resolver);
         }
-        self.patience = self.capture.drained(now);
+        self.patience = self.capture.drained(now).min(self.sizes.patience(now));
         if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {
             self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
             self.control.iter_mut().for_each(|control| control.segment_rows += self.resolver.pending_rows());
@@ -298,6 +307,7 @@ impl Recorder {
         if control.as_ref().is_some_and(|control| !control.was_started) {
             notes.push("Recording was never started; send `start` through the socket.".into());
         }
+        self.sizes.hand_over(end, &mut self.resolver);
         self.resolver.finish(end, usage.as_ref());
         let stolen = interference.steal_ns.unwrap_or(0);
         let (seen, counted) = (self.resolver.cpu_time(), usage.map(|usage| usage.user_ns + usage.system_ns));

@@ -31,7 +31,9 @@ const PTRACE_LACKS: &str = "There are no kernel stacks, wakers or counters, and 
 
 /// Opens every source that the request needs. The description says what they give, and has notes on what they lack.
 pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
-    let (mut capture, mut description) = if target.is_wide() {
+    let (mut capture, mut description) = if request.memory {
+        open_for_memory(choice, target, request)?
+    } else if target.is_wide() {
         open_wide(choice, target, request)?
     } else {
         open_for_processes(choice, target, request)?
@@ -59,6 +61,15 @@ pub fn open(choice: SourceChoice, target: &Target, request: &Request) -> Result<
         }
     }
     Ok((capture, description))
+}
+
+/// Only eBPF sees the kernel's counts of pages change.
+fn open_for_memory(choice: SourceChoice, target: &Target, request: &Request) -> Result<(Capture, Description)> {
+    ensure!(matches!(choice, SourceChoice::Auto | SourceChoice::Bpf), "--memory needs eBPF; leave out --source");
+    if target.is_wide() {
+        return open_wide(SourceChoice::Bpf, target, request);
+    }
+    open_bpf(target, request).map_err(|refusal| anyhow!("--memory needs eBPF: {refusal:#}"))
 }
 
 /// Chooses for a cgroup or the whole machine, which neither ptrace nor the runtime library can follow.

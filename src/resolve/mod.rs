@@ -16,6 +16,7 @@
 //! | [`spans`] | The calls and USDT pairs that `--spans` times. |
 //! | [`tasks`] | Processes and threads, each with its share of the state of the parts above. |
 //! | [`heap`] | The allocations and calls that threads report themselves. |
+//! | [`memory`] | The resident size of each process, and the stacks that touched its pages. |
 //! | [`mappings`] | Code that appears in a process, and the cases where its mapping does not tell all. |
 //! | [`counters`], [`gate`] | Corrections to the rows before they leave: scaling, pauses and splits. |
 
@@ -27,6 +28,7 @@ mod host;
 mod intervals;
 mod jit_files;
 mod mappings;
+mod memory;
 mod names;
 mod output;
 mod resolver;

@@ -1,6 +1,7 @@
 //! Hands each event to the parts that follow it, and gathers what they find into batches.
 
 mod code;
+mod memory;
 mod reports;
 mod scripts;
 mod spans;
@@ -12,6 +13,7 @@ use super::heap::{Expected, Reporters};
 use super::host::{CodeMappings, CommandLine, Host};
 use super::intervals::{self, Cause, GoroutineWaits, LockNames, PendingSyscalls, WaitReasons, Waiter};
 use super::mappings::{Epochs, GoPrograms, Mapper, unwatched};
+use super::memory::Memory;
 use super::names::{KernelRole, KernelSymbols, Locations};
 use super::output::{Batch, Output};
 use super::scripts::Scripts;
@@ -58,6 +60,7 @@ pub struct Resolver<H> {
     spans: Spans,
     tasks: Tasks,
     reporters: Reporters,
+    memory: Memory,
     epochs: Epochs,
     go_programs: GoPrograms,
     counters: Counters,
@@ -84,6 +87,7 @@ impl<H: Host> Resolver<H> {
             spans: Spans::default(),
             tasks: Tasks::new(settings.switches),
             reporters: Reporters::default(),
+            memory: Memory::default(),
             epochs: Epochs::new(clock),
             go_programs: GoPrograms::default(),
             counters: Counters::new(settings.metrics),
@@ -125,6 +129,7 @@ impl<H: Host> Resolver<H> {
             EventKind::Found { parent_pid, name } => {
                 self.reporters.missed.begin(pid, name, true);
                 tasks.found(pid, tid, parent_pid, name, time);
+                self.memory.found(pid, tasks);
                 tasks.read_command(pid, &mut self.host);
                 if pid == tid {
                     tasks.read_cgroup(pid, &mut self.host);
@@ -132,6 +137,9 @@ impl<H: Host> Resolver<H> {
             }
             EventKind::Fork { parent_pid, parent_tid } => {
                 tasks.fork(pid, tid, parent_pid, parent_tid, time, output);
+                if pid != parent_pid {
+                    self.memory.fork(pid, time, tasks, &mut output.rows);
+                }
                 self.epochs.fork(pid, parent_pid, time, tasks, &mut self.reporters, &mut self.host);
                 if pid != parent_pid {
                     self.pass_on_interpreter(pid, true);
@@ -146,6 +154,7 @@ impl<H: Host> Resolver<H> {
                 self.reporters.exec(pid, name, time, tasks, output);
                 tasks.distrust_command_read_after(pid, event.time);
                 tasks.exec(pid, name, time, cpu, output);
+                self.memory.exec(pid, time, tasks, &mut output.rows);
                 tasks.read_command_unless_reported(pid, &mut self.host);
                 tasks.read_cgroup(pid, &mut self.host);
                 self.host.note_exec(pid);
@@ -158,6 +167,7 @@ impl<H: Host> Resolver<H> {
                 if !tasks.is_live(pid) {
                     self.goroutine_waits.end_program(pid, time, output);
                     self.reporters.end_program(pid, time, output);
+                    self.memory.exit(pid, time, &mut output.rows);
                     self.pass_on_interpreter(pid, false);
                 }
             }
@@ -218,6 +228,8 @@ impl<H: Host> Resolver<H> {
                 unwatched::finish_exec(pid, CommandLine::parse(bytes, event.time), time, cpu, tasks, output);
             }
             EventKind::Status(status) => tasks.note_status(pid, status),
+            EventKind::Pages(change) => self.change_pages(event, change),
+            EventKind::PeakOfFinishedPrograms(bytes) => self.memory.note_finished_peak(pid, bytes),
             EventKind::Lost { count, reason } => output.loss(time, LossKind::LostEvents, count, reason),
             EventKind::Scale { metric, factor } => self.counters.scale(metric, factor, &mut output.rows.samples),
             EventKind::Total { .. } if self.gate.has_left_out_time() => {}
@@ -461,6 +473,7 @@ impl<H: Host> Resolver<H> {
         self.tasks.checkpoint(time, &mut self.output);
         self.scripts.retain_processes(|pid| self.tasks.process(pid).is_some());
         self.reporters.flush(&mut self.output);
+        self.memory.checkpoint(time, &mut self.output.rows);
         self.pending_syscalls.announce(time, &mut self.output.rows.syscalls);
         for reason in self.locations.frames.take_problems() {
             self.output.loss(time, LossKind::UnreadableFiles, 1, &reason);
@@ -486,6 +499,7 @@ impl<H: Host> Resolver<H> {
     /// The first step of a split at `now`, up to which every event must have been handled. `report_open` makes the
     /// sources report their open intervals as if they ended now.
     pub fn split(&mut self, now: u64, report_open: impl FnOnce(&mut Self)) -> Split {
+        self.memory.flush_all(&mut self.output.rows);
         let progress = Progress::save(&self.tasks, &self.output);
         report_open(self);
         progress.split(self.clock.since_origin(now), now, &mut self.tasks, &mut self.output)
@@ -498,6 +512,7 @@ impl<H: Host> Resolver<H> {
         let after = split.keep_rows_before(time, &mut self.output.rows);
         let batch = self.take_batch(now);
         (self.output.rows, self.gate.floor) = (after, time);
+        self.memory.restate(time, self.gate.is_closed);
         batch
     }
 
@@ -506,6 +521,7 @@ impl<H: Host> Resolver<H> {
         let time = self.clock.since_origin(now);
         self.tasks.close_all(time, &mut self.output);
         self.spans.cut_all(time, &mut self.output);
+        self.memory.flush_all(&mut self.output.rows);
         self.goroutine_waits.end_all(time, &mut self.output);
         self.reporters.missed.end_all(time, &mut self.output);
         // perf stops watching a task before it frees its memory, which is much of a short process's cost. That time

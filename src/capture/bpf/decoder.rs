@@ -3,6 +3,7 @@
 use super::files::Files;
 use super::layout::{self, Head, NO_SYSCALL, kind, phase, shared, take};
 use super::maps::SharedArray;
+use super::pages;
 use super::plans::Plans;
 use super::stacks::Stacks;
 use super::uprobes::Reports;
@@ -170,8 +171,16 @@ impl Decoder {
                 let stack = self.stacks.user_stack(&head, sink);
                 self.uprobes.as_mut()?.spans.add(&head, &take(&mut body)?, stack, sink);
             }
-            kind::COMMAND => self.exec(&head, body, sink),
+            kind::PAGES => {
+                let change = pages::change(&take(&mut body)?, self.stacks.user_stack(&head, sink));
+                emit(&head, EventKind::Pages(&change), sink);
+            }
+            kind::COMMAND => {
+                self.exec(&head, body, sink);
+                emit(&head, pages::peak_of_finished_programs(&head), sink);
+            }
             kind::DEATH => {
+                emit(&head, pages::peak_of_finished_programs(&head), sink);
                 emit(&head, EventKind::Status(take::<layout::Death>(&mut body)?.status as i32), sink);
                 self.end_thread(&head, sink);
             }

@@ -34,6 +34,7 @@ structs_as_in_c! {
     }
     Signal = signal { number: u32, code: i32 }
     Death = death { status: i64 }
+    Pages = pages { start: u64, length: u64, count: u64, resident: [i64; 2], what: u16, page_kind: u16, charge: u32 }
     Report = report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
     SpanRecord = span_event { sp: u64, site: u32, losses: u16, flags: u16 }
     Joined = joined { name: [u8; 16] }
@@ -102,7 +103,7 @@ pub mod kind {
     use super::{c, constants_from_c};
     constants_from_c! {
         u16: PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT;
-        u16: SPAN_EVENT;
+        u16: SPAN_EVENT, PAGES;
         u16: WHOLE_SYSCALL, MOVED_STACK, ENTERED_SCOPE, LEFT_SCOPE, SCRIPT, SCRIPT_CODE;
     }
 }
@@ -123,6 +124,15 @@ pub mod span {
     }
 }
 
+/// What a record of pages can say.
+pub mod paging {
+    use super::{c, constants_from_c};
+    constants_from_c! {
+        u16: FAULTED, FAULTED_MORE, COPIED, POPULATED, REMAPPED, ANONYMOUS_PAGES;
+        u32: TO_NEW_PLACE, TO_LAST_PLACE, TO_NEW_SAMPLE;
+    }
+}
+
 /// The states of a thread.
 pub mod phase {
     use super::{c, constants_from_c};
@@ -138,7 +148,7 @@ pub mod mode {
 /// Indexes of the words of `struct shared`.
 pub mod shared {
     use super::c;
-    pub use c::word::shared::{BRAKED_NS, LOST_TASKS, LOST_TOTALS, OVERFLOWS, READER_SLEEPS, THROTTLES};
+    pub use c::word::shared::{BRAKED_NS, LOST_PAGES, LOST_TASKS, LOST_TOTALS, OVERFLOWS, READER_SLEEPS, THROTTLES};
     pub const WORDS: usize = c::size::shared / 8;
     const FIRST_FILE: usize = c::word::shared::ANNOUNCED_FILES;
     pub const ANNOUNCED_FILES: std::ops::Range<usize> = FIRST_FILE..FIRST_FILE + c::ANNOUNCED_FILES as usize;

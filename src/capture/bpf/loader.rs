@@ -54,6 +54,13 @@ const ALWAYS: [(&str, &str); 2] = [(FORK_PROBE, "sched_process_fork"), ("wallpro
 const FOR_TIMERS: (&str, &str) = ("wallprof_tick", "hrtimer_expire_entry");
 const FOR_SYSCALLS: [(&str, &str); 3] =
     [("wallprof_return", "sys_exit"), ("wallprof_enter", "sys_enter"), ("wallprof_signal", "signal_deliver")];
+const FOR_PAGES: [(&str, &str); 4] = [
+    ("wallprof_pages_return", "sys_exit"),
+    ("wallprof_kernel_fault", "page_fault_kernel"),
+    ("wallprof_user_fault", "page_fault_user"),
+    ("wallprof_page_count", "rss_stat"),
+];
+const FOR_PAGES_BY_THREAD: (&str, &str) = ("wallprof_mappings_unlocked", "mmap_lock_released");
 
 /// What is fixed before the probes are loaded, so that the verifier can drop the code that it rules out.
 pub struct Settings {
@@ -68,6 +75,7 @@ pub struct Settings {
     /// Each system call is reported as it begins too.
     pub announces_syscalls: bool,
     pub records_waits: bool,
+    pub follows_pages: bool,
     pub sees_switches: bool,
     /// The target is running already, and was not launched by us.
     pub attaches: bool,
@@ -124,6 +132,8 @@ impl Settings {
         vec![
             ("areas", areas),
             ("python_walks", areas),
+            ("paged_spaces", if self.follows_pages { 32_768 } else { 1 }),
+            ("paging_threads", if self.follows_pages { 32_768 } else { 1 }),
             ("probed_programs", probed),
             ("probed_threads", probed),
             ("span_losses", if self.has_uprobes { layout::span::SPAN_LOSS_PLACES } else { 1 }),
@@ -237,6 +247,14 @@ impl Probes {
 
     pub fn attach(&mut self, settings: &Settings) -> Result<()> {
         self.lasting_links = self.link_all(&settings.lasting_tracepoints())?;
+        if settings.follows_pages {
+            let by_thread = self.code.hooks.counts_pages_by_thread.then_some(FOR_PAGES_BY_THREAD);
+            for probe in FOR_PAGES.into_iter().chain(by_thread) {
+                self.load_program(probe.0)?;
+                let links = self.link_all(&[probe])?;
+                self.lasting_links.extend(links);
+            }
+        }
         self.attach_to_syscalls().map(drop)
     }
 

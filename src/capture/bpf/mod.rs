@@ -22,6 +22,7 @@ mod layout;
 mod loader;
 mod maps;
 mod object;
+mod pages;
 mod pattern;
 mod permission;
 mod plans;

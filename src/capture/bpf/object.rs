@@ -9,7 +9,7 @@ use super::layout::CAST_PLACEHOLDER;
 use anyhow::{Context, Result, anyhow};
 use aya::Btf;
 use aya::maps::MapData;
-use aya_obj::btf::BtfFeatures;
+use aya_obj::btf::{BtfFeatures, BtfKind};
 use aya_obj::{EbpfSectionKind, Function, Object};
 use std::collections::HashMap;
 use std::io;
@@ -35,6 +35,8 @@ pub struct Use {
 pub struct Hooks {
     pub tasks: u32,
     pub fork: u32,
+    /// As before Linux 6.2, threads keep parts of the counts of resident pages. That needs one more hook.
+    pub counts_pages_by_thread: bool,
 }
 
 /// The programs, bound to their maps and to this kernel.
@@ -70,9 +72,10 @@ impl Kernel {
     fn read() -> Result<Self> {
         let understand = |btf: &[u8]| {
             let types = KernelTypes::index(btf)?;
+            let named_types = types.named_in(OBJECT)?;
             let hooks =
-                Hooks { tasks: types.function("bpf_iter_task")?, fork: types.typedef("btf_trace_sched_process_fork")? };
-            Some(Self { named_types: types.named_in(OBJECT)?, casts: cast_ids(&types), hooks })
+                Hooks { tasks: types.function("bpf_iter_task")?, fork: types.typedef("btf_trace_sched_process_fork")?, counts_pages_by_thread: named_types.id_by_type_name_kind("task_rss_stat", BtfKind::Struct).is_ok() };
+            Some(Self { named_types, casts: cast_ids(&types), hooks })
         };
         let kernel = kernel_types::with_bytes(understand).with_context(|| format!("cannot read {BTF_PATH}"))?;
         kernel.with_context(|| format!("{BTF_PATH} is not understood; use --source perf"))

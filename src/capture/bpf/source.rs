@@ -25,7 +25,8 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-const LOSSES: [&str; 5] = [
+const LOSSES: [&str; 6] = [
+    "the buffer was full, so some resident memory has no stack or the wrong one; raise --buffer-size",
     "the buffer and the table of totals were both full; raise --buffer-size",
     "there were more threads than the probes can follow; record fewer processes",
     "the kernel skipped a probe that was running already, for a target or another process",
@@ -85,6 +86,7 @@ impl BpfSource {
             switched_timers: if switches_timers { Timers::table_len() } else { 0 },
             records_waits: !request.without_waits,
             sees_switches,
+            follows_pages: request.memory,
             takes_samples: request.frequency > 0,
             announces_syscalls: request.syscalls.as_ref().is_some_and(|wanted| wanted.pending),
             records_syscalls: request.syscalls.is_some(),
@@ -269,6 +271,7 @@ impl Source for BpfSource {
         self.samplers.checkpoint(now, sink);
         self.decoder.uprobes.iter_mut().for_each(|uprobes| uprobes.checkpoint(now, sink));
         let losses = [
+            self.counter(shared::LOST_PAGES),
             self.counter(shared::LOST_TOTALS),
             self.counter(shared::LOST_TASKS),
             self.probes.skipped_runs(),

@@ -32,7 +32,9 @@ pub mod kind {
     pub const LATE_NAMES: u32 = 9;
     pub const FIRST_ROWS: u32 = 64;
     pub const SYSCALLS: u32 = 74;
-    pub const LAST_ROWS: u32 = SYSCALLS;
+    pub const RESIDENT_SHARES: u32 = 75;
+    pub const RESIDENT_SIZES: u32 = 76;
+    pub const LAST_ROWS: u32 = RESIDENT_SIZES;
 
     pub fn is_known(kind: u32) -> bool {
         matches!(kind, RUN..=LATE_NAMES | FIRST_ROWS..=LAST_ROWS)

@@ -2,14 +2,14 @@
 //! those files meant.
 
 use super::Malformed;
-use super::chunk::kind::{FIRST_ROWS, SYSCALLS};
+use super::chunk::kind::{FIRST_ROWS, RESIDENT_SHARES, RESIDENT_SIZES, SYSCALLS};
 use super::columns::Coding::{self, Delta, Plain, Split, SplitDelta};
 use super::columns::{TableReader, TableWriter, take_bytes, unzigzag, zigzag};
 use super::definitions::CatalogIds;
 use super::segment_ids::SegmentIds;
 use super::syscall_codec;
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, LockHint, Loss, LossKind, Mark, Sample, Signal, Slice, Syscall,
+    CallCount, HeapChange, Interval, IntervalKind, LockHint, Loss, LossKind, Mark, ResidentShare, ResidentSize, Sample, Signal, Slice, Syscall,
     Wait, WaitReason, Waker,
 };
 use std::sync::Arc;
@@ -238,6 +238,40 @@ impl TableRow for HeapChange {
         let Self { time, thread, stack, allocations, allocated_bytes, frees, freed_bytes, temporary, .. } = *self;
         let (thread, stack, collectable) = (ids.thread(thread), ids.stack(stack), self.is_collectable.into());
         table.push(&[time, thread, stack, allocations, allocated_bytes, frees, freed_bytes, temporary, collectable]);
+    }
+}
+
+impl Row for ResidentShare {
+    const KIND: u32 = RESIDENT_SHARES;
+
+    fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
+        let ([time, thread, stack, bytes], ids) = source.cells();
+        Ok(Self { time: ids.time(time), thread: ids.thread(thread)?, stack: ids.stack(stack), bytes })
+    }
+}
+
+impl TableRow for ResidentShare {
+    const CODINGS: &[Coding] = &[Delta, Plain, Plain, Plain];
+
+    fn encode(&self, ids: &mut SegmentIds, table: &mut TableWriter) {
+        table.push(&[self.time, ids.thread(self.thread), ids.stack(self.stack), self.bytes]);
+    }
+}
+
+impl Row for ResidentSize {
+    const KIND: u32 = RESIDENT_SIZES;
+
+    fn decode(source: &mut RowSource) -> Result<Self, Malformed> {
+        let ([time, thread, bytes, highest_bytes], ids) = source.cells();
+        Ok(Self { time: ids.time(time), thread: ids.thread(thread)?, bytes, highest_bytes })
+    }
+}
+
+impl TableRow for ResidentSize {
+    const CODINGS: &[Coding] = &[Delta, Plain, Plain, Plain];
+
+    fn encode(&self, ids: &mut SegmentIds, table: &mut TableWriter) {
+        table.push(&[self.time, ids.thread(self.thread), self.bytes, self.highest_bytes]);
     }
 }
 

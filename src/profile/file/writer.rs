@@ -86,6 +86,8 @@ impl<W: Write> Writer<W> {
         encoder.add(&rows.waits)?;
         encoder.add_syscalls(&rows.syscalls)?;
         encoder.add(&rows.heap)?;
+        encoder.add(&rows.resident_shares)?;
+        encoder.add(&rows.resident_sizes)?;
         encoder.add(&rows.calls)?;
         encoder.add(&rows.signals)?;
         encoder.add(&rows.marks)?;

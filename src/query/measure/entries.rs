@@ -41,6 +41,9 @@ pub fn source_entries(query: &Query, source: Source, name: &str, split: Split) -
         Source::HeapRows(pick) => {
             tallies.heap()?.iter().map(|(&site, sums)| exact(site, Detail::None, pick(sums))).collect()
         }
+        Source::ResidentRows(pick) => {
+            tallies.resident()?.iter().map(|(&site, sums)| exact(site, Detail::None, pick(sums))).collect()
+        }
         Source::CallRows => tallies.calls()?.iter().map(|(&site, &calls)| exact(site, Detail::None, calls)).collect(),
         Source::IntervalRows(kind, _, pick) => {
             let of_kind = tallies.intervals()?.iter().filter(|(key, _)| key.kind == kind);

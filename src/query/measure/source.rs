@@ -1,7 +1,7 @@
 //! Where the figures of a measure come from. Measures of one source differ only in which sum they pick.
 
 use crate::profile::{IntervalKind, Recorded, WaitReason};
-use crate::query::tally::{HeapSums, IntervalSums, SyscallSums, WaitSums};
+use crate::query::tally::{HeapSums, IntervalSums, ResidentSums, SyscallSums, WaitSums};
 
 /// A kind of row, with a function that picks a measure's figure from the sums of such rows.
 #[derive(Clone, Copy)]
@@ -17,6 +17,7 @@ pub enum Source {
     WaitRows(fn(WaitReason, &WaitSums) -> u64),
     SyscallRows(fn(&SyscallSums) -> u64),
     HeapRows(fn(&HeapSums) -> u64),
+    ResidentRows(fn(&ResidentSums) -> u64),
     CallRows,
     /// The intervals of one kind, and the flag that records them.
     IntervalRows(IntervalKind, &'static str, fn(&IntervalSums) -> u64),
@@ -49,6 +50,7 @@ impl Source {
             Self::WallTime | Self::PathTime | Self::WaitRows(_) => recorded.switches,
             Self::SyscallRows(_) => recorded.syscalls,
             Self::HeapRows(_) => recorded.heap,
+            Self::ResidentRows(_) => recorded.memory,
             Self::CallRows => recorded.calls,
             Self::IntervalRows(kind, ..) => recorded.intervals.contains(&kind),
         }
@@ -62,6 +64,7 @@ impl Source {
             Self::Samples => "-e",
             Self::SyscallRows(_) => "--syscalls",
             Self::HeapRows(_) => "--heap",
+            Self::ResidentRows(_) => "--memory",
             Self::CallRows => "--calls",
             Self::IntervalRows(_, flag, _) => flag,
         };

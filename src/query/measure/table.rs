@@ -83,6 +83,9 @@ measures! {
     PeakBytes: "peak-bytes", Bytes, HeapRows(|sums| sums.peak_bytes), Timeless, NeedsFrees;
     /// Allocations that their thread freed before its next one.
     Temporary: "temporary", Count, HeapRows(|sums| sums.temporary), NeedsFrees;
+    /// What was resident at the end, or when its process ended.
+    ResidentBytes: "resident-bytes", Bytes, ResidentRows(|sums| sums.bytes), Timeless;
+    PeakResidentBytes: "peak-resident-bytes", Bytes, ResidentRows(|sums| sums.peak_bytes), Timeless;
     Calls: "calls", Count, CallRows;
     GoroutineWait: "goroutine-wait", Nanoseconds,
         IntervalRows(IntervalKind::GoroutineWait, "--goroutines", |sums| sums.time);

@@ -8,6 +8,7 @@
 mod cover;
 mod heap;
 mod passes;
+mod resident;
 mod sample_counter;
 mod summed_samples;
 mod sums;
@@ -17,6 +18,7 @@ mod window;
 pub use cover::Cover;
 pub use heap::HeapSums;
 pub use passes::{Tallies, cached};
+pub use resident::ResidentSums;
 pub use sums::{IntervalSums, Path, PathStep, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums};
 pub use tail::{Clip, Tail};
 pub use window::Window;

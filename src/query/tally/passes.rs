@@ -2,6 +2,7 @@
 
 use super::cover::Cover;
 use super::heap::{HeapCounter, HeapSums};
+use super::resident::{ResidentCounter, ResidentSums};
 use super::sample_counter::SampleCounter;
 use super::summed_samples::count_summed_samples;
 use super::sums::{
@@ -10,7 +11,7 @@ use super::sums::{
 use super::tail::{Clip, Tail};
 use super::window::Window;
 use crate::profile::{
-    CallCount, Catalog, FileError, HeapChange, Interval, IntervalKind, Profile, Row, Sample, Slice, Syscall, ThreadId,
+    CallCount, Catalog, FileError, HeapChange, Interval, IntervalKind, Profile, ResidentShare, Row, Sample, Slice, Syscall, ThreadId,
     UNKNOWN_CPU, Wait,
 };
 use crate::query::Result;
@@ -35,6 +36,7 @@ pub struct Tallies<'p> {
     syscalls: OnceCell<Tally<(ThreadStack, u32), SyscallSums>>,
     calls: OnceCell<Tally<ThreadStack, u64>>,
     heap: OnceCell<Tally<ThreadStack, HeapSums>>,
+    resident: OnceCell<Tally<ThreadStack, ResidentSums>>,
     intervals: OnceCell<Tally<IntervalKey, IntervalSums>>,
 }
 
@@ -50,7 +52,7 @@ pub fn cached<T: Default>(cell: &OnceCell<T>, fill: impl FnOnce(&mut T) -> Resul
 
 impl<'p> Tallies<'p> {
     pub fn new(profile: &'p Profile, window: Window) -> Self {
-        let (samples, slices, waits, syscalls, calls, heap, intervals) = Default::default();
+        let (samples, slices, waits, syscalls, calls, heap, resident, intervals) = Default::default();
         let (catalog, progress) = (&profile.catalog, Box::new(|_, _| ()));
         Self {
             profile,
@@ -64,6 +66,7 @@ impl<'p> Tallies<'p> {
             syscalls,
             calls,
             heap,
+            resident,
             intervals,
         }
     }
@@ -213,6 +216,15 @@ impl<'p> Tallies<'p> {
                 _ => own.push(whole),
             }
             visit(row, &own);
+        })
+    }
+
+    pub fn resident(&self) -> Result<&Tally<ThreadStack, ResidentSums>> {
+        cached(&self.resident, |tally| {
+            let mut counter = ResidentCounter::new(tally, self.catalog, self.window);
+            self.scan(|row: &ResidentShare| counter.count(row))?;
+            counter.finish();
+            Ok(())
         })
     }
 

@@ -14,11 +14,19 @@ use super::names::{AddressSpace, Region};
 use super::output::Output;
 use super::stacks::{StackOwner, ThreadStacks};
 use crate::events::Mapping;
-use crate::profile::{Process, ProcessId, Thread, ThreadId};
+use crate::profile::{Process, ProcessId, StackId, Thread, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How long an ended task stays in the table, in nanoseconds, since a dying thread has events after its exit record.
 const KEEP_AFTER_EXIT: u64 = 2_000_000_000;
+
+/// The stacks that a thread's next pages may be charged to.
+#[derive(Default)]
+pub struct PagingStacks {
+    pub place: Option<StackId>,
+    /// One for each kind of page.
+    pub samples: [Option<StackId>; 2],
+}
 
 /// A thread that runs, or has only just ended.
 pub struct LiveThread {
@@ -30,6 +38,7 @@ pub struct LiveThread {
     /// The entry that this thread had before `exec`.
     pub predecessor: Option<ThreadId>,
     pub stacks: ThreadStacks,
+    pub paging_stacks: PagingStacks,
     /// A tracer takes its samples of CPU time, which have script frames.
     pub is_sampled_by_stops: bool,
     /// What the profile will say of the thread.
@@ -77,6 +86,15 @@ impl LiveThread {
 }
 
 impl LiveProcess {
+    pub fn id(&self) -> ProcessId {
+        self.id
+    }
+
+    /// One of its threads that has not ended.
+    pub fn any_tid(&self) -> Option<u32> {
+        self.live_threads.get(&self.record.pid).or(self.live_threads.iter().next()).copied()
+    }
+
     pub fn is_live(&self) -> bool {
         self.record.end.is_none()
     }
@@ -168,6 +186,11 @@ impl Tasks {
         self.processes.get(&pid)
     }
 
+    /// Whether it is our own child, and has not started the command yet.
+    pub fn awaits_its_command(&self, pid: u32) -> bool {
+        self.expected_commands.contains_key(&pid)
+    }
+
     pub fn process_mut(&mut self, pid: u32) -> Option<&mut LiveProcess> {
         self.processes.get_mut(&pid)
     }
@@ -215,8 +238,8 @@ impl Tasks {
         self.changed_threads.push((id, record.clone()));
         // The idle threads of all CPUs share the id zero.
         let schedule = Schedule::new(id, if self.switches && tid != 0 { state } else { State::Untracked }, time);
-        let (stacks, open_wait, predecessor, is_sampled_by_stops) = Default::default();
-        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, is_sampled_by_stops, record };
+        let (stacks, paging_stacks, open_wait, predecessor, is_sampled_by_stops) = Default::default();
+        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, paging_stacks, is_sampled_by_stops, record };
         self.threads.insert(tid, thread);
         *self.known_pair(tid) = Some((pid, tid));
     }

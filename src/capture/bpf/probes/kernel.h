@@ -175,6 +175,9 @@ struct cgroup {
 struct css_set {
     struct cgroup *dfl_cgrp;
 };
+struct signal_struct {
+    unsigned long maxrss;
+};
 struct task_struct {
     struct css_set *cgroups;
     char comm[16];
@@ -188,6 +191,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct files_struct *files;
     struct fs_struct *fs;
+    struct signal_struct *signal;
     unsigned long sas_ss_sp, sas_ss_size;
     sigset_t blocked;
     struct uprobe_task *utask;

@@ -61,6 +61,7 @@ enum kind {
     SIGNAL,
     COMMAND,
     DEATH,
+    PAGES,
     REPORT,
     SPAN_EVENT,
     ENTERED_SCOPE,
@@ -222,10 +223,28 @@ struct signal {
     s32 code;
 };
 
-/* DEATH: a thread has ended. A COMMAND record is only a head, which the command line follows. */
+/* DEATH: a thread has ended. A COMMAND record is only a head, which the command line follows. In place of
+ * `stack`, both have the most pages that any finished program of the process had resident. */
 struct death {
     struct head head;
     s64 status;
+};
+
+/* Shared memory counts as pages of files. */
+enum page_kind { ANONYMOUS_PAGES, FILE_PAGES, PAGE_KINDS };
+/* FAULTED_MORE follows FAULTED, if the kernel counts one fault's pages in several steps. */
+enum paging { FAULTED, FAULTED_MORE, COPIED, POPULATED, RELEASED, REMAPPED };
+/* Whose new pages are: the record's own stack's, or those of the thread's last stack of that sort. */
+enum charge { TO_NEW_PLACE, TO_LAST_PLACE, TO_NEW_SAMPLE, TO_LAST_SAMPLE };
+
+/* PAGES: `count` pages became resident at `start`, or `length` bytes there were given back. For REMAPPED, `count` is
+ * their new address. `resident` has the process's pages afterwards. */
+struct pages {
+    struct head head;
+    u64 start, length, count;
+    s64 resident[PAGE_KINDS];
+    u16 what, page_kind;
+    u32 charge;
 };
 
 /* How much of a system call's arguments is copied. */
@@ -321,7 +340,7 @@ struct skipped_ranges {
 /* Flags and counters that the recorder reads and writes in place. */
 struct shared {
     u64 reader_sleeps, pid_level;
-    u64 overflows, lost_totals, lost_tasks, braked_ns, throttles;
+    u64 overflows, lost_totals, lost_tasks, braked_ns, lost_pages, throttles;
     /* The keys of the files that have been described, each at its key modulo the length. */
     u64 announced_files[ANNOUNCED_FILES];
 };

@@ -142,7 +142,7 @@ INLINE void bury(struct task_struct *task, struct task *target) {
     /* A main thread whose id went to another thread's `exec` has been succeeded already. */
     if (target->phase != DORMANT && task->pid == target->kernel_tid) {
         struct death death = {.status = task->exit_code};
-        fill_head(&death.head, target, DEATH, now(), STACK_NONE);
+        fill_head(&death.head, target, DEATH, now(), task->signal->maxrss);
         /* The recorder hears of its own child's end as a parent. A wake-up for each process would slow a build. */
         bool is_urgent = attaches || has_uprobes || unread_bytes(&news) >= wake_after_bytes;
         send_news(&death, sizeof(death), is_urgent ? RING_WAKEUP : RING_NO_WAKEUP);

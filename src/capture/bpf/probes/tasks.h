@@ -41,7 +41,7 @@ SECTION("raw_tp/sched_process_exec") int wallprof_exec(u64 *arguments) {
     u64 start = task->mm->arg_start, length = task->mm->arg_end - start;
     opaque(length);
     if (length > LONGEST_COMMAND) length = LONGEST_COMMAND;
-    fill_head(record, target, COMMAND, time, STACK_NONE);
+    fill_head(record, target, COMMAND, time, task->signal->maxrss);
     /* The command line is left out if the ring is half full. Deaths matter more, and the recorder can still ask
      * /proc. It wakes the recorder, which need not listen for every fork and mapping then. */
     if (ring_query(&news, RING_UNREAD_BYTES) < (2 << 20) && !read_user(record + 1, length, start))

@@ -1,0 +1,43 @@
+//! Turns the probes' records of resident pages into events.
+
+use super::layout::{Head, Pages, paging};
+use crate::capture::system::PAGE_SIZE;
+use crate::events::{Charge, EventKind, Gain, PageChange, PageKind, Paging, UserStack};
+
+const PAGE: u64 = PAGE_SIZE as u64;
+/// The most that one fault maps: a huge page.
+const MOST_FAULTED_PAGES: u64 = 512;
+
+pub fn change<'a>(record: &Pages, stack: UserStack<'a>) -> PageChange<'a> {
+    let &Pages { start, length, count, .. } = record;
+    let kind = if record.page_kind == paging::ANONYMOUS_PAGES { PageKind::Anonymous } else { PageKind::File };
+    let charge = match record.charge {
+        paging::TO_NEW_PLACE => Charge::Place(Some(stack)),
+        paging::TO_LAST_PLACE => Charge::Place(None),
+        paging::TO_NEW_SAMPLE => Charge::Sample(Some(stack)),
+        _ => Charge::Sample(None),
+    };
+    let gained = |how, start, len, pages: u64| Paging::Gained { how, kind, start, len, bytes: pages * PAGE, charge };
+    let round_up = |address: u64| address.saturating_add(PAGE - 1) / PAGE * PAGE;
+    let (page, end) = (start / PAGE * PAGE, round_up(start.saturating_add(length)));
+    let paging = match record.what {
+        // Anonymous pages come in aligned blocks.
+        paging::FAULTED | paging::FAULTED_MORE if kind == PageKind::Anonymous => {
+            let pages = 1 << count.clamp(1, MOST_FAULTED_PAGES).ilog2();
+            gained(Gain::Fresh, start & !(pages * PAGE - 1), pages * PAGE, pages)
+        }
+        // Which neighbours the kernel mapped with a file's page is unknown, so all count as being at that page.
+        paging::FAULTED => gained(Gain::Fresh, page, PAGE, count),
+        paging::FAULTED_MORE => gained(Gain::Further, page, PAGE, count),
+        paging::COPIED => gained(Gain::Copied, page, PAGE, 1),
+        paging::POPULATED => gained(Gain::Further, page, end - page, count),
+        paging::REMAPPED => Paging::Moved { from: page, to: count, len: end - page },
+        _ => Paging::Released { start: round_up(start), len: end - round_up(start) },
+    };
+    PageChange { paging, resident: record.resident.map(|pages| pages.max(0) as u64 * PAGE) }
+}
+
+/// What the head of a `COMMAND` or `DEATH` record has in place of a stack.
+pub fn peak_of_finished_programs(head: &Head) -> EventKind<'static> {
+    EventKind::PeakOfFinishedPrograms(u64::from(head.stack) * PAGE)
+}

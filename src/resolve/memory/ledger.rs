@@ -1,0 +1,131 @@
+//! One program's resident pages by site, held to the kernel's count. A site is a thread and a stack.
+
+use super::extents::Extents;
+use crate::events::{Gain, PageKind};
+use crate::profile::{Marker, ResidentShare, StackId, ThreadId};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// An excess of up to this part of the largest site is taken from that site alone, which spares a row for every other.
+const SMALL_EXCESS: u64 = 16;
+
+struct Site {
+    thread: ThreadId,
+    stack: StackId,
+    /// The bytes of each kind in its extents.
+    held: [u64; 2],
+    /// What its last row said.
+    stated: u64,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    extents: [Extents; 2],
+    site_ids: FxHashMap<(ThreadId, StackId), u32>,
+    sites: Vec<Site>,
+}
+
+impl Ledger {
+    fn site(&mut self, thread: ThreadId, stack: StackId) -> u32 {
+        *self.site_ids.entry((thread, stack)).or_insert_with(|| {
+            self.sites.push(Site { thread, stack, held: [0; 2], stated: 0 });
+            self.sites.len() as u32 - 1
+        })
+    }
+
+    pub fn gain(&mut self, how: Gain, kind: PageKind, range: Range<u64>, bytes: u64, site: (ThreadId, StackId)) {
+        let (site, kind) = (self.site(site.0, site.1), kind as usize);
+        let is_known = |extents: &Extents| extents.overlaps(range.clone());
+        if how == Gain::Copied && self.extents.iter().any(is_known) {
+            return;
+        }
+        let (extents, sites) = (&mut self.extents[kind], &mut self.sites);
+        let owner = match how {
+            Gain::Further if extents.fill(range.clone(), bytes, site) => Some(site),
+            Gain::Further => extents.thicken(range.start, bytes),
+            Gain::Fresh | Gain::Copied => {
+                extents.replace(range, bytes, site, |site, bytes| sites[site as usize].held[kind] -= bytes);
+                Some(site)
+            }
+        };
+        owner.into_iter().for_each(|owner| sites[owner as usize].held[kind] += bytes);
+    }
+
+    pub fn release(&mut self, range: Range<u64>) {
+        for (kind, extents) in self.extents.iter_mut().enumerate() {
+            extents.remove(range.clone(), |site, bytes| self.sites[site as usize].held[kind] -= bytes);
+        }
+    }
+
+    pub fn shift(&mut self, range: Range<u64>, to: u64) {
+        for (kind, extents) in self.extents.iter_mut().enumerate() {
+            extents.shift(range.clone(), to, |site, bytes| self.sites[site as usize].held[kind] -= bytes);
+        }
+    }
+
+    /// Adds each site's bytes of one kind to `shares`, and returns the rest of `resident`. The kernel does not say which
+    /// pages it reclaims, so if the sites hold too much, all give up the same part.
+    fn share_out(&self, kind: usize, resident: u64, shares: &mut [u64]) -> u64 {
+        let held = || self.sites.iter().map(|site| site.held[kind]);
+        let (sum, (most, largest)) = (held().sum::<u64>(), held().zip(0..).max().unwrap_or((0, 0)));
+        let is_scaled = sum.saturating_sub(resident) > most / SMALL_EXCESS;
+        let mut given = 0;
+        for (share, held) in shares.iter_mut().zip(held()) {
+            let part = if is_scaled { (u128::from(held) * u128::from(resident) / u128::from(sum)) as u64 } else { held };
+            (*share, given) = (*share + part, given + part);
+        }
+        if sum > resident {
+            shares[largest] = shares[largest] + resident - given;
+        }
+        resident.saturating_sub(sum)
+    }
+
+    /// Adds a row for each site whose share of `resident` has changed. Of what no stack accounts for, up to `initial`
+    /// goes to `origin`.
+    pub fn flush(
+        &mut self,
+        (time, thread): (u64, ThreadId),
+        resident: [u64; 2],
+        (origin, initial): (Marker, [u64; 2]),
+        rows: &mut Vec<ResidentShare>,
+    ) {
+        let [origin, other] = [origin, Marker::OtherResident].map(|marker| self.site(thread, marker.stack()) as usize);
+        let mut shares = vec![0; self.sites.len()];
+        for kind in PageKind::ALL.map(|kind| kind as usize) {
+            let rest = self.share_out(kind, resident[kind], &mut shares);
+            shares[origin] += rest.min(initial[kind]);
+            shares[other] += rest.saturating_sub(initial[kind]);
+        }
+        // With the shrinking sites first, the running sum is never higher than the process really was.
+        for order in [std::cmp::Ordering::Less, std::cmp::Ordering::Greater] {
+            for (site, &bytes) in self.sites.iter_mut().zip(&shares).filter(|(site, it)| (*it).cmp(&site.stated) == order) {
+                site.stated = bytes;
+                rows.push(ResidentShare { time, thread: site.thread, stack: site.stack, bytes });
+            }
+        }
+    }
+
+    /// Repeats the last row of each site, the smallest first.
+    pub fn restate(&self, time: u64, with_empty: bool, rows: &mut Vec<ResidentShare>) {
+        let (sites, first) = (self.sites.iter().filter(|site| with_empty || site.stated > 0), rows.len());
+        rows.extend(sites.map(|&Site { thread, stack, stated, .. }| ResidentShare { time, thread, stack, bytes: stated }));
+        rows[first..].sort_by_key(|row| row.bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reclaimed_pages_come_off_the_sites_of_their_kind() {
+        let (mut ledger, mut rows, thread) = (Ledger::default(), Vec::new(), ThreadId(0));
+        ledger.gain(Gain::Fresh, PageKind::Anonymous, 0..500, 500, (thread, StackId(20)));
+        ledger.gain(Gain::Fresh, PageKind::File, 1000..1300, 300, (thread, StackId(21)));
+        ledger.gain(Gain::Fresh, PageKind::File, 2000..2100, 100, (thread, StackId(22)));
+        ledger.flush((0, thread), [570, 200], (Marker::Inherited, [50, 0]), &mut rows);
+        let shares = Vec::from_iter(rows.iter().map(|row| (row.stack, row.bytes)));
+        let rest = [(Marker::Inherited.stack(), 50), (Marker::OtherResident.stack(), 20)];
+        assert_eq!(shares, [(StackId(20), 500), (StackId(21), 150), (StackId(22), 50), rest[0], rest[1]]);
+    }
+}
