@@ -4,13 +4,13 @@ use super::input::{DEFAULT_FILE, Input, progress};
 use super::values::{self, choice};
 use crate::profile::{Profile, Shape};
 use crate::query::{
-    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, Slowest, Split, Table,
+    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, ResidentHistory, Slowest, Split, Table,
 };
 use crate::views::caveats::{self, caveats};
 use crate::views::console::to_stdout;
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
-use crate::views::{critical_path, heap_history, json, locks, slowest, summary, table, tree};
+use crate::views::{critical_path, heap_history, json, locks, resident_history, slowest, summary, table, tree};
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Write};
@@ -25,7 +25,7 @@ const HEAP_SPANS: usize = 20;
 const MOST_HEAP_SPANS: usize = 10_000;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers", "heap_over_time"]))]
+#[command(group = clap::ArgGroup::new("view").args(["by", "tree", "callers", "heap_over_time", "memory_over_time"]))]
 pub struct Args {
     /// Show a table with a row for each of these
     #[arg(long, value_name = "KEY", value_parser = choice(GroupBy::ALL.map(|by| (by.name(), by))))]
@@ -39,9 +39,12 @@ pub struct Args {
     /// Show the heap's size over time, beside peak RSS; -n sets the number of rows [default: 20]
     #[arg(long, conflicts_with_all = ["metric", "sort", "min_percent", "columns", "critical_path"])]
     heap_over_time: bool,
+    /// Show the resident size over time, and each process's peak; -n sets the number of rows [default: 20]
+    #[arg(long, conflicts_with_all = ["metric", "sort", "min_percent", "columns", "critical_path"])]
+    memory_over_time: bool,
     /// List the N longest spans, system calls or waits, or all for 0; with --critical-path, follow the N longest spans
     #[arg(long, value_name = "N", value_parser = values::count)]
-    #[arg(conflicts_with_all = ["heap_over_time", "wakers"])]
+    #[arg(conflicts_with_all = ["heap_over_time", "memory_over_time", "wakers"])]
     slowest: Option<usize>,
     /// Write JSON, with all rows unless a limit is given
     #[arg(long)]
@@ -88,6 +91,10 @@ impl Args {
         self.slowest.map(|count| if count == 0 { usize::MAX } else { count })
     }
 
+    fn history_spans(&self) -> usize {
+        self.limit.map_or(HEAP_SPANS, |rows| if rows == 0 { MOST_HEAP_SPANS } else { rows.min(MOST_HEAP_SPANS) })
+    }
+
     fn limits(&self, for_text: Limits) -> Limits {
         let default = if self.json { Limits::NONE } else { for_text };
         Limits {
@@ -105,6 +112,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
+    if args.memory_over_time {
+        return write_resident_history(args, query, style, out);
+    }
     if args.heap_over_time {
         return write_heap_history(args, query, style, out);
     }
@@ -199,13 +209,27 @@ fn write_heap_history(args: &Args, query: &Query, style: Style, out: &mut dyn Wr
     let measure = Measure::find(query.catalog, Some(Measure::PeakBytes.name()))?;
     query.allows(&measure)?;
     let warnings = caveats(query, &Quality::new(query, &[measure])?);
-    let spans =
-        args.limit.map_or(HEAP_SPANS, |rows| if rows == 0 { MOST_HEAP_SPANS } else { rows.min(MOST_HEAP_SPANS) });
-    let history = HeapHistory::new(query, spans)?;
+    let history = HeapHistory::new(query, args.history_spans())?;
     if args.json {
         return Ok(json::write_heap_history(&history, &warnings, out)?);
     }
     Ok(out.write_all((caveats::render(&warnings, style) + &heap_history::render(&history, style)).as_bytes())?)
+}
+
+fn write_resident_history(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
+    query.allows(&Measure::ResidentBytes)?;
+    let warnings = caveats(query, &Quality::new(query, &[])?);
+    let history = ResidentHistory::new(query, args.history_spans())?;
+    ensure!(
+        !history.processes.is_empty(),
+        "no resident size was measured{}; short processes need `record --memory`, and imported files have none",
+        if query.filter.is_partial() { " for what the filter keeps" } else { "" }
+    );
+    if args.json {
+        return Ok(json::write_line(&resident_history::to_json(query, &history, &warnings), out)?);
+    }
+    let text = resident_history::render(query, &history, style);
+    Ok(out.write_all((caveats::render(&warnings, style) + &text).as_bytes())?)
 }
 
 /// Writes to stderr, since stdout belongs to the target. A closed stderr is no error, so that the caller can still

@@ -26,6 +26,8 @@ pub enum Paging<'a> {
     Gained { how: Gain, kind: PageKind, start: u64, len: u64, bytes: u64, charge: Charge<'a> },
     /// The range has no resident pages any more. If it is empty, only the counts have changed.
     Released { start: u64, len: u64 },
+    /// A page of a file is about to be replaced by a private copy.
+    Displaced { address: u64, bytes: u64 },
     Moved { from: u64, to: u64, len: u64 },
 }
 

@@ -47,7 +47,7 @@ pub use measure::{Layer, Measure, Split, Weights, calls_of, creators, has_wakers
 pub use select::{Filter, FunctionId, Query, SlowSpans, SyscallFilter, TimeSpan};
 pub use shapes::{
     Annotation, Body, CallGraph, CallTree, Cell, Cost, FunctionTicks, GroupBy, HeapHistory, Instruction, Limits, Order,
-    Place, Site, SourceFile, StackWalker, SyscallStats, SyscallSummary, Table, TableRow, TreeRow,
+    Place, ResidentHistory, Site, SourceFile, StackWalker, SyscallStats, SyscallSummary, Table, TableRow, TreeRow,
     has_too_many_commands, kernel_stacks, kernel_ticks,
 };
 pub use shapes::{BesideLocks, FileFigures, LockFigures, LockKind, LockSite, Release, has_queued_io, lock_of};

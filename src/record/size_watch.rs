@@ -74,8 +74,6 @@ fn read(pid: u32, tid: u32) -> Option<SizeReading> {
 }
 
 fn watch(lists: &Receiver<Processes>, readings: &Sender<SizeReading>) {
-    // The thread that started us may have passed on its priority.
-    system::stop_preferring_this_thread();
     let (mut processes, mut interval, mut last_sum) = (Processes::new(), SHORTEST_INTERVAL, 0);
     let (mut rested_at, mut due) = (0, u64::MAX);
     loop {

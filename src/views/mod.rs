@@ -21,6 +21,7 @@ pub mod info;
 pub mod json;
 pub mod locks;
 pub mod readprofile;
+pub mod resident_history;
 pub mod script;
 pub mod slowest;
 pub mod stacks;

@@ -69,6 +69,10 @@ impl Serialize for Shown<'_, &Event> {
                 fields!(map, "frees": frees, "freed_bytes": freed_bytes, "temporary": temporary);
                 task(&mut map, query, row.thread, Some(row.stack))?;
             }
+            Event::Resident(row) => {
+                fields!(map, "type": "resident", "bytes": row.bytes);
+                task(&mut map, query, row.thread, Some(row.stack))?;
+            }
             Event::Calls(row) => {
                 fields!(map, "type": "calls", "calls": row.calls);
                 task(&mut map, query, row.thread, Some(row.stack))?;

@@ -10,7 +10,7 @@ use crate::pprof::{install_consumer, list};
 use crate::support::{Lab, Need, Recorder, assert_near, wait_until};
 
 /// The Python that has gprof2dot has Perfetto's schema too.
-const PERFETTO: Need = Need::Works(r#""$(dirname "$(command -v gprof2dot)")/python" -c 'import perfetto'"#);
+pub const PERFETTO: Need = Need::Works(r#""$(dirname "$(command -v gprof2dot)")/python" -c 'import perfetto'"#);
 
 const PROGRAM: &str = r#"#include "common.h"
 #include <sys/prctl.h>

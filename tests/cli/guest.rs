@@ -20,7 +20,7 @@ struct Check {
     verify: fn(&Lab, &str),
 }
 
-const WORKLOADS: &[&str] = &["alloc_storm", "cpu_split", "module_hash", "syscall_storm", "wait_reasons"];
+const WORKLOADS: &[&str] = &["alloc_storm", "cpu_split", "module_hash", "paging", "syscall_storm", "wait_reasons"];
 /// The first runs beside the others until a script says `finish_first`, since it needs time for its samples.
 const CHECKS: &[Check] = &[
     Check {
@@ -47,6 +47,11 @@ const CHECKS: &[Check] = &[
         name: "uprobes",
         script: "$record --source bpf --heap --calls=^churn$ -- env -i /mnt/alloc_storm 300",
         verify: uprobes,
+    },
+    Check {
+        name: "memory",
+        script: "$record --memory -- paging",
+        verify: crate::memory::assert_answers_of_paging,
     },
     Check {
         name: "cgroup",

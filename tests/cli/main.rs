@@ -36,6 +36,7 @@ mod kgmon;
 mod known_stacks;
 mod locks;
 mod manual;
+mod memory;
 mod output_files;
 mod paused;
 mod perf_data;

@@ -20,6 +20,7 @@ def read(path: str) -> list[dict[str, Any]]:
     interned: dict[tuple[str, int], Any] = {}
     threads: dict[int, int] = {0: 0}
     times: dict[int, int] = {}
+    counters: dict[int, str] = {}
     open_slices: dict[int, dict[str, Any]] = {}
     events = []
 
@@ -38,10 +39,19 @@ def read(path: str) -> list[dict[str, Any]]:
             track = packet.track_descriptor
             assert track.uuid not in threads
             threads[track.uuid] = track.thread.tid or threads[track.parent_uuid]
+            if track.HasField("counter"):
+                assert track.counter.unit == schema.CounterDescriptor.UNIT_SIZE_BYTES
+                counters[track.uuid] = track.name
             continue
         event, time = packet.track_event, packet.timestamp
         assert time >= times.get(event.track_uuid, 0), "a track goes back in time"
         times[event.track_uuid] = time
+        if event.type == schema.TrackEvent.TYPE_COUNTER:
+            events.append({
+                "tid": 0, "time": time, "duration": 0, "weight": event.counter_value, "category": "counter",
+                "name": counters[event.track_uuid], "stack": [], "details": {},
+            })
+            continue
         if event.type == schema.TrackEvent.TYPE_SLICE_END:
             begun = open_slices.pop(event.track_uuid)
             begun["duration"] = time - begun["time"]

@@ -128,7 +128,7 @@ pub mod span {
 pub mod paging {
     use super::{c, constants_from_c};
     constants_from_c! {
-        u16: FAULTED, FAULTED_MORE, COPIED, POPULATED, REMAPPED, ANONYMOUS_PAGES;
+        u16: FAULTED, FAULTED_MORE, COPIED, DISPLACED, POPULATED, REMAPPED, ANONYMOUS_PAGES;
         u32: TO_NEW_PLACE, TO_LAST_PLACE, TO_NEW_SAMPLE;
     }
 }

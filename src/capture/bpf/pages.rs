@@ -31,6 +31,7 @@ pub fn change<'a>(record: &Pages, stack: UserStack<'a>) -> PageChange<'a> {
         paging::FAULTED_MORE => gained(Gain::Further, page, PAGE, count),
         paging::COPIED => gained(Gain::Copied, page, PAGE, 1),
         paging::POPULATED => gained(Gain::Further, page, end - page, count),
+        paging::DISPLACED => Paging::Displaced { address: page, bytes: PAGE },
         paging::REMAPPED => Paging::Moved { from: page, to: count, len: end - page },
         _ => Paging::Released { start: round_up(start), len: end - round_up(start) },
     };

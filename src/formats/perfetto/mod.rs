@@ -1,4 +1,5 @@
-//! Perfetto's trace format. Each thread has tracks of samples, of its states, and of its system calls.
+//! Perfetto's trace format. Each thread has tracks of samples, of its states, and of its system calls. Each process
+//! has a counter of its resident size.
 //!
 //! A trace is a stream of packets, whose messages are in `proto`. The writer goes through a [`Timeline`] thread by
 //! thread and writes each packet at once, so the trace is never in memory. `interning` gives names and stacks ids, so
@@ -8,8 +9,8 @@ mod interning;
 mod proto;
 
 use super::Timeline;
-use crate::profile::{ProcessId, StackId, ThreadId};
-use crate::query::{Activity, Query, Track, escape};
+use crate::profile::{ProcessId, ResidentSize, StackId, ThreadId};
+use crate::query::{Activity, Query, ResidentHistory, Track, escape};
 use interning::Interner;
 use prost::Message;
 use proto::{Annotation, Packet, ProcessDescriptor, ThreadDescriptor, Trace, TrackDescriptor, TrackEvent};
@@ -41,6 +42,11 @@ pub fn write(query: &Query, timeline: &Timeline, out: &mut dyn Write) -> io::Res
         let parent = writer.thread(thread, timeline.labels)?;
         writer.points(parent, timeline.tracks.measure.name(), track)?;
         writer.spans(parent, track)?;
+    }
+    for sizes in ResidentHistory::new(query, 0).map_err(io::Error::other)?.processes {
+        if let Some(&(parent, _)) = writer.processes.get(&sizes.process) {
+            writer.resident_size(parent, &sizes.sizes)?;
+        }
     }
     Ok(())
 }
@@ -114,6 +120,18 @@ impl Writer<'_> {
             let name = query.functions_of(point.stack).next().map_or("", |id| &query.functions[id].name);
             let event = self.event(proto::INSTANT, uuid, ("sample", name), point.stack);
             self.emit(point.time, TrackEvent { callstack_weight: point.weight as f64, ..event })?;
+        }
+        Ok(())
+    }
+
+    fn resident_size(&mut self, parent_uuid: u64, sizes: &[ResidentSize]) -> io::Result<()> {
+        let (name, counter) = ("resident size".into(), Some(proto::CounterDescriptor { unit: proto::UNIT_BYTES }));
+        let track_uuid = self.track(TrackDescriptor { parent_uuid, name, counter, ..TrackDescriptor::default() })?;
+        for size in sizes {
+            for bytes in (size.highest_bytes > size.bytes).then_some(size.highest_bytes).into_iter().chain([size.bytes]) {
+                let (kind, counter_value) = (proto::COUNTER, Some(bytes as i64));
+                self.emit(size.time, TrackEvent { kind, track_uuid, counter_value, ..TrackEvent::default() })?;
+            }
         }
         Ok(())
     }

@@ -40,6 +40,16 @@ pub struct TrackDescriptor {
     pub thread: Option<ThreadDescriptor>,
     #[prost(uint64, tag = "5")]
     pub parent_uuid: u64,
+    #[prost(message, optional, tag = "8")]
+    pub counter: Option<CounterDescriptor>,
+}
+
+pub const UNIT_BYTES: u32 = 3;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CounterDescriptor {
+    #[prost(uint32, tag = "3")]
+    pub unit: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -63,6 +73,7 @@ pub struct ThreadDescriptor {
 pub const SLICE_BEGIN: u32 = 1;
 pub const SLICE_END: u32 = 2;
 pub const INSTANT: u32 = 3;
+pub const COUNTER: u32 = 4;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct TrackEvent {
@@ -76,6 +87,8 @@ pub struct TrackEvent {
     pub track_uuid: u64,
     #[prost(string, repeated, tag = "22")]
     pub categories: Vec<String>,
+    #[prost(int64, optional, tag = "30")]
+    pub counter_value: Option<i64>,
     #[prost(uint64, tag = "56")]
     pub callstack_iid: u64,
     #[prost(double, tag = "57")]

@@ -89,6 +89,11 @@ impl Quality {
                 count(thread, stack, None, sums.allocations);
             }
         }
+        if uses(Measure::is_of_resident_memory) {
+            for &(thread, stack) in query.tallies.resident()?.keys() {
+                count(thread, stack, None, 1);
+            }
+        }
         let is_of_kind = |kind| {
             measures.iter().any(|measure| matches!(measure.source(), Source::IntervalRows(used, ..) if used == kind))
         };

@@ -107,6 +107,10 @@ impl Measure {
         matches!(self.source(), SyscallRows(_))
     }
 
+    pub fn is_of_resident_memory(&self) -> bool {
+        matches!(self.source(), ResidentRows(_))
+    }
+
     pub fn is_of_heap(&self) -> bool {
         matches!(self.source(), HeapRows(_))
     }

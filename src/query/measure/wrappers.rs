@@ -11,6 +11,8 @@ use std::sync::LazyLock;
 static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         r"operator new.*",
+        // These are seen only as the first to touch a page.
+        r"_int_(malloc|realloc|memalign)|sysmalloc(_mmap)?|tcache_init|(__)?mem(set|cpy|move)(_(sse|avx|evex|erms).*)?",
         r"(__libc_|__GI_(__libc_)?|__)?(malloc|calloc|realloc|reallocarray|strdup|strndup)",
         r"x(m|c|z|re|nm|nre|2re|2nre|im|ic|ire|p)alloc(z|array)?|xmallocz_gently|do_xmalloc|x(str|strn|mem)dupz?",
         r"g_(try_)?(malloc|realloc)0?(_n)?|g_(strn?|mem)dup2?|g_slice_alloc0?|CRYPTO_(m|z|re)alloc",
@@ -32,13 +34,12 @@ pub fn is_wrapper(function: &str) -> bool {
     WRAPPER.is_match(function)
 }
 
-/// Whether `measure` is of the heap. An imported file has such measures as events of the same names.
+/// Whether `measure` is of memory. An imported file has such measures as events of the same names.
 fn counts_allocations(measure: &Measure) -> bool {
+    let is_of_memory = |measure: &Measure| measure.is_of_heap() || measure.is_of_resident_memory();
     match measure {
-        Measure::Event(metric) => {
-            Measure::BUILT_IN.iter().any(|known| known.is_of_heap() && known.name() == metric.name)
-        }
-        built_in => built_in.is_of_heap(),
+        Measure::Event(metric) => Measure::BUILT_IN.iter().any(|known| is_of_memory(known) && known.name() == metric.name),
+        built_in => is_of_memory(built_in),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::cover::Cover;
 use super::window::Window;
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, Loss, Mark, Row, Sample, Signal, Slice, Syscall, ThreadId, Wait,
+    CallCount, HeapChange, Interval, IntervalKind, Loss, Mark, ResidentShare, ResidentSize, Row, Sample, Signal, Slice, Syscall, ThreadId, Wait,
 };
 
 /// For each thread, the time that counts.
@@ -42,6 +42,10 @@ pub trait Clip: Row + Send {
 }
 
 impl Clip for HeapChange {}
+
+impl Clip for ResidentShare {}
+
+impl Clip for ResidentSize {}
 
 impl Clip for CallCount {}
 

@@ -4,7 +4,7 @@
 //! intervals. A first pass sets those late rows aside. The second then needs to hold only a few chunks at a time.
 
 use crate::profile::{
-    CallCount, Catalog, HeapChange, Interval, Loss, Mark, Metric, Sample, Signal, Slice, StackId, Syscall, Wait, Waker,
+    CallCount, Catalog, HeapChange, Interval, Loss, Mark, Metric, ResidentShare, Sample, Signal, Slice, StackId, Syscall, Wait, Waker,
 };
 use crate::query::measure::{Source, Trait};
 use crate::query::tally::{Clip, HeapSums, IntervalSums, SyscallSums, WaitSums, Window};
@@ -21,6 +21,7 @@ pub enum Event {
     Syscall(Syscall),
     Wait(Wait),
     Heap(HeapChange),
+    Resident(ResidentShare),
     Calls(CallCount),
     Signal(Signal),
     Interval(Interval),
@@ -37,6 +38,7 @@ impl Event {
         add_lanes(query, Event::Syscall, &mut lanes)?;
         add_lanes(query, Event::Wait, &mut lanes)?;
         add_lanes(query, Event::Heap, &mut lanes)?;
+        add_lanes(query, Event::Resident, &mut lanes)?;
         add_lanes(query, Event::Calls, &mut lanes)?;
         add_lanes(query, Event::Signal, &mut lanes)?;
         add_lanes(query, Event::Interval, &mut lanes)?;
@@ -58,6 +60,7 @@ impl Event {
             (Self::Wait(_), source) => source.has_waits(),
             (Self::Syscall(_), Source::SyscallRows(_))
             | (Self::Heap(_), Source::HeapRows(_))
+            | (Self::Resident(_), Source::ResidentRows(_))
             | (Self::Calls(_), Source::CallRows) => true,
             (Self::Interval(row), Source::IntervalRows(kind, ..)) => row.kind == kind,
             _ => false,
@@ -102,6 +105,7 @@ impl Event {
             | Self::Wait(Wait { start: time, .. })
             | Self::Interval(Interval { start: time, .. })
             | Self::Heap(HeapChange { time, .. })
+            | Self::Resident(ResidentShare { time, .. })
             | Self::Calls(CallCount { time, .. })
             | Self::Signal(Signal { time, .. }) => *time,
         }
@@ -197,6 +201,7 @@ fn keep(query: &Query, mut event: Event) -> Option<Event> {
         Event::Signal(row) => (row.thread, no_stack, 0, None),
         Event::Sample(row) => (row.thread, &mut row.stack, 0, None),
         Event::Heap(row) => (row.thread, &mut row.stack, 0, None),
+        Event::Resident(row) => (row.thread, &mut row.stack, 0, None),
         Event::Calls(row) => (row.thread, &mut row.stack, 0, None),
         Event::Syscall(row) => (row.thread, &mut row.stack, row.duration, Some(row.number)),
         Event::Interval(row) => (row.thread, &mut row.stack, row.duration, None),

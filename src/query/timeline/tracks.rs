@@ -134,7 +134,7 @@ impl Tracks {
 
 fn add_event(query: &Query, tracks: &mut Tracks, event: Event) {
     let (thread, stack) = match &event {
-        Event::Loss(_) => return,
+        Event::Loss(_) | Event::Resident(_) => return,
         Event::Mark(mark) => return tracks.marks.push(*mark),
         Event::Slice(row) => (row.thread, StackId::EMPTY),
         Event::Signal(row) => (row.thread, StackId::EMPTY),

@@ -66,6 +66,14 @@ impl Extents {
         Some(extent.site)
     }
 
+    /// Takes bytes from the extent that starts nearest to an address, if one is within `reach`, and returns its site.
+    pub fn thin(&mut self, address: u64, reach: u64, bytes: u64) -> Option<u32> {
+        let near = self.0.range_mut(address.saturating_sub(reach)..address.saturating_add(reach));
+        let (_, extent) = near.filter(|(_, it)| it.bytes >= bytes).min_by_key(|(start, _)| start.abs_diff(address))?;
+        extent.bytes -= bytes;
+        Some(extent.site)
+    }
+
     pub fn remove(&mut self, range: Range<u64>, mut release: impl FnMut(u32, u64)) {
         self.take(range).into_iter().for_each(|(_, extent)| release(extent.site, extent.bytes));
     }

@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// An excess of up to this part of the largest site is taken from that site alone, which spares a row for every other.
-const SMALL_EXCESS: u64 = 16;
+const SMALL_EXCESS: u64 = 50;
+/// How far from a fault the kernel maps a file's other pages, in bytes.
+const NEIGHBOURHOOD: u64 = 64 << 10;
 
 struct Site {
     thread: ThreadId,
@@ -54,6 +56,14 @@ impl Ledger {
     pub fn release(&mut self, range: Range<u64>) {
         for (kind, extents) in self.extents.iter_mut().enumerate() {
             extents.remove(range.clone(), |site, bytes| self.sites[site as usize].held[kind] -= bytes);
+        }
+    }
+
+    /// A file's page has given way to a private copy. Its fault may have been at a neighbour.
+    pub fn displace(&mut self, address: u64, bytes: u64) {
+        let kind = PageKind::File as usize;
+        if let Some(site) = self.extents[kind].thin(address, NEIGHBOURHOOD, bytes) {
+            self.sites[site as usize].held[kind] -= bytes;
         }
     }
 
@@ -105,11 +115,11 @@ impl Ledger {
         }
     }
 
-    /// Repeats the last row of each site, the smallest first.
-    pub fn restate(&self, time: u64, with_empty: bool, rows: &mut Vec<ResidentShare>) {
-        let (sites, first) = (self.sites.iter().filter(|site| with_empty || site.stated > 0), rows.len());
-        rows.extend(sites.map(|&Site { thread, stack, stated, .. }| ResidentShare { time, thread, stack, bytes: stated }));
-        rows[first..].sort_by_key(|row| row.bytes);
+    /// Repeats the last row of each site. If the file may hold other amounts for them, all are set to zero first.
+    pub fn restate(&self, time: u64, clears: bool, rows: &mut Vec<ResidentShare>) {
+        let row = |site: &Site, bytes| ResidentShare { time, thread: site.thread, stack: site.stack, bytes };
+        rows.extend(self.sites.iter().filter(|_| clears).map(|site| row(site, 0)));
+        rows.extend(self.sites.iter().filter(|site| site.stated > 0).map(|site| row(site, site.stated)));
     }
 }
 

@@ -78,8 +78,12 @@ impl Program {
             }
             (self.initial, self.resident, self.is_flushed) = (Some(initial), initial, false);
         }
-        let falls = change.resident.iter().sum::<u64>() < self.size()
-            || matches!(change.paging, Paging::Released { len: 1.., .. });
+        let falls = match change.paging {
+            Paging::Released { len: 1.., .. } => true,
+            // The copy follows at once.
+            Paging::Displaced { .. } => false,
+            _ => change.resident.iter().sum::<u64>() < self.size(),
+        };
         if time.saturating_sub(self.period_start) >= PERIOD {
             self.flush();
             (self.period_start, self.highest_in_period) = (time, self.size());
@@ -92,6 +96,7 @@ impl Program {
                 ledger.gain(how, kind, start..start.saturating_add(len), bytes, site);
             }
             Paging::Released { start, len } => ledger.release(start..start.saturating_add(len)),
+            Paging::Displaced { address, bytes } => ledger.displace(address, bytes),
             Paging::Moved { from, to, len } => ledger.shift(from..from.saturating_add(len), to),
         }
         (self.resident, self.time) = (change.resident, self.time.max(time));
@@ -148,13 +153,17 @@ impl Program {
         rows.resident_sizes.append(&mut self.sizes);
     }
 
-    /// Repeats the last rows. After a pause that includes the empty sites, whose last rows may not have been stored.
+    /// Repeats the last rows. Those from a pause were not stored, and are dropped if they still wait.
     pub fn restate(&mut self, time: u64, after_pause: bool) {
         if self.initial.is_none() {
             return;
         }
         self.flush();
         self.time = self.time.max(time);
+        if after_pause {
+            self.shares.clear();
+            self.sizes.clear();
+        }
         let (time, bytes) = (self.time, self.size());
         self.sizes.push(ResidentSize { time, thread: self.thread, bytes, highest_bytes: bytes });
         self.ledger.iter().for_each(|ledger| ledger.restate(time, after_pause, &mut self.shares));

@@ -5,6 +5,7 @@
 //! from the shared `Summary` to lines of topic, figure and text, and gives none if its data was not recorded. So a new
 //! kind of data needs one function and one entry in `SECTIONS`. The sections on waiting are in `waits`.
 
+mod memory;
 mod parts;
 mod processes;
 mod sections;

@@ -1,5 +1,6 @@
 //! The summary's lines on each thing that was recorded. A section that has nothing to say gives no lines.
 
+use super::memory::memory;
 use super::parts::{Line, Summary, item, lead, name, site};
 use super::waits::{critical_path, interference, short_path, waits};
 use crate::profile::{Marker, Usage};
@@ -10,7 +11,7 @@ use crate::views::text::{bytes, count, counted, duration, percentage, quantity, 
 type Section = fn(&Summary) -> Result<Vec<Line>>;
 
 pub(super) const SECTIONS: &[Section] =
-    &[critical_path, interference, cpu, waits, goroutines, syscalls, heap, calls, switches, counters, usage];
+    &[critical_path, interference, cpu, waits, goroutines, syscalls, heap, memory, calls, switches, counters, usage];
 
 const HEAP_SPANS: usize = 20;
 

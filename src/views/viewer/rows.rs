@@ -3,7 +3,7 @@
 use super::columns::Kind::{Amount, Id, NearId, Time};
 use super::columns::{Numbering, SitedRows, Tables};
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, Mark, Sample, Slice, StackId, Syscall, TextId, Wait, Waker,
+    CallCount, HeapChange, Interval, IntervalKind, Mark, ResidentShare, Sample, Slice, StackId, Syscall, TextId, Wait, Waker,
 };
 use crate::query::{Query, Result};
 use crate::syscalls;
@@ -85,6 +85,15 @@ impl Encoder<'_> {
             ["allocations", "allocated", "freed", "temporary"].map(|name| (name, Amount));
         let columns = [("site", Id), ("time", Time), count, allocated, freed, temporary];
         heap.add_to(self.tables, "heap", ["stack", "thread"], columns);
+
+        let mut resident = SitedRows::default();
+        profile.for_each(|row: &ResidentShare| {
+            if self.touches(row.time, u64::MAX) {
+                resident.push([self.node(row.stack), row.thread.0], [0, row.time, row.bytes]);
+            }
+        })?;
+        let columns = [("site", Id), ("time", Time), ("bytes", Amount)];
+        resident.add_to(self.tables, "resident", ["stack", "thread"], columns);
         Ok(())
     }
 

@@ -13,7 +13,8 @@ macro_rules! modules {
 
 /// The name and source of each module. Each comes after those that it imports.
 const MODULES: &[(&str, &str)] = modules!(
-    "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "spans" "critical_path" "query"
+    "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "resident"
+        "spans" "critical_path" "query"
         "keyings" "wrappers" "edges" "table" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls"
         "highlights" "waits" "processes" "occupancy" "tracks";
     "ui/": "text" "dom" "theme" "state" "session" "tooltip" "grid" "parts" "toolbar" "keys";

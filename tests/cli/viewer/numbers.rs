@@ -68,3 +68,11 @@ fn of_imported_files() {
     compare(&lab, &["joined"]);
     compare(&lab, &["callgrind", "twice"]);
 }
+
+#[test]
+fn of_resident_memory() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    require!(lab, Need::Tool("node"));
+    lab.record(&["--memory", "--no-waits", "--", &lab.workload("paging")]).succeeds();
+    compare(&lab, &["wallprof.data"]).prints("peak-resident-bytes");
+}

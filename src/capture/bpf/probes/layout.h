@@ -232,8 +232,9 @@ struct death {
 
 /* Shared memory counts as pages of files. */
 enum page_kind { ANONYMOUS_PAGES, FILE_PAGES, PAGE_KINDS };
-/* FAULTED_MORE follows FAULTED, if the kernel counts one fault's pages in several steps. */
-enum paging { FAULTED, FAULTED_MORE, COPIED, POPULATED, RELEASED, REMAPPED };
+/* FAULTED_MORE follows FAULTED, if the kernel counts one fault's pages in several steps. A write copies an inherited
+ * page, or displaces that of a file. */
+enum paging { FAULTED, FAULTED_MORE, COPIED, DISPLACED, POPULATED, RELEASED, REMAPPED };
 /* Whose new pages are: the record's own stack's, or those of the thread's last stack of that sort. */
 enum charge { TO_NEW_PLACE, TO_LAST_PLACE, TO_NEW_SAMPLE, TO_LAST_SAMPLE };
 

@@ -197,7 +197,12 @@ VERIFIED_ONCE int settle(struct task *target, struct paging_thread *thread, u32 
     thread->unsettled[kind] = 0;
     __sync_fetch_and_add(&space->resident[kind], change);
     u32 syscall = current_syscall(current_task());
-    if (change >= 0 && thread->fault_address && thread->fault_syscall == syscall) {
+    bool is_in_fault = thread->fault_address && thread->fault_syscall == syscall;
+    if (is_in_fault && change == -1 && kind == FILE_PAGES) {
+        send_pages(target, thread, new_change(DISPLACED, kind, thread->fault_address, 0, 1));
+        return 0;
+    }
+    if (is_in_fault && change >= 0) {
         /* Threads that fault at once can see each other's pages. No fault maps just two or three anonymous ones. */
         return kind == ANONYMOUS_PAGES && change < 4 && !counts_by_thread() ? 1 : change;
     }

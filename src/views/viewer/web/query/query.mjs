@@ -7,6 +7,7 @@ import { addCriticalPath } from "./critical_path.mjs";
 import { Selection } from "./filter.mjs";
 import { tallyHeap } from "./heap.mjs";
 import { CRITICAL_PATH, MARKER, Memo, STATE, WAKER } from "./recording.mjs";
+import { tallyResident } from "./resident.mjs";
 import { overlap, tallyIntervals, tallyPoints, tallySyscalls, tallyWaits } from "./tally.mjs";
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Filter, Measure, Span, Table } from "./types.mjs" */
@@ -22,6 +23,8 @@ const HEAP_SUMS = {
   temporary: "temporary",
 };
 const SPAN_TIME = "span-time";
+/** @type {Record<string, "end" | "peak">} */
+const RESIDENT_SUMS = { "resident-bytes": "end", "peak-resident-bytes": "peak" };
 const GOROUTINE_WAIT = "goroutine-wait";
 const OF_WAITS = ["wait", "runqueue", "wall", "switches", "preemptions", CRITICAL_PATH];
 
@@ -31,12 +34,13 @@ export function familyOf({ name, isEvent }) {
   if (OF_WAITS.includes(name)) return "waits";
   if (name === SPAN_TIME) return "spans";
   if (name === GOROUTINE_WAIT) return "goroutines";
+  if (name in RESIDENT_SUMS) return "resident";
   return name in SYSCALL_SUMS ? "syscalls" : name in HEAP_SUMS ? "heap" : "calls";
 }
 
 /** An imported file has the heap's metrics as events of the same names. @param {Measure} measure */
 export function hasWrappers(measure) {
-  return Object.hasOwn(HEAP_SUMS, measure.name) || familyOf(measure) === "goroutines";
+  return Object.hasOwn({ ...HEAP_SUMS, ...RESIDENT_SUMS }, measure.name) || familyOf(measure) === "goroutines";
 }
 
 export class Query extends Memo {
@@ -127,6 +131,9 @@ export class Query extends Memo {
     } else if (name === CRITICAL_PATH) addCriticalPath(this, entries);
     else if (name in SYSCALL_SUMS) {
       add(tables.syscallsSites, this.syscalls()[SYSCALL_SUMS[name]], (site) => tables.syscallsSites.call[site]);
+    } else if (name in RESIDENT_SUMS) {
+      const sums = this.once("resident", () => tallyResident(this.recording, this.span));
+      add(tables.residentSites, sums[RESIDENT_SUMS[name]]);
     } else if (name in HEAP_SUMS) {
       add(tables.heapSites, this.once("heap", () => tallyHeap(this.recording, this.span))[HEAP_SUMS[name]]);
     } else if (name === SPAN_TIME) {

@@ -109,6 +109,8 @@
  * @property {Table<"site", "time" | "weight">} calls
  * @property {Table<"stack" | "thread">} heapSites
  * @property {Table<"site", "time" | "allocations" | "allocated" | "freed" | "temporary">} heap
+ * @property {Table<"stack" | "thread">} residentSites
+ * @property {Table<"site", "time" | "bytes">} resident
  * @property {Table<"thread" | "cpu">} slicesSites
  * @property {Table<"site", "start" | "duration">} slices
  * @property {Table<"stack" | "thread" | "reason" | "object" | "call" | WakerColumn>} waitsSites

@@ -17,6 +17,7 @@ const FAMILIES = {
   goroutines: "Goroutines",
   syscalls: "System calls",
   heap: "Heap",
+  resident: "Resident memory",
   calls: "Calls",
 };
 

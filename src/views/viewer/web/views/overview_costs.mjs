@@ -1,4 +1,4 @@
-// The overview's cards on code: functions, modules, goroutine waits, system calls and the heap.
+// The overview's cards on code: functions, modules, goroutine waits, system calls, the heap and resident memory.
 
 import { isRough } from "../query/amounts.mjs";
 import { heapHistory } from "../query/heap.mjs";
@@ -185,5 +185,21 @@ export function heapCard(session) {
     ["Flame graph", () => session.update({ tab: "flame", metric: "alloc-bytes" })],
     div("tiles", ...figures.map(([name, figure]) => div("", make("strong", "", figure), span("dim", name)))),
     ...items,
+  );
+}
+
+/** @param {Session} session */
+export function residentCard(session) {
+  const { query, recording } = session.shown;
+  const [peak, end] = ["peak-resident-bytes", "resident-bytes"].map((name) => recording.builtIn(name));
+  if (!peak || !end) return null;
+  const [atPeak, atEnd] = [peak, end].map((measure) => query.weights(measure).total.weight);
+  return card(
+    "Resident memory",
+    `${quantity(atPeak, "bytes")} at each process's peak, ${quantity(atEnd, "bytes")} at the end`,
+    ["Flame graph", () => session.update({ tab: "flame", metric: peak.name })],
+    ...hotFunctions(query, peak, 4).map((hot) =>
+      item(hot.own.weight / atPeak, quantity(hot.own.weight, "bytes"), "heap", callChain(session, peak, hot)),
+    ),
   );
 }
