@@ -16,6 +16,7 @@ use crate::table::Target::AtMost;
 /// The most slowdown that is allowed by default, with `--syscalls` and with `--heap`.
 const FOR_SERVERS: [f64; 3] = [1.07, 1.8, 1.3];
 const FOR_BUILDS: [f64; 3] = [1.05, 1.2, 1.4];
+const WITH_MEMORY: f64 = 1.15;
 
 /// A script of tests/workloads.
 struct Script {
@@ -69,7 +70,9 @@ pub fn small_build(bench: &Bench) -> Result<Vec<Row>> {
         targets_for_a_call: None,
         heaptracked: Heaptracked::Compiler("gcc"),
     };
-    script.measure(bench)
+    let mut rows = script.measure(bench)?;
+    rows.extend(script.measure_memory(bench)?);
+    Ok(rows)
 }
 
 pub fn cxx_build(bench: &Bench) -> Result<Vec<Row>> {
@@ -85,6 +88,14 @@ pub fn cxx_build(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 impl Script {
+    fn measure_memory(&self, bench: &Bench) -> Result<Vec<Row>> {
+        let work = Work { bench, command: &["sh", &format!("{WORKLOADS}/{}", self.file)] };
+        let [alone, memory] = interleave(self.rounds, [&|| work.alone(), &|| work.recorded(&["--memory"])])?;
+        let name = format!("{}, `--memory`", self.name.split(',').next().unwrap_or(self.name));
+        let losses = Vec::from_iter(loss_rows(&name, &[&memory]));
+        Ok([slowdown_row(name, &memory, &alone).target(AtMost(WITH_MEMORY))].into_iter().chain(losses).collect())
+    }
+
     fn measure(&self, bench: &Bench) -> Result<Vec<Row>> {
         let work = Work { bench, command: &["sh", &format!("{WORKLOADS}/{}", self.file)] };
         // The first run fills the page cache, and a build writes its sources.

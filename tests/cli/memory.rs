@@ -45,6 +45,7 @@ const IN_STEPS: &str = r#"
 #include "common.h"
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 static inline __attribute__((always_inline)) char *touched(size_t mebibytes) {
     volatile char *memory = mmap(0, mebibytes << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t at = 0; at < mebibytes << 20; at += 4096) memory[at] = 1;
@@ -55,6 +56,7 @@ KEEP char *second(void) { return touched(8); }
 KEEP char *third(void) { return touched(4); }
 static void pause_at(const char *name) { char byte; creat(name, 0600); sink += read(open("go", O_RDWR), &byte, 1); }
 int main(void) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     char *early = first();
     pause_at("1");
     char *middle = second();
@@ -153,7 +155,7 @@ pub fn assert_answers_of_paging(lab: &Lab, printed: &str) {
     let [of_child, _] = at_end_and_peak(lab, &["--pid", child]);
     assert_mebibytes(&of_child, "by_copying", 3.0);
     assert_near("the inherited", of_child.sum(r"\[inherited at fork\]") as f64 / MIB, 41.0, 1.5);
-    let [_, of_programs] = at_end_and_peak(lab, &["--comm", "true"]);
+    let of_programs = at_end_and_peak(lab, &[])[1].matching("^true");
     assert!((1..6 << 20).contains(&of_programs.total()), "{of_programs}");
 }
 

@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define MIB (1ul << 20)
@@ -86,9 +87,11 @@ static long status_field(const char *name) {
 }
 
 int main(void) {
+    by_huge_pages();
+    /* Where huge pages are the default, one could span two of the mappings below. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     char *populated = by_populating();
     by_mapping_a_file(by_reading());
-    by_huge_pages();
     only_reading();
     then_moved();
     then_shrunk();

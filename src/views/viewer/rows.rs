@@ -87,7 +87,7 @@ impl Encoder<'_> {
         heap.add_to(self.tables, "heap", ["stack", "thread"], columns);
 
         let mut resident = SitedRows::default();
-        profile.for_each(|row: &ResidentShare| {
+        query.for_each_row(|row: &ResidentShare| {
             if self.touches(row.time, u64::MAX) {
                 resident.push([self.node(row.stack), row.thread.0], [0, row.time, row.bytes]);
             }
