@@ -107,7 +107,8 @@ int main(void) {
     char *words[] = {"true", NULL};
     if (!fork()) execvp("true", words), _exit(1);
     posix_spawnp(&spawned, "true", NULL, NULL, words, environ);
-    while (wait(NULL) > 0) {}
+    while (wait(NULL) > 0) {
+    }
     printf("%d %d ", getpid(), child);
     printf("%ld %ld\n", status_field("VmRSS:"), status_field("VmHWM:"));
 }

@@ -28,7 +28,7 @@ impl<H: Host> Resolver<H> {
             *last = taken.or(*last);
             stack = *last;
         }
-        let site = (thread.id, stack.unwrap_or(Marker::Dropped.stack()));
+        let site = (thread.id, stack.unwrap_or(Marker::Unsampled.stack()));
         self.memory.change(event.pid, time, change, site, &self.tasks);
     }
 

@@ -16,7 +16,7 @@ pub(super) fn memory(summary: &Summary) -> Result<Vec<Line>> {
     let mut text = format!("{} resident, highest at {}", sparkline(&history), duration(history.peak_time));
     if history.processes.len() + history.unmeasured > 1 {
         let (count, name) = (history.processes.len() as u64, program_name(&query.catalog[largest.process]));
-        text += &format!("; {} measured, largest {name} ({})", counted(count, "process"), bytes(largest.peak_bytes));
+        text += &format!("; sum of {}, most {} in {name}", counted(count, "process"), bytes(largest.peak_bytes));
     }
     let mut lines = vec![lead("memory", bytes(history.peak_bytes), text)];
     if !summary.has(&Measure::ResidentBytes) {
@@ -24,7 +24,7 @@ pub(super) fn memory(summary: &Summary) -> Result<Vec<Line>> {
     }
     let (peak, end) = (query.weights(&Measure::PeakResidentBytes)?, query.weights(&Measure::ResidentBytes)?);
     if history.processes.len() > 1 {
-        lines.push(item(bytes(peak.total.weight), "is the sum of the processes' own peaks, with".into()));
+        lines.push(item(bytes(peak.total.weight), "at their own peaks, of which".into()));
     }
     let at_end = query::top_sites(query, &end, usize::MAX);
     for (rank, (functions, amount)) in query::top_sites(query, &peak, MOST_SITES).into_iter().enumerate() {

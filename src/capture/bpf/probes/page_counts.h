@@ -69,9 +69,8 @@ VERIFIED_ONCE int find_cpu_offsets(struct cpu_offsets *table) {
     return 0;
 }
 
-/* One count of the current process, without the parts that threads hold. */
-VERIFIED_ONCE int read_page_count(u32 member, s64 *count) {
-    u64 mm = (u64)fetch(((struct task_struct *)current_task_address())->mm);
+/* One count of an address space, without the parts that threads hold. */
+VERIFIED_ONCE int read_page_count(u64 mm, u32 member, s64 *count) {
     if (!count) return 0;
     if (!counts_by_cpu()) {
         read_kernel(count, sizeof(*count), mm + field_offset(struct mm_struct___by_thread, rss_stat) + member * 8);

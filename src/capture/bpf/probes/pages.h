@@ -8,12 +8,12 @@
 
 /* A stack serves for later faults at the same instruction and depth, within these limits. */
 #define PLACE_PAGES 64
-#define PLACE_NS 1000000
+#define PLACE_NS 4000000
 /* Each CPU earns one stack for a new place in this time, and can save up so many. */
-#define STACK_EARNED_NS 1000000
+#define STACK_EARNED_NS 4000000
 #define MOST_SAVED_STACKS 512
-/* Beyond that, a thread takes one stack for about this many pages of a kind. */
-#define SAMPLE_PAGES 128
+/* Beyond that, a thread takes one stack for about this many pages of a kind. Those of files come 16 at a time. */
+#define SAMPLE_PAGES(kind) ((kind) == ANONYMOUS_PAGES ? 128 : 512)
 
 #define PF_FORKNOEXEC 0x40
 #define MAP_FIXED 0x10
@@ -33,10 +33,16 @@ struct mm_struct___paging {
 struct paged_space {
     /* The kernel's counts when they were last read, and the resident pages of each kind. */
     s64 counts[MM_COUNTS], resident[PAGE_KINDS];
+    /* The end of the heap when the last `brk` returned. */
     u64 heap_end;
+    /* The address of its `mm_struct`. */
+    u64 address;
 };
 
 struct paging_thread {
+    /* Its instruction and depth, and its system call, as the running probe has found them. */
+    u64 here;
+    u32 syscall;
     /* Its last fault, the system call which that was in, and whether it has had a record. */
     u64 fault_address;
     u32 fault_syscall, is_fault_reported;
@@ -63,17 +69,18 @@ INLINE enum page_kind kind_of_count(u32 member) { return member == MM_ANONPAGES 
 
 INLINE u64 heap_end_of(struct mm_struct *mm) { return ((struct mm_struct___paging *)mm)->brk; }
 
-INLINE struct paged_space *current_space(void) {
-    u64 key = id_of_space(current_task()->mm);
+INLINE struct paged_space *space_of(struct task_struct *task) {
+    u64 key = id_of_space(task->mm);
     return map_lookup(&paged_spaces, &key);
 }
 
 VERIFIED_ONCE int add_space(void) {
     struct mm_struct *mm = current_task()->mm;
     struct paged_space space = {.heap_end = heap_end_of(mm)};
-    read_page_count(MM_FILEPAGES, &space.counts[MM_FILEPAGES]);
-    read_page_count(MM_ANONPAGES, &space.counts[MM_ANONPAGES]);
-    read_page_count(MM_SHMEMPAGES, &space.counts[MM_SHMEMPAGES]);
+    read_kernel(&space.address, sizeof(u64), current_task_address() + field_offset(struct task_struct, mm));
+    read_page_count(space.address, MM_FILEPAGES, &space.counts[MM_FILEPAGES]);
+    read_page_count(space.address, MM_ANONPAGES, &space.counts[MM_ANONPAGES]);
+    read_page_count(space.address, MM_SHMEMPAGES, &space.counts[MM_SHMEMPAGES]);
     space.resident[ANONYMOUS_PAGES] = space.counts[MM_ANONPAGES];
     space.resident[FILE_PAGES] = space.counts[MM_FILEPAGES] + space.counts[MM_SHMEMPAGES];
     u64 key = id_of_space(mm);
@@ -82,24 +89,25 @@ VERIFIED_ONCE int add_space(void) {
 }
 
 VERIFIED_ONCE int add_paging_thread(u64 owner) {
-    if (!current_space()) add_space();
-    struct paged_space *space = current_space();
+    if (!space_of(current_task())) add_space();
+    struct paged_space *space = space_of(current_task());
     struct paging_thread thread = {};
     if (!space) return 0;
 #pragma unroll
-    for (u32 kind = 0; kind < PAGE_KINDS; kind++)
+    for (u32 kind = 0; kind < PAGE_KINDS; kind++) {
         __sync_fetch_and_add(&space->resident[kind], thread.held[kind] = pages_held_by(current_task(), kind));
+        /* Otherwise the first function of each short process would get a whole sample's pages. */
+        thread.until_sample[kind] = random_word() % SAMPLE_PAGES(kind);
+    }
     map_update(&paging_threads, &owner, &thread, ONLY_IF_NEW);
     return 0;
 }
 
-/* The current thread, if it is a target with an address space of its own. A child of `vfork` has only borrowed one, and
- * in `execve` it is not clear whose it is. */
+/* The current thread, if it is a target with an address space of its own. A child of `vfork` has only borrowed one. */
 INLINE struct task *paging_target(struct task_struct *task) {
     struct task *target = find_in_scope(task);
     if (!target || target->phase == DORMANT || !task->mm || task->flags & PF_KTHREAD) return NULL;
-    if (((struct task_struct___paging *)task)->vfork_done || is_recorder(target)) return NULL;
-    return memory_call_of(current_syscall(task)) == EXECVE ? NULL : target;
+    return ((struct task_struct___paging *)task)->vfork_done || is_recorder(target) ? NULL : target;
 }
 
 INLINE struct paging_thread *paging_thread_of(struct task *target) {
@@ -110,6 +118,15 @@ INLINE struct paging_thread *paging_thread_of(struct task *target) {
     return map_lookup(&paging_threads, &owner);
 }
 
+/* Notes where the thread has entered the kernel. NULL in `execve`, where it is not clear whose the pages are. */
+INLINE struct paging_thread *locate_thread(struct task_struct *task, struct task *target) {
+    struct pt_regs *registers = user_registers(task);
+    u32 syscall = syscall_in(task, registers);
+    struct paging_thread *thread = memory_call_of(syscall) == EXECVE ? NULL : paging_thread_of(target);
+    if (thread) thread->syscall = syscall, thread->here = registers->ip ^ registers->sp << 17;
+    return thread;
+}
+
 INLINE bool spend_stack(u64 time) {
     u64 *spent_until = entry_at(&stacks_spent_until, 0), most_saved = (u64)MOST_SAVED_STACKS * STACK_EARNED_NS;
     if (!spent_until || *spent_until + STACK_EARNED_NS > time) return false;
@@ -117,29 +134,28 @@ INLINE bool spend_stack(u64 time) {
     return true;
 }
 
-/* Decides which stack new pages are charged to. Returns a `charge`. */
-VERIFIED_ONCE int choose_charge(struct paging_thread *thread, struct pages *change) {
-    if (!thread || !change) return 0;
-    struct pt_regs *registers = user_registers(current_task());
-    u64 place = registers->ip ^ registers->sp << 17, time = change->head.time, count = change->count;
+/* Decides which stack new pages are charged to. */
+INLINE enum charge choose_charge(struct paging_thread *thread, struct pages *change) {
+    u64 place = thread->here, time = change->head.time, count = change->count;
     bool is_same = place == thread->place && time - thread->place_time < PLACE_NS;
     if (is_same && thread->place_pages + count <= PLACE_PAGES) return thread->place_pages += count, TO_LAST_PLACE;
     if (is_same || count >= PLACE_PAGES || spend_stack(time)) {
         thread->place = place, thread->place_time = time, thread->place_pages = count;
         return TO_NEW_PLACE;
     }
-    s32 *until_sample = &thread->until_sample[change->page_kind & 1];
+    u32 kind = change->page_kind & 1;
+    s32 *until_sample = &thread->until_sample[kind];
     if ((*until_sample -= count) >= 0) return TO_LAST_SAMPLE;
     /* The distance varies, so that it cannot keep step with a loop. */
-    *until_sample += SAMPLE_PAGES / 2 + random_word() % SAMPLE_PAGES;
+    *until_sample += SAMPLE_PAGES(kind) / 2 + (random_word() & (SAMPLE_PAGES(kind) - 1));
     return TO_NEW_SAMPLE;
 }
 
-/* Completes a record that has its time, and sends it. */
-VERIFIED_ONCE int send_pages(struct task *target, struct paging_thread *thread, struct pages *change) {
-    struct paged_space *space = current_space();
+/* Completes a record, and sends it. */
+VERIFIED_ONCE int send_pages(struct task *target, struct paging_thread *thread, struct paged_space *space,
+                             struct pages *change) {
     if (!target || !thread || !change || !space) return 0;
-    fill_head(&change->head, target, PAGES, now(), change->head.stack);
+    fill_head(&change->head, target, PAGES, change->head.time ?: now(), change->head.stack);
     change->resident[ANONYMOUS_PAGES] = space->resident[ANONYMOUS_PAGES];
     change->resident[FILE_PAGES] = space->resident[FILE_PAGES];
     if (send(target, change, sizeof(*change))) return 0;
@@ -161,21 +177,24 @@ INLINE struct pages *new_change(enum paging what, u32 kind, u64 start, u64 lengt
 }
 
 /* Sends a record of new pages, with a stack if it is due one. The probe of `exec` leaves its slot free meanwhile. */
-INLINE void charge_pages(struct task *target, struct paging_thread *thread, struct pages *change) {
+INLINE void charge_pages(struct task *target, struct paging_thread *thread, struct paged_space *space,
+                         struct pages *change) {
     if (!change) return;
     change->head.time = now();
     change->charge = choose_charge(thread, change);
-    if (change->charge == TO_NEW_PLACE || change->charge == TO_NEW_SAMPLE)
+    if (change->charge == TO_NEW_PLACE || change->charge == TO_NEW_SAMPLE) {
         change->head.stack = take_stack(target, user_registers(current_task()), SLOT_TASK, false);
-    send_pages(target, thread, change);
+        /* A record must not be older than its stack. */
+        change->head.time = 0;
+    }
+    send_pages(target, thread, space, change);
 }
 
 /* Reports the counts alone, or with the range that the current system call gives back. Doing so now, and not at the
  * return, keeps it ahead of another thread's faults at the same addresses. */
-VERIFIED_ONCE int send_release(struct task *target, struct paging_thread *thread) {
-    struct paged_space *space = current_space();
+VERIFIED_ONCE int send_release(struct task *target, struct paging_thread *thread, struct paged_space *space) {
     if (!thread || !space) return 0;
-    u32 syscall = current_syscall(current_task());
+    u32 syscall = thread->syscall;
     u64 *arguments = thread->arguments, length = 0;
     copy_arguments(arguments, user_registers(current_task()), syscall);
     u64 start = arguments[0];
@@ -185,21 +204,19 @@ VERIFIED_ONCE int send_release(struct task *target, struct paging_thread *thread
     if (call == MREMAP && arguments[2] < arguments[1]) start += arguments[2], length = arguments[1] - arguments[2];
     if (call == BRK && start < space->heap_end) length = space->heap_end - start;
     if (length) thread->has_released = true;
-    return send_pages(target, thread, new_change(RELEASED, 0, start, length, 0));
+    return send_pages(target, thread, space, new_change(RELEASED, 0, start, length, 0));
 }
 
 /* Adds the thread's changes of one kind to the process's count. Returns how many pages its fault has brought in. */
-VERIFIED_ONCE int settle(struct task *target, struct paging_thread *thread, u32 kind) {
-    struct paged_space *space = current_space();
-    if (!target || !thread || !space) return 0;
+INLINE u32 settle(struct task *target, struct paging_thread *thread, struct paged_space *space, u32 kind) {
     kind &= 1;
     s64 change = thread->unsettled[kind];
     thread->unsettled[kind] = 0;
     __sync_fetch_and_add(&space->resident[kind], change);
-    u32 syscall = current_syscall(current_task());
+    u32 syscall = thread->syscall;
     bool is_in_fault = thread->fault_address && thread->fault_syscall == syscall;
     if (is_in_fault && change == -1 && kind == FILE_PAGES) {
-        send_pages(target, thread, new_change(DISPLACED, kind, thread->fault_address, 0, 1));
+        send_pages(target, thread, space, new_change(DISPLACED, kind, thread->fault_address, 0, 1));
         return 0;
     }
     if (is_in_fault && change >= 0) {
@@ -207,33 +224,32 @@ VERIFIED_ONCE int settle(struct task *target, struct paging_thread *thread, u32 
         return kind == ANONYMOUS_PAGES && change < 4 && !counts_by_thread() ? 1 : change;
     }
     if (change > 0 && syscall != NO_SYSCALL) thread->populated[kind] += change;
-    else send_release(target, thread);
+    else send_release(target, thread, space);
     return 0;
 }
 
-INLINE void settle_and_charge(struct task *target, struct paging_thread *thread, u32 kind) {
-    u32 count = settle(target, thread, kind);
+INLINE void settle_and_charge(struct task *target, struct paging_thread *thread, struct paged_space *space, u32 kind) {
+    u32 count = settle(target, thread, space, kind);
     if (!count) return;
     enum paging what = thread->is_fault_reported ? FAULTED_MORE : FAULTED;
     thread->is_fault_reported = true;
-    charge_pages(target, thread, new_change(what, kind, thread->fault_address, 0, count));
+    charge_pages(target, thread, space, new_change(what, kind, thread->fault_address, 0, count));
 }
 
-INLINE struct paging_thread *note_fault(struct task_struct *task, struct task *target, u64 address) {
-    struct paging_thread *thread = paging_thread_of(target);
-    if (!thread) return NULL;
-    thread->fault_address = address, thread->fault_syscall = current_syscall(task), thread->is_fault_reported = false;
-    return thread;
+INLINE void note_fault(struct paging_thread *thread, u64 address, u32 syscall) {
+    thread->fault_address = address, thread->fault_syscall = syscall, thread->is_fault_reported = false;
 }
 
 SECTION("raw_tp/page_fault_user") int wallprof_user_fault(u64 *arguments) {
     struct task_struct *task = current_task();
     struct task *target = paging_target(task);
-    struct paging_thread *thread = target ? note_fault(task, target, arguments[0]) : NULL;
+    struct paging_thread *thread = target ? paging_thread_of(target) : NULL;
+    if (!thread) return 0;
+    note_fault(thread, arguments[0], NO_SYSCALL);
     /* A forked child that writes to an inherited page gets a copy, which changes no count. */
     u64 copies = FAULT_WAS_PRESENT | FAULT_WRITES;
-    if (thread && (arguments[2] & copies) == copies && task->group_leader->flags & PF_FORKNOEXEC)
-        charge_pages(target, thread, new_change(COPIED, ANONYMOUS_PAGES, arguments[0], 0, 1));
+    if ((arguments[2] & copies) == copies && task->group_leader->flags & PF_FORKNOEXEC && locate_thread(task, target))
+        charge_pages(target, thread, space_of(task), new_change(COPIED, ANONYMOUS_PAGES, arguments[0], 0, 1));
     return 0;
 }
 
@@ -241,7 +257,8 @@ SECTION("raw_tp/page_fault_user") int wallprof_user_fault(u64 *arguments) {
 SECTION("raw_tp/page_fault_kernel") int wallprof_kernel_fault(u64 *arguments) {
     struct task_struct *task = current_task();
     struct task *target = ((struct task_struct___paging *)task)->pagefault_disabled ? NULL : paging_target(task);
-    if (target && !is_kernel_address(arguments[0])) note_fault(task, target, arguments[0]);
+    struct paging_thread *thread = target && !is_kernel_address(arguments[0]) ? locate_thread(task, target) : NULL;
+    if (thread) note_fault(thread, arguments[0], thread->syscall);
     return 0;
 }
 
@@ -251,41 +268,44 @@ SECTION("raw_tp/rss_stat") int wallprof_page_count(u64 *arguments) {
     struct task *target = paging_target(task);
     u64 member = arguments[1] & (MM_COUNTS - 1);
     if (!target || arguments[0] != (u64)task->mm || member == MM_SWAPENTS) return 0;
-    struct paging_thread *thread = paging_thread_of(target);
-    struct paged_space *space = current_space();
-    if (!space) return add_space(), 0;
+    struct paging_thread *thread = locate_thread(task, target);
     if (!thread) return 0;
+    struct paged_space *space = space_of(task);
+    if (!space) return add_space(), 0;
     s64 count = 0;
-    read_page_count(member, &count);
+    read_page_count(space->address, member, &count);
     u64 kind = kind_of_count(member);
     opaque(kind);
     opaque(member);
     thread->unsettled[kind & 1] += count - __sync_lock_test_and_set(&space->counts[member & (MM_COUNTS - 1)], count);
     if (counts_by_thread()) thread->touched_kinds |= 1 << kind;
-    else settle_and_charge(target, thread, kind);
+    else settle_and_charge(target, thread, space, kind);
     return 0;
 }
 
-/* Before Linux 6.2 most faults change only the thread's own part of a count. But each ends by unlocking the mappings. */
+/* Before Linux 6.2 most faults change only the thread's own part of a count. But each ends by unlocking the mappings.
+ */
 SECTION("raw_tp/mmap_lock_released") int wallprof_mappings_unlocked(u64 *arguments) {
     struct task_struct *task = current_task();
     struct task *target = counts_by_thread() ? paging_target(task) : NULL;
-    struct paging_thread *thread = target && arguments[0] == (u64)task->mm ? paging_thread_of(target) : NULL;
-    if (!thread) return 0;
+    struct paging_thread *thread = target && arguments[0] == (u64)task->mm ? locate_thread(task, target) : NULL;
+    struct paged_space *space = thread ? space_of(task) : NULL;
+    if (!thread || !space) return 0;
 #pragma unroll
     for (u32 kind = 0; kind < PAGE_KINDS; kind++) {
         s32 held = pages_held_by(current_task(), kind);
         thread->unsettled[kind] += held - thread->held[kind], thread->held[kind] = held;
-        if (thread->unsettled[kind] || thread->touched_kinds >> kind & 1) settle_and_charge(target, thread, kind);
+        if (thread->unsettled[kind] || thread->touched_kinds >> kind & 1)
+            settle_and_charge(target, thread, space, kind);
     }
     thread->touched_kinds = 0;
     return 0;
 }
 
-/* Prepares the record of the pages that a system call has brought in without faults. Returns false if there are none, or
- * if their addresses are unknown. */
-VERIFIED_ONCE int describe_populated(struct paging_thread *thread, u32 call, u64 result, u32 kind) {
-    struct paged_space *space = current_space();
+/* Prepares the record of the pages that a system call has brought in without faults. Returns false if there are none,
+ * or if their addresses are unknown. */
+VERIFIED_ONCE int describe_populated(struct paging_thread *thread, struct paged_space *space, u32 call, u64 result,
+                                     u32 kind) {
     if (!thread || !space) return false;
     u64 count = thread->populated[kind & 1], *arguments = thread->arguments, start = arguments[0], length = 0;
     thread->populated[kind & 1] = 0;
@@ -301,24 +321,26 @@ VERIFIED_ONCE int describe_populated(struct paging_thread *thread, u32 call, u64
 SECTION("raw_tp/sys_exit") int wallprof_pages_return(u64 *arguments) {
     struct task_struct *task = current_task();
     struct task *target = paging_target(task);
-    struct paging_thread *thread = target ? paging_thread_of(target) : NULL;
+    struct paging_thread *thread = target ? locate_thread(task, target) : NULL;
     if (!thread) return 0;
-    u32 syscall = current_syscall(task), call = memory_call_of(syscall);
+    u32 syscall = thread->syscall, call = memory_call_of(syscall);
     thread->fault_address = thread->has_released = 0;
-    if (call != MREMAP && call != BRK && !(thread->populated[ANONYMOUS_PAGES] | thread->populated[FILE_PAGES])) return 0;
+    if (call != MREMAP && call != BRK && !(thread->populated[ANONYMOUS_PAGES] | thread->populated[FILE_PAGES]))
+        return 0;
+    struct paged_space *space = space_of(task);
+    if (!space) return 0;
     copy_arguments(thread->arguments, user_registers(task), syscall);
     if (call == MREMAP && (s64)arguments[1] > 0 && arguments[1] != thread->arguments[0]) {
         u64 kept = thread->arguments[1] < thread->arguments[2] ? thread->arguments[1] : thread->arguments[2];
-        send_pages(target, thread, new_change(REMAPPED, 0, thread->arguments[0], kept, arguments[1]));
+        send_pages(target, thread, space, new_change(REMAPPED, 0, thread->arguments[0], kept, arguments[1]));
     }
 #pragma unroll
     for (u32 kind = 0; kind < PAGE_KINDS; kind++) {
         if (!thread->populated[kind]) continue;
-        if (describe_populated(thread, call, arguments[1], kind))
-            charge_pages(target, thread, entry_at(&page_records, 0));
-        else send_pages(target, thread, entry_at(&page_records, 0));
+        if (describe_populated(thread, space, call, arguments[1], kind))
+            charge_pages(target, thread, space, entry_at(&page_records, 0));
+        else send_pages(target, thread, space, entry_at(&page_records, 0));
     }
-    struct paged_space *space = call == BRK ? current_space() : NULL;
-    if (space) space->heap_end = heap_end_of(current_task()->mm);
+    if (call == BRK) space->heap_end = heap_end_of(current_task()->mm);
     return 0;
 }
