@@ -237,6 +237,7 @@ impl Recorder {
     fn drain(&mut self) {
         let now = self.capture.drain(&mut self.resolver);
         self.resolver.caught_up();
+        self.resolver.follow_titles(now);
         self.sizes.exchange(now, &mut self.resolver);
         if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
             adoption.end_missed_threads(&mut self.resolver);

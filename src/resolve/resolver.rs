@@ -399,6 +399,11 @@ impl<H: Host> Resolver<H> {
         self.tasks.read_unreported_commands(&mut self.host);
     }
 
+    /// Call it often. Every event up to `now` must have been handled.
+    pub fn follow_titles(&mut self, now: u64) {
+        self.tasks.follow_titles(self.clock.since_origin(now), &mut self.host);
+    }
+
     pub fn host(&self) -> &H {
         &self.host
     }

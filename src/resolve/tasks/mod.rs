@@ -4,10 +4,12 @@
 //! for each program that ran, and for each of its threads. [`Tasks`] leads from the first to the second. It has a
 //! [`LiveProcess`] and a [`LiveThread`] for each task that may still have events, and these also hold the task's share
 //! of the other parts' state, so that one look-up serves a whole event. Each change to a task's record is logged for
-//! the next batch. [`lifecycle`] handles fork, exec and exit, and [`names`] what tells tasks apart for a reader.
+//! the next batch. [`lifecycle`] handles fork, exec and exit, [`names`] what tells tasks apart for a reader, and
+//! [`titles`] the command lines that change.
 
 mod lifecycle;
 mod names;
+mod titles;
 
 use super::intervals::{OpenWait, Schedule, State};
 use super::names::{AddressSpace, Region};
@@ -64,6 +66,10 @@ pub struct LiveProcess {
     command_is_given: bool,
     /// When the command line was read, on the events' clock.
     command_read_at: u64,
+    /// When the command line was last read again, to see whether it has become a title.
+    title_looked_at: Option<u64>,
+    /// The command line that the latest title replaced, and when that title was read, on the events' clock.
+    before_title: Option<(Vec<String>, u64)>,
     wait_status: Option<i32>,
     record: Process,
 }
@@ -114,6 +120,8 @@ pub struct Tasks {
     /// Pairs of pid and tid that both tables are known to have, each at its tid modulo the length. Every event needs
     /// its task, and this halves the look-ups.
     known_pairs: [Option<(u32, u32)>; 32],
+    /// The time before which no title is looked at.
+    next_title_round: u64,
     process_count: usize,
     thread_count: usize,
     /// Every change, in order, so that the last entry for an id is its state.
@@ -216,6 +224,8 @@ impl Tasks {
             command_wanted: false,
             command_is_given: false,
             command_read_at: 0,
+            title_looked_at: None,
+            before_title: None,
             wait_status: None,
             record,
         };

@@ -64,6 +64,7 @@ impl Tasks {
     /// Events are handled late, so a command line that was read after this `exec` is the next program's. Drops such a
     /// one.
     pub fn distrust_command_read_after(&mut self, pid: u32, exec_time: u64) {
+        self.undo_title_read_after(pid, exec_time);
         if self.processes.get(&pid).is_some_and(|process| process.command_read_at > exec_time) {
             self.change_process(pid, |process| process.record.command.clear());
         }
