@@ -105,6 +105,9 @@ pub struct SharedFilters {
     /// Drop stacks that hold a matching function
     #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
     ignore: Option<Regex>,
+    /// Leave out waits for work, such as an event loop's or a thread pool's
+    #[arg(long)]
+    no_idle: bool,
     /// Hide kernel frames, and give their cost to the user function that entered the kernel
     #[arg(long)]
     no_kernel: bool,
@@ -133,6 +136,7 @@ impl SharedFilters {
             slowest_spans: None,
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),
+            no_idle: self.no_idle,
             no_kernel: self.no_kernel,
             keep_wrappers: false,
         }

@@ -70,7 +70,7 @@ fn print_summary(args: &Args, query: &Query, filter: &SyscallFilter, mut out: Ou
 fn trace(args: &Args, filter: SyscallFilter) -> Result<ExitCode> {
     ensure!(
         !Filter { pids: Vec::new(), ..args.file_filter() }.is_partial(),
-        "--tid, --comm, --time, --slower-than, --focus and --ignore need a recording; \
+        "--tid, --comm, --time, --slower-than, --focus, --ignore and --no-idle need a recording; \
          make one with `record --syscalls`, and give -i FILE"
     );
     let mut subject = args.target.prepare()?;

@@ -161,6 +161,12 @@ impl Language {
 }
 
 impl Module {
+    /// Whether it is glibc or musl.
+    pub fn is_c_library(&self) -> bool {
+        let name = self.name();
+        ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
+    }
+
     /// The last part of the path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()

@@ -43,6 +43,10 @@ pub use explain::{
     long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree, samples_by_process, stripped_modules,
     task_counts, top_sites,
 };
+pub use explain::{
+    Pool, PoolWait, PoolWaker, Replies, goroutine_delays, idle_part_of_path, is_server, pool_waits, pools, replies,
+    runs_goroutines, serving_pools,
+};
 pub use measure::{Layer, Measure, Split, Weights, calls_of, creators, has_wakers, is_wrapper};
 pub use select::{Filter, FunctionId, Query, SlowSpans, SyscallFilter, TimeSpan};
 pub use shapes::{

@@ -49,6 +49,7 @@ mod python;
 mod readprofile;
 mod reports;
 mod return_probes;
+mod servers;
 mod short_lived;
 mod spans;
 mod stacks;

@@ -1,7 +1,8 @@
 //! The few functions and waits that a summary names.
 
 use super::causes::WaitCause;
-use crate::profile::{ModuleKind, StackId, WaitReason, Waker};
+use super::trails::own_functions;
+use crate::profile::{StackId, WaitReason, Waker};
 use crate::query::amount::add;
 use crate::query::measure::{critical_path, layer_of, skipped_functions};
 use crate::query::{
@@ -44,9 +45,11 @@ pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotF
     let by_leaf = largest(weights.by_stack().filter_map(|(stack, amount)| Some((leaf(stack)?, amount))), count);
     let hot = by_leaf.into_iter().map(|(function, own)| {
         let callers_of = |stack| {
-            let user = query.user_part(stack);
-            let mut previous = function;
-            let callers = query.functions_of(user).filter(|&id| std::mem::replace(&mut previous, id) != id);
+            let (mut previous, own) = (&query.functions[function].name, own_functions(query, stack).into_iter());
+            let callers = own.filter(|&id| {
+                let name = &query.functions[id].name;
+                std::mem::replace(&mut previous, name) != name
+            });
             callers.take(CALLERS).collect::<Vec<_>>()
         };
         let stacks = weights.by_stack().filter(|&(stack, _)| leaf(stack) == Some(function));
@@ -66,7 +69,7 @@ pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotF
 }
 
 /// The call sites with the most blocked time, leaving out waits of which nothing is known. Where there is a
-/// critical path, threads that have next to no part in it are idle, and only their waits for the disk count.
+/// critical path, threads that have next to no part in it are idle, and only their waits for locks and the disk count.
 pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'p>, Amount)>> {
     let mut on_path = vec![0; query.catalog.threads.len()];
     if has_wakers(query)? && !query.filter.picks_tasks() {
@@ -80,7 +83,9 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
         .waits()?
         .iter()
         .filter(|(key, sums)| sums.blocked > 0 && query.select(key.thread, key.stack, None).is_some());
-    let kept = kept.filter(|(key, _)| on_path[key.thread.index()] >= least || key.reason == WaitReason::Disk);
+    let idleness = query.idleness()?;
+    let is_never_idle = |key| idleness.is_lock(key) || key.reason == WaitReason::Disk;
+    let kept = kept.filter(|(key, _)| on_path[key.thread.index()] >= least || is_never_idle(key));
     let waits = kept.map(|(key, sums)| {
         let wait = LongWait {
             program: program_name(&query.catalog[query.catalog[key.thread].process]),
@@ -150,12 +155,7 @@ pub fn preemptions(query: &Query) -> Result<u64> {
 /// The innermost few user functions. The C library's inner workings are left out, since they are the same at
 /// every site.
 fn call_site(query: &Query, stack: StackId) -> Vec<FunctionId> {
-    let user =
-        || query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker);
-    // Below `exit`, the C library goes on to the root of the stack.
-    let runs_main = |id: FunctionId| query.functions[id].name.starts_with("__libc_start_");
-    let entry = user().position(|id| !query.is_in_libc(id) || runs_main(id)).unwrap_or(0).saturating_sub(1);
-    user().skip(entry).take(CALLERS).collect()
+    own_functions(query, stack).into_iter().take(CALLERS).collect()
 }
 
 /// Sums amounts by key, and returns the largest.

@@ -2,15 +2,21 @@
 //!
 //! These functions take a query, and return short ranked lists: the hottest functions, the longest waits with their
 //! [`WaitCause`], the parts of the critical path, where each process's time went, and the commonest failure.
+//! For a server they give its [`Pool`]s, where those wait, and how long its upstreams took.
 //! [`Quality`] says what the recording lacks. The choice of what matters is made here, and its wording in `views`.
 
 mod causes;
 mod failures;
 mod highlights;
 mod path_processes;
+mod pool_waits;
+mod pools;
 mod process_tree;
 mod quality;
+mod replies;
+mod serving;
 mod slowest;
+mod trails;
 
 pub use causes::{WaitCause, WokenBy};
 pub use failures::commonest_failure;
@@ -18,6 +24,10 @@ pub use highlights::{
     HotFunction, LongWait, hot_functions, long_waits, own_by_layer, path_parts, path_sites, preemptions, top_sites,
 };
 pub use path_processes::path_processes;
+pub use pool_waits::{PoolWait, PoolWaker, pool_waits};
+pub use pools::{Pool, pools};
 pub use process_tree::{ProcessGroup, ThreadTimes, process_tree, samples_by_process, task_counts};
 pub use quality::{Quality, stripped_modules};
+pub use replies::{Replies, replies};
+pub use serving::{goroutine_delays, idle_part_of_path, is_server, runs_goroutines, serving_pools};
 pub use slowest::{Culprit, SlowEvent, Slowest, Times};

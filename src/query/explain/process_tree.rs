@@ -1,7 +1,7 @@
 //! Where each process's wall time went, with similar processes summed so that the tree fits a screen.
 
 use super::causes::WaitCause;
-use crate::profile::{ProcessId, ThreadId};
+use crate::profile::{ProcessId, ThreadId, WaitReason};
 use crate::query::amount::add;
 use crate::query::{Query, Result, Weights, process_label, program_name};
 use rustc_hash::FxHashMap;
@@ -19,6 +19,8 @@ pub struct ThreadTimes<'p> {
     pub runqueue: u64,
     /// The time for which they were blocked.
     pub wait: u64,
+    /// The part of that in which threads other than main ones awaited work, in what the kernel calls a lock.
+    pub parked: u64,
     pub samples: u64,
     /// The blocked time by its cause.
     causes: FxHashMap<WaitCause<'p>, u64>,
@@ -114,6 +116,9 @@ pub fn process_tree<'p>(query: &Query<'p>, cpu: &Weights, max_groups: usize) -> 
         if let Some(times) = times_at(&mut groups, seats[key.thread.index()]) {
             add(&mut times.runqueue, sums.runqueue);
             add(&mut times.wait, sums.blocked);
+            let is_main = seats[key.thread.index()].is_some_and(|(_, is_main)| is_main);
+            let is_parked = !is_main && key.reason == WaitReason::Lock && query.idleness()?.waits.has(key);
+            add(&mut times.parked, if is_parked { sums.blocked } else { 0 });
             if sums.blocked > 0 {
                 add(times.causes.entry(WaitCause::of(query, key)).or_default(), sums.blocked);
             }

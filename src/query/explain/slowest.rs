@@ -149,6 +149,7 @@ impl<'p> Ranking<'_, 'p> {
     }
 
     fn wait(&mut self, row: &Wait) {
+        let row = &self.query.rest_of_wait(row);
         let Some(stack) = self.query.select(row.thread, row.stack, None).filter(|_| row.blocked > 0) else { return };
         if row.is_total() {
             return self.leave_out(row.start, row.switches);

@@ -24,6 +24,8 @@ pub struct Filter {
     pub focus: Option<Regex>,
     /// Drop stacks that hold a matching function.
     pub ignore: Option<Regex>,
+    /// Leave out waits for work, and the system calls in which they happen.
+    pub no_idle: bool,
     /// Leave kernel frames out, so that their cost goes to the user function that entered the kernel.
     pub no_kernel: bool,
     /// Let tables of heap metrics name allocator wrappers, and not their callers.
@@ -45,7 +47,7 @@ impl Filter {
 
     /// Whether the filter may leave events out.
     pub fn is_partial(&self) -> bool {
-        self.picks_spans() || self.picks_tasks() || self.picks_stacks() || self.time.is_some()
+        self.picks_spans() || self.picks_tasks() || self.picks_stacks() || self.no_idle || self.time.is_some()
     }
 
     /// Takes the spaces off each name, and drops empty ones, unless some task has just that name.

@@ -2,10 +2,11 @@
 //!
 //! A [`Filter`] holds the options as they were typed. [`Query::new`] works it out once against the catalog, into a flag
 //! for each thread and stack and a window of time, so that testing an event is a look-up. `Functions` groups frames by
-//! name, since filters and reports speak of functions and the file holds addresses.
+//! name, since filters and reports speak of functions and the file holds addresses. `idle` finds the waits for work.
 
 mod filter;
 mod functions;
+mod idle;
 mod query;
 mod slow_spans;
 mod syscalls;

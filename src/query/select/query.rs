@@ -2,12 +2,14 @@
 
 use super::filter::{Filter, Selection, syscall_frame};
 use super::functions::{FunctionId, Functions};
+use super::idle::Idleness;
 use super::slow_spans::{SlowSpans, find_tail};
 use crate::profile::{
     Catalog, FrameId, Interval, IntervalKind, Marker, ModuleKind, ProcessId, Profile, Run, Shape, StackId, ThreadId,
+    Wait,
 };
 use crate::query::error::{nearest, some_of};
-use crate::query::tally::{Clip, Path, Tallies, Window};
+use crate::query::tally::{Clip, Path, Tallies, Window, cached};
 use crate::query::{QueryError, Result, escape};
 use regex::Regex;
 use std::cell::OnceCell;
@@ -27,6 +29,7 @@ pub struct Query<'p> {
     pub(in crate::query) critical_path: OnceCell<Path>,
     /// For each function, whether it is an allocator wrapper. Only measures of the heap fill it in.
     pub(in crate::query) wrappers: OnceCell<Vec<bool>>,
+    idleness: OnceCell<Idleness>,
 }
 
 impl<'p> Query<'p> {
@@ -41,7 +44,7 @@ impl<'p> Query<'p> {
         let (mut tallies, critical_path, wrappers) = (Tallies::new(profile, window), OnceCell::new(), OnceCell::new());
         let slow_spans;
         (tallies.tail, slow_spans) = find_tail(profile, &filter, &selection, window)?.unzip();
-        let query = Self {
+        let mut query = Self {
             profile,
             catalog,
             functions,
@@ -52,7 +55,11 @@ impl<'p> Query<'p> {
             tallies,
             critical_path,
             wrappers,
+            idleness: OnceCell::new(),
         };
+        if query.filter.no_idle {
+            query.leave_out_idle_waits()?;
+        }
         if query.filter.picks_stacks() {
             query.require_stacks("--focus or --ignore")?;
         }
@@ -63,6 +70,44 @@ impl<'p> Query<'p> {
             return Err(QueryError::Unanswerable("--time needs times, and this file holds only totals".into()));
         }
         Ok(query)
+    }
+
+    fn leave_out_idle_waits(&mut self) -> Result<()> {
+        let idleness = self.idleness()?;
+        let mut has_blocked = false;
+        if !idleness.has_stacks {
+            self.tallies.scan_whole(|wait: &Wait| has_blocked |= wait.blocked > 0)?;
+        }
+        if has_blocked {
+            let problem = "--no-idle needs the stacks of waits, and this file has none; record with eBPF \
+                           (see `wallprof doctor`)";
+            return Err(QueryError::Unanswerable(problem.into()));
+        }
+        self.tallies.left_out = idleness.waits.clone();
+        Ok(())
+    }
+
+    /// Which waits are for work. It costs a pass over the waits and one over the samples, so it is kept.
+    pub(in crate::query) fn idleness(&self) -> Result<&Idleness> {
+        cached(&self.idleness, |idleness| {
+            *idleness = Idleness::new(self.catalog, &self.functions, &self.tallies)?;
+            Ok(())
+        })
+    }
+
+    /// A wait as `--no-idle` leaves it.
+    pub fn rest_of_wait(&self, wait: &Wait) -> Wait {
+        self.tallies.left_out.rest_of(wait)
+    }
+
+    /// Whether `--no-idle` leaves out the system calls at this stack.
+    pub fn leaves_out_as_idle(&self, thread: ThreadId, stack: StackId) -> bool {
+        self.tallies.left_out.has_syscall(thread, stack)
+    }
+
+    /// Whether `--no-idle` leaves out this interval.
+    pub fn leaves_out_interval(&self, row: &Interval) -> bool {
+        self.tallies.left_out.has_interval(row)
     }
 
     /// Makes each pass over the file call `report`, with the number of chunks that it has read and the number in all.
@@ -110,7 +155,7 @@ impl<'p> Query<'p> {
     /// The stack to show for an event, or `None` if the filter drops it. Patterns see the whole stack, kernel frames
     /// and the `[syscall NAME]` frame included.
     pub(in crate::query) fn select(&self, thread: ThreadId, stack: StackId, syscall: Option<u32>) -> Option<StackId> {
-        if !self.keeps_thread(thread) {
+        if !self.keeps_thread(thread) || syscall.is_some() && self.leaves_out_as_idle(thread, stack) {
             return None;
         }
         self.select_stack(stack, syscall)
@@ -214,8 +259,7 @@ impl<'p> Query<'p> {
 
     /// Whether a function belongs to glibc or musl.
     pub fn is_in_libc(&self, id: FunctionId) -> bool {
-        let name = self.catalog[self.functions[id].module].name();
-        ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|prefix| name.starts_with(prefix))
+        self.catalog[self.functions[id].module].is_c_library()
     }
 
     /// The file name of a frame's module. A marker has none.

@@ -7,6 +7,7 @@
 
 mod cover;
 mod heap;
+mod idle_waits;
 mod passes;
 mod resident;
 mod sample_counter;
@@ -17,6 +18,7 @@ mod window;
 
 pub use cover::Cover;
 pub use heap::HeapSums;
+pub use idle_waits::IdleWaits;
 pub use passes::{Tallies, cached};
 pub use resident::ResidentSums;
 pub use sums::{IntervalSums, Path, PathStep, SyscallSums, Tally, ThreadStack, WaitKey, WaitSums};

@@ -2,6 +2,7 @@
 
 use super::cover::Cover;
 use super::heap::{HeapCounter, HeapSums};
+use super::idle_waits::IdleWaits;
 use super::resident::{ResidentCounter, ResidentSums};
 use super::sample_counter::SampleCounter;
 use super::summed_samples::count_summed_samples;
@@ -29,6 +30,8 @@ pub struct Tallies<'p> {
     pub tail: Option<Tail>,
     /// Each pass calls this with the number of chunks that it has read, and the number in all.
     pub progress: Box<dyn Fn(usize, usize) + 'p>,
+    /// The waits that `--no-idle` leaves out. It must be set before any tally is asked for.
+    pub left_out: IdleWaits,
     /// Without and with the CPU in the key, which multiplies the size.
     samples: [OnceCell<Tally<SampleKey, SampleSums>>; 2],
     slices: OnceCell<Tally<(ThreadId, u32), u64>>,
@@ -53,6 +56,7 @@ pub fn cached<T: Default>(cell: &OnceCell<T>, fill: impl FnOnce(&mut T) -> Resul
 impl<'p> Tallies<'p> {
     pub fn new(profile: &'p Profile, window: Window) -> Self {
         let (samples, slices, waits, syscalls, calls, heap, resident, intervals) = Default::default();
+        let left_out = IdleWaits::default();
         let (catalog, progress) = (&profile.catalog, Box::new(|_, _| ()));
         Self {
             profile,
@@ -60,6 +64,7 @@ impl<'p> Tallies<'p> {
             window,
             tail: None,
             progress,
+            left_out,
             samples,
             slices,
             waits,
@@ -139,7 +144,7 @@ impl<'p> Tallies<'p> {
     pub fn waits(&self) -> Result<&Tally<WaitKey, WaitSums>> {
         cached(&self.waits, |tally| {
             self.scan(|wait: &Wait| {
-                let Wait { start, blocked, runqueue, switches, .. } = *wait;
+                let Wait { start, blocked, runqueue, switches, .. } = self.left_out.rest_of(wait);
                 let starts_inside = u64::from(self.window.contains(start));
                 let (blocked, runqueue) = match switches {
                     // An overflow total has no start and end of its own, so it counts whole or not at all.
@@ -209,6 +214,9 @@ impl<'p> Tallies<'p> {
     pub fn scan_intervals(&self, mut visit: impl FnMut(&Interval, &[Window])) -> Result<()> {
         let (mut covers, mut own) = (Tally::<ThreadId, Cover>::default(), Vec::new());
         self.scan(|row: &Interval| {
+            if self.left_out.has_interval(row) {
+                return;
+            }
             let whole = Window::of(row.start, row.duration);
             own.clear();
             match row.kind {

@@ -1,5 +1,6 @@
 mod critical_path;
 mod diff;
+mod idle;
 mod metrics;
 mod properties;
 mod shapes;

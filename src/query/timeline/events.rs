@@ -192,6 +192,9 @@ fn add_lanes<'q, R: Clip + Clone + 'q>(
 
 /// Applies the filter to a row: drops it, or gives it the stack that is to be shown. Losses are always kept.
 fn keep(query: &Query, mut event: Event) -> Option<Event> {
+    if let Event::Wait(row) = &mut event {
+        *row = query.rest_of_wait(row);
+    }
     let time = event.time();
     let no_stack = &mut StackId::default();
     let (thread, stack, duration, syscall) = match &mut event {
@@ -204,6 +207,7 @@ fn keep(query: &Query, mut event: Event) -> Option<Event> {
         Event::Resident(row) => (row.thread, &mut row.stack, 0, None),
         Event::Calls(row) => (row.thread, &mut row.stack, 0, None),
         Event::Syscall(row) => (row.thread, &mut row.stack, row.duration, Some(row.number)),
+        Event::Interval(row) if query.leaves_out_interval(row) => return None,
         Event::Interval(row) => (row.thread, &mut row.stack, row.duration, None),
         Event::Wait(row) => {
             if let Waker::Thread(_, stack) = &mut row.waker {

@@ -3,12 +3,16 @@
 //!
 //! It has three blocks: a header with the caveats, the tree of `processes`, and the `sections`. A section is a function
 //! from the shared `Summary` to lines of topic, figure and text, and gives none if its data was not recorded. So a new
-//! kind of data needs one function and one entry in `SECTIONS`. The sections on waiting are in `waits`.
+//! kind of data needs one function and one entry in `SECTIONS`. The sections on waiting are in `waits`. A `server` has
+//! pools in place of the tree, and leads with what delayed its work.
 
 mod memory;
 mod parts;
 mod processes;
+mod requests;
 mod sections;
+mod server;
+mod spans;
 mod waits;
 
 pub(super) use waits::path_row;
@@ -19,13 +23,16 @@ use super::table::rough_legend;
 use super::text::{self, Ink, Style, clip_middle, count, counted, duration, escape, percentage};
 use crate::profile::LossKind;
 use crate::query::{self, Measure, Quality, Query, Result, command_line, process_label};
-use parts::Summary;
-use sections::SECTIONS;
+use parts::{Line, Summary};
+use sections::{SECTIONS, Section};
+use server::Server;
 use unicode_width::UnicodeWidthStr;
 
 /// The width for files and pipes, which have none. Without it, one long name would spoil the layout.
 const DEFAULT_WIDTH: usize = 140;
 const TOPIC_AND_FIGURE_WIDTH: usize = 22;
+/// A server's CPU time leads only if it is this many times its waits, since some of it is the work that was asked for.
+const CPU_DISCOUNT: u64 = 4;
 const SEPARATOR: &str = "    ";
 
 impl Summary<'_> {
@@ -109,15 +116,47 @@ pub fn render(query: &Query, style: Style) -> Result<String> {
     let unsaid = Quality { truncated_stacks: 0, has_unseen_wakeups: false, ..summary.quality.clone() };
     let notes = caveats::render(&caveats(query, &unsaid), style);
 
-    let mut grid = Grid::new([Align::Left, Align::Right, Align::Left]);
+    let (leading, table, mut rest) = match query::is_server(query)? {
+        true => server_parts(&summary, style)?,
+        false => (Vec::new(), processes::render(&summary, style)?, lines_of(&summary, OF_A_COMMAND)?),
+    };
+    rest.extend(lines_of(&summary, SECTIONS)?);
+
+    // One grid aligns the lines above the table with those below it.
+    let (mut grid, split) = (Grid::new([Align::Left, Align::Right, Align::Left]), leading.len());
     let mut is_rough = false;
-    for section in SECTIONS {
-        for line in section(&summary)? {
-            is_rough |= line.figure.starts_with('~');
-            grid.push(Ink::Plain, [line.topic, line.figure, line.text]);
-        }
+    for line in leading.into_iter().chain(rest) {
+        is_rough |= line.figure.starts_with('~');
+        grid.push(Ink::Plain, [line.topic, line.figure, line.text]);
     }
-    let blocks =
-        [head + &notes, processes::render(&summary, style)?, grid.render(style) + &rough_legend(is_rough, style)];
+    let text = grid.render(style);
+    let (above, below) = text.split_at(text.split_inclusive('\n').take(split).map(str::len).sum());
+    let blocks = [head + &notes, above.into(), table, below.to_owned() + &rough_legend(is_rough, style)];
     Ok(blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n"))
+}
+
+/// The sections on time, for a command that ran to its end.
+const OF_A_COMMAND: &[Section] =
+    &[waits::critical_path, waits::interference, spans::spans, sections::cpu, waits::waits, sections::goroutines];
+
+fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
+    let lines: Result<Vec<_>> = sections.iter().map(|section| section(summary)).collect();
+    Ok(lines?.into_iter().flatten().collect())
+}
+
+/// The lines that a server's summary leads with, its table, and the lines that follow that.
+fn server_parts<'s>(summary: &'s Summary<'s>, style: Style) -> Result<(Vec<Line>, String, Vec<Line>)> {
+    let server = Server::new(summary)?;
+    let cpu =
+        (if server.is_cpu_notable() { summary.cpu.total.weight / CPU_DISCOUNT } else { 0 }, sections::cpu(summary)?);
+    let mut parts = [requests::goroutines(summary)?, requests::upstreams(summary)?, server.delays()?, cpu];
+    parts.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
+    let mut leading = spans::spans(summary)?;
+    leading.extend(parts.into_iter().flat_map(|(_, lines)| lines));
+    let mut rest = server.idle();
+    if waits::has_telling_path(summary)? {
+        rest.extend(waits::critical_path(summary)?);
+    }
+    rest.extend(waits::interference(summary)?);
+    Ok((leading, server.pool_table(style), rest))
 }

@@ -71,6 +71,9 @@ fn known_cause<'p>(times: &ThreadTimes<'p>) -> Option<WaitCause<'p>> {
 }
 
 fn remark(summary: &Summary, times: &ThreadTimes) -> String {
+    if times.parked > times.wait / 2 {
+        return "waiting for work".into();
+    }
     let cause = known_cause(times).map(|cause| describe(summary.query.catalog, cause));
     let no_samples = (times.samples == 0 && cause.is_none()).then(|| "(no samples)".into());
     cause.into_iter().chain(no_samples).collect::<Vec<String>>().join(" ")

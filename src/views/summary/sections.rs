@@ -2,20 +2,20 @@
 
 use super::memory::memory;
 use super::parts::{Line, Summary, item, lead, name, site};
-use super::waits::{critical_path, interference, short_path, waits};
+use super::waits::short_path;
 use crate::profile::{Marker, Usage};
 use crate::query::{self, GroupBy, HeapHistory, HotFunction, Measure, Result, Table, Weights, percent};
 use crate::views::heap_history;
 use crate::views::text::{bytes, count, counted, duration, percentage, quantity, share};
 
-type Section = fn(&Summary) -> Result<Vec<Line>>;
+pub(super) type Section = fn(&Summary) -> Result<Vec<Line>>;
 
-pub(super) const SECTIONS: &[Section] =
-    &[critical_path, interference, cpu, waits, goroutines, syscalls, heap, memory, calls, switches, counters, usage];
+/// The sections that follow those on time, for any kind of program.
+pub(super) const SECTIONS: &[Section] = &[syscalls, heap, memory, calls, switches, counters, usage];
 
 const HEAP_SPANS: usize = 20;
 
-fn cpu(summary: &Summary) -> Result<Vec<Line>> {
+pub(super) fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     if !summary.has(&Measure::Cpu) {
         return Ok(Vec::new());
     }
@@ -41,7 +41,7 @@ fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     Ok(lines)
 }
 
-fn goroutines(summary: &Summary) -> Result<Vec<Line>> {
+pub(super) fn goroutines(summary: &Summary) -> Result<Vec<Line>> {
     if !summary.has(&Measure::GoroutineWait) {
         return Ok(Vec::new());
     }

@@ -27,6 +27,17 @@ fn path_parts<'q>(summary: &Summary<'q>) -> Result<Vec<((State, LongWait<'q>), A
     Ok(parts)
 }
 
+/// Whether a server's critical path says anything: it does if a script ran the server and a load that it held up.
+pub(super) fn has_telling_path(summary: &Summary) -> Result<bool> {
+    let query = summary.query;
+    if query.catalog.runs.iter().any(|run| run.command.is_empty()) || query.filter.no_idle || !query::has_wakers(query)?
+    {
+        return Ok(false);
+    }
+    let (idle, rest) = query::idle_part_of_path(query)?;
+    Ok(idle < rest / 4)
+}
+
 pub(super) fn critical_path(summary: &Summary) -> Result<Vec<Line>> {
     let parts = path_parts(summary)?;
     if parts.is_empty() {

@@ -39,7 +39,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// The query's time window bounds what the page holds. Its other filters only say how the page opens.
+    /// The query's time window and `--no-idle` bound what the page holds. Its other filters only say how the page opens.
     /// `sources` is `None` if the text was left out on purpose.
     pub fn new(
         query: &Query,

@@ -113,6 +113,7 @@ impl Encoder<'_> {
         let (mut waits, mut objects) = (SitedRows::default(), Numbering::new(TextId::default()));
         let mut calls = FxHashMap::default();
         self.query.for_each_row(|row: &Wait| {
+            let row = self.query.rest_of_wait(row);
             // Later waits stay, since the critical path is walked from the end of the run.
             if row.start.saturating_add(row.blocked).saturating_add(row.runqueue) < self.query.time_window().0 {
                 return;
@@ -151,7 +152,10 @@ impl Encoder<'_> {
     fn add_goroutine_waits(&mut self) -> Result<Vec<String>> {
         let (mut rows, mut reasons) = (SitedRows::default(), Numbering::new(TextId::default()));
         self.query.for_each_row(|row: &Interval| {
-            if row.kind == IntervalKind::GoroutineWait && self.touches(row.start, row.duration) {
+            if row.kind == IntervalKind::GoroutineWait
+                && self.touches(row.start, row.duration)
+                && !self.query.leaves_out_interval(row)
+            {
                 rows.push([self.node(row.stack), row.thread.0, reasons.id(row.object)], [0, row.start, row.duration]);
             }
         })?;
@@ -163,7 +167,7 @@ impl Encoder<'_> {
     fn add_syscalls(&mut self) -> Result<Vec<Cow<'static, str>>> {
         let (mut rows, mut errnos, mut calls) = (SitedRows::default(), Numbering::new(0), FxHashMap::default());
         self.query.for_each_row(|row: &Syscall| {
-            if self.touches(row.start, row.duration) {
+            if self.touches(row.start, row.duration) && !self.query.leaves_out_as_idle(row.thread, row.stack) {
                 let call = *calls.entry(row.number).or_insert_with(|| self.syscalls.id(syscalls::name(row.number)));
                 let errno = errnos.id(row.result.and_then(syscalls::errno_of).unwrap_or(0));
                 let [calls, errors, errno, is_total] =

@@ -139,6 +139,7 @@ fn path<'q>(query: &'q Query) -> Result<&'q Path> {
         walk.histories = Vec::new();
         for (key, &[blocked, runqueue]) in walk.kinds.iter().zip(&walk.waited) {
             let at = |state, time| step(key.thread, key.stack, state, Amount::exact(time));
+            let blocked = if query.tallies.left_out.has(key) { 0 } else { blocked };
             steps.push(PathStep { wait: Some(*key), ..at(State::Blocked(key.reason), blocked) });
             steps.push(at(State::Runqueue, runqueue));
         }

@@ -1,0 +1,64 @@
+//! Trails: the part of a stack that says what a program was doing, without the C library's inner workings.
+
+use crate::profile::{ModuleKind, StackId};
+use crate::query::amount::add;
+use crate::query::{FunctionId, Query, percent};
+use std::collections::BTreeMap;
+
+/// So many functions tell two places apart. Further callers are added only if nearly all of the place has them.
+const TELLING: usize = 4;
+const LONGEST: usize = 9;
+const NEARLY_ALL: f64 = 90.0;
+
+/// Functions, innermost first. `None` stands for a run of functions without names.
+pub type Trail = Vec<Option<FunctionId>>;
+
+/// A stack's user functions, innermost first. Of the C library's, it keeps only the one that the program called.
+pub fn own_functions(query: &Query, stack: StackId) -> Vec<FunctionId> {
+    let user = query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker);
+    let mut functions = Vec::from_iter(user);
+    let is_own = |id: &FunctionId| !query.is_in_libc(*id);
+    // Below `exit`, the C library goes on to the root of the stack.
+    let runs_main = |id: &FunctionId| query.functions[*id].name.starts_with("__libc_start_");
+    let Some(first) = functions.iter().position(|id| is_own(id) || runs_main(id)) else { return functions };
+    if is_own(&functions[first]) {
+        let end = functions.iter().rposition(runs_main).filter(|&end| end > first).unwrap_or(functions.len());
+        functions.truncate(functions[..end].iter().rposition(is_own).unwrap_or(first) + 1);
+    }
+    functions.split_off(first.saturating_sub(1))
+}
+
+/// The same, with each run of nameless functions as one gap if there are named ones to show in their place.
+pub fn trail(query: &Query, stack: StackId) -> Trail {
+    let functions = own_functions(query, stack);
+    let is_named = |id: &FunctionId| !query.functions[*id].name.contains("+0x");
+    let has_names = functions.iter().filter(|id| is_named(id) && !query.is_in_libc(**id)).count() > 1;
+    let mut trail = Vec::from_iter(functions.into_iter().map(|id| Some(id).filter(|id| is_named(id) || !has_names)));
+    trail.dedup();
+    trail
+}
+
+/// The part of a trail that tells its place from others.
+pub fn telling_part(trail: &[Option<FunctionId>]) -> Trail {
+    let end = trail.iter().enumerate().filter(|(_, step)| step.is_some()).take(TELLING).last();
+    trail[..end.map_or(0, |(index, _)| index + 1)].into()
+}
+
+/// As much as nearly all the weight of these trails has in common.
+pub fn shared_trail(mut trails: Vec<(&Trail, u64)>) -> Trail {
+    let total = trails.iter().map(|trail| trail.1).fold(0, u64::saturating_add);
+    let mut shared = Trail::new();
+    while shared.iter().flatten().count() < LONGEST {
+        let mut steps: BTreeMap<Option<FunctionId>, u64> = BTreeMap::new();
+        for (step, weight) in trails.iter().filter_map(|(trail, weight)| Some((trail.get(shared.len())?, weight))) {
+            add(steps.entry(*step).or_default(), *weight);
+        }
+        let Some((step, _)) = steps.into_iter().find(|&(_, weight)| percent(weight, total) >= NEARLY_ALL) else {
+            break;
+        };
+        trails.retain(|(trail, _)| trail.get(shared.len()) == Some(&step));
+        shared.push(step);
+    }
+    shared.pop_if(|last| last.is_none());
+    shared
+}
