@@ -238,7 +238,7 @@ impl Recorder {
         let now = self.capture.drain(&mut self.resolver);
         self.resolver.caught_up();
         self.resolver.follow_titles(now);
-        self.sizes.exchange(now, &mut self.resolver);
+        self.sizes.hand_over(now, &mut self.resolver);
         if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
             adoption.end_missed_threads(&mut self.resolver);
         }
@@ -252,6 +252,7 @@ impl Recorder {
         if let Some(mut executor) = self.executor() {
             executor.obey(now);
         }
+        self.sizes.list_processes(now, &self.resolver);
     }
 
     /// Drains until a launched target has left its CPU for good. A parent hears of its child's death just before that,

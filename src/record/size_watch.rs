@@ -35,18 +35,16 @@ impl SizeWatch {
         Self { due, thread: None, listed: Vec::new(), early: Vec::new() }
     }
 
-    /// How soon `exchange` should be called again.
+    /// How soon `list_processes` should be called again.
     pub fn patience(&self, now: u64) -> Duration {
         if self.thread.is_none() { Duration::from_nanos(self.due.saturating_sub(now)) } else { Duration::MAX }
     }
 
-    /// Takes the readings up to `now`, and keeps the thread's list of processes up to date.
-    pub fn exchange(&mut self, now: u64, resolver: &mut Resolver<LiveHost>) {
-        self.hand_over(now, resolver);
+    /// Keeps the thread's list of processes up to date.
+    pub fn list_processes(&mut self, now: u64, resolver: &Resolver<LiveHost>) {
         if now < self.due {
             return;
         }
-        self.due = now + SHORTEST_INTERVAL;
         let (lists, _) = self.thread.get_or_insert_with(|| {
             let ((lists, to_read), (read, readings)) = (channel(), channel());
             // Without the thread there are no readings, and sizes are shown as not measured.
@@ -54,12 +52,15 @@ impl SizeWatch {
             (lists, readings)
         });
         let processes = resolver.processes_to_measure();
+        // The list is empty in a pause, whose end should bring a reading at once.
+        self.due = if processes.is_empty() { now } else { now + SHORTEST_INTERVAL };
         if processes != self.listed {
             self.listed.clone_from(&processes);
             let _ = lists.send(processes);
         }
     }
 
+    /// Gives the resolver the readings up to `now`.
     pub fn hand_over(&mut self, now: u64, resolver: &mut Resolver<LiveHost>) {
         self.early.extend(self.thread.iter().flat_map(|(_, readings)| readings.try_iter()));
         self.early.extract_if(.., |reading| reading.time <= now).for_each(|reading| resolver.take_size(&reading));
@@ -74,6 +75,10 @@ fn read(pid: u32, tid: u32) -> Option<SizeReading> {
 }
 
 fn watch(lists: &Receiver<Processes>, readings: &Sender<SizeReading>) {
+    // If /proc shows another pid namespace, our pids name other processes there.
+    if Status::own().and_then(|own| own.last_number("Pid")) != Some(std::process::id()) {
+        return;
+    }
     let (mut processes, mut interval, mut last_sum) = (Processes::new(), SHORTEST_INTERVAL, 0);
     let (mut rested_at, mut due) = (0, u64::MAX);
     loop {

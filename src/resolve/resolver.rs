@@ -225,7 +225,11 @@ impl<H: Host> Resolver<H> {
                 output.rows.signals.push(Signal { time, thread: tasks.get(pid, tid, time).0.id, number, code });
             }
             EventKind::Command(bytes) => {
+                let was_announced = tasks.get(pid, pid, time).1.in_exec;
                 unwatched::finish_exec(pid, CommandLine::parse(bytes, event.time), time, cpu, tasks, output);
+                if !was_announced {
+                    self.memory.exec(pid, time, tasks, &mut output.rows);
+                }
             }
             EventKind::Status(status) => tasks.note_status(pid, status),
             EventKind::Pages(change) => self.change_pages(event, change),

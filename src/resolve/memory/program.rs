@@ -12,7 +12,7 @@ const PERIOD: u64 = 20_000_000;
 /// A peak that exceeds the period's last by less than this part gets no rows.
 const SMALLEST_RISE: u64 = 1024;
 /// A forked child that calls `exec` within this time is entered as the new program alone, so its rows wait as long.
-const TIME_TO_EXEC: u64 = 200_000_000;
+const TIME_TO_EXEC: u64 = 1_000_000_000;
 /// /proc gives an estimate, so it overrules the probes only if they are quiet and differ by more than this.
 const PROC_ERROR: u64 = 8 << 20;
 

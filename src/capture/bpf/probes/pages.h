@@ -105,8 +105,8 @@ VERIFIED_ONCE int add_paging_thread(u64 owner) {
 
 /* The current thread, if it is a target with an address space of its own. A child of `vfork` has only borrowed one. */
 INLINE struct task *paging_target(struct task_struct *task) {
-    struct task *target = find_in_scope(task);
-    if (!target || target->phase == DORMANT || !task->mm || task->flags & PF_KTHREAD) return NULL;
+    struct task *target = task->mm ? find_in_scope(task) : NULL;
+    if (!target || target->phase == DORMANT || task->flags & PF_KTHREAD) return NULL;
     return ((struct task_struct___paging *)task)->vfork_done || is_recorder(target) ? NULL : target;
 }
 
