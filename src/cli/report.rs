@@ -4,7 +4,8 @@ use super::input::{DEFAULT_FILE, Input, progress};
 use super::values::{self, choice};
 use crate::profile::{Profile, Shape};
 use crate::query::{
-    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, ResidentHistory, Slowest, Split, Table,
+    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, ResidentHistory,
+    Slowest, Split, Table,
 };
 use crate::views::caveats::{self, caveats};
 use crate::views::console::to_stdout;

@@ -23,12 +23,29 @@ pub struct PageChange<'a> {
 #[derive(Clone, Copy, Debug)]
 pub enum Paging<'a> {
     /// `bytes` became resident somewhere among the `len` bytes at `start`.
-    Gained { how: Gain, kind: PageKind, start: u64, len: u64, bytes: u64, charge: Charge<'a> },
+    Gained {
+        how: Gain,
+        kind: PageKind,
+        start: u64,
+        len: u64,
+        bytes: u64,
+        charge: Charge<'a>,
+    },
     /// The range has no resident pages any more. If it is empty, only the counts have changed.
-    Released { start: u64, len: u64 },
+    Released {
+        start: u64,
+        len: u64,
+    },
     /// A page of a file is about to be replaced by a private copy.
-    Displaced { address: u64, bytes: u64 },
-    Moved { from: u64, to: u64, len: u64 },
+    Displaced {
+        address: u64,
+        bytes: u64,
+    },
+    Moved {
+        from: u64,
+        to: u64,
+        len: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -131,7 +131,10 @@ fn profile_of(query: &Query, all: &[Weights]) -> proto::Profile {
 fn split<'a>(query: &Query<'a>, all: &[Weights]) -> BTreeMap<Key<'a>, Vec<Weights>> {
     let mut series: BTreeMap<Key, Vec<Weights>> = BTreeMap::new();
     // The backend adds periods up, which makes no sense for these.
-    for weights in all.iter().filter(|weights| !matches!(weights.measure, Measure::LeakedBytes | Measure::PeakBytes) && !weights.measure.is_of_resident_memory()) {
+    for weights in all.iter().filter(|weights| {
+        !matches!(weights.measure, Measure::LeakedBytes | Measure::PeakBytes)
+            && !weights.measure.is_of_resident_memory()
+    }) {
         let kind = if weights.measure == Measure::Cpu { "process_cpu" } else { "wallprof" };
         for (id, part) in weights.by_process(query.catalog) {
             let process = &query.catalog[id];

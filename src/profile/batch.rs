@@ -1,6 +1,8 @@
 //! The rows that travel together.
 
-use super::rows::{CallCount, HeapChange, Interval, Loss, Mark, ResidentShare, ResidentSize, Sample, Signal, Slice, Wait};
+use super::rows::{
+    CallCount, HeapChange, Interval, Loss, Mark, ResidentShare, ResidentSize, Sample, Signal, Slice, Wait,
+};
 use super::syscall_rows::{SyscallRows, room_for};
 
 /// A batch of rows on their way to a file, or from one that is being followed.

@@ -27,8 +27,17 @@ pub enum Marker {
 }
 
 impl Marker {
-    pub const ALL: [Self; 9] =
-        [Self::Truncated, Self::Dropped, Self::Unsampled, Self::KernelUnsampled, Self::NoStack, Self::Damaged, Self::ResidentBefore, Self::Inherited, Self::OtherResident];
+    pub const ALL: [Self; 9] = [
+        Self::Truncated,
+        Self::Dropped,
+        Self::Unsampled,
+        Self::KernelUnsampled,
+        Self::NoStack,
+        Self::Damaged,
+        Self::ResidentBefore,
+        Self::Inherited,
+        Self::OtherResident,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {

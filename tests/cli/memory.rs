@@ -230,7 +230,13 @@ fn short_processes_have_their_peaks_with_ebpf() {
     require!(lab, crate::exports::PERFETTO);
     lab.wallprof(&["export", "-o", "trace.pftrace"]).succeeds();
     let reader = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/consumers/perfetto_trace.py");
-    let events = lab.shell(&format!(r#""$(dirname "$(command -v gprof2dot)")/python" {reader} trace.pftrace"#)).succeeds().json();
+    let events = lab
+        .shell(&format!(r#""$(dirname "$(command -v gprof2dot)")/python" {reader} trace.pftrace"#))
+        .succeeds()
+        .json();
     let sizes = events.as_array().unwrap().iter().filter(|event| event["name"] == "resident size");
-    assert_eq!(sizes.filter_map(|event| event["weight"].as_u64()).max(), history["processes"][0]["peak_bytes"].as_u64());
+    assert_eq!(
+        sizes.filter_map(|event| event["weight"].as_u64()).max(),
+        history["processes"][0]["peak_bytes"].as_u64()
+    );
 }

@@ -73,8 +73,11 @@ impl Kernel {
         let understand = |btf: &[u8]| {
             let types = KernelTypes::index(btf)?;
             let named_types = types.named_in(OBJECT)?;
-            let hooks =
-                Hooks { tasks: types.function("bpf_iter_task")?, fork: types.typedef("btf_trace_sched_process_fork")?, counts_pages_by_thread: named_types.id_by_type_name_kind("task_rss_stat", BtfKind::Struct).is_ok() };
+            let hooks = Hooks {
+                tasks: types.function("bpf_iter_task")?,
+                fork: types.typedef("btf_trace_sched_process_fork")?,
+                counts_pages_by_thread: named_types.id_by_type_name_kind("task_rss_stat", BtfKind::Struct).is_ok(),
+            };
             Some(Self { named_types, casts: cast_ids(&types), hooks })
         };
         let kernel = kernel_types::with_bytes(understand).with_context(|| format!("cannot read {BTF_PATH}"))?;

@@ -128,7 +128,8 @@ impl Writer<'_> {
         let (name, counter) = ("resident size".into(), Some(proto::CounterDescriptor { unit: proto::UNIT_BYTES }));
         let track_uuid = self.track(TrackDescriptor { parent_uuid, name, counter, ..TrackDescriptor::default() })?;
         for size in sizes {
-            for bytes in (size.highest_bytes > size.bytes).then_some(size.highest_bytes).into_iter().chain([size.bytes]) {
+            for bytes in (size.highest_bytes > size.bytes).then_some(size.highest_bytes).into_iter().chain([size.bytes])
+            {
                 let (kind, counter_value) = (proto::COUNTER, Some(bytes as i64));
                 self.emit(size.time, TrackEvent { kind, track_uuid, counter_value, ..TrackEvent::default() })?;
             }

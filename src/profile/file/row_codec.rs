@@ -9,8 +9,8 @@ use super::definitions::CatalogIds;
 use super::segment_ids::SegmentIds;
 use super::syscall_codec;
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, LockHint, Loss, LossKind, Mark, ResidentShare, ResidentSize, Sample, Signal, Slice, Syscall,
-    Wait, WaitReason, Waker,
+    CallCount, HeapChange, Interval, IntervalKind, LockHint, Loss, LossKind, Mark, ResidentShare, ResidentSize, Sample,
+    Signal, Slice, Syscall, Wait, WaitReason, Waker,
 };
 use std::sync::Arc;
 

@@ -127,7 +127,8 @@ pub fn path_sites<'p>(query: &Query<'p>) -> Result<Vec<((State, LongWait<'p>), A
 /// The call sites with the largest amounts.
 pub fn top_sites(query: &Query, weights: &Weights, count: usize) -> Vec<(Vec<FunctionId>, Amount)> {
     // Memory that no stack accounts for is often most of it, as after attaching.
-    let is_named_rest = |stack: StackId| weights.measure.is_of_resident_memory() && query.catalog[stack].caller == StackId::EMPTY;
+    let is_named_rest =
+        |stack: StackId| weights.measure.is_of_resident_memory() && query.catalog[stack].caller == StackId::EMPTY;
     let site = |stack| match skipped_functions(query, &weights.measure, stack) {
         0 if !is_named_rest(stack) => call_site(query, stack),
         skipped => query.functions_of(stack).skip(skipped).take(CALLERS).collect(),

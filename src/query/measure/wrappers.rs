@@ -38,7 +38,9 @@ pub fn is_wrapper(function: &str) -> bool {
 fn counts_allocations(measure: &Measure) -> bool {
     let is_of_memory = |measure: &Measure| measure.is_of_heap() || measure.is_of_resident_memory();
     match measure {
-        Measure::Event(metric) => Measure::BUILT_IN.iter().any(|known| is_of_memory(known) && known.name() == metric.name),
+        Measure::Event(metric) => {
+            Measure::BUILT_IN.iter().any(|known| is_of_memory(known) && known.name() == metric.name)
+        }
         built_in => is_of_memory(built_in),
     }
 }

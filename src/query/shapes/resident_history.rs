@@ -59,7 +59,8 @@ impl ResidentHistory {
         processes.sort_by_key(|process| std::cmp::Reverse(process.peak_bytes));
 
         let numbered = processes.iter().enumerate();
-        let mut changes = Vec::from_iter(numbered.flat_map(|(index, it)| it.sizes.iter().map(move |row| (index, *row))));
+        let mut changes =
+            Vec::from_iter(numbered.flat_map(|(index, it)| it.sizes.iter().map(move |row| (index, *row))));
         // Of two programs that meet at an `exec`, the old one goes first.
         changes.sort_by_key(|&(index, row)| (row.time, processes[index].process));
         let (mut changes, mut held, mut size) = (changes.into_iter().peekable(), vec![0; processes.len()], 0_u64);

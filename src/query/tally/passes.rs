@@ -12,8 +12,8 @@ use super::sums::{
 use super::tail::{Clip, Tail};
 use super::window::Window;
 use crate::profile::{
-    CallCount, Catalog, FileError, HeapChange, Interval, IntervalKind, Profile, ResidentShare, Row, Sample, Slice, Syscall, ThreadId,
-    UNKNOWN_CPU, Wait,
+    CallCount, Catalog, FileError, HeapChange, Interval, IntervalKind, Profile, ResidentShare, Row, Sample, Slice,
+    Syscall, ThreadId, UNKNOWN_CPU, Wait,
 };
 use crate::query::Result;
 use crate::query::amount::add;

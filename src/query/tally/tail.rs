@@ -3,7 +3,8 @@
 use super::cover::Cover;
 use super::window::Window;
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, Loss, Mark, ResidentShare, ResidentSize, Row, Sample, Signal, Slice, Syscall, ThreadId, Wait,
+    CallCount, HeapChange, Interval, IntervalKind, Loss, Mark, ResidentShare, ResidentSize, Row, Sample, Signal, Slice,
+    Syscall, ThreadId, Wait,
 };
 
 /// For each thread, the time that counts.

@@ -4,7 +4,8 @@
 //! intervals. A first pass sets those late rows aside. The second then needs to hold only a few chunks at a time.
 
 use crate::profile::{
-    CallCount, Catalog, HeapChange, Interval, Loss, Mark, Metric, ResidentShare, Sample, Signal, Slice, StackId, Syscall, Wait, Waker,
+    CallCount, Catalog, HeapChange, Interval, Loss, Mark, Metric, ResidentShare, Sample, Signal, Slice, StackId,
+    Syscall, Wait, Waker,
 };
 use crate::query::measure::{Source, Trait};
 use crate::query::tally::{Clip, HeapSums, IntervalSums, SyscallSums, WaitSums, Window};

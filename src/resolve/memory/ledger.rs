@@ -81,7 +81,8 @@ impl Ledger {
         let is_scaled = sum.saturating_sub(resident) > most / SMALL_EXCESS;
         let mut given = 0;
         for (share, held) in shares.iter_mut().zip(held()) {
-            let part = if is_scaled { (u128::from(held) * u128::from(resident) / u128::from(sum)) as u64 } else { held };
+            let part =
+                if is_scaled { (u128::from(held) * u128::from(resident) / u128::from(sum)) as u64 } else { held };
             (*share, given) = (*share + part, given + part);
         }
         if sum > resident {
@@ -108,7 +109,9 @@ impl Ledger {
         }
         // With the shrinking sites first, the running sum is never higher than the process really was.
         for order in [std::cmp::Ordering::Less, std::cmp::Ordering::Greater] {
-            for (site, &bytes) in self.sites.iter_mut().zip(&shares).filter(|(site, it)| (*it).cmp(&site.stated) == order) {
+            for (site, &bytes) in
+                self.sites.iter_mut().zip(&shares).filter(|(site, it)| (*it).cmp(&site.stated) == order)
+            {
                 site.stated = bytes;
                 rows.push(ResidentShare { time, thread: site.thread, stack: site.stack, bytes });
             }

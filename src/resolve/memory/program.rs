@@ -139,7 +139,12 @@ impl Program {
         self.sizes.push(ResidentSize { time, thread, bytes, highest_bytes });
         self.highest_in_period = self.highest_in_period.max(bytes);
         if let Some(ledger) = &mut self.ledger {
-            ledger.flush((time, thread), self.resident, (self.origin, self.initial.unwrap_or_default()), &mut self.shares);
+            ledger.flush(
+                (time, thread),
+                self.resident,
+                (self.origin, self.initial.unwrap_or_default()),
+                &mut self.shares,
+            );
         }
     }
 

@@ -15,7 +15,9 @@ impl<H: Host> Resolver<H> {
         let time = self.clock.since_origin(event.time);
         let (thread, process) = self.tasks.get(event.pid, event.tid, time);
         let mut stack = None;
-        if let Paging::Gained { kind, charge: charge @ (Charge::Place(user) | Charge::Sample(user)), .. } = change.paging {
+        if let Paging::Gained { kind, charge: charge @ (Charge::Place(user) | Charge::Sample(user)), .. } =
+            change.paging
+        {
             let taken = user.map(|user| {
                 let (raw, owner) = (RawStack { kernel: &[], user }, thread.stack_owner(process));
                 self.stacks.resolve(&raw, owner, &mut self.locations, &mut self.host)

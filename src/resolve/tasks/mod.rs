@@ -249,7 +249,18 @@ impl Tasks {
         // The idle threads of all CPUs share the id zero.
         let schedule = Schedule::new(id, if self.switches && tid != 0 { state } else { State::Untracked }, time);
         let (stacks, paging_stacks, open_wait, predecessor, is_sampled_by_stops) = Default::default();
-        let thread = LiveThread { id, tid, pid, schedule, open_wait, predecessor, stacks, paging_stacks, is_sampled_by_stops, record };
+        let thread = LiveThread {
+            id,
+            tid,
+            pid,
+            schedule,
+            open_wait,
+            predecessor,
+            stacks,
+            paging_stacks,
+            is_sampled_by_stops,
+            record,
+        };
         self.threads.insert(tid, thread);
         *self.known_pair(tid) = Some((pid, tid));
     }

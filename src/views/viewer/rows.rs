@@ -3,7 +3,8 @@
 use super::columns::Kind::{Amount, Id, NearId, Time};
 use super::columns::{Numbering, SitedRows, Tables};
 use crate::profile::{
-    CallCount, HeapChange, Interval, IntervalKind, Mark, ResidentShare, Sample, Slice, StackId, Syscall, TextId, Wait, Waker,
+    CallCount, HeapChange, Interval, IntervalKind, Mark, ResidentShare, Sample, Slice, StackId, Syscall, TextId, Wait,
+    Waker,
 };
 use crate::query::{Query, Result};
 use crate::syscalls;
