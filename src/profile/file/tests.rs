@@ -111,7 +111,8 @@ fn a_flipped_byte_costs_only_its_chunk_and_is_counted() {
             match header.map_or(kind::RUN, |header| header.kind) {
                 kind::RUN => prop_assert_eq!(shown, expected),
                 rows @ kind::FIRST_ROWS.. => {
-                    let kind = (if Syscall::is_in(rows) { Syscall::KIND } else { rows } - kind::FIRST_ROWS) as usize;
+                    let number = if Syscall::is_in(rows) { Syscall::KIND } else { rows - u32::from(rows > kind::SYSCALLS) };
+                    let kind = (number - kind::FIRST_ROWS) as usize;
                     expected[kind].drain(rows_before(range.start)[kind]..rows_before(range.end)[kind]);
                     prop_assert_eq!(shown, expected);
                 }

@@ -94,6 +94,7 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
             syscalls,
             heap,
             only_collectable: calls,
+            memory: syscalls,
             calls,
             intervals,
         },
@@ -207,6 +208,8 @@ fn rows(catalog: &Catalog, dice: &[Dice]) -> Rows {
             6 => rows.signals.push(Signal { time, thread, number, code: a as i32 }),
             7 => rows.marks.push(Mark { time, name: text }),
             8 => rows.losses.push(Loss { time, kind: pick(LossKind::ALL, a), count: b, reason: text }),
+            10 => rows.resident_shares.push(ResidentShare { time, thread, stack, bytes: a }),
+            11 => rows.resident_sizes.push(ResidentSize { time, thread, bytes: a, highest_bytes: b }),
             _ => {
                 let kind = pick(IntervalKind::ALL, a);
                 rows.intervals.push(Interval { kind, thread, start, duration: b, stack, object: text });
@@ -270,6 +273,8 @@ pub fn try_read(profile: &Profile) -> Result<Described, FileError> {
         marks: all(profile)?,
         losses: all(profile)?,
         intervals: all(profile)?,
+        resident_shares: all(profile)?,
+        resident_sizes: all(profile)?,
     };
     Ok(describe(&profile.catalog, &rows))
 }
@@ -307,6 +312,8 @@ fn describe(catalog: &Catalog, rows: &Rows) -> Described {
         lines!(marks: name => text),
         lines!(losses: reason => text),
         lines!(intervals: thread => thread, stack => stack, object => text),
+        lines!(resident_shares: thread => thread, stack => stack),
+        lines!(resident_sizes: thread => thread),
     ]
 }
 
