@@ -54,7 +54,10 @@ impl Request {
 
     /// A flag of the request that nothing but uprobes can serve.
     pub fn needs_uprobes_for(&self) -> Option<&'static str> {
-        self.probes_calls().then_some("--calls=REGEX").or(self.probes_goroutines().then_some("--goroutines")).or(self.probes_spans().then_some("--spans"))
+        self.probes_calls()
+            .then_some("--calls=REGEX")
+            .or(self.probes_goroutines().then_some("--goroutines"))
+            .or(self.probes_spans().then_some("--spans"))
     }
 }
 

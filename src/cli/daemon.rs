@@ -85,7 +85,8 @@ impl Args {
     fn request(&self) -> Result<Request> {
         self.target.refuse_stray_heap_size(self.heap)?;
         let spans = &self.spans.spans;
-        let uprobes = uprobe_request(self.heap.map(Option::unwrap_or_default), self.calls.clone(), false, true, spans.clone());
+        let uprobes =
+            uprobe_request(self.heap.map(Option::unwrap_or_default), self.calls.clone(), false, true, spans.clone());
         Ok(Request { without_waits: !self.waits && spans.is_empty(), uprobes, ..self.recording.request()? })
     }
 }

@@ -9,13 +9,25 @@ use std::sync::Arc;
 pub enum SpanStep {
     /// Every frame is gone that lay below the stack pointer plus `above`. The thread has caught an exception, is about
     /// to jump out of those frames, or is back from a call.
-    Lands { above: u32 },
+    Lands {
+        above: u32,
+    },
     /// The second probe of the USDT pair with this name.
-    Done { name: Arc<str> },
+    Done {
+        name: Arc<str>,
+    },
     /// The first. With `ends_with_frame`, the second is in the same function, so the span cannot outlive that call.
-    Start { name: Arc<str>, ends_with_frame: bool },
+    Start {
+        name: Arc<str>,
+        ends_with_frame: bool,
+    },
     /// A call begins. The fields are those of `arch::Boundaries`.
-    Enters { name: Arc<str>, depth: u32, loops: bool, jumps_away: bool },
+    Enters {
+        name: Arc<str>,
+        depth: u32,
+        loops: bool,
+        jumps_away: bool,
+    },
     Returns,
     /// A tail call into code that has no probes.
     Leaves,

@@ -28,7 +28,14 @@ fn role_of(name: &str) -> Option<Role> {
     })
 }
 
-fn find_sites(file: File, path: &Path, pattern: Option<&Regex>, heap: bool, goroutines: bool, spans: &[SpanPattern]) -> Sites {
+fn find_sites(
+    file: File,
+    path: &Path,
+    pattern: Option<&Regex>,
+    heap: bool,
+    goroutines: bool,
+    spans: &[SpanPattern],
+) -> Sites {
     let mut sites = Sites::default();
     let Ok(binary) = Binary::open(file) else { return sites };
     let search = DebugSearch { path: path.into(), roots: vec!["/".into()], ..DebugSearch::default() };
@@ -87,6 +94,8 @@ pub fn uprobe_request(
         heap,
         calls,
         goroutines,
-        find_sites: Arc::new(move |file, path| find_sites(file, path, pattern.as_ref(), heap.is_some(), goroutines, &spans)),
+        find_sites: Arc::new(move |file, path| {
+            find_sites(file, path, pattern.as_ref(), heap.is_some(), goroutines, &spans)
+        }),
     })
 }

@@ -78,7 +78,10 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
             intervals: [
                 request.probes_goroutines().then_some(IntervalKind::GoroutineWait),
                 request.probes_spans().then_some(IntervalKind::Span),
-            ].into_iter().flatten().collect(),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
             ..Recorded::default()
         },
         cpu_period: description.cpu_period,

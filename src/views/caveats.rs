@@ -74,6 +74,7 @@ fn slow_spans(query: &Query, quality: &Quality, SlowSpans { all, slow, longest }
         );
     }
     let which = match query.filter.slowest_spans {
+        Some(_) if slow == 1 => format!("the slowest of {spans}"),
         Some(_) => format!("the {} slowest of {spans}", count(slow)),
         None => format!("spans slower than {limit}: {} of {}", count(slow), count(all)),
     };

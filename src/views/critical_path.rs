@@ -4,14 +4,19 @@ use super::grid::{Align, Grid};
 use super::json::Fields;
 use super::summary::path_row;
 use super::table::{heading, hidden_name, rough_legend};
-use super::text::{Ink, Style, clip_middle, duration, percentage, quantity, seconds, share};
+use super::text::{Ink, Style, clip_middle, count, duration, percentage, quantity, seconds, share};
 use crate::profile::Unit;
-use crate::query::{self, Amount, GroupBy, Limits, Measure, Query, Result, Table, percent, process_label};
+use crate::query::{
+    self, Amount, GroupBy, Limits, Measure, Query, Result, Table, percent, process_label, program_name,
+};
 use serde_json::json;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 /// For files and pipes. The command line of a compiler can fill a screen.
 const LABEL_WIDTH: usize = 80;
+/// For how many programs the processes that are not listed get a row of their own.
+const SUMMED_PROGRAMS: usize = 4;
 
 pub fn render(query: &Query, limits: Limits, style: Style) -> Result<String> {
     let states = Table::new(query, &Measure::CriticalPath, GroupBy::Reason)?;
@@ -51,8 +56,7 @@ fn chain(query: &Query, total: u64, limits: Limits, style: Style) -> Result<Stri
     }
     let all = parts.len();
     parts.sort_by_key(|(_, part)| Reverse(part.time));
-    let large = parts.partition_point(|(_, part)| percent(part.time, total) >= limits.min_percent);
-    let hidden = parts.split_off(if all <= limits.rows { all } else { large.min(limits.rows) });
+    let hidden = parts.split_off(all.min(limits.rows));
     parts.sort_by_key(|&(order, _)| order);
 
     let figures = ["share", "time", "from", "to", "cpu", "runq", "wait", "pid"].map(|heading| (heading, Align::Right));
@@ -65,12 +69,21 @@ fn chain(query: &Query, total: u64, limits: Limits, style: Style) -> Result<Stri
         let label = clip_middle(&process_label(process), style.width.unwrap_or(LABEL_WIDTH)).into();
         grid.push(Ink::Plain, [share, time, from, to, cpu, runqueue, wait, process.pid.to_string(), label]);
     }
-    if !hidden.is_empty() {
-        let time = hidden.iter().map(|(_, part)| part.time).fold(0, u64::saturating_add);
-        let name = format!("{}; -n 0 lists all", hidden_name(hidden.len()));
+    let mut programs: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
+    for (_, part) in &hidden {
+        let (time, processes) = programs.entry(program_name(&query.catalog[part.process])).or_default();
+        (*time, *processes) = (time.saturating_add(part.time), *processes + 1);
+    }
+    let mut sums = Vec::from_iter(programs);
+    sums.sort_by_key(|&(_, sum)| Reverse(sum));
+    let others = sums.split_off(sums.len().min(SUMMED_PROGRAMS)).into_iter().map(|(_, sum)| sum);
+    sums.extend(others.reduce(|a, b| (a.0.saturating_add(b.0), a.1 + b.1)).map(|sum| ("other programs", sum)));
+    for (program, (time, processes)) in sums {
+        let name = format!("[{} more of {program}]", count(processes));
         grid.push(Ink::Dim, [&percentage(time, total), &duration(time), "", "", "", "", "", "", &name]);
     }
-    Ok(format!("\n{}", grid.render(style)))
+    let advice = if hidden.is_empty() { String::new() } else { style.paint(Ink::Dim, "-n 0 lists them all") + "\n" };
+    Ok(format!("\n{}{advice}", grid.render(style)))
 }
 
 /// The field that the JSON of the path has beside its rows.

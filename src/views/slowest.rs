@@ -32,8 +32,9 @@ pub fn render(query: &Query, slowest: &Slowest, style: Style) -> String {
     if slowest.events.is_empty() {
         return style.paint(Ink::Bold, &format!("{metric}: no {noun} to list")) + "\n";
     }
-    let (listed, all) = (count(slowest.events.len() as u64), counted(slowest.candidates, noun));
-    let mut text = style.paint(Ink::Bold, &format!("{metric}: the {listed} slowest of {all}")) + "\n\n";
+    let listed = if slowest.events.len() == 1 { String::new() } else { count(slowest.events.len() as u64) + " " };
+    let all = counted(slowest.candidates, noun);
+    let mut text = style.paint(Ink::Bold, &format!("{metric}: the {listed}slowest of {all}")) + "\n\n";
 
     let figures = ["start", "duration", "cpu", "runq", "wait", "tid"].map(|heading| (heading, Align::Right));
     let last = if slowest.measure == Measure::Wait { "reason" } else { noun };
@@ -75,12 +76,13 @@ fn what(query: &Query, event: &SlowEvent) -> String {
     let gap =
         if missing > event.duration / 10 { format!("{} not recorded; ", duration(missing)) } else { String::new() };
     let Some(culprit) = &event.culprit else {
-        return format!("{gap}no sample fell in it{}", on(subject.map(String::as_str)));
+        let cpu = event.times.map_or_else(String::new, |all| format!("{} on a CPU, with ", duration(all.cpu)));
+        return format!("{gap}{cpu}no sample{}", on(subject.map(String::as_str)));
     };
     let doing = match culprit.cause {
         Some((cause, _)) => {
-            let call =
-                cause.syscall.map_or_else(String::new, |number| format!(" in {}", crate::syscalls::name(number)));
+            let call = cause.syscall.map(crate::syscalls::name).filter(|name| name != cause.reason.name());
+            let call = call.map_or_else(String::new, |name| format!(" in {name}"));
             let object = escape(&catalog[cause.object]);
             let object = Some(&*object).filter(|object| !object.is_empty()).or(subject.map(String::as_str));
             format!("waiting: {}{call}{}", cause.reason.name(), on(object))

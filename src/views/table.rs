@@ -64,7 +64,7 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
             }
             let figures = |row: &TableRow| row.span.unwrap_or_default();
             let time = |time: Option<u64>| time.map_or_else(|| "-".into(), duration);
-            add("calls", Align::Right, Box::new(move |row| count(figures(row).calls)));
+            add("calls", Align::Right, Box::new(|row| row.span.map_or_else(|| "-".into(), |all| count(all.calls))));
             add("p50", Align::Right, Box::new(move |row| time(figures(row).p50)));
             add("p99", Align::Right, Box::new(move |row| time(figures(row).p99)));
             add("max", Align::Right, Box::new(move |row| time(figures(row).max)));

@@ -51,6 +51,7 @@ mod reports;
 mod return_probes;
 mod servers;
 mod short_lived;
+mod slow_requests;
 mod spans;
 mod stacks;
 mod symbols;

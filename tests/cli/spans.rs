@@ -229,7 +229,8 @@ fn spans_that_find_the_buffer_full_are_counted(lab: &Lab) {
     lab.record(&["--spans", "^tiny$", "--buffer-size", "64K", "--", &lab.compile("flood", source, &[])]).succeeds();
     let info = lab.info();
     let is_of_spans = |gap: &&Value| gap["reason"].as_str().unwrap().starts_with("spans ");
-    let lost: u64 = info["gaps"].as_array().unwrap().iter().filter(is_of_spans).map(|it| it["count"].as_u64().unwrap()).sum();
+    let lost: u64 =
+        info["gaps"].as_array().unwrap().iter().filter(is_of_spans).map(|it| it["count"].as_u64().unwrap()).sum();
     assert!(lost > 0, "{info}");
     assert_eq!(calls(lab, "tiny") + lost, 10_000, "{info}");
 }
@@ -254,7 +255,10 @@ fn mistakes_show_before_the_target_starts(lab: &Lab) {
 }
 
 fn without_root_the_advice_is_given(lab: &Lab) {
-    lab.wallprof(&["record", "--spans", "main", "--", "touch", "started"]).exits(125).says("--spans needs").says("sudo");
+    lab.wallprof(&["record", "--spans", "main", "--", "touch", "started"])
+        .exits(125)
+        .says("--spans needs")
+        .says("sudo");
     assert!(!lab.path("started").exists());
 }
 

@@ -4,6 +4,7 @@ use crate::support::{Lab, Need};
 use std::collections::BTreeSet;
 
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY, ptrace_as_nobody: PTRACE_AS_NOBODY] ls, git_status, python_start_up, tcp_client);
+for_each_recorder!([bpf: BPF, ptrace_as_nobody: PTRACE_AS_NOBODY] times_of_day);
 
 /// Their arguments or results are ids, which differ from run to run.
 const ABOUT_IDS: [&str; 5] = ["getpid", "getppid", "gettid", "set_tid_address", "sched_getaffinity"];
@@ -142,4 +143,23 @@ fn tcp_client(lab: &Lab) {
     assert!(line("accept").contains(&format!("= 5<TCP:[{server}->127.0.0.1:")), "{text}");
     assert!(line("sendto").contains(&format!("->{server}]>")), "{text}");
     assert!(line("poll").contains("[{fd=5, events=POLLIN}]") && line("poll").ends_with("([{fd=5, revents=POLLIN}])"));
+}
+
+/// strace runs before and after us, in a zone that is off UTC by a part of an hour.
+fn times_of_day(lab: &Lab) {
+    require!(lab, Need::Tool("strace"));
+    let ours = format!("./wallprof trace --source {} --no-stacks", lab.recorder.source.name());
+    for flag in ["-t", "-tt", "-ttt"] {
+        let time = |tracer: &str| {
+            lab.shell(&format!("TZ=XST-5:45 {tracer} {flag} -e trace=exit_group -o log -- true")).succeeds();
+            lab.read("log").split(' ').next().unwrap().to_owned()
+        };
+        let [before, ours, after] = ["strace", &ours, "strace"].map(time);
+        let shape = |time: &str| time.replace(|letter: char| letter.is_ascii_digit(), "0");
+        assert_eq!(shape(&ours), shape(&before), "{flag}");
+        let (is_late_enough, is_early_enough) = (before <= ours, ours <= after);
+        let is_between =
+            if before <= after { is_late_enough && is_early_enough } else { is_late_enough || is_early_enough };
+        assert!(is_between, "{flag}: {before} {ours} {after}");
+    }
 }

@@ -43,7 +43,8 @@ impl<'a> Functions<'a> {
     pub fn return_sites(&self, callees: &BTreeSet<u64>) -> BTreeSet<u64> {
         let Some(processor) = self.binary.processor.filter(|_| !callees.is_empty()) else { return BTreeSet::new() };
         let pieces = self.binary.segments.code_ranges().flat_map(|code| code.step_by(SEARCHED_AT_ONCE as usize));
-        let pieces = pieces.map_while(|start| Some((start, self.binary.read_loaded(start, SEARCHED_AT_ONCE + OVERLAP)?)));
+        let pieces =
+            pieces.map_while(|start| Some((start, self.binary.read_loaded(start, SEARCHED_AT_ONCE + OVERLAP)?)));
         let found = pieces.flat_map(|(start, code)| processor.instructions.after_calls(&code, start, callees));
         found.filter(|&address| self.is_return_site(address)).collect()
     }

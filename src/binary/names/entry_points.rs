@@ -10,7 +10,9 @@ use crate::binary::elf::{Binary, DebugSearch, string_at};
 impl Binary {
     /// Visits the raw name and the file offset of each function that can be called. One may come several times.
     pub fn for_each_entry_point(&self, search: &DebugSearch, mut visit: impl FnMut(&str, u64)) {
-        self.for_each_function(search, |name, range| self.code_offset(range.start).into_iter().for_each(|at| visit(name, at)));
+        self.for_each_function(search, |name, range| {
+            self.code_offset(range.start).into_iter().for_each(|at| visit(name, at))
+        });
     }
 
     /// As `for_each_entry_point`, with each function's addresses. Those are empty if its symbol has no size.

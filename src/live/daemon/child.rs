@@ -77,7 +77,9 @@ pub fn record_for_daemon(prepared: Result<(Subject, Request)>, source: SourceCho
     let outcome = prepared.and_then(|(mut subject, request)| {
         let mut recorder = Recorder::start(&subject, source, &request, uplink.clone())?;
         let [for_splits, for_orders, for_checks] = [(); 3].map(|()| uplink.clone());
-        let on_split = move |run: &Run, rows, spans| for_splits.report(&Report::SegmentEnd { run: run.clone().into(), rows, spans });
+        let on_split = move |run: &Run, rows, spans| {
+            for_splits.report(&Report::SegmentEnd { run: run.clone().into(), rows, spans })
+        };
         let remote = recorder.take_orders(true, Some(limits.of_segments()), Arc::new(on_split))?;
         system::give_back_memory();
         std::thread::Builder::new().spawn(move || obey(orders, &remote, &for_orders))?;

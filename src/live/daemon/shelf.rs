@@ -1,8 +1,8 @@
 //! The finished segments that a daemon holds. A dump is those, one after another.
 
 use crate::profile::{Catalog, Loss, LossKind, Rows, Run, TextId, Writer};
-use crate::record::{SegmentLimits, SpanLimits};
 use crate::record::control::Snapshot;
+use crate::record::{SegmentLimits, SpanLimits};
 use anyhow::Result;
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
@@ -109,8 +109,9 @@ impl Shelf {
         self.segments.push_back(Segment { bytes: bytes.into(), rows, ended, lost_before: 0 });
         while self.segments.len() > 1 {
             let is_needed = self.needed_from.is_some_and(|from| self.segments[0].ended >= from);
-            let is_old =
-                ages && !is_needed && self.limits.keep.is_some_and(|keep| ended.saturating_sub(self.segments[0].ended) >= keep);
+            let is_old = ages
+                && !is_needed
+                && self.limits.keep.is_some_and(|keep| ended.saturating_sub(self.segments[0].ended) >= keep);
             if !is_old && self.bytes() <= self.limits.bytes {
                 break;
             }

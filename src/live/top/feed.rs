@@ -90,7 +90,11 @@ impl Feed {
                 is_overgrown.store(true, Relaxed);
             }
         };
-        recorder.take_orders(false, Some(SegmentLimits { nanoseconds, rows: usize::MAX, spans: None }), Arc::new(on_split))?;
+        recorder.take_orders(
+            false,
+            Some(SegmentLimits { nanoseconds, rows: usize::MAX, spans: None }),
+            Arc::new(on_split),
+        )?;
         Ok(recorder)
     }
 }

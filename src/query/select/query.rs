@@ -9,7 +9,7 @@ use crate::profile::{
     Wait,
 };
 use crate::query::error::{nearest, some_of};
-use crate::query::tally::{Clip, Path, Tallies, Window, cached};
+use crate::query::tally::{Clip, Path, Tail, Tallies, Window, cached};
 use crate::query::{QueryError, Result, escape};
 use regex::Regex;
 use std::cell::OnceCell;
@@ -108,6 +108,14 @@ impl<'p> Query<'p> {
     /// Whether `--no-idle` leaves out this interval.
     pub fn leaves_out_interval(&self, row: &Interval) -> bool {
         self.tallies.left_out.has_interval(row)
+    }
+
+    /// The same query, of only what lies in `tail`.
+    pub(in crate::query) fn inside(&self, tail: Tail) -> Result<Self> {
+        let mut query =
+            Self::new(self.profile, Filter { slower_than: None, slowest_spans: None, no_idle: false, ..self.filter.clone() })?;
+        (query.tallies.tail, query.tallies.left_out) = (Some(tail), self.tallies.left_out.clone());
+        Ok(query)
     }
 
     /// Makes each pass over the file call `report`, with the number of chunks that it has read and the number in all.

@@ -46,7 +46,7 @@ pub fn find_tail(
         }
         match filter.slowest_spans {
             // The spans of other threads count too, since the viewer can take a filter on tasks off again.
-            None if is_slow => tail.add(span),
+            None if is_slow => tail.add(span.thread, Window::of(span.start, span.duration)),
             Some(_) if is_slow && is_kept => ranked.push(*span),
             _ => {}
         }
@@ -55,7 +55,7 @@ pub fn find_tail(
         ranked.sort_unstable_by_key(|span| (Reverse(span.duration), span.start));
         ranked.truncate(count);
         ranked.sort_unstable_by_key(Interval::end);
-        ranked.iter().for_each(|span| tail.add(span));
+        ranked.iter().for_each(|span| tail.add(span.thread, Window::of(span.start, span.duration)));
         found.slow = ranked.len() as u64;
     }
     Ok(Some((tail, found)))

@@ -15,8 +15,14 @@ impl Tail {
         Self(vec![Cover::default(); threads])
     }
 
-    pub fn add(&mut self, span: &Interval) {
-        self.0[span.thread.index()].claim(Window::of(span.start, span.duration), |_| ());
+    pub fn of(threads: usize, covers: impl IntoIterator<Item = (ThreadId, Cover)>) -> Self {
+        let mut tail = Self::new(threads);
+        covers.into_iter().for_each(|(thread, cover)| tail.0[thread.index()] = cover);
+        tail
+    }
+
+    pub fn add(&mut self, thread: ThreadId, stretch: Window) {
+        self.0[thread.index()].claim(stretch, |_| ());
     }
 
     /// The parts of a thread's stretch of time that lie in the tail.

@@ -27,6 +27,8 @@ proptest! {
         for (thread, path, weight) in samples {
             fixture.sample(0, threads[thread], PATHS[path], weight);
         }
+        fixture.span(10, app, "main a", 50);
+        fixture.span(5, app, "main", 300);
         let timed: u64 = fixture.rows.slices.iter().map(|slice| slice.duration).sum();
         let profile = fixture.profile();
         let query = Query::new(&profile, Filter::default()).unwrap();

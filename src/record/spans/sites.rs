@@ -61,7 +61,8 @@ pub fn find_span_sites(
         hooks.extend(hook_of(symbol).map(|hook| (range.start, hook)));
         for index in (0..patterns.len()).filter(|&index| patterns[index].matches_function(symbol)) {
             let name = Arc::<str>::from(demangle(symbol));
-            let found = matches.entry(range.start).or_insert_with(|| Match { name: name.clone(), patterns: Vec::new() });
+            let found =
+                matches.entry(range.start).or_insert_with(|| Match { name: name.clone(), patterns: Vec::new() });
             found.patterns.push(index);
             // Of several names, programs call it by the plainest.
             if name.len() < found.name.len() {
@@ -76,9 +77,11 @@ pub fn find_span_sites(
     }
     if matches.len() > MOST_TIMED {
         let count = std::mem::take(&mut matches).len();
-        problems.push(format!("nothing is timed, since {count} functions match; narrow --spans to {MOST_TIMED} a file"));
+        problems
+            .push(format!("nothing is timed, since {count} functions match; narrow --spans to {MOST_TIMED} a file"));
     }
-    let mut finder = Finder { functions: Functions::new(binary, symbols), sites: BTreeMap::new(), matched: BTreeSet::new() };
+    let mut finder =
+        Finder { functions: Functions::new(binary, symbols), sites: BTreeMap::new(), matched: BTreeSet::new() };
     finder.add_functions(&matches, problems);
     finder.add_pairs(binary, patterns);
     for (start, hook) in hooks {
@@ -95,7 +98,12 @@ pub fn find_span_sites(
 }
 
 /// C code in a Go program runs on its thread's own stack, and can be timed.
-fn leave_out_go(binary: &Binary, patterns: &[SpanPattern], matches: &mut BTreeMap<u64, Match>, problems: &mut Vec<String>) {
+fn leave_out_go(
+    binary: &Binary,
+    patterns: &[SpanPattern],
+    matches: &mut BTreeMap<u64, Match>,
+    problems: &mut Vec<String>,
+) {
     let (go, before) = (GoFile::read(binary), matches.len());
     matches.retain(|&start, _| go.as_ref().zip(binary.code_offset(start)).is_some_and(|(go, at)| !go.holds(at)));
     let is_in_table = |pattern: &SpanPattern| match (pattern, &go) {
@@ -162,12 +170,16 @@ impl Finder<'_> {
             let name = Arc::<str>::from(pattern.to_string());
             let ends = Vec::from_iter(probes.iter().filter(|probe| done.matches(probe)));
             let function_of = |probe: &UsdtProbe| self.functions.part_at(probe.address).map(|part| part.range.start);
-            let ends_with_frame = |probe| function_of(probe).is_some_and(|it| ends.iter().any(|end| function_of(end) == Some(it)));
+            let ends_with_frame =
+                |probe| function_of(probe).is_some_and(|it| ends.iter().any(|end| function_of(end) == Some(it)));
             let starts = probes.iter().filter(|probe| start.matches(probe));
-            let starts = starts.map(|it| (it, SpanStep::Start { name: name.clone(), ends_with_frame: ends_with_frame(it) }));
+            let starts =
+                starts.map(|it| (it, SpanStep::Start { name: name.clone(), ends_with_frame: ends_with_frame(it) }));
             let starts = Vec::from_iter(starts);
             self.matched.extend((!starts.is_empty()).then_some(index));
-            for (probe, step) in starts.into_iter().chain(ends.iter().map(|&it| (it, SpanStep::Done { name: name.clone() }))) {
+            for (probe, step) in
+                starts.into_iter().chain(ends.iter().map(|&it| (it, SpanStep::Done { name: name.clone() })))
+            {
                 self.add(probe.address, step).semaphore = probe.semaphore.unwrap_or(0);
             }
         }

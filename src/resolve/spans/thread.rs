@@ -55,10 +55,8 @@ impl OpenSpans {
         if std::mem::replace(&mut self.losses, event.losses) != event.losses {
             self.end_all(Ending::Lost, closer);
         }
-        let frame = |above: u32| Frame {
-            is_on_own_stack: event.is_on_own_stack,
-            address: event.sp.wrapping_add(above.into()),
-        };
+        let frame =
+            |above: u32| Frame { is_on_own_stack: event.is_on_own_stack, address: event.sp.wrapping_add(above.into()) };
         let begin = |name: &Arc<str>, closer: &mut Closer| {
             let (kind, object) = (IntervalKind::Span, closer.output.text(name));
             Begun { row: Interval { kind, thread, start: closer.time, duration: 0, stack, object }, name: name.clone() }

@@ -30,6 +30,17 @@ fn of_several_processes_and_of_their_diff() {
 }
 
 #[test]
+fn of_nested_spans() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    require!(lab, Need::Tool("node"));
+    let source = r#"#include "common.h"
+        KEEP void walk(int depth) { usleep(1000); if (depth > 0) walk(depth - 1); usleep(1000); }
+        int main() { for (int depth = 0; depth < 5; depth++) walk(depth); }"#;
+    lab.record(&["--spans", "^walk$", "--", &lab.compile("nested", source, &[])]).succeeds();
+    compare(&lab, &["wallprof.data"]).prints("span-time");
+}
+
+#[test]
 fn of_a_recording_without_the_kernel() {
     let Some(lab) = Lab::recording(Recorder::PERF_AS_NOBODY) else { return };
     let reader = Lab::new();

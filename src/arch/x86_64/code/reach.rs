@@ -54,7 +54,8 @@ fn fixed_address(instruction: &Instruction) -> Option<u64> {
     let is_address = !matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Lea)
         && instruction.memory_base() == Register::None
         && !matches!(instruction.segment_prefix(), Register::FS | Register::GS);
-    (has_memory && (is_address || instruction.memory_base() == Register::RIP)).then(|| instruction.memory_displacement64())
+    (has_memory && (is_address || instruction.memory_base() == Register::RIP))
+        .then(|| instruction.memory_displacement64())
 }
 
 impl<'a> Reach<'a> {
@@ -109,7 +110,9 @@ impl<'a> Reach<'a> {
     fn decode(&self, part: usize, address: u64) -> Result<Instruction, &'static str> {
         let Loaded { part, code, .. } = &self.parts[part];
         let rest = code.get((address - part.range.start) as usize..).ok_or(UNSURE)?;
-        Some(Decoder::with_ip(64, rest, address, DecoderOptions::NONE).decode()).filter(|it| !it.is_invalid()).ok_or(UNSURE)
+        Some(Decoder::with_ip(64, rest, address, DecoderOptions::NONE).decode())
+            .filter(|it| !it.is_invalid())
+            .ok_or(UNSURE)
     }
 
     /// Adds the run of instructions that begins at `address`, and notes where else it leads.
@@ -123,7 +126,9 @@ impl<'a> Reach<'a> {
             self.instructions.insert(address, instruction);
             match (instruction.mnemonic(), branch_target(&instruction)) {
                 // Such a call is a way to get the address of what follows it.
-                (Mnemonic::Call, Some(target)) if target != range.start && range.contains(&target) => return Err(UNSURE),
+                (Mnemonic::Call, Some(target)) if target != range.start && range.contains(&target) => {
+                    return Err(UNSURE);
+                }
                 (Mnemonic::Call, _) => {}
                 (_, Some(target)) => match self.load(target) {
                     Some(other) => pending.push((other, target)),

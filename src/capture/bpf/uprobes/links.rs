@@ -115,7 +115,8 @@ impl Linker {
 
     /// Links for many uprobes came with Linux 6.6, but at first their probes ran only for a process's main thread.
     fn has_sound_links(&self) -> bool {
-        let refusal = |pid| link_many(&self.on_entry, c"/", pid, Moment::Entry, &[Point::new((0, 0))]).err()?.raw_os_error();
+        let refusal =
+            |pid| link_many(&self.on_entry, c"/", pid, Moment::Entry, &[Point::new((0, 0))]).err()?.raw_os_error();
         // A kernel that has them gets as far as finding that the path is no regular file. One that has the fix for
         // threads refuses a negative pid before that.
         refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL)

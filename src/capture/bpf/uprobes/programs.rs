@@ -239,7 +239,12 @@ impl Programs {
         // Return probes go in first. Otherwise a running thread could be seen to enter the allocator and never to leave
         // it.
         let mut results = self.linker.link(file, pid, Moment::Return, &returns);
-        results.extend(self.linker.link(file, pid, Moment::Entry, &Vec::from_iter(entries.into_iter().map(Point::new))));
+        results.extend(self.linker.link(
+            file,
+            pid,
+            Moment::Entry,
+            &Vec::from_iter(entries.into_iter().map(Point::new)),
+        ));
         for points in sites.go.iter().flat_map(|go| self.reason_tables.points(go, serial)) {
             results.extend(self.linker.link(file, pid, Moment::GoEntry, &points));
         }

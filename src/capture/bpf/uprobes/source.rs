@@ -101,7 +101,8 @@ impl Source for UprobeSource {
             self.has_traced |= programs.has_probed();
             self.unmatched.take_if(|_| programs.has_matched);
             let mut indexes = 0..;
-            self.unmatched_spans.retain(|_| indexes.next().is_some_and(|index| !programs.matched_spans.contains(&index)));
+            self.unmatched_spans
+                .retain(|_| indexes.next().is_some_and(|index| !programs.matched_spans.contains(&index)));
         }
     }
 

@@ -42,7 +42,12 @@ impl SiteTable {
         }
         Some([false, true].map(|begins| {
             let part = sites.iter().zip(first..).filter(|(site, _)| site.begins_span() == begins);
-            part.map(|(site, number)| Point { offset: site.offset, cookie: cookie(site, number, serial), semaphore: site.semaphore }).collect()
+            part.map(|(site, number)| Point {
+                offset: site.offset,
+                cookie: cookie(site, number, serial),
+                semaphore: site.semaphore,
+            })
+            .collect()
         }))
     }
 }

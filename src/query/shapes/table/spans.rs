@@ -3,47 +3,83 @@
 use super::row::{SpanFigures, TableRow};
 use crate::profile::{IntervalKind, ThreadId};
 use crate::query::amount::add;
-use crate::query::tally::{Cover, Tally, Window};
+use crate::query::measure::Trait;
+use crate::query::tally::{Cover, Tail, Tally, Window};
 use crate::query::{Amount, Measure, Query, QueryError, Result, Weights};
+
+const OUTSIDE: &str = "[outside spans]";
 
 /// The spans of one name.
 #[derive(Default)]
 struct Named {
-    own: u64,
-    /// The time in which at least one was open on its thread, so that recursion counts once.
-    total: u64,
-    open: Tally<ThreadId, Cover>,
+    own: Held,
+    /// With the spans inside them. Each moment is held once, so recursion adds nothing.
+    total: Held,
     durations: Vec<u64>,
 }
 
-/// A span counts, with its whole length, in the window in which it ends. Only the sums of time are clipped.
-pub fn span_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
-    if weights.measure != Measure::SpanTime {
-        return Err(QueryError::Unanswerable(format!(
-            "`{0}` is not kept by span; use --metric span-time, or `--metric {0} --slower-than 0` for what fell in spans",
-            weights.measure.name()
-        )));
+/// Time on several threads.
+#[derive(Default)]
+struct Held {
+    threads: Tally<ThreadId, Cover>,
+    /// How much of it lies in the time window.
+    time: u64,
+}
+
+impl Held {
+    fn add(&mut self, window: Window, thread: ThreadId, stretch: Window) {
+        self.threads.entry(thread).or_default().claim(stretch, |new| add(&mut self.time, new.within(window).length()));
     }
-    let inside = |part: Window| query.window.overlap(part.start, part.length());
+
+    /// How much of `measure` fell in this time. For other measures than the time itself, that takes a pass.
+    fn amount(self, query: &Query, measure: &Measure) -> Result<Amount> {
+        if *measure == Measure::SpanTime {
+            return Ok(Amount::exact(self.time));
+        }
+        let amount = query.inside(Tail::of(query.catalog.threads.len(), self.threads))?.weights(measure)?.total;
+        // The whole time of a stretch comes from slices, so it is no estimate, however few samples it has.
+        let is_timed = measure.source().has_cpu_time()
+            && !query.filter.picks_stacks()
+            && query.catalog.runs.iter().all(|run| run.recorded.switches);
+        Ok(if is_timed { Amount { estimated: 0, ..amount } } else { amount })
+    }
+}
+
+/// A span counts, with its whole length, in the window in which it ends. Only the sums are clipped.
+pub fn span_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
+    let measure = &weights.measure;
+    Measure::find(query.catalog, Some(Measure::SpanTime.name()))?;
+    if !measure.source().has_exact_times() || measure.has(Trait::Timeless) {
+        let problem = format!("`{}` is not kept by span; use --metric span-time, cpu, wait or wall", measure.name());
+        return Err(QueryError::Unanswerable(problem));
+    }
+    // Patterns apply to the events that are measured.
+    let is_kept = |thread, stack| match measure {
+        Measure::SpanTime => query.select(thread, stack, None).is_some(),
+        _ => query.keeps_thread(thread),
+    };
     let mut names: Tally<&str, Named> = Tally::default();
     query.tallies.scan_intervals(|row, own| {
-        let is_kept = row.kind == IntervalKind::Span && query.select(row.thread, row.stack, None).is_some();
-        if is_kept && query.window.touches(row.start, row.duration) {
+        if row.kind == IntervalKind::Span
+            && is_kept(row.thread, row.stack)
+            && query.window.touches(row.start, row.duration)
+        {
             let named = names.entry(&query.catalog[row.object]).or_default();
-            own.iter().for_each(|&part| add(&mut named.own, inside(part)));
-            let open = named.open.entry(row.thread).or_default();
-            open.claim(Window::of(row.start, row.duration), |part| add(&mut named.total, inside(part)));
+            own.iter().for_each(|&part| named.own.add(query.window, row.thread, part));
+            named.total.add(query.window, row.thread, Window::of(row.start, row.duration));
             named.durations.extend(query.window.contains(row.end()).then_some(row.duration));
         }
     })?;
-    let rows = names.into_iter().map(|(name, named)| TableRow {
-        name: name.into(),
-        own: Amount::exact(named.own),
-        total: Amount::exact(named.total),
-        span: Some(figures(named.durations)),
-        ..TableRow::default()
-    });
-    Ok(rows.collect())
+    let mut rows = Vec::new();
+    for (name, Named { own, total, durations }) in names {
+        let holds_others = total.time > own.time;
+        let own = own.amount(query, measure)?;
+        let total = if holds_others { total.amount(query, measure)? } else { own };
+        rows.push(TableRow { name: name.into(), own, total, span: Some(figures(durations)), ..TableRow::default() });
+    }
+    let rest = Amount::exact(rows.iter().fold(weights.total.weight, |left, row| left.saturating_sub(row.own.weight)));
+    rows.push(TableRow { name: OUTSIDE.into(), own: rest, total: rest, ..TableRow::default() });
+    Ok(rows)
 }
 
 /// A percentile is the nearest rank: the shortest duration that this share of the spans did not exceed.
