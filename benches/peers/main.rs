@@ -17,6 +17,7 @@ mod recording;
 mod replay;
 mod rounds;
 mod runs;
+mod spans;
 mod table;
 mod tracing;
 mod viewer;
@@ -52,6 +53,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("record-length", recording::length),
     ("syscall-peers", probes::syscall_storm),
     ("syscall-programs", probes::programs),
+    ("spans", spans::storm),
     ("trace", tracing::storm),
     ("heap-storm", heap::storm),
     ("heap-sqlite3", heap::sqlite3),

@@ -36,8 +36,24 @@ pub struct Boundaries {
 /// An instruction by which a call leaves the code that can be followed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
-    /// It pops the return address and goes there. If it is plain, it does nothing else.
-    Return { is_plain: bool },
+    Return,
     /// A tail call into another file, or through a pointer. The condition is in the processor's own numbers.
-    Jump { condition: Option<u8> },
+    Jump {
+        condition: Option<u8>,
+    },
+}
+
+/// Where a probe can see one call instruction's callee return.
+#[derive(Clone, Copy)]
+pub struct ReturnSite {
+    /// An instruction at or just after the return address that is cheap to probe, and runs only after that call.
+    pub cheaper: Option<u64>,
+}
+
+/// Bytes that could refer to a function.
+#[derive(Clone, Copy)]
+pub enum Reference {
+    /// They look like a direct call, which returns to this address.
+    Call(u64),
+    Other,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::boundaries::{Boundaries, Parts};
+use super::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use super::go::{GoEntry, GoFrame};
 use super::rule::Rule;
 
@@ -50,11 +50,11 @@ pub trait InstructionSet: Sync {
     /// Where probes can see a function's calls begin and end. The error is a clause that says why they cannot.
     fn boundaries(&self, file: &dyn Executable, tables: &dyn Parts, start: u64) -> Result<Boundaries, &'static str>;
 
-    /// The addresses just after whatever in `code` looks like a direct call of one of `callees`.
-    fn after_calls(&self, code: &[u8], address: u64, callees: &BTreeSet<u64>) -> Vec<u64>;
+    /// Whatever in `code` may call one of `functions`, jump to it or take its address, each with that function.
+    fn references(&self, code: &[u8], address: u64, functions: &BTreeSet<u64>) -> Vec<(u64, Reference)>;
 
-    /// Whether a call surely returns to `address`, and no loop passes there without making that call.
-    fn is_return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> bool;
+    /// `None` unless a call surely returns to `address`, and no loop passes there without making that call.
+    fn return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite>;
 
     /// An empty cache of inferred frames, for one file.
     fn new_inference(&self) -> Box<dyn Inference>;

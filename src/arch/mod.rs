@@ -24,7 +24,7 @@ pub mod rule;
 pub mod x86_64;
 
 pub use abi::{Abi, Field, StatLayout, kernel_number, of_unknown_abi};
-pub use boundaries::{Boundaries, Exit, Part, Parts};
+pub use boundaries::{Boundaries, Exit, Part, Parts, Reference, ReturnSite};
 pub use code::{Disassembled, Executable, Inference, PltStub};
 pub use go::{GoEntry, GoFrame, GoRole};
 pub use known::{ASSUMED_PAGE_SIZE, abi_of, abis, by_elf_machine, by_name, known_titles, processors};

@@ -15,7 +15,9 @@ mod frame_tables;
 mod names;
 mod unwind;
 
-pub use elf::{Binary, BinaryError, DebugSearch, Functions, RuntimeSymbol, RuntimeTable, UsdtProbe, open_binary};
+pub use elf::{
+    Binary, BinaryError, Callers, DebugSearch, Functions, RuntimeSymbol, RuntimeTable, UsdtProbe, open_binary,
+};
 pub use names::{Location, Symbolizer, Variables, demangle};
 pub use unwind::{Code, CodeMap, FrameAddress, Memory, SimpleRule, Stop, UnwindTable, Walk, Word, unwind};
 

@@ -27,8 +27,6 @@ pub struct SpanSite {
 pub enum Probed {
     #[default]
     Other,
-    /// A return that the probe may carry out by itself.
-    Return,
     /// A jump with this condition, in the processor's own numbers.
     Branch(u8),
     /// The first instruction of `longjmp`.

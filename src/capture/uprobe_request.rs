@@ -17,6 +17,8 @@ pub struct UprobeRequest {
     /// The patterns of the spans to time.
     pub spans: Vec<String>,
     pub find_sites: SiteFinder,
+    /// Whether a probe at this offset in a file would see a call return, and little else.
+    pub is_return_site: fn(File, u64) -> bool,
     /// Trace every process, and not only those that are known to need probes.
     pub traces_all: bool,
 }

@@ -123,8 +123,6 @@ pub enum EventKind<'a> {
     /// The thread blocks in a system call, which a later `Syscall` with the same start ends. It is sent only if it was
     /// asked for.
     Pending(&'a RawSyscall<'a>),
-    /// The thread comes to a probe of `--spans`.
-    Span(&'a SpanEvent<'a>),
     /// An overflow total.
     Overflow(OverflowTotal),
     /// A signal is delivered to the thread.

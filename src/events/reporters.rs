@@ -3,7 +3,7 @@
 //! They come by the million, carry no time of their own, and may be read after their process has called `exec`. So
 //! they bypass `Event`. A thread joins once as a reporter, and its reports then go by the [`Reporter`] that it got.
 
-use super::StackCopy;
+use super::{SpanEvent, StackCopy};
 use crate::runtimes::python::Layout;
 use std::ops::Range;
 
@@ -144,6 +144,9 @@ pub trait ReportSink {
 
     /// `goroutine` is a number that no other live goroutine of the process has.
     fn goroutine(&mut self, time: u64, pid: u32, tid: u32, goroutine: u64, event: GoroutineEvent);
+
+    /// Returns whether a span has had to end early, for lack of a probe where its call comes back.
+    fn span(&mut self, time: u64, pid: u32, tid: u32, event: &SpanEvent) -> bool;
 
     /// Adds a loss that says what is not seen of a process, and why.
     fn miss(&mut self, time: u64, reason: &str);

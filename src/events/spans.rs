@@ -34,7 +34,7 @@ pub enum SpanStep {
 }
 
 /// A thread has come to a probed instruction.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct SpanEvent<'a> {
     pub steps: &'a [SpanStep],
     /// The stack pointer. For `longjmp`, it is the one that the jump will set.

@@ -1,7 +1,7 @@
 //! Entry points for what describes a target's code: ELF files, symbol lists and a JIT compiler's files.
 
 use crate::arch::{self, Registers};
-use crate::binary::{Binary, Code, CodeMap, DebugSearch, Symbolizer, UnwindTable, Walk, demangle, unwind};
+use crate::binary::{Binary, Code, CodeMap, DebugSearch, Functions, Symbolizer, UnwindTable, Walk, demangle, unwind};
 use crate::formats::import::Source;
 use crate::formats::proc_profile::{ProcProfile, SystemMap};
 use crate::resolve::KernelSymbols;
@@ -25,8 +25,22 @@ pub fn elf(data: &[u8]) -> Result<()> {
     let mut addresses = Vec::new();
     binary.for_each_entry_point(&search, |_, address| addresses.extend([0, 1, 4].map(|at| address.wrapping_add(at))));
     addresses.truncate(64);
+    find_places_for_spans(&binary, &search);
     name_and_unwind(&binary, addresses.into_iter().chain((0x1000..0x1200).step_by(8)));
     Ok(())
+}
+
+fn find_places_for_spans(binary: &Binary, search: &DebugSearch) {
+    binary.needed();
+    binary.usdt_probes();
+    let mut symbols = Vec::new();
+    binary.for_each_function(search, |_, range| symbols.push(range));
+    let starts = symbols.iter().take(8).map(|range| range.start).collect();
+    let functions = Functions::new(binary, symbols);
+    for address in functions.callers(&starts).values().flat_map(|callers| &callers.calls).take(8) {
+        functions.return_site(*address);
+    }
+    starts.into_iter().for_each(|start| drop(functions.boundaries(start)));
 }
 
 /// An ELF file with a Go function table.

@@ -1,7 +1,7 @@
 //! Chooses the functions of a file that get uprobes.
 
 use super::go_sites::GoFile;
-use super::spans::{SpanPattern, find_span_sites};
+use super::spans::{SpanPattern, find_span_sites, is_return_site};
 use crate::binary::{Binary, DebugSearch, demangle};
 use crate::capture::{Role, Sites, UprobeRequest};
 use crate::runtimes::go::is_go;
@@ -91,6 +91,7 @@ pub fn uprobe_request(
     (heap.is_some() || probes_all).then(|| UprobeRequest {
         traces_all: traces_all || probes_all,
         spans: spans.iter().map(SpanPattern::to_string).collect(),
+        is_return_site,
         heap,
         calls,
         goroutines,

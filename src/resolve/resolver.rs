@@ -216,7 +216,6 @@ impl<H: Host> Resolver<H> {
             }
             EventKind::Syscall(syscall) => self.end_syscall(event, syscall),
             EventKind::Pending(syscall) => self.block_in_syscall(event, syscall),
-            EventKind::Span(span) => self.span(event, span),
             EventKind::Overflow(ref total) => {
                 let thread = tasks.get(pid, tid, time).0.id;
                 intervals::add_overflow_total(total, time, thread, tid, &mut self.pending_syscalls, output);

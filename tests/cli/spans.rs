@@ -65,6 +65,8 @@ for_each_recorder!([bpf: BPF]
     every_way_to_end_is_seen,
     exceptions_end_spans_and_pass_unharmed,
     a_panic_ends_a_span,
+    a_tail_call_is_followed_once_its_caller_is_known,
+    a_vector_instruction_keeps_its_effect,
     libraries_are_timed_even_if_they_come_late,
     a_span_that_is_open_at_the_end_is_kept_and_named,
     spans_that_find_the_buffer_full_are_counted,
@@ -88,6 +90,13 @@ fn calls(lab: &Lab, name: &str) -> u64 {
     spans_in(lab, "wallprof.data")[name]["calls"].as_u64().unwrap()
 }
 
+/// How many spans the recording's losses are about.
+fn doubtful_spans(lab: &Lab) -> u64 {
+    let gaps = lab.info()["gaps"].as_array().unwrap().clone();
+    let of_spans = gaps.iter().filter(|gap| gap["reason"].as_str().unwrap().starts_with("spans "));
+    of_spans.map(|gap| gap["count"].as_u64().unwrap()).sum()
+}
+
 /// The spans are exactly these. Each kind holds its sleep, and none holds the rest that comes after.
 #[track_caller]
 fn assert_spans(lab: &Lab, prefix: &str, expected: &[(&str, u64)]) {
@@ -97,7 +106,7 @@ fn assert_spans(lab: &Lab, prefix: &str, expected: &[(&str, u64)]) {
     for row in spans.values() {
         assert!(row["p50"].as_u64().unwrap() >= NAP && row["max"].as_u64().unwrap() < REST, "{row}");
     }
-    assert!(!lab.info().to_string().contains("spans of"), "{}", lab.info());
+    assert_eq!(doubtful_spans(lab), 0, "{}", lab.info());
 }
 
 fn each_request_is_one_span(lab: &Lab) {
@@ -125,7 +134,8 @@ fn every_way_to_end_is_seen(lab: &Lab) {
         ("resumer", 2),
         ("long_jump", 1),
     ];
-    let builds: [&[&str]; 2] = [&["-fcf-protection", "-D_FORTIFY_SOURCE=2"], &["-O0", "-static", "-fno-pie"]];
+    // Only a function that is not exported can be probed in its callers.
+    let builds: [&[&str]; 3] = [&[], &["-rdynamic", "-fcf-protection", "-D_FORTIFY_SOURCE=2"], &["-O0", "-static"]];
     for (index, flags) in builds.into_iter().enumerate() {
         let flags = [&["-foptimize-sibling-calls"], flags].concat();
         let program = lab.compile(&format!("shapes{index}"), include_str!("../targets/span_shapes.c"), &flags);
@@ -137,9 +147,11 @@ fn every_way_to_end_is_seen(lab: &Lab) {
 fn exceptions_end_spans_and_pass_unharmed(lab: &Lab) {
     require!(lab, Need::Tool("g++"));
     lab.write("thrower.cc", THROWER);
-    lab.shell("g++ -O2 thrower.cc -o thrower").succeeds();
-    lab.record(&["--spans", "^shop::", "--", "./thrower"]).succeeds().prints("caught 10, cleaned 10");
-    assert_spans(lab, "shop::", &[("pay", 20), ("order", 10), ("serve", 10), ("retry", 10)]);
+    lab.shell("g++ -O2 -c thrower.cc && g++ thrower.o -o plain && g++ -rdynamic thrower.o -o exported").succeeds();
+    for program in ["./plain", "./exported"] {
+        lab.record(&["--spans", "^shop::", "--", program]).succeeds().prints("caught 10, cleaned 10");
+        assert_spans(lab, "shop::", &[("pay", 20), ("order", 10), ("serve", 10), ("retry", 10)]);
+    }
 }
 
 fn a_panic_ends_a_span(lab: &Lab) {
@@ -148,6 +160,28 @@ fn a_panic_ends_a_span(lab: &Lab) {
     lab.shell("rustc -O panicker.rs").succeeds();
     lab.record(&["--spans", "^panicker::risky$", "--", "./panicker"]).succeeds().prints("failed 3");
     assert_spans(lab, "panicker::", &[("risky", 6)]);
+}
+
+fn a_tail_call_is_followed_once_its_caller_is_known(lab: &Lab) {
+    let source = r#"#include "common.h"
+        KEEP void handler(void) { sink++, usleep(50000); }
+        KEEP void dispatch(void (*next)(void)) { next(), sink++; }
+        int main(void) { for (int i = 0; i < 10; i++) dispatch(handler); }"#;
+    let program = lab.compile("pointer", source, &["-foptimize-sibling-calls"]);
+    lab.record(&["--spans", "^handler$", "--", &program]).succeeds().says("spans of handler end at a tail call");
+    let (row, short) = (&spans_in(lab, "wallprof.data")["handler"], doubtful_spans(lab));
+    assert!(row["calls"] == 10 && short < 10, "{short} of {row}");
+    assert!(row["total"].as_u64().unwrap() >= (10 - short) * 50 * MILLISECOND, "{short} of {row}");
+}
+
+/// The opcode of its first instruction is also that of a conditional jump.
+fn a_vector_instruction_keeps_its_effect(lab: &Lab) {
+    require!(lab, Need::Works("grep -q avx /proc/cpuinfo"));
+    let source = r#"int bits(float);
+        asm(".type bits, @function\nbits: vmovd %xmm0, %eax\nret\n.size bits, . - bits");
+        int main(void) { return bits(1) != 0x3f800000; }"#;
+    lab.record(&["--spans", "^bits$", "--", &lab.compile("vector", source, &[])]).succeeds();
+    assert_eq!(calls(lab, "bits"), 1);
 }
 
 fn libraries_are_timed_even_if_they_come_late(lab: &Lab) {
@@ -217,22 +251,19 @@ fn a_pause_ends_spans_and_takes_none(lab: &Lab) {
     order(lab, "2", "done8");
 }
 
+/// The program stops the recorder. The end of `flood` is lost, whether or not its thread has anything to say later.
 fn spans_that_find_the_buffer_full_are_counted(lab: &Lab) {
     let source = r#"#include "common.h"
         #include <signal.h>
         KEEP void tiny(void) { sink++; }
-        int main(void) {
-            tiny(), kill(getppid(), SIGSTOP);
-            for (int i = 0; i < 9998; i++) tiny();
-            kill(getppid(), SIGCONT), usleep(300000), tiny();
-        }"#;
-    lab.record(&["--spans", "^tiny$", "--buffer-size", "64K", "--", &lab.compile("flood", source, &[])]).succeeds();
-    let info = lab.info();
-    let is_of_spans = |gap: &&Value| gap["reason"].as_str().unwrap().starts_with("spans ");
-    let lost: u64 =
-        info["gaps"].as_array().unwrap().iter().filter(is_of_spans).map(|it| it["count"].as_u64().unwrap()).sum();
-    assert!(lost > 0, "{info}");
-    assert_eq!(calls(lab, "tiny") + lost, 10_000, "{info}");
+        KEEP void flood(void) { tiny(), kill(getppid(), SIGSTOP), usleep(50000); for (int i = 1; i < 9999; i++) tiny(); }
+        int main(int argc, char **argv) { flood(), kill(getppid(), SIGCONT), usleep(200000); if (argc > 1) tiny(); }"#;
+    let program = lab.compile("flood", source, &[]);
+    for (more, all) in [(&[][..], 10_000), (&["again"], 10_001)] {
+        lab.record(&[&["--spans", "^(tiny|flood)$", "--buffer-size", "64K", "--", &program], more].concat()).succeeds();
+        assert!(!spans_in(lab, "wallprof.data").contains_key("flood"));
+        assert_eq!(calls(lab, "tiny") + doubtful_spans(lab), all, "{}", lab.info());
+    }
 }
 
 fn mistakes_show_before_the_target_starts(lab: &Lab) {
@@ -242,7 +273,7 @@ fn mistakes_show_before_the_target_starts(lab: &Lab) {
         int main(void) { handle_request(); }"#;
     let program = lab.compile("marker", source, &[]);
     let record = |pattern| lab.record(&["--spans", "^main$", "--spans", pattern, "--", &program]);
-    record("^handle_reqest$").exits(125).says("matches no function").says("Did you mean handle_request?");
+    record("^handle_reqest$").exits(125).says("matches no function").says("Did you mean handle_request");
     record("^unclear$").exits(125).says("unclear cannot be timed");
     record("usdt:begin..end").exits(125).says("no USDT probe begin");
     record("usdt:begin").exits(125).says("usdt:START..DONE");

@@ -36,12 +36,18 @@ KEEP int timed_cold_part(int is_rare) {
 KEEP long timed_switch(int which) {
     nap();
     switch (which) {
-    case 0: return sink + 3;
-    case 1: return sink * 5;
-    case 2: return getpid() + 1;
-    case 3: return sink ^ 9;
-    case 4: return sink / 7;
-    default: return -1;
+    case 0:
+        return sink + 3;
+    case 1:
+        return sink * 5;
+    case 2:
+        return getpid() + 1;
+    case 3:
+        return sink ^ 9;
+    case 4:
+        return sink / 7;
+    default:
+        return -1;
     }
 }
 
@@ -61,7 +67,7 @@ int main(void) {
     timed_tail_call();
     timed_library_tail_call(), timed_library_tail_call();
     timed_pointer_tail_call(nap);
-    timed_if_set(0), timed_if_set(NAP);
+    timed_if_set(NAP), timed_if_set(0);
     for (int i = 0; i < 6; i++) timed_switch(i), timed_cold_part(i % 2);
     if (timed_with_data() != (int)0xc3c3c3c3) return 1;
     pthread_t thread;

@@ -8,9 +8,9 @@ use gimli::UnwindContext;
 
 use super::file::Binary;
 use crate::arch::rule::{Cfa, Rule, Step};
-use crate::arch::{Boundaries, Part, Parts};
+use crate::arch::{Boundaries, Part, Parts, Reference, ReturnSite};
 
-/// Code is searched in pieces of this size, each of which overlaps the next by the longest instruction.
+/// A file is searched in pieces of this size, each of which overlaps the next by the longest instruction.
 const SEARCHED_AT_ONCE: u64 = 1 << 20;
 const OVERLAP: u64 = 16;
 const UNKNOWN_PROCESSOR: &str = "its file is for another processor, or is a 32-bit one";
@@ -21,6 +21,15 @@ pub struct Functions<'a> {
     /// The end of each symbol, by its start.
     symbols: BTreeMap<u64, u64>,
     context: RefCell<Box<UnwindContext<usize>>>,
+}
+
+/// What a file shows of one function's callers.
+#[derive(Default)]
+pub struct Callers {
+    /// The return addresses of what look like direct calls.
+    pub calls: BTreeSet<u64>,
+    /// It may also be exported, be jumped to, or have its address taken.
+    pub has_others: bool,
 }
 
 impl<'a> Functions<'a> {
@@ -34,19 +43,38 @@ impl<'a> Functions<'a> {
         self.binary.processor.ok_or(UNKNOWN_PROCESSOR)?.instructions.boundaries(self.binary, self, start)
     }
 
-    /// Whether a probe at this address would see a call return, and little else.
-    pub fn is_return_site(&self, address: u64) -> bool {
-        self.binary.processor.is_some_and(|it| it.instructions.is_return_site(self.binary, self, address))
+    /// `None` unless a probe at this address would see a call return, and little else.
+    pub fn return_site(&self, address: u64) -> Option<ReturnSite> {
+        self.binary.processor?.instructions.return_site(self.binary, self, address)
     }
 
-    /// The return sites of the direct calls of `callees`.
-    pub fn return_sites(&self, callees: &BTreeSet<u64>) -> BTreeSet<u64> {
-        let Some(processor) = self.binary.processor.filter(|_| !callees.is_empty()) else { return BTreeSet::new() };
-        let pieces = self.binary.segments.code_ranges().flat_map(|code| code.step_by(SEARCHED_AT_ONCE as usize));
-        let pieces =
-            pieces.map_while(|start| Some((start, self.binary.read_loaded(start, SEARCHED_AT_ONCE + OVERLAP)?)));
-        let found = pieces.flat_map(|(start, code)| processor.instructions.after_calls(&code, start, callees));
-        found.filter(|&address| self.is_return_site(address)).collect()
+    /// It reads all that is loaded of the file. A function to which nothing refers has no entry.
+    pub fn callers(&self, functions: &BTreeSet<u64>) -> BTreeMap<u64, Callers> {
+        let mut all = BTreeMap::<u64, Callers>::new();
+        let Some(processor) = self.binary.processor.filter(|_| !functions.is_empty()) else { return all };
+        for (start, code) in self.binary.segments.code_ranges().flat_map(|range| self.pieces(range)) {
+            for (function, reference) in processor.instructions.references(&code, start, functions) {
+                let callers = all.entry(function).or_default();
+                match reference {
+                    Reference::Call(after) => _ = callers.calls.insert(after),
+                    Reference::Other => callers.has_others = true,
+                }
+            }
+        }
+        // Pointers, relocations and exported symbols all hold the whole address.
+        let data = self.binary.segments.data_ranges().map(|range| range.start.saturating_add(7) & !7..range.end);
+        for (_, bytes) in data.flat_map(|range| self.pieces(range)) {
+            let words = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+            words
+                .filter(|word| functions.contains(word))
+                .for_each(|word| all.entry(word).or_default().has_others = true);
+        }
+        all
+    }
+
+    fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        let starts = range.step_by(SEARCHED_AT_ONCE as usize);
+        starts.map_while(|start| Some((start, self.binary.read_loaded(start, SEARCHED_AT_ONCE + OVERLAP)?)))
     }
 }
 

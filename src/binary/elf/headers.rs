@@ -86,6 +86,12 @@ impl Segments {
         code.map(|segment| segment.address..segment.address.saturating_add(segment.file_size))
     }
 
+    /// The same for the other segments, as far as the file holds their bytes.
+    pub fn data_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let data = self.loaded().filter(|segment| !segment.is_code);
+        data.map(|segment| segment.address..segment.address.saturating_add(segment.file_size))
+    }
+
     /// Where in the file the code at a virtual address is.
     pub fn code_offset(&self, address: u64) -> Option<u64> {
         self.loaded().filter(|segment| segment.is_code).find_map(|segment| segment.offset_of(address))

@@ -19,7 +19,7 @@ mod source;
 mod supplement;
 mod usdt;
 
-pub use calls::Functions;
+pub use calls::{Callers, Functions};
 pub use compression::expand_xz;
 pub use debug_files::{DebugFile, DebugSearch, open as open_binary};
 pub use file::{Binary, BinaryError};

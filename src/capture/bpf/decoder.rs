@@ -211,6 +211,7 @@ impl Decoder {
     }
 
     fn end_thread(&mut self, head: &Head, sink: &mut dyn Sink) {
+        self.uprobes.iter().for_each(|uprobes| uprobes.spans.report_losses(head.time, head.pid, head.tid, sink));
         emit(head, EventKind::Exit, sink);
         self.entered.remove(&head.tid);
         self.stacks.forget_thread(head.tid);

@@ -36,7 +36,7 @@ structs_as_in_c! {
     Death = death { status: i64 }
     Pages = pages { start: u64, length: u64, count: u64, resident: [i64; 2], what: u16, page_kind: u16, charge: u32 }
     Report = report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
-    SpanRecord = span_event { sp: u64, site: u32, losses: u16, flags: u16 }
+    SpanRecord = span_event { sp: u64, return_address: u64, site: u32, losses: u16, flags: u16 }
     Joined = joined { name: [u8; 16] }
     Departed = departed { task: Task }
 }
@@ -118,8 +118,8 @@ pub mod reported {
 pub mod span {
     use super::{c, constants_from_c};
     constants_from_c! {
-        u64: MOST_SPAN_SITES, SPAN_BEGINS, SPAN_RETURNS, SPAN_LEAVES, SPAN_IS_CONDITIONAL, SPAN_LONG_JUMPS;
-        u32: SPAN_DETAIL_SHIFT, SPAN_SERIAL_SHIFT, SPAN_LOSS_PLACES;
+        u64: MOST_SPAN_SITES, SPAN_BEGINS, SPAN_LEAVES, SPAN_IS_CONDITIONAL, SPAN_LONG_JUMPS;
+        u32: SPAN_CONDITION_SHIFT, SPAN_PLACES;
         u16: SPAN_ON_OWN_STACK, SPAN_RETURN_IS_PROBED, SPAN_STAYS;
     }
 }

@@ -129,6 +129,7 @@ impl Settings {
     /// The lengths of the maps that depend on the request.
     fn lengths(&self) -> Vec<(&'static str, u32)> {
         let (areas, probed) = if self.has_uprobes { (SLOT_COUNT as u32, 32_768) } else { (SLOT_FIRST_PROBE, 1) };
+        let for_spans = if self.has_uprobes { layout::span::SPAN_PLACES } else { 1 };
         vec![
             ("areas", areas),
             ("python_walks", areas),
@@ -136,7 +137,8 @@ impl Settings {
             ("paging_threads", if self.follows_pages { 32_768 } else { 1 }),
             ("probed_programs", probed),
             ("probed_threads", probed),
-            ("span_losses", if self.has_uprobes { layout::span::SPAN_LOSS_PLACES } else { 1 }),
+            ("span_losses", for_spans),
+            ("span_returns", for_spans),
             ("edges", if self.counts_calls { 1 << 17 } else { 1 }),
             ("bulk", self.ring_size as u32),
             ("counter_samples", self.counter_ring_size() as u32),

@@ -105,12 +105,12 @@ impl Executor<'_> {
     /// to there is a whole recording. `written` is told once the rows are in the file.
     fn split(&mut self, ends_segment: bool, is_paused: bool, written: Option<Sender<()>>) {
         let now = self.capture.drain(self.resolver);
+        let sources = &mut self.capture.sources;
+        sources.iter_mut().for_each(|source| source.checkpoint(now, self.resolver));
         if is_paused || self.control.is_paused {
             self.resolver.cut_spans(now);
         }
         let news = self.control.span_news(self.resolver, now, is_paused);
-        let sources = &mut self.capture.sources;
-        sources.iter_mut().for_each(|source| source.checkpoint(now, self.resolver));
         let boundary =
             self.resolver.split(now, |sink| sources.iter_mut().for_each(|source| source.report_open(now, sink)));
         self.capture.drain(self.resolver);

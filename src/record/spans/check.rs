@@ -2,7 +2,7 @@
 
 use super::files::{self, CodeFile};
 use super::pattern::{ProbeName, SpanPattern};
-use super::sites::find_span_sites;
+use super::sites::can_time;
 use crate::binary::{DebugSearch, UsdtProbe, demangle};
 use crate::capture::{bpf, find_program};
 use crate::record::Whom;
@@ -68,10 +68,10 @@ impl<'a> Search<'a> {
             Self::Probe(name) => binary.usdt_probes().iter().any(|probe| name.matches(probe)),
             Self::Function(pattern, refusal) => {
                 let mut problems = Vec::new();
-                let sites = find_span_sites(binary, &search_for(path), std::slice::from_ref(pattern), &mut problems);
+                let is_found = can_time(binary, &search_for(path), pattern, &mut problems);
                 let problem = problems.first().map(|problem| format!("in {path:?}, {}", printable(problem)));
                 *refusal = refusal.take().or(problem);
-                !sites.matched.is_empty()
+                is_found
             }
         }
     }

@@ -2,16 +2,19 @@
 
 use super::pattern::SpanPattern;
 use crate::arch::{Exit, Parts};
-use crate::binary::{Binary, DebugSearch, Functions, UsdtProbe, demangle};
+use crate::binary::{Binary, Callers, DebugSearch, Functions, UsdtProbe, demangle};
 use crate::capture::{Probed, SpanSite, SpanSites};
 use crate::events::SpanStep;
 use crate::record::go_sites::GoFile;
 use crate::runtimes::go::is_go;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::sync::Arc;
 
 /// The most functions of one file that are timed. Each uprobe costs every new process some microseconds.
 const MOST_TIMED: usize = 1000;
+/// A function with more callers than this is probed at its own returns.
+const MOST_CALLERS: usize = 32;
 const IS_GO: &str = "Go functions cannot be timed, since a goroutine changes threads and its stack moves; \
                      --calls=REGEX counts their calls, and --goroutines shows their waits";
 
@@ -38,6 +41,9 @@ struct Finder<'a> {
     functions: Functions<'a>,
     sites: BTreeMap<u64, SpanSite>,
     matched: BTreeSet<usize>,
+    /// The exits of each timed function, which have no sites yet.
+    exits: BTreeMap<u64, Vec<(u64, Exit)>>,
+    hooks: BTreeMap<u64, Hook>,
 }
 
 /// The functions that match at one address.
@@ -56,6 +62,28 @@ pub fn find_span_sites(
     if patterns.is_empty() {
         return SpanSites::default();
     }
+    let mut finder = find_beginnings(binary, search, patterns, problems);
+    finder.add_ends();
+    finder.add_pairs(binary, patterns);
+    let sites = finder.sites.into_iter().filter_map(|(address, mut site)| {
+        site.steps.sort();
+        site.steps.dedup();
+        Some(SpanSite { offset: binary.code_offset(address)?, ..site })
+    });
+    SpanSites { sites: sites.collect(), matched: finder.matched.into_iter().collect() }
+}
+
+/// Whether the pattern matches a function that can be timed.
+pub fn can_time(binary: &Binary, search: &DebugSearch, pattern: &SpanPattern, problems: &mut Vec<String>) -> bool {
+    !find_beginnings(binary, search, std::slice::from_ref(pattern), problems).matched.is_empty()
+}
+
+fn find_beginnings<'a>(
+    binary: &'a Binary,
+    search: &DebugSearch,
+    patterns: &[SpanPattern],
+    problems: &mut Vec<String>,
+) -> Finder<'a> {
     let (mut symbols, mut hooks, mut matches) = (Vec::new(), BTreeMap::new(), BTreeMap::<u64, Match>::new());
     binary.for_each_function(search, |symbol, range| {
         hooks.extend(hook_of(symbol).map(|hook| (range.start, hook)));
@@ -80,21 +108,17 @@ pub fn find_span_sites(
         problems
             .push(format!("nothing is timed, since {count} functions match; narrow --spans to {MOST_TIMED} a file"));
     }
-    let mut finder =
-        Finder { functions: Functions::new(binary, symbols), sites: BTreeMap::new(), matched: BTreeSet::new() };
-    finder.add_functions(&matches, problems);
-    finder.add_pairs(binary, patterns);
-    for (start, hook) in hooks {
-        let above = if hook == Hook::Catch { size_of::<u64>() as u32 } else { 0 };
-        let site = finder.add(start, SpanStep::Lands { above });
-        site.instruction = if hook == Hook::LongJump { Probed::LongJump } else { site.instruction };
-    }
-    let sites = finder.sites.into_iter().filter_map(|(address, mut site)| {
-        site.steps.sort();
-        site.steps.dedup();
-        Some(SpanSite { offset: binary.code_offset(address)?, ..site })
-    });
-    SpanSites { sites: sites.collect(), matched: finder.matched.into_iter().collect() }
+    let (sites, matched, exits) = Default::default();
+    let mut finder = Finder { functions: Functions::new(binary, symbols), sites, matched, exits, hooks };
+    finder.add_entries(&matches, problems);
+    finder
+}
+
+/// Whether a probe at this offset would see a call return, and little else.
+pub fn is_return_site(file: File, offset: u64) -> bool {
+    let Ok(binary) = Binary::open(file) else { return false };
+    let address = binary.load_bias(0, 1, offset).map(u64::wrapping_neg);
+    address.is_some_and(|address| Functions::new(&binary, []).return_site(address).is_some())
 }
 
 /// C code in a Go program runs on its thread's own stack, and can be timed.
@@ -122,8 +146,8 @@ impl Finder<'_> {
         site
     }
 
-    fn add_functions(&mut self, matches: &BTreeMap<u64, Match>, problems: &mut Vec<String>) {
-        let (mut refused, mut leaving) = (BTreeMap::<_, Vec<&str>>::new(), BTreeSet::new());
+    fn add_entries(&mut self, matches: &BTreeMap<u64, Match>, problems: &mut Vec<String>) {
+        let mut refused = BTreeMap::<_, Vec<&str>>::new();
         for (&start, Match { name, patterns }) in matches {
             let found = match self.functions.boundaries(start) {
                 Ok(found) => found,
@@ -135,14 +159,7 @@ impl Finder<'_> {
             self.matched.extend(patterns);
             let (depth, loops, jumps_away) = (found.depth, found.loops, found.jumps_away);
             self.add(found.entry, SpanStep::Enters { name: name.clone(), depth, loops, jumps_away });
-            for (address, exit) in found.exits {
-                self.add_exit(address, exit);
-                leaving.extend(matches!(exit, Exit::Jump { .. }).then_some(start));
-            }
-        }
-        // A call that has left for unknown code is next seen where it comes back to.
-        for address in self.functions.return_sites(&leaving) {
-            self.add(address, SpanStep::Lands { above: 0 });
+            self.exits.insert(start, found.exits);
         }
         for (reason, names) in refused {
             let more = if names.len() > 1 { format!(" (and {} more)", names.len() - 1) } else { String::new() };
@@ -150,15 +167,40 @@ impl Finder<'_> {
         }
     }
 
-    fn add_exit(&mut self, address: u64, exit: Exit) {
-        // Other probes go on a function's first instruction, and must find the registers as they were.
-        let is_first = || self.functions.part_at(address).is_none_or(|part| part.range.start == address);
-        let (step, instruction) = match exit {
-            Exit::Return { is_plain } if is_plain && !is_first() => (SpanStep::Returns, Probed::Return),
-            Exit::Return { .. } => (SpanStep::Returns, Probed::Other),
-            Exit::Jump { condition } => (SpanStep::Leaves, condition.map_or(Probed::Other, Probed::Branch)),
-        };
-        self.add(address, step).instruction = instruction;
+    fn add_ends(&mut self) {
+        let mut all_callers = self.functions.callers(&self.exits.keys().copied().collect());
+        for (start, exits) in std::mem::take(&mut self.exits) {
+            let callers = all_callers.remove(&start).unwrap_or_default();
+            let returns = self.cheaper_returns(&callers).unwrap_or_else(|| self.add_exits(&exits, &callers));
+            returns.into_iter().for_each(|address| _ = self.add(address, SpanStep::Lands { above: 0 }));
+        }
+        for (start, hook) in std::mem::take(&mut self.hooks) {
+            match hook {
+                Hook::Catch => _ = self.add(start, SpanStep::Lands { above: size_of::<u64>() as u32 }),
+                Hook::LongJump => self.add(start, SpanStep::Lands { above: 0 }).instruction = Probed::LongJump,
+            }
+        }
+    }
+
+    /// A probed return instruction must be single-stepped. If all callers are known, probes in those can do instead.
+    fn cheaper_returns(&self, Callers { calls, has_others }: &Callers) -> Option<Vec<u64>> {
+        (!has_others && (1..=MOST_CALLERS).contains(&calls.len())).then_some(())?;
+        calls.iter().map(|&address| self.functions.return_site(address)?.cheaper).collect()
+    }
+
+    /// Returns the places in the callers that need probes too, since a call that has left for unknown code is next seen
+    /// there.
+    fn add_exits(&mut self, exits: &[(u64, Exit)], callers: &Callers) -> Vec<u64> {
+        for &(address, exit) in exits {
+            match exit {
+                Exit::Return => _ = self.add(address, SpanStep::Returns),
+                Exit::Jump { condition } => {
+                    self.add(address, SpanStep::Leaves).instruction = condition.map_or(Probed::Other, Probed::Branch);
+                }
+            }
+        }
+        let leaves = exits.iter().any(|(_, exit)| *exit != Exit::Return);
+        callers.calls.iter().copied().filter(|&at| leaves && self.functions.return_site(at).is_some()).collect()
     }
 
     /// The two probes of a pair may be in different files.

@@ -2,7 +2,7 @@
 
 use super::Resolver;
 use crate::events::{
-    FilePlace, FrameRule, GoroutineEvent, Greeting, HeapEvent, Origin, ReportSink, Reporter, StackCopy,
+    FilePlace, FrameRule, GoroutineEvent, Greeting, HeapEvent, Origin, ReportSink, Reporter, SpanEvent, StackCopy,
 };
 use crate::profile::{LossKind, Marker, StackId};
 use crate::resolve::host::Host;
@@ -127,6 +127,10 @@ impl<H: Host> ReportSink for Resolver<H> {
             }
             GoroutineEvent::Resumed => self.goroutine_waits.end(pid, goroutine, time, &mut self.output),
         }
+    }
+
+    fn span(&mut self, event_time: u64, pid: u32, tid: u32, event: &SpanEvent) -> bool {
+        self.add_span_event(event_time, pid, tid, event)
     }
 
     fn miss(&mut self, event_time: u64, reason: &str) {

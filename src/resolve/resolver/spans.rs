@@ -1,14 +1,15 @@
 //! Takes the events of `--spans`.
 
 use super::Resolver;
-use crate::events::{Event, RawStack, SpanEvent, UserStack};
+use crate::events::{RawStack, SpanEvent, UserStack};
 use crate::profile::StackId;
 use crate::resolve::host::Host;
 use crate::resolve::spans::{Moment, Spans};
 
 impl<H: Host> Resolver<H> {
-    pub(super) fn span(&mut self, event: &Event, span: &SpanEvent) {
-        let (&Event { pid, tid, .. }, time) = (event, self.clock.since_origin(event.time));
+    pub(super) fn add_span_event(&mut self, event_time: u64, pid: u32, tid: u32, span: &SpanEvent) -> bool {
+        let time = self.clock.since_origin(event_time);
+        self.end_epochs(time);
         let (thread, process) = self.tasks.get(pid, tid, time);
         let stack = match span.stack {
             UserStack::None => StackId::default(),
@@ -17,7 +18,7 @@ impl<H: Host> Resolver<H> {
                 self.stacks.resolve(&stack, owner, &mut self.locations, &mut self.host)
             }
         };
-        self.spans.add(&Moment { pid, tid, thread: thread.id, time }, span, stack, &mut self.output);
+        self.spans.add(&Moment { pid, tid, thread: thread.id, time }, span, stack, &mut self.output)
     }
 
     /// Ends the open spans at `now`. The probes report nothing in a pause, so no span can last through one.

@@ -47,12 +47,14 @@ pub struct Ended {
 pub struct Closer<'a> {
     pub time: u64,
     pub output: &'a mut Output,
+    /// One of them has ended at a tail call.
+    pub has_left: bool,
     ended: &'a mut Ended,
 }
 
 impl Ended {
     pub fn at<'a>(&'a mut self, time: u64, output: &'a mut Output) -> Closer<'a> {
-        Closer { time, output, ended: self }
+        Closer { time, output, has_left: false, ended: self }
     }
 
     fn note_slow(&mut self, row: &Interval, name: Arc<str>) {
@@ -70,11 +72,12 @@ impl Closer<'_> {
         let doubt = match ending {
             Ending::Seen => "",
             Ending::Unseen => "ended unseen, so they last until their frames were found to be gone",
-            Ending::Left => "end at a tail call that cannot be followed, and lack the time of that call",
+            Ending::Left => "end at a tail call that could not be followed, and lack the time of that call",
             Ending::Cut => "were still open when recording stopped, and end there",
             Ending::Lost => "are missing, since the buffer was full while they were open; raise --buffer-size",
             Ending::Abandoned => "are missing, since their second probe never came",
         };
+        self.has_left |= ending == Ending::Left;
         let is_missing = matches!(ending, Ending::Lost | Ending::Abandoned);
         if ending != Ending::Seen {
             let kind = if ending == Ending::Lost { LossKind::LostEvents } else { LossKind::Other };
@@ -83,7 +86,8 @@ impl Closer<'_> {
         if is_missing {
             return;
         }
-        let row = Interval { duration: self.time.saturating_sub(row.start), ..row };
+        // One probe can stand for both ends of a tiny function, and readers leave out what takes no time.
+        let row = Interval { duration: self.time.saturating_sub(row.start).max(1), ..row };
         self.output.count_if_dropped(self.time, row.stack, 1);
         self.output.rows.intervals.push(row);
         if self.ended.threshold.is_some_and(|threshold| row.duration > threshold) {

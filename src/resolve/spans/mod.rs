@@ -35,9 +35,12 @@ pub struct Moment {
 }
 
 impl Spans {
-    pub fn add(&mut self, moment: &Moment, event: &SpanEvent, stack: StackId, output: &mut Output) {
+    /// Returns whether a span has ended at a tail call.
+    pub fn add(&mut self, moment: &Moment, event: &SpanEvent, stack: StackId, output: &mut Output) -> bool {
         let (_, open) = self.threads.entry(moment.tid).or_insert_with(|| (moment.pid, OpenSpans::default()));
-        open.add(event, moment.thread, stack, &mut self.ended.at(moment.time, output));
+        let mut closer = self.ended.at(moment.time, output);
+        open.add(event, moment.thread, stack, &mut closer);
+        closer.has_left
     }
 
     pub fn end_thread(&mut self, tid: u32, time: u64, output: &mut Output) {

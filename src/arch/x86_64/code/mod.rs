@@ -2,9 +2,11 @@
 //!
 //! `stubs.rs` knows a few fixed sequences of bytes. For all other code, `instruction.rs` reduces each instruction to
 //! its effect on the stack, and `prologue.rs`, `inference/` and `go.rs` reason about those effects. `disassembly.rs`
-//! makes text. `boundaries.rs` chooses places for probes among the instructions that `reach.rs` is sure of.
+//! makes text. `boundaries.rs` and `callers.rs` choose places for probes, among the instructions that `reach.rs` is
+//! sure of.
 
 mod boundaries;
+mod callers;
 mod disassembly;
 mod go;
 mod go_entry;
@@ -17,7 +19,7 @@ mod stubs;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::arch::boundaries::{Boundaries, Parts};
+use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::rule::Rule;
@@ -67,12 +69,12 @@ impl InstructionSet for Instructions {
         boundaries::find(file, tables, start)
     }
 
-    fn after_calls(&self, code: &[u8], address: u64, callees: &BTreeSet<u64>) -> Vec<u64> {
-        boundaries::after_calls(code, address, callees)
+    fn references(&self, code: &[u8], address: u64, functions: &BTreeSet<u64>) -> Vec<(u64, Reference)> {
+        callers::references(code, address, functions)
     }
 
-    fn is_return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> bool {
-        boundaries::is_return_site(file, tables, address)
+    fn return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite> {
+        callers::return_site(file, tables, address)
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {

@@ -13,6 +13,7 @@ use crate::arch::code::Executable;
 
 /// No real function is nearly this long.
 const LONGEST_PART: u64 = 4 << 20;
+const MOST_PIECES: usize = 256;
 const NO_EXTENT: &str = "neither a symbol nor an unwind entry says where it ends";
 pub const UNSURE: &str = "its instructions cannot be told from data with certainty";
 
@@ -59,7 +60,8 @@ fn fixed_address(instruction: &Instruction) -> Option<u64> {
 }
 
 impl<'a> Reach<'a> {
-    /// Follows jumps into other functions too, until `most_parts` have been entered.
+    /// Follows jumps into other functions too, until `most_parts` have been entered. A function's own pieces
+    /// are always followed.
     pub fn from(
         file: &'a dyn Executable,
         tables: &'a dyn Parts,
@@ -68,7 +70,7 @@ impl<'a> Reach<'a> {
     ) -> Result<Self, &'static str> {
         let (parts, instructions, departures) = Default::default();
         let mut reach = Self { file, tables, parts, most_parts, instructions, departures, has_switch: false };
-        let mut pending = vec![(reach.load(entry).ok_or(NO_EXTENT)?, entry)];
+        let mut pending = vec![(reach.load(entry, true).ok_or(NO_EXTENT)?, entry)];
         while let Some((part, address)) = pending.pop() {
             reach.follow(part, address, &mut pending)?;
         }
@@ -92,12 +94,16 @@ impl<'a> Reach<'a> {
         self.parts.iter().position(|loaded| loaded.part.range.contains(&address))
     }
 
-    fn load(&mut self, address: u64) -> Option<usize> {
+    fn may_enter_more(&self, jump: u64) -> bool {
+        self.parts.len() < self.most_parts || (self.parts.len() < MOST_PIECES && self.tables.has_frame_at(jump))
+    }
+
+    fn load(&mut self, address: u64, may_be_new: bool) -> Option<usize> {
         if let Some(index) = self.index_of(address) {
             return Some(index);
         }
         // A stub serves every caller in the file, and leads to another file.
-        if self.parts.len() == self.most_parts || self.file.plt_section_start(address).is_some() {
+        if !may_be_new || self.file.plt_section_start(address).is_some() {
             return None;
         }
         let part = self.tables.part_at(address).filter(|part| part.range.contains(&address))?;
@@ -130,7 +136,8 @@ impl<'a> Reach<'a> {
                     return Err(UNSURE);
                 }
                 (Mnemonic::Call, _) => {}
-                (_, Some(target)) => match self.load(target) {
+                (_, Some(target)) if range.contains(&target) => pending.push((part, target)),
+                (_, Some(target)) => match self.load(target, self.may_enter_more(address)) {
                     Some(other) => pending.push((other, target)),
                     None => self.departures.push(address),
                 },

@@ -157,7 +157,7 @@ struct thread_info {
     u32 status;
 };
 struct thread_struct {
-    unsigned long fsbase, features;
+    unsigned long fsbase;
 };
 struct sched_entity {
     u64 sum_exec_runtime;

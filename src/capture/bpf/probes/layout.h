@@ -462,27 +462,26 @@ struct edge {
     u64 owner, return_address, callee;
 };
 
-/* The cookie of a span's probe. From the bottom: the number of its site, these flags, a detail, and the low bits of
- * its program's serial. The detail is a return's address within its page, or a jump's condition. */
-#define MOST_SPAN_SITES (1 << 20)
-#define SPAN_BEGINS (1 << 20)
-#define SPAN_RETURNS (1 << 21)
-#define SPAN_LEAVES (1 << 22)
-#define SPAN_IS_CONDITIONAL (1 << 23)
-#define SPAN_LONG_JUMPS (1 << 24)
-#define SPAN_DETAIL_SHIFT 28
-#define SPAN_SERIAL_SHIFT 40
-#define SPAN_LOSS_PLACES 4096
+/* The lower half of the cookie of a span's probe: the number of its site, these flags, and a jump's condition. */
+#define MOST_SPAN_SITES (1 << 24)
+#define SPAN_BEGINS (1 << 24)
+#define SPAN_LEAVES (1 << 25)
+#define SPAN_IS_CONDITIONAL (1 << 26)
+#define SPAN_LONG_JUMPS (1 << 27)
+#define SPAN_CONDITION_SHIFT 28
+/* The length of the small tables in spans.h. */
+#define SPAN_PLACES 4096
 
 #define SPAN_ON_OWN_STACK 1
 #define SPAN_RETURN_IS_PROBED 2
 /* The conditional jump that would leave the function is not taken. */
 #define SPAN_STAYS 4
 
-/* SPAN_EVENT: a thread has come to a span's probe. `losses` counts its records that found the ring full. */
+/* SPAN_EVENT: a thread has come to a span's probe. `losses` counts its records that found the ring full. A tail
+ * call has a `return_address` if no probe waits there. */
 struct span_event {
     struct head head;
-    u64 sp;
+    u64 sp, return_address;
     u32 site;
     u16 losses, flags;
 };

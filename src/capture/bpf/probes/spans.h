@@ -4,7 +4,9 @@
 #include "x86_64_spans.h"
 
 /* How many records have found the ring full, for each thread and those that share its place. */
-MAP(span_losses, MAP_ARRAY, u32, u32, 1, 0);
+MAP(span_losses, MAP_ARRAY, u32, u64, 1, MAP_MMAPABLE);
+/* The return addresses without probes that the recorder has been woken for. */
+MAP(span_returns, MAP_ARRAY, u32, u64, 1, 0);
 
 INLINE bool is_on_own_stack(u64 sp, struct task *target, struct task_struct *task) {
     struct span rest;
@@ -20,38 +22,42 @@ INLINE u32 take_span_stack(struct task *target, struct task_struct *task) {
     return stack;
 }
 
-INLINE void report_span(struct task *target, struct task_struct *task, u64 cookie, u64 sp, u16 flags) {
-    u32 *losses = entry_at(&span_losses, target->tid % SPAN_LOSS_PLACES);
+/* Notes where a tail call will come back to, unless a probe waits there. Returns whether the recorder should hear of it
+ * at once, so that the next call finds one. */
+INLINE bool note_return(struct span_event *record, u32 pid) {
+    u64 address = user_word(record->sp), key = address ^ (u64)pid << 40;
+    if ((u8)user_word(address) == BREAKPOINT) {
+        record->flags |= SPAN_RETURN_IS_PROBED;
+        return false;
+    }
+    record->return_address = address;
+    u64 *last = entry_at(&span_returns, (key * HASH_FACTOR >> HASH_SHIFT) % SPAN_PLACES);
+    if (!last || *last == key) return false;
+    *last = key;
+    return true;
+}
+
+INLINE void report_span(struct task *target, struct task_struct *task, u64 cookie, u64 sp, bool stays) {
+    u64 *losses = entry_at(&span_losses, target->tid % SPAN_PLACES);
     if (!losses) return;
     u32 stack = cookie & SPAN_BEGINS ? take_span_stack(target, task) : STACK_NONE;
-    struct span_event record = {.sp = sp, .site = cookie % MOST_SPAN_SITES, .losses = *losses, .flags = flags};
-    if (is_on_own_stack(sp, target, task)) record.flags |= SPAN_ON_OWN_STACK;
+    struct span_event record = {.sp = sp, .site = cookie % MOST_SPAN_SITES, .losses = *losses};
+    record.flags = (stays ? SPAN_STAYS : 0) | (is_on_own_stack(sp, target, task) ? SPAN_ON_OWN_STACK : 0);
+    bool is_urgent = cookie & SPAN_LEAVES && !stays && note_return(&record, target->pid);
     fill_head(&record.head, target, SPAN_EVENT, now(), stack);
-    if (send(target, &record, sizeof(record))) return;
+    if (is_urgent ? !ring_output(&bulk, &record, sizeof(record), RING_WAKEUP) : send(target, &record, sizeof(record)))
+        return;
     __sync_fetch_and_add(losses, 1);
     if (cookie & SPAN_BEGINS) count_loss(LOST_SPAN);
 }
 
-INLINE int see_span(struct pt_regs *registers, bool may_write_registers) {
+SECTION("uprobe/span") int wallprof_span(struct pt_regs *registers) {
     struct task_struct *task = current_task();
-    struct task *target = find_target(task);
+    u64 cookie = attach_cookie(registers);
+    struct task *target = mode & PAUSED ? NULL : probed_target(cookie);
     if (!target) return 0;
-    u64 cookie = attach_cookie(registers), sp = registers->sp;
-    u32 pid = target->pid, *serial = map_lookup(&probed_programs, &pid);
-    if (!serial || ((u64)*serial << SPAN_SERIAL_SHIFT ^ cookie) >> SPAN_SERIAL_SHIFT) return 0;
-    u64 detail = (cookie >> SPAN_DETAIL_SHIFT) % PAGE_SIZE;
-    bool has_returned = cookie & SPAN_RETURNS && registers->ip % PAGE_SIZE != detail;
-    if (has_returned) sp -= sizeof(u64);
-    u16 flags = 0;
-    if (cookie & SPAN_IS_CONDITIONAL && !is_taken(detail, registers->flags)) flags = SPAN_STAYS;
-    else if (cookie & SPAN_LEAVES && (u8)user_word(user_word(sp)) == BREAKPOINT) flags = SPAN_RETURN_IS_PROBED;
-    if (cookie & SPAN_LONG_JUMPS) sp = jump_destination(registers, task);
-    if (!(mode & PAUSED)) report_span(target, task, cookie, sp, flags);
-    if (may_write_registers && cookie & SPAN_RETURNS && !has_returned) do_return(registers, task, detail);
+    bool stays = cookie & SPAN_IS_CONDITIONAL && !is_taken(cookie >> SPAN_CONDITION_SHIFT, registers->flags);
+    u64 sp = cookie & SPAN_LONG_JUMPS ? jump_destination(registers, task) : registers->sp;
+    report_span(target, task, cookie, sp, stays);
     return 0;
 }
-
-SECTION("uprobe/span") int wallprof_span(struct pt_regs *context) { return see_span(context, false); }
-
-/* From Linux 6.18 on, a probe may move the instruction pointer, and the kernel then skips the probed instruction. */
-SECTION("uprobe/quick_span") int wallprof_quick_span(struct pt_regs *context) { return see_span(context, true); }

@@ -1,10 +1,8 @@
-/* Returns, conditional jumps and `longjmp` on x86-64. */
+/* Conditional jumps and `longjmp` on x86-64. */
 #pragma once
 #include "x86_64.h"
 
 #define BREAKPOINT 0xcc
-#define TRAP_FLAG 0x100
-#define HAS_SHADOW_STACK 1
 /* Offsets of the stack pointer in a `jmp_buf`, and of glibc's secret from the thread pointer. */
 #define JUMP_BUFFER_SP 48
 #define POINTER_GUARD 0x30
@@ -25,14 +23,4 @@ INLINE u64 jump_destination(struct pt_regs *registers, struct task_struct *task)
     if (!((kept - registers->sp) >> 30)) return kept;
     u64 unscrambled = (kept >> 17 | kept << 47) ^ user_word(thread_pointer(task) + POINTER_GUARD);
     return unscrambled >> USER_ADDRESS_BITS ? kept : unscrambled;
-}
-
-/* Does what the probed `ret` would, which spares the kernel a single step. `place` is its address within its page. */
-INLINE void do_return(struct pt_regs *registers, struct task_struct *task, u64 place) {
-    if (registers->flags & TRAP_FLAG) return;
-    if (field_exists(struct thread_struct, features) && task->thread.features & HAS_SHADOW_STACK) return;
-    u64 sp = registers->sp, address = user_word(sp);
-    /* The last test lets another recorder's probe on this instruction tell that it has been done. */
-    if (!address || address >> USER_ADDRESS_BITS || address % PAGE_SIZE == place) return;
-    registers->sp = sp + sizeof(u64), registers->ip = address;
 }

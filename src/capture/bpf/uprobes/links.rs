@@ -3,7 +3,6 @@
 use super::super::command::{LINK_CREATE, create, link_to_event, pair};
 use super::super::loader::Probes;
 use super::super::program_info;
-use crate::capture::procfs;
 use crate::capture::system::check;
 use crate::capture::uprobe_request::UprobeRequest;
 use anyhow::{Context, Result};
@@ -84,29 +83,17 @@ fn link_one(program: &OwnedFd, kind: u32, path: &CStr, pid: u32, moment: Moment,
     link_to_event(program.as_raw_fd(), &event, point.cookie)
 }
 
-/// Whether the kernel leaves out a probed instruction once its probe has moved the instruction pointer. The verifier
-/// only says whether a probe may move it.
-fn lets_probes_skip_instructions() -> bool {
-    let release = procfs::kernel_setting("osrelease").unwrap_or_default();
-    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    (numbers.next(), numbers.next()) >= (Some(6), Some(18))
-}
-
 impl Linker {
     pub fn load(probes: &Probes, request: &UprobeRequest) -> Result<Self> {
         let event_type = std::fs::read_to_string(EVENT_TYPE_PATH).ok().and_then(|text| text.trim().parse().ok());
         let event_type = event_type.context("this kernel lacks CONFIG_UPROBE_EVENTS")?;
-        let load = |attach_type, event_type: Option<u32>| -> Result<Self> {
+        let load = |attach_type, event_type| -> Result<Self> {
             let load = |name| probes.load_uprobe(name, attach_type);
-            let for_spans = || {
-                let quick = event_type.is_none() && lets_probes_skip_instructions();
-                quick.then(|| load("wallprof_quick_span").ok()).flatten().map_or_else(|| load("wallprof_span"), Ok)
-            };
             let needs_stacks = request.heap.is_some() || request.goroutines;
             Ok(Self {
                 on_entry: load("wallprof_called")?,
                 on_return: needs_stacks.then(|| load("wallprof_allocated")).transpose()?,
-                on_span: (!request.spans.is_empty()).then(for_spans).transpose()?,
+                on_span: (!request.spans.is_empty()).then(|| load("wallprof_span")).transpose()?,
                 event_type,
             })
         };

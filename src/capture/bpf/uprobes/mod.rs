@@ -9,6 +9,7 @@ mod go;
 mod links;
 mod programs;
 mod reports;
+mod returns;
 mod seccomp;
 mod source;
 mod spans;

@@ -6,13 +6,14 @@ use super::links::{self, Linker, Moment, Point};
 use super::seccomp;
 use super::spans::SiteTable;
 use crate::capture::uprobe_request::{GoProbe, Role, Sites, UprobeRequest};
-use crate::capture::{procfs, system};
-use crate::events::Mapping;
+use crate::capture::{SpanSite, procfs, system};
+use crate::events::{Mapping, SpanStep};
 use aya::maps::{HashMap, MapData};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -59,6 +60,8 @@ pub struct Programs {
     held_threads: HashMap<MapData, u32, u32>,
     programs: FxHashMap<u32, Program>,
     sites: FxHashMap<FileKey, Arc<Sites>>,
+    /// The places that `probe_return` has found in each file. Later processes get them from the start.
+    return_sites: FxHashMap<FileKey, Vec<Arc<[SpanSite]>>>,
     last_serial: u32,
     may_probe_returns: bool,
     /// Processes that must not be traced, since their leak checker will trace them itself.
@@ -78,6 +81,10 @@ fn has_loader(maps: &[u8]) -> bool {
     let paths = FxHashSet::from_iter(files.map(|(mapping, _)| mapping.path));
     let is_loader = |path: &[u8]| path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"ld-"));
     paths.len() > 1 || paths.into_iter().any(is_loader)
+}
+
+fn link_to(pid: u32, mapping: &Mapping) -> String {
+    format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len)
 }
 
 fn name_of(pid: u32) -> String {
@@ -104,6 +111,7 @@ impl Programs {
             may_probe_returns,
             self_tracing,
             reason_tables: ReasonTables::default(),
+            return_sites: FxHashMap::default(),
             last_serial: 0,
             has_matched: false,
             span_sites: SiteTable::default(),
@@ -121,10 +129,10 @@ impl Programs {
         self.tell(Finding::Missed(format!("{}: {what}", name_of(pid))));
     }
 
-    fn sites_of(&mut self, link: &str, path: &Path) -> std::io::Result<(File, FileKey, Arc<Sites>)> {
+    fn sites_of(&mut self, link: &str, path: &Path) -> io::Result<(File, FileKey, Arc<Sites>)> {
         // Opening a device has effects.
         if !fs::metadata(link)?.is_file() {
-            return Err(std::io::ErrorKind::NotFound.into());
+            return Err(io::ErrorKind::NotFound.into());
         }
         let file = File::open(link)?;
         let (key, copy) = (key_of(&file.metadata()?), file.try_clone()?);
@@ -199,11 +207,10 @@ impl Programs {
             if !is_code || !mapping.has_file() || mapping.is_runtime_library() {
                 continue;
             }
-            let link = format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.start, mapping.start + mapping.len);
             let path = Path::new(OsStr::from_bytes(mapping.path));
-            match self.sites_of(&link, path) {
+            match self.sites_of(&link_to(pid, &mapping), path) {
                 Ok((file, key, sites)) if program.files.insert(key) => new_files.push((path, file, sites)),
-                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     self.missed(pid, &format!("no uprobes in {}: {error}", path.display()));
                 }
                 _ => {}
@@ -248,9 +255,9 @@ impl Programs {
         for points in sites.go.iter().flat_map(|go| self.reason_tables.points(go, serial)) {
             results.extend(self.linker.link(file, pid, Moment::GoEntry, &points));
         }
-        match self.span_sites.points(&sites.spans.sites, program.serial) {
-            Some(parts) => results.extend(parts.iter().flat_map(|it| self.linker.link(file, pid, Moment::Span, it))),
-            None => self.missed(pid, "some spans are not timed, since there are too many probes; narrow --spans"),
+        let returns = file.metadata().ok().and_then(|metadata| self.return_sites.get(&key_of(&metadata)));
+        for sites in returns.into_iter().flatten().chain([&sites.spans.sites]) {
+            results.extend(self.link_spans(file, pid, program.serial, sites));
         }
         self.matched_spans.extend(&sites.spans.matched);
         let mut errors = Vec::new();
@@ -270,6 +277,33 @@ impl Programs {
             }
         }
         errors.first().map(|first| format!("the kernel refused {} of the uprobes: {first}", errors.len()))
+    }
+
+    fn link_spans(&self, file: &File, pid: u32, serial: u32, sites: &Arc<[SpanSite]>) -> Vec<io::Result<OwnedFd>> {
+        let Some(parts) = self.span_sites.points(sites, serial) else {
+            self.missed(pid, "some spans are not timed, since there are too many probes; narrow --spans");
+            return Vec::new();
+        };
+        parts.iter().flat_map(|points| self.linker.link(file, pid, Moment::Span, points)).collect()
+    }
+
+    /// Adds a probe at an address to which a timed call returns, if the file shows that to be safe.
+    pub fn probe_return(&mut self, pid: u32, address: u64) -> Option<()> {
+        let (serial, maps) = (self.programs.get(&pid)?.serial, fs::read(format!("/proc/{pid}/maps")).ok()?);
+        let holds = |mapping: &Mapping| address.wrapping_sub(mapping.start) < mapping.len && mapping.has_file();
+        let (mapping, _) = procfs::mappings(&maps).find(|(mapping, is_code)| *is_code && holds(mapping))?;
+        let (path, offset) = (Path::new(OsStr::from_bytes(mapping.path)), address - mapping.start + mapping.offset);
+        let (file, key, sites) = self.sites_of(&link_to(pid, &mapping), path).ok()?;
+        let known = self.return_sites.entry(key).or_default();
+        if !known.iter().any(|sites| sites[0].offset == offset) {
+            let is_free = sites.go.is_none() && sites.spans.sites.iter().all(|site| site.offset != offset);
+            (is_free && (self.request.is_return_site)(file.try_clone().ok()?, offset)).then_some(())?;
+            known.push([SpanSite { offset, steps: vec![SpanStep::Lands { above: 0 }], ..SpanSite::default() }].into());
+        }
+        let site = known.iter().find(|sites| sites[0].offset == offset)?.clone();
+        let links = self.link_spans(&file, pid, serial, &site);
+        self.programs.get_mut(&pid)?.links.extend(links.into_iter().flatten());
+        Some(())
     }
 
     pub fn end(&mut self, pid: u32) {

@@ -4,6 +4,7 @@ use super::super::layout::{self, Edge, Head, Report, reported};
 use super::super::loader::Probes;
 use super::super::maps::SharedArray;
 use super::go::ReasonTables;
+use super::returns::ReturnProber;
 use super::source::UprobeSource;
 use super::spans::SpanReports;
 use crate::capture::Sink;
@@ -48,7 +49,11 @@ impl Reports {
             by_owner,
             reported,
             reason_tables: source.reason_tables.clone(),
-            spans: SpanReports::new(source.span_sites.clone()),
+            spans: SpanReports::new(
+                source.span_sites.clone(),
+                ReturnProber::new(source.programs.clone()),
+                probes.array("span_losses", layout::span::SPAN_PLACES as usize)?,
+            ),
             edges: probes.hash("edges")?,
             losses: probes.array("probe_losses", LOSSES.len())?,
         })
@@ -90,6 +95,9 @@ impl Reports {
     }
 
     pub fn checkpoint(&mut self, now: u64, sink: &mut dyn Sink) {
+        for (tid, pid) in sink.reporters().live_threads() {
+            self.spans.report_losses(now, pid, tid, sink);
+        }
         let reporters = sink.reporters();
         for (Edge { owner, return_address, callee }, count) in self.edges.iter().flatten() {
             // An unknown owner's first record is still in the ring, so its counts wait for the next checkpoint.

@@ -18,7 +18,7 @@ const HOLD_COST: &str = "ptrace held programs until their uprobes were in place,
 /// A source whose stream holds only findings: which processes have their probes, and which were missed and why.
 pub struct UprobeSource {
     target: Target,
-    programs: SharedPrograms,
+    pub(super) programs: SharedPrograms,
     findings: Findings,
     pub(super) reason_tables: ReasonTables,
     /// The pattern of the functions to count, unless one is known to match.

@@ -1,11 +1,12 @@
 //! The probes of `--spans`: their cookies, and what their records mean.
 
 use super::super::layout::{Head, SpanRecord, span};
+use super::super::maps::SharedArray;
 use super::links::Point;
+use super::returns::ReturnProber;
 use crate::capture::Sink;
 use crate::capture::span_request::{Probed, SpanSite};
-use crate::capture::system::PAGE_SIZE;
-use crate::events::{Event, EventKind, SpanEvent, SpanStep, UserStack};
+use crate::events::{SpanEvent, SpanStep, UserStack};
 use std::sync::{Arc, Mutex};
 
 /// The sites of every file that has been met. A site's number is its place in all of them, one after another.
@@ -13,15 +14,14 @@ use std::sync::{Arc, Mutex};
 pub struct SiteTable(Arc<Mutex<Vec<Arc<[SpanSite]>>>>);
 
 fn cookie(site: &SpanSite, number: u64, serial: u32) -> u64 {
-    let (flag, detail) = match site.instruction {
-        Probed::Other => (0, 0),
-        Probed::Return => (span::SPAN_RETURNS, site.offset % PAGE_SIZE as u64),
-        Probed::Branch(condition) => (span::SPAN_IS_CONDITIONAL, condition.into()),
-        Probed::LongJump => (span::SPAN_LONG_JUMPS, 0),
+    let instruction = match site.instruction {
+        Probed::Other => 0,
+        Probed::Branch(condition) => span::SPAN_IS_CONDITIONAL | u64::from(condition) << span::SPAN_CONDITION_SHIFT,
+        Probed::LongJump => span::SPAN_LONG_JUMPS,
     };
     let begins = if site.begins_span() { span::SPAN_BEGINS } else { 0 };
     let leaves = if site.steps.contains(&SpanStep::Leaves) { span::SPAN_LEAVES } else { 0 };
-    u64::from(serial) << span::SPAN_SERIAL_SHIFT | detail << span::SPAN_DETAIL_SHIFT | flag | begins | leaves | number
+    u64::from(serial) << 32 | instruction | begins | leaves | number
 }
 
 impl SiteTable {
@@ -57,11 +57,20 @@ pub struct SpanReports {
     table: SiteTable,
     /// Our copy of the table, which spares each record the lock.
     steps: Vec<Box<[SpanStep]>>,
+    returns: ReturnProber,
+    losses: SharedArray<u64>,
 }
 
 impl SpanReports {
-    pub fn new(table: SiteTable) -> Self {
-        Self { table, steps: Vec::new() }
+    pub fn new(table: SiteTable, returns: ReturnProber, losses: SharedArray<u64>) -> Self {
+        Self { table, steps: Vec::new(), returns, losses }
+    }
+
+    /// A thread's next record tells of those that were lost, but it may send no other.
+    pub fn report_losses(&self, time: u64, pid: u32, tid: u32, sink: &mut dyn Sink) {
+        if let losses @ 1.. = self.losses.get((tid % span::SPAN_PLACES) as usize) {
+            sink.reporters().span(time, pid, tid, &SpanEvent { losses: losses as u16, ..SpanEvent::default() });
+        }
     }
 
     pub fn add(&mut self, head: &Head, record: &SpanRecord, stack: UserStack, sink: &mut dyn Sink) -> Option<()> {
@@ -79,8 +88,9 @@ impl SpanReports {
             losses: record.losses,
             stack,
         };
-        let &Head { time, pid, tid, cpu, .. } = head;
-        sink.event(&Event { time, pid, tid, cpu: cpu.into(), kind: EventKind::Span(&event) });
+        if sink.reporters().span(head.time, head.pid, head.tid, &event) {
+            self.returns.ask(head.pid, record.return_address);
+        }
         Some(())
     }
 }

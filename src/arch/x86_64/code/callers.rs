@@ -1,0 +1,63 @@
+//! Finds the callers of functions, and the instructions in them at which probes see a call come back.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{Instruction, Mnemonic};
+
+use super::boundaries::{LONGEST_PRELUDE, is_brief, is_emulated, is_safe};
+use super::reach::{Reach, goes_on, jump_target};
+use crate::arch::boundaries::{Parts, Reference, ReturnSite};
+use crate::arch::code::Executable;
+
+const CALL: u8 = 0xe8;
+
+/// It tries every byte, so it finds too much and never too little.
+pub fn references(code: &[u8], address: u64, functions: &BTreeSet<u64>) -> Vec<(u64, Reference)> {
+    let (Some(&first), Some(&last)) = (functions.first(), functions.last()) else { return Vec::new() };
+    let mut found = Vec::new();
+    let mut note = |target: u64, reference| {
+        if first <= target && target <= last && functions.contains(&target) {
+            found.push((target, reference));
+        }
+    };
+    for (&[opcode, a, b, c, d], start) in code.array_windows().zip(0u64..) {
+        let (word, start) = (i32::from_le_bytes([a, b, c, d]), address.wrapping_add(start));
+        let after = start.wrapping_add(5);
+        note(
+            after.wrapping_add_signed(word.into()),
+            if opcode == CALL { Reference::Call(after) } else { Reference::Other },
+        );
+        note((word as u32).into(), Reference::Other);
+        if matches!(opcode, 0x70..=0x7f | 0xeb) {
+            note(start.wrapping_add(2).wrapping_add_signed((a as i8).into()), Reference::Other);
+        }
+    }
+    found
+}
+
+pub fn return_site(file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite> {
+    let reach = Reach::from(file, tables, tables.part_at(address)?.range.start, 1).ok()?;
+    let (_, call) = reach.instructions.range(..address).next_back()?;
+    let first = reach.instructions.get(&address).filter(|first| is_safe(&reach, first))?;
+    let targets = BTreeSet::from_iter(reach.instructions.values().filter_map(jump_target));
+    let may_loop = targets.contains(&address) && (reach.has_switch || loops_without(&reach, address, call.ip()));
+    if call.mnemonic() != Mnemonic::Call || call.next_ip() != address || may_loop {
+        return None;
+    }
+    let run = std::iter::successors(Some(first), |it| reach.instructions.get(&it.next_ip()).filter(|_| is_brief(it)));
+    let mut run = run.take(LONGEST_PRELUDE).take_while(|it| !targets.contains(&it.ip()));
+    Some(ReturnSite { cheaper: run.find(|it| is_emulated(it)).map(Instruction::ip) })
+}
+
+/// Whether a loop comes back to `address` without passing `call`.
+fn loops_without(reach: &Reach, address: u64, call: u64) -> bool {
+    let (mut pending, mut seen) = (vec![address], BTreeSet::from([call]));
+    while let Some(at) = pending.pop() {
+        let Some(instruction) = reach.instructions.get(&at).filter(|_| seen.insert(at)) else { continue };
+        if jump_target(instruction) == Some(address) {
+            return true;
+        }
+        pending.extend(jump_target(instruction).into_iter().chain(goes_on(instruction).then(|| instruction.next_ip())));
+    }
+    false
+}
