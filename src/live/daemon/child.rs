@@ -84,7 +84,8 @@ pub fn record_for_daemon(prepared: Result<(Subject, Request)>, source: SourceCho
         system::give_back_memory();
         std::thread::Builder::new().spawn(move || obey(orders, &remote, &for_orders))?;
         std::thread::Builder::new().spawn(move || report_overgrowth(limits.recorder_memory, &for_checks))?;
-        uplink.report(&Report::Ready { notes: recorder.notes.clone(), tracer: recorder.tracer });
+        let has_uprobes = request.uprobes.is_some();
+        uplink.report(&Report::Ready { notes: recorder.notes.clone(), tracer: recorder.tracer, has_uprobes });
         recorder.follow(&mut subject).1
     });
     outcome.or_else(|error| Ok(link::send(&*lock(&uplink.0), &Report::Failed(format!("{error:#}")))?))

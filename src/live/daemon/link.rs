@@ -13,6 +13,8 @@ pub enum Report {
     Ready {
         notes: Vec<String>,
         tracer: Option<u32>,
+        /// It traces the target from a thread of its own, to place uprobes.
+        has_uprobes: bool,
     },
     Failed(String),
     /// This many raw bytes of the present segment follow the line.

@@ -82,8 +82,8 @@ impl Worker {
             has_ended,
             reader: Some(reader),
         };
-        if let Report::Ready { notes, tracer } = worker.answer()? {
-            (worker.notes, worker.has_tracer) = (notes, tracer.is_some());
+        if let Report::Ready { notes, tracer, has_uprobes } = worker.answer()? {
+            (worker.notes, worker.has_tracer) = (notes, tracer.is_some() || has_uprobes);
         }
         Ok(worker)
     }
