@@ -36,7 +36,6 @@ mod stream_copy;
 mod subject;
 mod whole_file;
 
-pub use crate::resolve::SlowSpan;
 pub use controlled_file::{ControlledFile, SharedFile};
 pub use lock::lock;
 pub use output_file::{OutputFile, ensure_no_recorder_writes};
@@ -45,7 +44,7 @@ pub use recorder::Recorder;
 pub use remote::{Order, Remote, SegmentLimits};
 pub use snapshot::{Snapshot, take_snapshot};
 pub use sources::SourceChoice;
-pub use spans::{SpanLimits, SpanNews, SpanPattern, check_spans};
+pub use spans::{SlowSpan, SpanLimits, SpanNews, SpanPattern, check_spans};
 pub use store_thread::CannotWrite;
 pub use stream_copy::StreamCopy;
 pub use subject::{Ending, Subject, Whom};

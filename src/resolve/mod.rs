@@ -43,4 +43,4 @@ pub use jit_files::{JitFiles, MapFile, Site};
 pub use names::KernelSymbols;
 pub use output::{Batch, NewFrame, NewVariable};
 pub use resolver::{Resolver, Settings};
-pub use spans::{SlowSpan, Spans};
+pub use spans::Spans;

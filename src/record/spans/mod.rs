@@ -14,4 +14,4 @@ pub use check::check_spans;
 pub use pattern::SpanPattern;
 pub(super) use sites::{find_span_sites, is_return_site};
 pub(super) use watch::SpanWatch;
-pub use watch::{SpanLimits, SpanNews};
+pub use watch::{SlowSpan, SpanLimits, SpanNews};

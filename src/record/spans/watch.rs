@@ -1,6 +1,6 @@
 //! Tells the owner of a recorder about slow spans, at the ends of segments.
 
-use crate::resolve::{SlowSpan, Spans};
+use crate::resolve::Spans;
 use serde::{Deserialize, Serialize};
 
 /// Both are in nanoseconds.
@@ -9,6 +9,14 @@ pub struct SpanLimits {
     pub slower_than: u64,
     /// The least time between two reports. Slow spans that end meanwhile wait for the next.
     pub gap: u64,
+}
+
+/// The slowest of `count` spans that took too long.
+#[derive(Serialize, Deserialize)]
+pub struct SlowSpan {
+    pub name: String,
+    pub duration: u64,
+    pub count: u64,
 }
 
 /// What the end of a segment brings.
@@ -44,6 +52,7 @@ impl SpanWatch {
         if slow.is_some() {
             self.quiet_until = now.saturating_add(self.gap);
         }
+        let slow = slow.map(|it| SlowSpan { name: it.name.to_string(), duration: it.duration, count: it.count });
         SpanNews { slow, needed_from }
     }
 }

@@ -2,7 +2,6 @@
 
 use crate::profile::{Interval, LossKind};
 use crate::resolve::output::Output;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A span that has begun.
@@ -28,8 +27,7 @@ pub enum Ending {
 }
 
 /// The slowest of some spans that took too long.
-#[derive(Serialize, Deserialize)]
-pub struct SlowSpan {
+pub struct Slowest {
     pub name: Arc<str>,
     pub duration: u64,
     /// How many there were, and when the first of them began.
@@ -40,7 +38,7 @@ pub struct SlowSpan {
 #[derive(Default)]
 pub struct Ended {
     pub threshold: Option<u64>,
-    pub slow: Option<SlowSpan>,
+    pub slow: Option<Slowest>,
 }
 
 /// Ends spans at one time.
@@ -58,7 +56,7 @@ impl Ended {
     }
 
     fn note_slow(&mut self, row: &Interval, name: Arc<str>) {
-        let first = || SlowSpan { name: name.clone(), duration: 0, count: 0, first_start: row.start };
+        let first = || Slowest { name: name.clone(), duration: 0, count: 0, first_start: row.start };
         let slow = self.slow.get_or_insert_with(first);
         (slow.count, slow.first_start) = (slow.count + 1, slow.first_start.min(row.start));
         if row.duration > slow.duration {

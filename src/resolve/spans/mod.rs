@@ -9,12 +9,10 @@
 mod ended;
 mod thread;
 
-pub use ended::SlowSpan;
-
 use super::output::Output;
 use crate::events::SpanEvent;
 use crate::profile::{StackId, ThreadId};
-use ended::{Ended, Ending};
+use ended::{Ended, Ending, Slowest};
 use rustc_hash::FxHashMap;
 use thread::OpenSpans;
 
@@ -73,7 +71,7 @@ impl Spans {
     }
 
     /// The slow spans that have ended since last time.
-    pub fn take_slow(&mut self) -> Option<SlowSpan> {
+    pub fn take_slow(&mut self) -> Option<Slowest> {
         self.ended.slow.take()
     }
 

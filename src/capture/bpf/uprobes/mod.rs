@@ -12,6 +12,7 @@ mod reports;
 mod returns;
 mod seccomp;
 mod source;
+mod span_sites;
 mod spans;
 mod tracer;
 

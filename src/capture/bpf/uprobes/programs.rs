@@ -4,7 +4,7 @@ use super::super::layout::{AT_STACK_CHECK, COUNTED, HOLDS};
 use super::go::ReasonTables;
 use super::links::{self, Linker, Moment, Point};
 use super::seccomp;
-use super::spans::SiteTable;
+use super::span_sites::SiteTable;
 use crate::capture::uprobe_request::{GoProbe, Role, Sites, UprobeRequest};
 use crate::capture::{SpanSite, procfs, system};
 use crate::events::{Mapping, SpanStep};

@@ -4,7 +4,7 @@ use super::super::loader::Probes;
 use super::go::ReasonTables;
 use super::links::Linker;
 use super::programs::{Finding, Findings, Programs};
-use super::spans::SiteTable;
+use super::span_sites::SiteTable;
 use super::tracer::{self, SharedPrograms};
 use crate::capture::uprobe_request::UprobeRequest;
 use crate::capture::{Escort, Sink, Source, Stream, Target};

@@ -1,56 +1,11 @@
-//! The probes of `--spans`: their cookies, and what their records mean.
+//! Hands on the records of the probes of `--spans`.
 
 use super::super::layout::{Head, SpanRecord, span};
 use super::super::maps::SharedArray;
-use super::links::Point;
 use super::returns::ReturnProber;
+use super::span_sites::SiteTable;
 use crate::capture::Sink;
-use crate::capture::span_request::{Probed, SpanSite};
 use crate::events::{SpanEvent, SpanStep, UserStack};
-use std::sync::{Arc, Mutex};
-
-/// The sites of every file that has been met. A site's number is its place in all of them, one after another.
-#[derive(Clone, Default)]
-pub struct SiteTable(Arc<Mutex<Vec<Arc<[SpanSite]>>>>);
-
-fn cookie(site: &SpanSite, number: u64, serial: u32) -> u64 {
-    let instruction = match site.instruction {
-        Probed::Other => 0,
-        Probed::Branch(condition) => span::SPAN_IS_CONDITIONAL | u64::from(condition) << span::SPAN_CONDITION_SHIFT,
-        Probed::LongJump => span::SPAN_LONG_JUMPS,
-    };
-    let begins = if site.begins_span() { span::SPAN_BEGINS } else { 0 };
-    let leaves = if site.steps.contains(&SpanStep::Leaves) { span::SPAN_LEAVES } else { 0 };
-    u64::from(serial) << 32 | instruction | begins | leaves | number
-}
-
-impl SiteTable {
-    /// The probes for one file, in two parts. The first must be in place before the second, so that no span is seen to
-    /// begin whose end is missed. `None` if the table is full.
-    pub fn points(&self, sites: &Arc<[SpanSite]>, serial: u32) -> Option<[Vec<Point>; 2]> {
-        if sites.is_empty() {
-            return Some(Default::default());
-        }
-        let mut files = self.0.lock().ok()?;
-        let index = files.iter().position(|file| Arc::ptr_eq(file, sites)).unwrap_or(files.len());
-        let first = files[..index].iter().map(|file| file.len() as u64).sum::<u64>();
-        if first + sites.len() as u64 > span::MOST_SPAN_SITES {
-            return None;
-        }
-        if index == files.len() {
-            files.push(sites.clone());
-        }
-        Some([false, true].map(|begins| {
-            let part = sites.iter().zip(first..).filter(|(site, _)| site.begins_span() == begins);
-            part.map(|(site, number)| Point {
-                offset: site.offset,
-                cookie: cookie(site, number, serial),
-                semaphore: site.semaphore,
-            })
-            .collect()
-        }))
-    }
-}
 
 /// Turns records into events.
 pub struct SpanReports {
@@ -75,9 +30,7 @@ impl SpanReports {
 
     pub fn add(&mut self, head: &Head, record: &SpanRecord, stack: UserStack, sink: &mut dyn Sink) -> Option<()> {
         if record.site as usize >= self.steps.len() {
-            let files = self.table.0.lock().ok()?;
-            let new = files.iter().flat_map(|file| file.iter()).skip(self.steps.len());
-            self.steps.extend(new.map(|site| site.steps[..].into()));
+            self.steps.extend(self.table.steps_from(self.steps.len()));
         }
         let (steps, has) = (&self.steps.get(record.site as usize)?[..], |flag| record.flags & flag != 0);
         let event = SpanEvent {
