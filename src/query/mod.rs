@@ -37,7 +37,7 @@ pub use amount::{Amount, FEW_SAMPLES, percent};
 pub use diff::{Change, Diff};
 pub use entry::{Detail, Entry, State};
 pub use error::{QueryError, Result};
-pub use explain::{Culprit, SlowEvent, Slowest, Times, path_processes};
+pub use explain::{Culprit, SlowEvent, Slowest, Times, path_processes, trail};
 pub use explain::{
     HotFunction, LongWait, ProcessGroup, Quality, ThreadTimes, WaitCause, WokenBy, commonest_failure, hot_functions,
     long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree, samples_by_process, stripped_modules,

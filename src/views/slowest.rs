@@ -5,12 +5,12 @@ use super::json::write_line;
 use super::script::{frames, waker_json};
 use super::table::rough_legend;
 use super::text::{Ink, Style, clip, clip_middle, count, counted, duration, escape, quantity, seconds};
-use crate::profile::{ModuleKind, StackId, Unit, WaitReason, Waker};
-use crate::query::{Culprit, FEW_SAMPLES, Measure, Query, Result, SlowEvent, Slowest, State, Times};
+use crate::profile::{StackId, Unit, WaitReason, Waker};
+use crate::query::{Culprit, FEW_SAMPLES, FunctionId, Measure, Query, Result, SlowEvent, Slowest, State, Times, trail};
 use serde_json::{Value, json};
 use std::io::Write;
 
-const STACK_DEPTH: usize = 6;
+const STACK_DEPTH: usize = 8;
 const NAME_WIDTH: usize = 56;
 
 fn noun(measure: &Measure) -> &'static str {
@@ -123,15 +123,14 @@ fn unrecorded(event: &SlowEvent, times: Times) -> u64 {
 
 /// The program's innermost functions, after the one by which it entered the C library.
 fn site(query: &Query, stack: StackId) -> String {
-    let is_user = |id| !query.functions[id].kind.is_kernel() && query.functions[id].kind != ModuleKind::Marker;
-    let functions = Vec::from_iter(query.functions_of(stack).filter(|&id| is_user(id)));
-    let is_own = |&id: &_| !query.is_in_libc(id);
-    let first = functions.iter().position(is_own).unwrap_or(0).saturating_sub(1);
-    let end = functions.iter().rposition(is_own).map_or(functions.len(), |last| last + 1);
-    let names =
-        functions[first..end].iter().map(|&id| clip_middle(&escape(&query.functions[id].name), NAME_WIDTH).into());
-    let more = (end - first > STACK_DEPTH).then(|| "…".to_owned());
-    Vec::from_iter(names.take(STACK_DEPTH).chain(more)).join(" < ")
+    let name = |id: FunctionId| clip_middle(&escape(&query.functions[id].name), NAME_WIDTH).into_owned();
+    let mut names = Vec::from_iter(trail(query, stack).into_iter().map(|step| step.map_or_else(|| "…".into(), name)));
+    names.dedup();
+    if names.len() > STACK_DEPTH {
+        names.splice(STACK_DEPTH.., ["…".into()]);
+        names.dedup();
+    }
+    names.join(" < ")
 }
 
 /// If another thread ended the longest event's wait, the flags that show what that one was doing.

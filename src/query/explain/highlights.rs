@@ -156,7 +156,10 @@ pub fn preemptions(query: &Query) -> Result<u64> {
 /// The innermost few user functions. The C library's inner workings are left out, since they are the same at
 /// every site.
 fn call_site(query: &Query, stack: StackId) -> Vec<FunctionId> {
-    own_functions(query, stack).into_iter().take(CALLERS).collect()
+    let mut functions = own_functions(query, stack);
+    // The C library's `clock_gettime` calls the vDSO's.
+    functions.dedup_by_key(|id| &query.functions[*id].name);
+    functions.into_iter().take(CALLERS).collect()
 }
 
 /// Sums amounts by key, and returns the largest.

@@ -31,3 +31,4 @@ pub use quality::{Quality, stripped_modules};
 pub use replies::{Replies, replies};
 pub use serving::{goroutine_delays, idle_part_of_path, is_server, runs_goroutines, serving_pools};
 pub use slowest::{Culprit, SlowEvent, Slowest, Times};
+pub use trails::trail;

@@ -22,7 +22,7 @@ pub fn is_server(query: &Query) -> Result<bool> {
     let mut threads = vec![0; catalog.processes.len()];
     catalog.threads.iter().for_each(|thread| threads[thread.process.index()] += 1);
     let idleness = query.idleness()?;
-    if query.filter.no_idle || runs.iter().all(|run| run.command.is_empty()) {
+    if query.filter.no_idle || query.filter.picks_spans() || runs.iter().all(|run| run.command.is_empty()) {
         return Ok(idleness.has_stacks);
     }
     let (mut requests, mut idle, mut delayed) = (0, 0, 0);

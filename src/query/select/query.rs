@@ -112,8 +112,10 @@ impl<'p> Query<'p> {
 
     /// The same query, of only what lies in `tail`.
     pub(in crate::query) fn inside(&self, tail: Tail) -> Result<Self> {
-        let mut query =
-            Self::new(self.profile, Filter { slower_than: None, slowest_spans: None, no_idle: false, ..self.filter.clone() })?;
+        let mut query = Self::new(
+            self.profile,
+            Filter { slower_than: None, slowest_spans: None, no_idle: false, ..self.filter.clone() },
+        )?;
         (query.tallies.tail, query.tallies.left_out) = (Some(tail), self.tallies.left_out.clone());
         Ok(query)
     }

@@ -116,6 +116,10 @@ pub fn render(query: &Query, style: Style) -> Result<String> {
     let unsaid = Quality { truncated_stacks: 0, has_unseen_wakeups: false, ..summary.quality.clone() };
     let notes = caveats::render(&caveats(query, &unsaid), style);
 
+    if query.slow_spans.is_some_and(|found| found.slow == 0) {
+        return Ok(head + &notes);
+    }
+
     let (leading, table, mut rest) = match query::is_server(query)? {
         true => server_parts(&summary, style)?,
         false => (Vec::new(), processes::render(&summary, style)?, lines_of(&summary, OF_A_COMMAND)?),
@@ -154,6 +158,10 @@ fn server_parts<'s>(summary: &'s Summary<'s>, style: Style) -> Result<(Vec<Line>
     let mut leading = spans::spans(summary)?;
     leading.extend(parts.into_iter().flat_map(|(_, lines)| lines));
     let mut rest = server.idle();
+    // Inside spans, every pool is busy all the time.
+    if summary.query.filter.picks_spans() {
+        return Ok((leading, String::new(), rest));
+    }
     if waits::has_telling_path(summary)? {
         rest.extend(waits::critical_path(summary)?);
     }
