@@ -76,8 +76,11 @@ fn what(query: &Query, event: &SlowEvent) -> String {
     let gap =
         if missing > event.duration / 10 { format!("{} not recorded; ", duration(missing)) } else { String::new() };
     let Some(culprit) = &event.culprit else {
-        let cpu = event.times.map_or_else(String::new, |all| format!("{} on a CPU, with ", duration(all.cpu)));
-        return format!("{gap}{cpu}no sample{}", on(subject.map(String::as_str)));
+        let what = match event.times {
+            Some(all) => format!("{} on a CPU, with no sample", duration(all.cpu)),
+            None => "no sample, and waits were not recorded".into(),
+        };
+        return format!("{gap}{what}{}", on(subject.map(String::as_str)));
     };
     let doing = match culprit.cause {
         Some((cause, _)) => {

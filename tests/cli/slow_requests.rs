@@ -55,6 +55,9 @@ fn the_slow_requests_of_a_server_are_explained(lab: &Lab) {
     assert_eq!(lab.json(&["report", "--critical-path", "--slowest", "1"])["total"], duration);
     assert_eq!(lab.folded(&[&tail[..], &["--critical-path"]].concat()).total(), spans);
 
+    let diff = lab.json(&[&["diff", "wallprof.data", "wallprof.data", "-m", "wall"], &tail[..]].concat());
+    assert_eq!(diff["total"]["after"], wall.total());
+
     assert_eq!(lab.events("interval").len(), 2000);
     lab.wallprof(&["export", "-o", "timeline.json"]).succeeds();
     let timeline: Value = serde_json::from_str(&lab.read("timeline.json")).unwrap();

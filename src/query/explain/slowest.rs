@@ -40,7 +40,7 @@ pub struct Times {
 pub struct Culprit<'p> {
     pub state: State,
     pub stack: StackId,
-    /// On a CPU this is an estimate from `samples` samples, and unknown without context switches.
+    /// On a CPU this includes callees. It is then an estimate from `samples` samples, and unknown without switches.
     pub time: Option<u64>,
     pub samples: u64,
     /// For blocked time.
@@ -211,9 +211,7 @@ impl Content {
         let Times { cpu, runqueue, wait } = self.times;
         if cpu >= wait.max(runqueue) {
             let all: u64 = self.samples.values().sum();
-            let leaf = |stack| query.functions_of(query.user_part(stack)).next();
-            let stacks = self.samples.iter().map(|(&stack, &samples)| (leaf(stack), stack, samples));
-            let (stack, samples) = heaviest(stacks, |&stack| stack)?;
+            let (stack, samples) = hot_call(query, &self.samples, all)?;
             let time = event.times.map(|_| (u128::from(cpu) * u128::from(samples) / u128::from(all)) as u64);
             return Some(Culprit { state: State::Cpu, stack: query.shown(stack), time, samples, cause: None });
         }
@@ -236,6 +234,32 @@ impl Content {
             samples: 0,
             cause: is_blocked.then(|| (WaitCause::of(query, &key), waker)),
         })
+    }
+}
+
+/// The deepest call that, with its callees, has a large part of `all` samples, and how many it has. A request's CPU time
+/// is often spread over many leaves, of which the largest would say little.
+fn hot_call(query: &Query, samples: &Tally<StackId, u64>, all: u64) -> Option<(StackId, u64)> {
+    const LARGE_PART: u64 = 3;
+    let catalog = query.catalog;
+    let with_callers = |stack: StackId| {
+        let chain = std::iter::successors(Some(stack), |&stack| Some(catalog[stack].caller));
+        Vec::from_iter(chain.take_while(|&stack| stack != StackId::EMPTY))
+    };
+    let function = |stack: StackId| query.functions.of(catalog[stack].frame).first().copied();
+    let mut chains = Vec::from_iter(samples.iter().map(|(&stack, &count)| (with_callers(stack), count)));
+    let mut found = None;
+    loop {
+        let mut calls: Tally<StackId, u64> = Tally::default();
+        for (call, count) in chains.iter().filter_map(|(chain, count)| Some((*chain.last()?, *count))) {
+            add(calls.entry(call).or_default(), count);
+        }
+        let next = heaviest(calls.into_iter().map(|(call, count)| (function(call), call, count)), |&call| call);
+        let Some((call, count)) = next.filter(|&(_, count)| found.is_none() || count * LARGE_PART >= all) else {
+            return found;
+        };
+        found = Some((call, count));
+        chains.retain_mut(|(chain, _)| chain.pop().is_some_and(|own| function(own) == function(call)));
     }
 }
 

@@ -139,3 +139,19 @@ fn other_measures_are_split_among_spans() {
     let rows = table.rows.iter().map(|row| (&*row.name, row.own.weight, row.total.weight));
     assert_eq!(Vec::from_iter(rows), [("[outside spans]", 40, 40), ("serve", 30, 60), ("walk", 30, 30)]);
 }
+
+#[test]
+fn cpu_time_that_is_spread_over_leaves_goes_to_their_caller() {
+    let (mut fixture, thread) = app();
+    fixture.slice(0, thread, 0, 700);
+    let paths = ["sort@1 a", "sort@1 b", "sort@2 c", "sort@2 d", "sort@2 e", "log", "log"];
+    for (time, path) in (0..).zip(paths) {
+        fixture.sample(time * 100, thread, &format!("serve {path}"), 100);
+    }
+    fixture.span(0, thread, "serve", 700);
+    let profile = fixture.profile();
+    let query = Query::new(&profile, Filter::default()).unwrap();
+    let culprit = Slowest::new(&query, &Measure::SpanTime, 1).unwrap().events[0].culprit.unwrap();
+    let names = Vec::from_iter(query.functions_of(culprit.stack).map(|id| &*query.functions[id].name));
+    assert_eq!((names, culprit.time), (vec!["sort", "serve"], Some(500)));
+}
