@@ -7,7 +7,13 @@ use crate::query::{Amount, FEW_SAMPLES, FileFigures, GroupBy, LockFigures, Measu
 type Cell = Box<dyn Fn(&TableRow) -> String>;
 
 pub fn render(table: &Table, style: Style) -> String {
-    let heading = heading(&table.measure, table.total, style);
+    let heading = match quantity(table.apart.weight, table.measure.unit()) {
+        _ if table.apart.weight == 0 => heading(&table.measure, table.total, style),
+        idle => {
+            let text = format!("{}, and {idle} idle", describe_total(&table.measure, whole(table)));
+            style.paint(Ink::Bold, &text) + "\n\n"
+        }
+    };
     if table.total.weight == 0 && table.columns.is_empty() {
         return heading;
     }
@@ -19,7 +25,9 @@ pub fn render(table: &Table, style: Style) -> String {
     if table.hidden_rows > 0 {
         let rest = TableRow { name: hidden_name(table.hidden_rows), own: table.hidden, ..TableRow::default() };
         let cells = columns.iter().enumerate().map(|(index, (_, align, cell))| {
-            if index < 2 || *align == Align::Name { cell(&rest) } else { String::new() }
+            // Hidden rows that are set apart have no share.
+            let figures = usize::from(table.apart.weight > 0)..2;
+            if figures.contains(&index) || *align == Align::Name { cell(&rest) } else { String::new() }
         });
         grid.push(Ink::Dim, cells);
     }
@@ -27,13 +35,19 @@ pub fn render(table: &Table, style: Style) -> String {
     heading + &grid.render(style) + &rough_legend(is_rough, style) + &super::locks::details(table, style)
 }
 
+/// What shares are shares of.
+fn whole(table: &Table) -> Amount {
+    Amount { weight: table.total.weight.saturating_sub(table.apart.weight), ..table.total }
+}
+
 /// The heading, alignment and content of each column. The name comes last, since it can be very long.
 fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
-    let (whole, unit) = (table.total, table.measure.unit());
+    let (whole, unit) = (whole(table), table.measure.unit());
+    let own_share = move |row: &TableRow| if row.is_set_apart() { "idle".into() } else { share(row.own, whole) };
     let has_callees = table.by.has_callees();
     let optional = |id: Option<u32>| id.map_or_else(|| "-".into(), |id| id.to_string());
     let mut columns: Vec<(&str, Align, Cell)> = vec![
-        (if has_callees { "self" } else { "share" }, Align::Right, Box::new(move |row| share(row.own, whole))),
+        (if has_callees { "self" } else { "share" }, Align::Right, Box::new(own_share)),
         (table.measure.name(), Align::Right, Box::new(move |row| quantity(row.own.weight, unit))),
     ];
     let mut add = |heading, align, cell: Cell| columns.push((heading, align, cell));
@@ -73,12 +87,11 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
             let of_lock = |cell: fn(&LockFigures) -> String| -> Cell {
                 Box::new(move |row| row.lock.as_deref().map(cell).unwrap_or_default())
             };
-            let kind = |lock: &LockFigures| format!("{}{}", lock.kind, if lock.is_idle { ", idle" } else { "" });
             let holder = |lock: &LockFigures| clip_middle(lock.holder.as_deref().unwrap_or("-"), 40).into();
             if table.measure != Measure::Switches {
                 add("waits", Align::Right, of_lock(|lock| count(lock.waits)));
             }
-            add("kind", Align::Left, of_lock(kind));
+            add("kind", Align::Left, of_lock(|lock| lock.kind.into()));
             add("held in", Align::Left, of_lock(holder));
         }
         GroupBy::File => {

@@ -50,6 +50,7 @@ const TRANSFERS: &str = r#"
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #define EXPECT(call, wanted) if ((call) != (wanted)) perror(#call), abort()
 static char block[10000];

@@ -9,6 +9,7 @@ for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY, ptrace: PTRACE] ev
 for_each_recorder!([bpf: BPF]
     the_contended_lock_of_a_server_comes_first,
     locks_are_told_apart_without_symbols,
+    musl_has_the_same_locks,
     the_libraries_of_cpp_and_rust_are_stepped_over,
 );
 
@@ -85,6 +86,18 @@ fn locks_are_told_apart_without_symbols(lab: &Lab) {
     let mut kinds = Vec::from_iter(named(&rows, r"bare\+0x[0-9a-f]+").iter().map(|row| row["kind"].as_str().unwrap()));
     kinds.sort_unstable();
     assert_eq!(kinds, ["mutex", "mutex", "mutex", "rwlock", "semaphore"], "{rows:?}");
+}
+
+fn musl_has_the_same_locks(lab: &Lab) {
+    require!(lab, Need::Tool("musl-gcc"));
+    lab.workload_source("common.h");
+    lab.run(&["musl-gcc", "-O2", "-fno-optimize-sibling-calls", "-o", "locks", &lab.workload_source("locks.c")]).succeeds();
+    lab.record(&["--", "./locks"]).succeeds();
+    let rows = rows(lab);
+    for (name, kind) in [("plain", "mutex"), (r"cache\+0x40", "mutex"), ("table", "rwlock"), ("slots", "semaphore")] {
+        assert!(named(&rows, name).iter().map(|row| &row["kind"]).eq([kind]), "{name}: {rows:?}");
+    }
+    assert!(rows.iter().all(|row| row["holder"] != "hold_condition"), "{rows:?}");
 }
 
 const CPP: &str = r#"

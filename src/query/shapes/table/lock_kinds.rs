@@ -99,17 +99,19 @@ impl<'q> LockStacks<'q> {
         }
     }
 
-    /// The name of the lock itself. An rwlock of glibc has its futexes 8 and 12 bytes in, and is aligned to 8.
+    /// The name of the lock itself, whose futex may not be its first word.
     pub fn name(&self, key: &WaitKey, kind: LockKind) -> String {
-        let name = &*self.query.catalog[key.object];
-        let is_glibc = || {
-            let mut inner = user_functions(self.query, key.stack).take(WAITER_DEPTH);
-            inner.any(|id| self.query.functions[id].name.contains("pthread_rwlock_"))
-                && !user_functions(self.query, key.stack).take(WAITER_DEPTH).any(|id| is_musl(self.query, id))
+        let (query, name) = (self.query, &*self.query.catalog[key.object]);
+        let inner = || user_functions(query, key.stack).take(WAITER_DEPTH);
+        let is_in = |part| inner().any(|id| query.functions[id].name.contains(part));
+        let (futex, is_musl) = (FutexName::parse(name), inner().any(|id| is_musl(query, id)));
+        let inside = match kind {
+            LockKind::Mutex if is_musl && is_in("pthread_mutex_") => 4,
+            // glibc's has futexes 8 and 12 bytes in, and is aligned to 8.
+            LockKind::Rwlock if !is_musl && is_in("pthread_rwlock_") => 8 + futex.position() % 8,
+            _ => return name.into(),
         };
-        let futex = FutexName::parse(name);
-        let start = (kind == LockKind::Rwlock && is_glibc()).then(|| futex.back(8 + futex.position() % 8)).flatten();
-        start.map_or_else(|| name.into(), |start| start.to_string())
+        futex.back(inside).unwrap_or(futex).to_string()
     }
 
     /// The innermost few of the program's own functions, innermost first. It is empty if the process was exiting.
@@ -138,10 +140,10 @@ fn user_functions<'q>(query: &'q Query, stack: StackId) -> impl Iterator<Item = 
     query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker)
 }
 
-/// musl waits for everything in `__timedwait`.
+/// Where musl is linked into the program, `__timedwait` gives it away. glibc's file has a version after its name.
 fn is_musl(query: &Query, id: FunctionId) -> bool {
-    let function = &query.functions[id];
-    function.name.starts_with("__timedwait") || query.catalog[function.module].name().starts_with("ld-musl")
+    let (function, module) = (&query.functions[id].name, query.catalog[query.functions[id].module].name());
+    function.starts_with("__timedwait") || module.starts_with("ld-musl") || module == "libc.so"
 }
 
 fn futex_kind(query: &Query, stack: StackId, hint: LockHint) -> LockKind {

@@ -43,6 +43,8 @@ pub struct Table {
     pub by: GroupBy,
     pub measure: Measure,
     pub total: Amount,
+    /// The part of `total` in the rows that are set apart.
+    pub apart: Amount,
     /// False where the file cannot say what callees add. A row's total is then its own amount.
     pub has_totals: bool,
     /// Further measures. Each row has a cell for each.
@@ -83,6 +85,7 @@ impl Table {
             by,
             measure,
             total,
+            apart: rows.iter().filter(|row| row.is_set_apart()).map(|row| row.own).sum(),
             has_totals,
             columns: Vec::new(),
             rows,
