@@ -278,10 +278,13 @@ impl<H: Host> Resolver<H> {
         let faults_in_file =
             reason == WaitReason::PageFault && self.stacks.kernel_roles().any(|role| role == KernelRole::FileFault);
         let mut cause = Cause::new(leave, stack, reason, faults_in_file, &mut self.output);
-        if let (WaitReason::Lock, Some(syscall), None) = (reason, leave.syscall, leave.file) {
+        if let (WaitReason::Lock, Some(syscall), None) = (reason, leave.syscall, leave.file)
+            && let Some(process) = self.tasks.process(event.pid)
+        {
             let (space, modules) = (&process.space, &self.locations.modules);
+            let parent = &|| self.tasks.parent_of(event.pid);
             let (&Event { pid, tid, time, .. }, host, output) = (event, &mut self.host, &mut self.output);
-            let waiter = Waiter { pid, tid, time, space, modules, host, output };
+            let waiter = Waiter { pid, tid, time, parent, space, modules, host, output };
             (cause.lock, cause.object) = self.lock_names.of(syscall, leave.lock, waiter);
         }
         cause

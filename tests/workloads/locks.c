@@ -20,7 +20,7 @@ static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
 static sem_t slots;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static pthread_barrier_t meeting;
-static int set, memory, waiters;
+static int set, memory, waiters, end[2];
 
 static struct shared {
     /* The thread that is about to wait. */
@@ -53,8 +53,9 @@ static void in_thread(void *(*take)(void *)) {
     waiters++;
 }
 
+/* The child stays until the end, so that a profiler can still look at its mappings. */
 static void in_process(void *(*take)(void *)) {
-    if (!fork()) take(NULL), usleep(200000), _exit(0);
+    if (!fork()) take(NULL), close(end[1]), _exit(read(end[0], &end, 1));
     let_it_wait();
 }
 
@@ -105,7 +106,7 @@ SCENE(barrier, in_thread, sink++, pthread_barrier_wait(&meeting), pthread_barrie
 
 int main(void) {
     alarm(300);
-    if (ftruncate(memory = memfd_create("locks", 0), 4096)) abort();
+    if (pipe(end) || ftruncate(memory = memfd_create("locks", 0), 4096)) abort();
     map_shared();
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
@@ -122,11 +123,11 @@ int main(void) {
     hold_plain(), hold_member(), hold_inheriting(), hold_heap();
     hold_to_read(), hold_to_write(), hold_from_readers();
     hold_slots(), hold_system_v(), hold_flock(), hold_range();
-    hold_shared(), map_shared();
-    while (wait(NULL) > 0) {}
     hold_shared(), hold_condition(), hold_barrier();
+    map_shared(), hold_shared();
     /* The same address in another process is another lock. */
     if (!fork()) hold_heap(), _exit(0);
+    wait(NULL), usleep(300000), close(end[1]);
     while (wait(NULL) > 0) {}
     semctl(set, 0, IPC_RMID);
 }

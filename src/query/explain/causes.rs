@@ -1,6 +1,6 @@
 //! Why a thread waited, in terms that let like waits of different threads be summed.
 
-use crate::profile::{TextId, WaitReason, Waker};
+use crate::profile::{LockHint, TextId, WaitReason, Waker};
 use crate::query::tally::WaitKey;
 use crate::query::{Query, program_name, subcommand};
 use std::hash::Hash;
@@ -44,8 +44,9 @@ impl<'p> WaitCause<'p> {
                 waker => WokenBy::Process(program_name(&catalog[waker.process]), subcommand(&catalog[waker.process])),
             },
         };
-        // An inode number tells people nothing, and would keep like waits apart.
-        let object = if catalog[key.object].starts_with("pipe:[") { TextId::default() } else { key.object };
+        // Such a number tells people nothing, and would keep like waits apart. So would a condition's two futexes.
+        let is_number = ["pipe:[", "shared:[", "0x"].iter().any(|start| catalog[key.object].starts_with(start));
+        let object = if is_number || key.lock == LockHint::Counter { TextId::default() } else { key.object };
         WaitCause { syscall: key.syscall, reason: key.reason, object, waker }
     }
 }

@@ -25,6 +25,7 @@ pub struct Waiter<'a, H> {
     pub pid: u32,
     pub tid: u32,
     pub time: u64,
+    pub parent: &'a dyn Fn() -> Option<u32>,
     pub space: &'a AddressSpace,
     pub modules: &'a Modules,
     pub host: &'a mut H,
@@ -60,7 +61,7 @@ impl LockNames {
     }
 
     fn futex(&mut self, address: u64, may_be_shared: bool, waiter: Waiter<impl Host>) -> TextId {
-        let Waiter { pid, tid, time, space, modules, host, output } = waiter;
+        let Waiter { pid, tid, time, parent, space, modules, host, output } = waiter;
         let key = (pid, space.stamp(), address);
         if let Some(&name) = self.recent.get(&key) {
             return name;
@@ -69,10 +70,12 @@ impl LockNames {
             let inside = address.wrapping_sub(region.bias);
             modules.binary(region.module)?.is_loaded_at(inside).then_some((region.module, inside))
         });
+        // A process that has ended most likely had the mapping from its parent.
+        let ask = || host.data_mapping(tid, address).or_else(|| host.data_mapping(parent()?, address));
         let name = if let Some((module, inside)) = in_file {
             let new = || modules.file(module).map(|file| output.variable(module, file, inside)).unwrap_or_default();
             *self.variables.entry((module, inside)).or_insert_with(new)
-        } else if let Some(name) = may_be_shared.then(|| self.shared.name(pid, tid, address, time, host)).flatten() {
+        } else if let Some(name) = may_be_shared.then(|| self.shared.name(pid, address, time, ask)).flatten() {
             return output.text(&name);
         } else {
             output.text(&FutexName::At(address, &format!("pid {pid}")).to_string())

@@ -3,7 +3,7 @@
 //! No event announces mappings of data, so the host is asked when a process first waits in one.
 
 use crate::profile::FutexName;
-use crate::resolve::host::{DataMapping, Host};
+use crate::resolve::host::DataMapping;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -30,13 +30,13 @@ pub struct SharedMemory {
 
 impl SharedMemory {
     /// `None` if the memory is private.
-    pub fn name(&mut self, pid: u32, tid: u32, address: u64, time: u64, host: &mut impl Host) -> Option<String> {
+    pub fn name(&mut self, pid: u32, address: u64, time: u64, ask: impl FnOnce() -> Option<DataMapping>) -> Option<String> {
         let covers = |known: &&Known| (known.start..known.end).contains(&address);
         let own = self.by_pid.get(&pid).and_then(|all| all.iter().find(covers)).cloned();
         let known = match own {
             Some(known) if time.saturating_sub(known.asked_at) < TRUSTED_FOR => known,
             own => {
-                let asked = host.data_mapping(tid, address).map(|mapping| self.learn(mapping));
+                let asked = ask().map(|mapping| self.learn(mapping));
                 // The process has ended. One that has the same address is a relative, and they share the mapping.
                 let inherited = || self.by_pid.values().flatten().find(covers).cloned();
                 let known = asked.or(own).or_else(inherited).unwrap_or_else(|| unknown(address));

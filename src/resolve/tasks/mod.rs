@@ -199,6 +199,12 @@ impl Tasks {
         self.expected_commands.contains_key(&pid)
     }
 
+    /// The pid of the process that forked this one, if that is still recorded.
+    pub fn parent_of(&self, pid: u32) -> Option<u32> {
+        let parent = self.process(pid)?.record.parent?;
+        self.live_processes().find(|&pid| self.process(pid).is_some_and(|process| process.id == parent))
+    }
+
     pub fn process_mut(&mut self, pid: u32) -> Option<&mut LiveProcess> {
         self.processes.get_mut(&pid)
     }

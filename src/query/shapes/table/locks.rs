@@ -47,7 +47,7 @@ pub fn lock_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
             (is_variable && matches!(FutexName::parse(&name), FutexName::Within(..))).then(|| program(key.thread));
         let lock = locks.entry((name, kind, owner)).or_default();
         add(&mut lock.weight, weight);
-        add(&mut lock.idle, if kind.may_signal() { weight } else { 0 });
+        add(&mut lock.idle, if kind.may_signal() && query.idleness()?.waits.has(key) { weight } else { 0 });
         add(&mut lock.waits, sums.switches);
         add(lock.waiters.entry((program(key.thread), stacks.site(key.stack))).or_default(), weight);
         lock.waiting_threads.insert(key.thread);

@@ -53,8 +53,8 @@ function kindsOf(recording) {
         program: programOf(recording, sites.thread[at]),
         state: STATE.blocked + sites.reason[at],
         call: listed.syscalls[sites.call[at]],
-        // An inode number tells people nothing, and would keep like waits apart.
-        object: object.startsWith("pipe:[") ? "" : object,
+        // Such a number tells people nothing, and would keep like waits apart.
+        object: /^(pipe:\[|shared:\[|0x)/.test(object) ? "" : object,
         site: callSite(recording, stack),
         waker: wakerName(recording, at),
         wakerSite: callSite(recording, sites.wakerStack[at]),
