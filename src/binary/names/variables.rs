@@ -26,14 +26,6 @@ pub struct Variables {
     strings: Vec<Vec<u8>>,
 }
 
-impl Binary {
-    /// The name of the variable that covers an ELF virtual address, and the offset in it. This reads the symbols anew,
-    /// and only the file's own. [`Variables`] keeps them, and looks in a debug file too.
-    pub fn variable_at(&self, address: u64) -> Option<(String, u64)> {
-        Variables::of_files([self]).at(address)
-    }
-}
-
 impl Variables {
     pub fn read(binary: &Binary, search: &DebugSearch) -> Self {
         let is_stripped = binary.section(".symtab").is_none();
