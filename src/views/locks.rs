@@ -48,10 +48,11 @@ fn why_unknown(release: Release) -> &'static str {
 /// A sentence for each thing that a table of locks or of files leaves out. Other tables have none.
 pub fn caveats(query: &Query, table: &Table) -> Result<Vec<String>> {
     let (mut lines, amount) = (Vec::new(), |weight| quantity(weight, table.measure.unit()));
+    let lacks_probes = query.catalog.runs.iter().any(|run| !run.source.contains("eBPF"));
     match table.by {
         GroupBy::Lock => {
             let BesideLocks { others, lacks_names } = BesideLocks::new(query, &table.measure)?;
-            if !table.rows.is_empty() && !query::has_wakers(query)? {
+            if !table.rows.is_empty() && lacks_probes {
                 lines.push("holders are `-`: only eBPF sees who lets go of a lock (see `wallprof doctor`)".into());
             }
             if lacks_names {
@@ -67,7 +68,9 @@ pub fn caveats(query: &Query, table: &Table) -> Result<Vec<String>> {
         }
         GroupBy::File => {
             if table.rows.iter().any(|row| row.file.as_ref().is_some_and(|file| file.lacks_bytes)) {
-                lines.push("bytes are `-` where those of some calls were not recorded".into());
+                lines.push(
+                    "some calls' bytes were not recorded; those under [unknown] are missing from other rows".into(),
+                );
             }
             if query::has_queued_io(query)? {
                 lines.push("I/O through io_uring or io_submit is not counted".into());
@@ -80,7 +83,7 @@ pub fn caveats(query: &Query, table: &Table) -> Result<Vec<String>> {
         let unseen = waits.filter(|entry| entry.detail == Detail::State(State::Blocked(WaitReason::Unknown)));
         let unseen = unseen.map(|entry| entry.amount).sum::<query::Amount>().weight;
         if unseen > table.total.weight / 100 {
-            let why = if query::has_wakers(query)? { "" } else { "; without eBPF, short waits are not looked at" };
+            let why = if lacks_probes { "; without eBPF, short waits are not looked at" } else { "" };
             lines.push(format!("waits of unknown cause ({}) are in no row{why}", amount(unseen)));
         }
     }

@@ -10,6 +10,7 @@ for_each_recorder!([bpf: BPF]
     the_contended_lock_of_a_server_comes_first,
     locks_are_told_apart_without_symbols,
     musl_has_the_same_locks,
+    a_python_queue_is_no_lock,
     the_libraries_of_cpp_and_rust_are_stepped_over,
 );
 
@@ -91,13 +92,38 @@ fn locks_are_told_apart_without_symbols(lab: &Lab) {
 fn musl_has_the_same_locks(lab: &Lab) {
     require!(lab, Need::Tool("musl-gcc"));
     lab.workload_source("common.h");
-    lab.run(&["musl-gcc", "-O2", "-fno-optimize-sibling-calls", "-o", "locks", &lab.workload_source("locks.c")]).succeeds();
+    lab.run(&["musl-gcc", "-O2", "-fno-optimize-sibling-calls", "-o", "locks", &lab.workload_source("locks.c")])
+        .succeeds();
     lab.record(&["--", "./locks"]).succeeds();
     let rows = rows(lab);
     for (name, kind) in [("plain", "mutex"), (r"cache\+0x40", "mutex"), ("table", "rwlock"), ("slots", "semaphore")] {
         assert!(named(&rows, name).iter().map(|row| &row["kind"]).eq([kind]), "{name}: {rows:?}");
     }
     assert!(rows.iter().all(|row| row["holder"] != "hold_condition"), "{rows:?}");
+}
+
+const PYTHON: &str = "
+import queue, threading, time
+lock, jobs = threading.Lock(), queue.Queue()
+def take():
+    with lock: time.sleep(0.1)
+def hold():
+    with lock:
+        taker.start()
+        time.sleep(0.2)
+taker = threading.Thread(target=take)
+threading.Thread(target=jobs.get).start()
+hold()
+taker.join()
+jobs.put(1)
+";
+
+fn a_python_queue_is_no_lock(lab: &Lab) {
+    require!(lab, Need::Tool("python3"));
+    lab.record(&["--", "python3", "-c", PYTHON]).succeeds();
+    let rows = rows(lab);
+    assert!(rows[0]["holder"] == "hold" && rows[0]["waiters"][0]["stack"][0] == "take", "{rows:?}");
+    assert!(!rows.iter().any(|row| passes_through(&row["waiters"], "Queue.get")), "{rows:?}");
 }
 
 const CPP: &str = r#"

@@ -30,7 +30,13 @@ pub struct SharedMemory {
 
 impl SharedMemory {
     /// `None` if the memory is private.
-    pub fn name(&mut self, pid: u32, address: u64, time: u64, ask: impl FnOnce() -> Option<DataMapping>) -> Option<String> {
+    pub fn name(
+        &mut self,
+        pid: u32,
+        address: u64,
+        time: u64,
+        ask: impl FnOnce() -> Option<DataMapping>,
+    ) -> Option<String> {
         let covers = |known: &&Known| (known.start..known.end).contains(&address);
         let own = self.by_pid.get(&pid).and_then(|all| all.iter().find(covers)).cloned();
         let known = match own {

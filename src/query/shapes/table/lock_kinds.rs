@@ -151,6 +151,16 @@ fn futex_kind(query: &Query, stack: StackId, hint: LockHint) -> LockKind {
     let named = inner.iter().find_map(|&id| IS_WAITER.matches(&query.functions[id].name).iter().next());
     let is_in_glibc = inner.first().is_some_and(|&id| query.is_in_libc(id) && &*query.functions[id].name != "syscall")
         && !inner.iter().any(|&id| is_musl(query, id));
+    // Python builds its conditions, queues and joins from locks, and those from semaphores.
+    let module = |id: FunctionId| &query.catalog[query.functions[id].module];
+    let script = user_functions(query, stack).find(|&id| module(id).language.is_some());
+    if let Some(id) = script.filter(|&id| module(id).name() == "threading.py" && hint != LockHint::Mutex) {
+        match query.functions[id].name.rsplit('.').next() {
+            Some("wait") => return LockKind::Condition,
+            Some("join" | "_wait_for_tstate_lock" | "_shutdown") => return LockKind::Join,
+            _ => {}
+        }
+    }
     match (named.map(|index| WAITERS[index].0), hint) {
         // A thread that a condition variable has woken takes the mutex again, in a function that may have no name.
         (Some(LockKind::Condition), LockHint::Mutex) if is_in_glibc => LockKind::Mutex,
