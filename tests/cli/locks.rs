@@ -45,8 +45,9 @@ fn the_contended_lock_of_a_server_comes_first(lab: &Lab) {
 fn every_kind_of_lock_has_a_row(lab: &Lab) {
     // Without eBPF, a wait is described only if the recorder gets to look at it in time.
     lab.measures_time_alone();
-    lab.record(&["--", &lab.workload("locks")]).succeeds();
-    let (rows, has_holders) = (rows(lab), lab.recorder.source == Source::Bpf);
+    let has_holders = lab.recorder.source == Source::Bpf;
+    lab.record(&["--", &lab.workload("locks"), if has_holders { "30" } else { "150" }]).succeeds();
+    let rows = rows(lab);
     let mut expected = 0;
     for (name, count, kind, scenes) in [
         ("plain", 1, "mutex", &["plain"][..]),

@@ -1,5 +1,5 @@
-/* locks: in each scene the main thread holds a lock in hold_NAME, until another thread or process has waited 30 ms
- * for it in take_NAME. A condition variable, a barrier and joins are waited for too, and are no locks. */
+/* locks [MS]: in each scene the main thread holds a lock in hold_NAME, until another thread or process has waited
+ * MS (30) ms for it in take_NAME. A condition variable, a barrier and joins are waited for too, and are no locks. */
 #define _GNU_SOURCE
 #include "common.h"
 #include <fcntl.h>
@@ -20,14 +20,14 @@ static pthread_rwlock_t table = PTHREAD_RWLOCK_INITIALIZER;
 static sem_t slots;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static pthread_barrier_t meeting;
-static int set, memory, waiters, end[2];
+static int set, memory, waiters, end[2], wait_us;
 
 static struct shared {
     /* The thread that is about to wait. */
     volatile int waiter;
     char padding[60];
     pthread_mutex_t lock;
-} *shared;
+} * shared;
 
 static void announce(void) { shared->waiter = gettid(); }
 
@@ -43,7 +43,7 @@ static int is_asleep(int tid) {
 static void let_it_wait(void) {
     while (!shared->waiter || !is_asleep(shared->waiter)) usleep(1000);
     shared->waiter = 0;
-    usleep(30000);
+    usleep(wait_us);
 }
 
 static pthread_t thread;
@@ -101,10 +101,12 @@ SCENE(range, in_process, lock_range(fd = open_lock("range"), F_WRLCK), lock_rang
 SCENE(shared, in_process, pthread_mutex_lock(&shared->lock), pthread_mutex_unlock(&shared->lock),
       (map_shared(), pthread_mutex_lock(&shared->lock)), pthread_mutex_unlock(&shared->lock))
 SCENE(condition, in_thread, sink++, pthread_cond_signal(&changed),
-      (pthread_mutex_lock(&plain), pthread_cond_wait(&changed, &plain)), (usleep(30000), pthread_mutex_unlock(&plain)))
+      (pthread_mutex_lock(&plain), pthread_cond_wait(&changed, &plain)),
+      (usleep(wait_us), pthread_mutex_unlock(&plain)))
 SCENE(barrier, in_thread, sink++, pthread_barrier_wait(&meeting), pthread_barrier_wait(&meeting), sink++)
 
-int main(void) {
+int main(int count, char **arguments) {
+    wait_us = 1000 * (count > 1 ? atoi(arguments[1]) : 30);
     alarm(300);
     if (pipe(end) || ftruncate(memory = memfd_create("locks", 0), 4096)) abort();
     map_shared();
@@ -128,6 +130,7 @@ int main(void) {
     /* The same address in another process is another lock. */
     if (!fork()) hold_heap(), _exit(0);
     wait(NULL), usleep(300000), close(end[1]);
-    while (wait(NULL) > 0) {}
+    while (wait(NULL) > 0) {
+    }
     semctl(set, 0, IPC_RMID);
 }
