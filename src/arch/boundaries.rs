@@ -46,7 +46,7 @@ pub enum Exit {
 /// Where a probe can see one call instruction's callee return.
 #[derive(Clone, Copy)]
 pub struct ReturnSite {
-    /// An instruction at or just after the return address that is cheap to probe, and runs only after that call.
+    /// An instruction at or just after the return address that is cheap to probe, and seldom runs but after that call.
     pub cheaper: Option<u64>,
 }
 

@@ -40,24 +40,28 @@ pub fn return_site(file: &dyn Executable, tables: &dyn Parts, address: u64) -> O
     let (_, call) = reach.instructions.range(..address).next_back()?;
     let first = reach.instructions.get(&address).filter(|first| is_safe(&reach, first))?;
     let targets = BTreeSet::from_iter(reach.instructions.values().filter_map(jump_target));
-    let may_loop = targets.contains(&address) && (reach.has_switch || loops_without(&reach, address, call.ip()));
-    if call.mnemonic() != Mnemonic::Call || call.next_ip() != address || may_loop {
+    let may_loop = |at| targets.contains(&at) && (reach.has_switch || leads_to(&reach, at, at, Some(call.ip())));
+    if call.mnemonic() != Mnemonic::Call || call.next_ip() != address || may_loop(address) {
         return None;
     }
+    // A loop around the call is often entered just after it. Any other way there could be taken far more often.
+    let is_in_loop = leads_to(&reach, address, call.ip(), None);
+    let follows_call = |at| !targets.contains(&at) || (is_in_loop && !may_loop(at));
     let run = std::iter::successors(Some(first), |it| reach.instructions.get(&it.next_ip()).filter(|_| is_brief(it)));
-    let mut run = run.take(LONGEST_PRELUDE).take_while(|it| !targets.contains(&it.ip()));
+    let mut run = run.take(LONGEST_PRELUDE).take_while(|it| follows_call(it.ip()));
     Some(ReturnSite { cheaper: run.find(|it| is_emulated(it)).map(Instruction::ip) })
 }
 
-/// Whether a loop comes back to `address` without passing `call`.
-fn loops_without(reach: &Reach, address: u64, call: u64) -> bool {
-    let (mut pending, mut seen) = (vec![address], BTreeSet::from([call]));
+/// Whether the instruction at `goal` can run after that at `start`, with none at `avoided` between them.
+fn leads_to(reach: &Reach, start: u64, goal: u64, avoided: Option<u64>) -> bool {
+    let (mut pending, mut seen) = (vec![start], BTreeSet::from_iter(avoided));
     while let Some(at) = pending.pop() {
         let Some(instruction) = reach.instructions.get(&at).filter(|_| seen.insert(at)) else { continue };
-        if jump_target(instruction) == Some(address) {
+        let next = [jump_target(instruction), goes_on(instruction).then(|| instruction.next_ip())];
+        if next.contains(&Some(goal)) {
             return true;
         }
-        pending.extend(jump_target(instruction).into_iter().chain(goes_on(instruction).then(|| instruction.next_ip())));
+        pending.extend(next.into_iter().flatten());
     }
     false
 }
