@@ -58,13 +58,16 @@ pub enum Gain {
     Copied,
 }
 
-/// The stack that pages are charged to. `None` stands for the last one that the thread gave in the same way.
+/// Whom new pages are charged to.
 #[derive(Clone, Copy, Debug)]
 pub enum Charge<'a> {
-    /// The stack was taken at this very instruction and depth.
-    Place(Option<UserStack<'a>>),
-    /// The stack is a sample from the thread's faults on this kind of page.
-    Sample(Option<UserStack<'a>>),
+    Own(UserStack<'a>),
+    /// The last stack that the thread gave.
+    Last,
+    /// No stack was taken.
+    Pool,
+    /// They are in the pool too, and were drawn at random from its pages of their kind.
+    Sample(UserStack<'a>),
 }
 
 /// What /proc says of a process at one time.

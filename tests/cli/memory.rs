@@ -184,8 +184,36 @@ fn sampled_stacks_keep_shares_and_the_exact_total() {
     let Some(lab) = Lab::recording(Recorder::BPF) else { return };
     lab.record(&["--memory", "--", &lab.compile("turns", IN_TURNS, &[])]).succeeds();
     let [end, _] = at_end_and_peak(&lab, &[]);
-    assert_near("both", end.sum(";one|;three") as f64 / MIB, 256.0, 1.0);
+    assert_near("both", end.sum(";one|;three") as f64 / MIB, 256.0, 5.0);
+    assert_near("the total", end.total() as f64 / MIB, 257.0, 1.0);
     end.assert_share(";three", 0.65..=0.85);
+}
+
+/// Both functions fault at one instruction and depth, and a fifth of the pages stay.
+const LEAK_IN_CHURN: &str = r#"
+#include "common.h"
+#include <sys/mman.h>
+#include <sys/prctl.h>
+KEEP char *touched(size_t pages) {
+    volatile char *memory = mmap(0, pages * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t page = 0; page < pages; page++) memory[page * 4096] = 1;
+    return (char *)memory;
+}
+KEEP void churn(void) { munmap(touched(12), 12 * 4096); }
+KEEP void leak(void) { sink += *touched(3); }
+int main(void) {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    for (int round = 0; round < 4096; round++) churn(), leak();
+}
+"#;
+
+#[test]
+fn a_leak_is_not_blamed_on_the_memory_around_it() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    lab.record(&["--memory", "--", &lab.compile("mixed", LEAK_IN_CHURN, &[])]).succeeds();
+    let [end, _] = at_end_and_peak(&lab, &[]);
+    assert_mebibytes(&end, ";churn", 0.0);
+    assert_near("the leak", end.sum(";leak") as f64 / MIB, 48.0, 1.5);
 }
 
 #[test]

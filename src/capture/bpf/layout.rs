@@ -129,7 +129,7 @@ pub mod paging {
     use super::{c, constants_from_c};
     constants_from_c! {
         u16: FAULTED, FAULTED_MORE, COPIED, DISPLACED, POPULATED, REMAPPED, ANONYMOUS_PAGES;
-        u32: TO_NEW_PLACE, TO_LAST_PLACE, TO_NEW_SAMPLE;
+        u32: TO_OWN_STACK, TO_LAST_STACK, TO_POOL_AS_SAMPLE;
     }
 }
 

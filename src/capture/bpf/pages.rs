@@ -12,10 +12,10 @@ pub fn change<'a>(record: &Pages, stack: UserStack<'a>) -> PageChange<'a> {
     let &Pages { start, length, count, .. } = record;
     let kind = if record.page_kind == paging::ANONYMOUS_PAGES { PageKind::Anonymous } else { PageKind::File };
     let charge = match record.charge {
-        paging::TO_NEW_PLACE => Charge::Place(Some(stack)),
-        paging::TO_LAST_PLACE => Charge::Place(None),
-        paging::TO_NEW_SAMPLE => Charge::Sample(Some(stack)),
-        _ => Charge::Sample(None),
+        paging::TO_OWN_STACK => Charge::Own(stack),
+        paging::TO_LAST_STACK => Charge::Last,
+        paging::TO_POOL_AS_SAMPLE => Charge::Sample(stack),
+        _ => Charge::Pool,
     };
     let gained = |how, start, len, pages: u64| Paging::Gained { how, kind, start, len, bytes: pages * PAGE, charge };
     let round_up = |address: u64| address.saturating_add(PAGE - 1) / PAGE * PAGE;

@@ -1,4 +1,8 @@
 //! One program's resident pages by site, held to the kernel's count. A site is a thread and a stack.
+//!
+//! Pages that got no stack are in a pool, which is the site of `[unsampled]`. The pool is shared out among the stacks of
+//! those samples that are still resident. Giving each page the stack of a sample near it in time would instead blame a
+//! small leak on the short-lived memory around it.
 
 use super::extents::Extents;
 use crate::events::{Gain, PageKind};
@@ -10,12 +14,18 @@ use std::ops::Range;
 const SMALL_EXCESS: u64 = 50;
 /// How far from a fault the kernel maps a file's other pages, in bytes.
 const NEIGHBOURHOOD: u64 = 64 << 10;
+/// The bytes for each sample are rounded down to this many bits, so that a small change to the pool makes few rows.
+const SAMPLE_BITS: u32 = 7;
+/// What a sample counts in its extent. It is large so that a part of the extent has a part of it.
+const ONE_SAMPLE: u64 = 64;
 
 struct Site {
     thread: ThreadId,
     stack: StackId,
     /// The bytes of each kind in its extents.
     held: [u64; 2],
+    /// The sum of its samples of each kind.
+    sampled: [u64; 2],
     /// What its last row said.
     stated: u64,
 }
@@ -23,6 +33,7 @@ struct Site {
 #[derive(Default)]
 pub struct Ledger {
     extents: [Extents; 2],
+    samples: [Extents; 2],
     site_ids: FxHashMap<(ThreadId, StackId), u32>,
     sites: Vec<Site>,
 }
@@ -30,16 +41,17 @@ pub struct Ledger {
 impl Ledger {
     fn site(&mut self, thread: ThreadId, stack: StackId) -> u32 {
         *self.site_ids.entry((thread, stack)).or_insert_with(|| {
-            self.sites.push(Site { thread, stack, held: [0; 2], stated: 0 });
+            self.sites.push(Site { thread, stack, held: [0; 2], sampled: [0; 2], stated: 0 });
             self.sites.len() as u32 - 1
         })
     }
 
-    pub fn gain(&mut self, how: Gain, kind: PageKind, range: Range<u64>, bytes: u64, site: (ThreadId, StackId)) {
+    /// Returns whether the pages were new to the ledger.
+    pub fn gain(&mut self, how: Gain, kind: PageKind, range: Range<u64>, bytes: u64, site: (ThreadId, StackId)) -> bool {
         let (site, kind) = (self.site(site.0, site.1), kind as usize);
         let is_known = |extents: &Extents| extents.overlaps(range.clone());
         if how == Gain::Copied && self.extents.iter().any(is_known) {
-            return;
+            return false;
         }
         let (extents, sites) = (&mut self.extents[kind], &mut self.sites);
         let owner = match how {
@@ -51,11 +63,19 @@ impl Ledger {
             }
         };
         owner.into_iter().for_each(|owner| sites[owner as usize].held[kind] += bytes);
+        true
+    }
+
+    pub fn add_sample(&mut self, kind: PageKind, range: Range<u64>, site: (ThreadId, StackId)) {
+        let (site, kind) = (self.site(site.0, site.1), kind as usize);
+        self.samples[kind].replace(range, ONE_SAMPLE, site, |site, part| self.sites[site as usize].sampled[kind] -= part);
+        self.sites[site as usize].sampled[kind] += ONE_SAMPLE;
     }
 
     pub fn release(&mut self, range: Range<u64>) {
         for (kind, extents) in self.extents.iter_mut().enumerate() {
             extents.remove(range.clone(), |site, bytes| self.sites[site as usize].held[kind] -= bytes);
+            self.samples[kind].remove(range.clone(), |site, part| self.sites[site as usize].sampled[kind] -= part);
         }
     }
 
@@ -70,13 +90,25 @@ impl Ledger {
     pub fn shift(&mut self, range: Range<u64>, to: u64) {
         for (kind, extents) in self.extents.iter_mut().enumerate() {
             extents.shift(range.clone(), to, |site, bytes| self.sites[site as usize].held[kind] -= bytes);
+            self.samples[kind].shift(range.clone(), to, |site, part| self.sites[site as usize].sampled[kind] -= part);
         }
     }
 
-    /// Adds each site's bytes of one kind to `shares`, and returns the rest of `resident`. The kernel does not say which
+    /// Each site's bytes of one kind, with its part of the `pool`.
+    fn held_with_pool(&self, kind: usize, pool: usize) -> Vec<u64> {
+        let sampled: u64 = self.sites.iter().map(|site| site.sampled[kind]).sum();
+        let each = self.sites[pool].held[kind].checked_div(sampled).unwrap_or(0);
+        let spare_bits = (u64::BITS - each.leading_zeros()).saturating_sub(SAMPLE_BITS);
+        let each = each >> spare_bits << spare_bits;
+        let mut held = Vec::from_iter(self.sites.iter().map(|site| site.held[kind] + site.sampled[kind] * each));
+        held[pool] -= sampled * each;
+        held
+    }
+
+    /// Adds what each site holds of one kind to `shares`, and returns the rest of `resident`. The kernel does not say which
     /// pages it reclaims, so if the sites hold too much, all give up the same part.
-    fn share_out(&self, kind: usize, resident: u64, shares: &mut [u64]) -> u64 {
-        let held = || self.sites.iter().map(|site| site.held[kind]);
+    fn share_out(held: &[u64], resident: u64, shares: &mut [u64]) -> u64 {
+        let held = || held.iter().copied();
         let (sum, (most, largest)) = (held().sum::<u64>(), held().zip(0..).max().unwrap_or((0, 0)));
         let is_scaled = sum.saturating_sub(resident) > most / SMALL_EXCESS;
         let mut given = 0;
@@ -100,10 +132,10 @@ impl Ledger {
         (origin, initial): (Marker, [u64; 2]),
         rows: &mut Vec<ResidentShare>,
     ) {
-        let [origin, other] = [origin, Marker::OtherResident].map(|marker| self.site(thread, marker.stack()) as usize);
+        let [origin, other, pool] = [origin, Marker::OtherResident, Marker::Unsampled].map(|marker| self.site(thread, marker.stack()) as usize);
         let mut shares = vec![0; self.sites.len()];
         for kind in PageKind::ALL.map(|kind| kind as usize) {
-            let rest = self.share_out(kind, resident[kind], &mut shares);
+            let rest = Self::share_out(&self.held_with_pool(kind, pool), resident[kind], &mut shares);
             shares[origin] += rest.min(initial[kind]);
             shares[other] += rest.saturating_sub(initial[kind]);
         }

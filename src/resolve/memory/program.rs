@@ -4,7 +4,7 @@
 //! file grows with time and not with faults, and still has the make-up of the peak.
 
 use super::ledger::Ledger;
-use crate::events::{Gain, PageChange, Paging};
+use crate::events::{Charge, Gain, PageChange, Paging};
 use crate::profile::{Marker, ProcessId, ResidentShare, ResidentSize, Rows, StackId, ThreadId};
 
 /// In nanoseconds.
@@ -69,7 +69,7 @@ impl Program {
         self.resident.iter().sum()
     }
 
-    /// `site` is whom new pages are charged to.
+    /// `site` is the thread that made the change, and the last stack that it gave.
     pub fn change(&mut self, time: u64, change: &PageChange, site: (ThreadId, StackId)) {
         if self.initial.is_none() {
             let mut initial = change.resident;
@@ -92,8 +92,13 @@ impl Program {
         }
         let Some(ledger) = &mut self.ledger else { return };
         match change.paging {
-            Paging::Gained { how, kind, start, len, bytes, .. } => {
-                ledger.gain(how, kind, start..start.saturating_add(len), bytes, site);
+            Paging::Gained { how, kind, start, len, bytes, charge } => {
+                let is_pooled = matches!(charge, Charge::Pool | Charge::Sample(_));
+                let owner = if is_pooled { (self.thread, Marker::Unsampled.stack()) } else { site };
+                let range = start..start.saturating_add(len);
+                if ledger.gain(how, kind, range.clone(), bytes, owner) && matches!(charge, Charge::Sample(_)) {
+                    ledger.add_sample(kind, range, site);
+                }
             }
             Paging::Released { start, len } => ledger.release(start..start.saturating_add(len)),
             Paging::Displaced { address, bytes } => ledger.displace(address, bytes),

@@ -14,23 +14,13 @@ impl<H: Host> Resolver<H> {
     pub(super) fn change_pages(&mut self, event: &Event, change: &PageChange) {
         let time = self.clock.since_origin(event.time);
         let (thread, process) = self.tasks.get(event.pid, event.tid, time);
-        let mut stack = None;
-        if let Paging::Gained { kind, charge: charge @ (Charge::Place(user) | Charge::Sample(user)), .. } =
-            change.paging
-        {
-            let taken = user.map(|user| {
-                let (raw, owner) = (RawStack { kernel: &[], user }, thread.stack_owner(process));
-                self.stacks.resolve(&raw, owner, &mut self.locations, &mut self.host)
-            });
-            taken.into_iter().for_each(|taken| self.output.count_if_dropped(time, taken, 1));
-            let last = match charge {
-                Charge::Place(_) => &mut thread.paging_stacks.place,
-                Charge::Sample(_) => &mut thread.paging_stacks.samples[kind as usize],
-            };
-            *last = taken.or(*last);
-            stack = *last;
+        if let Paging::Gained { charge: Charge::Own(user) | Charge::Sample(user), .. } = change.paging {
+            let raw = RawStack { kernel: &[], user };
+            let stack = self.stacks.resolve(&raw, thread.stack_owner(process), &mut self.locations, &mut self.host);
+            self.output.count_if_dropped(time, stack, 1);
+            thread.paging_stack = Some(stack);
         }
-        let site = (thread.id, stack.unwrap_or(Marker::Unsampled.stack()));
+        let site = (thread.id, thread.paging_stack.unwrap_or(Marker::Dropped.stack()));
         self.memory.change(event.pid, time, change, site, &self.tasks);
     }
 

@@ -22,14 +22,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// How long an ended task stays in the table, in nanoseconds, since a dying thread has events after its exit record.
 const KEEP_AFTER_EXIT: u64 = 2_000_000_000;
 
-/// The stacks that a thread's next pages may be charged to.
-#[derive(Default)]
-pub struct PagingStacks {
-    pub place: Option<StackId>,
-    /// One for each kind of page.
-    pub samples: [Option<StackId>; 2],
-}
-
 /// A thread that runs, or has only just ended.
 pub struct LiveThread {
     pub id: ThreadId,
@@ -40,7 +32,8 @@ pub struct LiveThread {
     /// The entry that this thread had before `exec`.
     pub predecessor: Option<ThreadId>,
     pub stacks: ThreadStacks,
-    pub paging_stacks: PagingStacks,
+    /// The last stack that came with its new pages.
+    pub paging_stack: Option<StackId>,
     /// A tracer takes its samples of CPU time, which have script frames.
     pub is_sampled_by_stops: bool,
     /// What the profile will say of the thread.
@@ -254,7 +247,7 @@ impl Tasks {
         self.changed_threads.push((id, record.clone()));
         // The idle threads of all CPUs share the id zero.
         let schedule = Schedule::new(id, if self.switches && tid != 0 { state } else { State::Untracked }, time);
-        let (stacks, paging_stacks, open_wait, predecessor, is_sampled_by_stops) = Default::default();
+        let (stacks, paging_stack, open_wait, predecessor, is_sampled_by_stops) = Default::default();
         let thread = LiveThread {
             id,
             tid,
@@ -263,7 +256,7 @@ impl Tasks {
             open_wait,
             predecessor,
             stacks,
-            paging_stacks,
+            paging_stack,
             is_sampled_by_stops,
             record,
         };

@@ -235,8 +235,8 @@ enum page_kind { ANONYMOUS_PAGES, FILE_PAGES, PAGE_KINDS };
 /* FAULTED_MORE follows FAULTED, if the kernel counts one fault's pages in several steps. A write copies an inherited
  * page, or displaces that of a file. */
 enum paging { FAULTED, FAULTED_MORE, COPIED, DISPLACED, POPULATED, RELEASED, REMAPPED };
-/* Whose new pages are: the record's own stack's, or those of the thread's last stack of that sort. */
-enum charge { TO_NEW_PLACE, TO_LAST_PLACE, TO_NEW_SAMPLE, TO_LAST_SAMPLE };
+/* Whose new pages are. Those in the pool are shared out among the stacks of its samples. */
+enum charge { TO_OWN_STACK, TO_LAST_STACK, TO_POOL, TO_POOL_AS_SAMPLE };
 
 /* PAGES: `count` pages became resident at `start`, or `length` bytes there were given back. For REMAPPED, `count` is
  * their new address. `resident` has the process's pages afterwards. */

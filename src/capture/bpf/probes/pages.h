@@ -6,13 +6,15 @@
 #include "stacks.h"
 #include "x86_64_pages.h"
 
-/* A stack serves for later faults at the same instruction and depth, within these limits. */
+/* A stack serves for the faults that follow at the same instruction and depth and at nearby addresses, with no system
+ * call between, and within these limits. */
+#define NEARBY(kind) ((kind) == ANONYMOUS_PAGES ? 4 * PAGE_SIZE : 32 * PAGE_SIZE)
 #define PLACE_PAGES 64
 #define PLACE_NS 4000000
 /* Each CPU earns one stack for a new place in this time, and can save up so many. */
 #define STACK_EARNED_NS 4000000
 #define MOST_SAVED_STACKS 512
-/* Beyond that, a thread takes one stack for about this many pages of a kind. Those of files come 16 at a time. */
+/* Beyond that, one page in this many is a sample, and gets a stack. Those of files come 16 at a time. */
 #define SAMPLE_PAGES(kind) ((kind) == ANONYMOUS_PAGES ? 128 : 512)
 
 #define PF_FORKNOEXEC 0x40
@@ -53,9 +55,9 @@ struct paging_thread {
     u32 has_released;
     /* The pages that this system call has brought in without faults. */
     u64 populated[PAGE_KINDS];
-    s32 held[PAGE_KINDS], until_sample[PAGE_KINDS];
-    /* Where and when it last took a stack for one place, and the pages which that has served for. */
-    u64 place, place_time, place_pages;
+    s32 held[PAGE_KINDS];
+    /* Where and when it last took a stack, how many pages that has served for, and the address of the last. */
+    u64 place, place_time, place_pages, place_address;
     u64 arguments[6];
 };
 
@@ -94,11 +96,8 @@ VERIFIED_ONCE int add_paging_thread(u64 owner) {
     struct paging_thread thread = {};
     if (!space) return 0;
 #pragma unroll
-    for (u32 kind = 0; kind < PAGE_KINDS; kind++) {
+    for (u32 kind = 0; kind < PAGE_KINDS; kind++)
         __sync_fetch_and_add(&space->resident[kind], thread.held[kind] = pages_held_by(current_task(), kind));
-        /* Otherwise the first function of each short process would get a whole sample's pages. */
-        thread.until_sample[kind] = random_word() % SAMPLE_PAGES(kind);
-    }
     map_update(&paging_threads, &owner, &thread, ONLY_IF_NEW);
     return 0;
 }
@@ -136,19 +135,16 @@ INLINE bool spend_stack(u64 time) {
 
 /* Decides which stack new pages are charged to. */
 INLINE enum charge choose_charge(struct paging_thread *thread, struct pages *change) {
-    u64 place = thread->here, time = change->head.time, count = change->count;
-    bool is_same = place == thread->place && time - thread->place_time < PLACE_NS;
-    if (is_same && thread->place_pages + count <= PLACE_PAGES) return thread->place_pages += count, TO_LAST_PLACE;
-    if (is_same || count >= PLACE_PAGES || spend_stack(time)) {
-        thread->place = place, thread->place_time = time, thread->place_pages = count;
-        return TO_NEW_PLACE;
-    }
-    u32 kind = change->page_kind & 1;
-    s32 *until_sample = &thread->until_sample[kind];
-    if ((*until_sample -= count) >= 0) return TO_LAST_SAMPLE;
-    /* The distance varies, so that it cannot keep step with a loop. */
-    *until_sample += SAMPLE_PAGES(kind) / 2 + (random_word() & (SAMPLE_PAGES(kind) - 1));
-    return TO_NEW_SAMPLE;
+    u64 time = change->head.time, count = change->count, nearby = NEARBY(change->page_kind);
+    bool goes_on = thread->here == thread->place && time - thread->place_time < PLACE_NS &&
+                   change->start - thread->place_address + nearby <= 2 * nearby;
+    thread->place_address = change->start;
+    if (goes_on && thread->place_pages + count <= PLACE_PAGES) return thread->place_pages += count, TO_LAST_STACK;
+    bool is_due = goes_on || count >= PLACE_PAGES || spend_stack(time);
+    /* Each draw stands alone. A countdown would pass over what always comes just after a sample. */
+    if (!is_due && (random_word() & (SAMPLE_PAGES(change->page_kind) - 1)) >= count) return thread->place = 0, TO_POOL;
+    thread->place = thread->here, thread->place_time = time, thread->place_pages = count;
+    return is_due ? TO_OWN_STACK : TO_POOL_AS_SAMPLE;
 }
 
 /* Completes a record, and sends it. */
@@ -160,7 +156,7 @@ VERIFIED_ONCE int send_pages(struct task *target, struct paging_thread *thread, 
     change->resident[FILE_PAGES] = space->resident[FILE_PAGES];
     if (send(target, change, sizeof(*change))) return 0;
     /* The recorder may have missed a stack that later records would refer to. */
-    thread->place = thread->until_sample[ANONYMOUS_PAGES] = thread->until_sample[FILE_PAGES] = 0;
+    thread->place = 0;
     struct shared *shared = entry_at(&shared_state, 0);
     if (shared) __sync_fetch_and_add(&shared->lost_pages, 1);
     return 0;
@@ -182,7 +178,7 @@ INLINE void charge_pages(struct task *target, struct paging_thread *thread, stru
     if (!change) return;
     change->head.time = now();
     change->charge = choose_charge(thread, change);
-    if (change->charge == TO_NEW_PLACE || change->charge == TO_NEW_SAMPLE) {
+    if (change->charge == TO_OWN_STACK || change->charge == TO_POOL_AS_SAMPLE) {
         change->head.stack = take_stack(target, user_registers(current_task()), SLOT_TASK, false);
         /* A record must not be older than its stack. */
         change->head.time = 0;
@@ -324,7 +320,7 @@ SECTION("raw_tp/sys_exit") int wallprof_pages_return(u64 *arguments) {
     struct paging_thread *thread = target ? locate_thread(task, target) : NULL;
     if (!thread) return 0;
     u32 syscall = thread->syscall, call = memory_call_of(syscall);
-    thread->fault_address = thread->has_released = 0;
+    thread->fault_address = thread->place = thread->has_released = 0;
     if (call != MREMAP && call != BRK && !(thread->populated[ANONYMOUS_PAGES] | thread->populated[FILE_PAGES]))
         return 0;
     struct paged_space *space = space_of(task);
