@@ -44,7 +44,9 @@ pub fn render(query: &Query, history: &ResidentHistory, style: Style) -> String 
     }
     if history.unmeasured > 0 {
         let count = counted(history.unmeasured as u64, "process");
-        text += &format!("{count} had no reading, as short ones often do; `record --memory` measures all\n");
+        let has_memory = query.catalog.runs.iter().all(|run| run.recorded.memory);
+        let remedy = if has_memory { "" } else { "; `record --memory` measures them" };
+        text += &format!("{count} had no reading, as short ones often do{remedy}\n");
     }
     text
 }

@@ -1,7 +1,7 @@
 //! One program's resident pages by site, held to the kernel's count. A site is a thread and a stack.
 //!
-//! Pages that got no stack are in a pool, which is the site of `[unsampled]`. The pool is shared out among the stacks of
-//! those samples that are still resident. Giving each page the stack of a sample near it in time would instead blame a
+//! Pages that got no stack are in a pool, which is the site of `[unsampled]`. The pool is shared out among the stacks
+//! of the samples that are still resident. Giving each page the stack of a sample near it in time would instead blame a
 //! small leak on the short-lived memory around it.
 
 use super::extents::Extents;
@@ -47,7 +47,14 @@ impl Ledger {
     }
 
     /// Returns whether the pages were new to the ledger.
-    pub fn gain(&mut self, how: Gain, kind: PageKind, range: Range<u64>, bytes: u64, site: (ThreadId, StackId)) -> bool {
+    pub fn gain(
+        &mut self,
+        how: Gain,
+        kind: PageKind,
+        range: Range<u64>,
+        bytes: u64,
+        site: (ThreadId, StackId),
+    ) -> bool {
         let (site, kind) = (self.site(site.0, site.1), kind as usize);
         let is_known = |extents: &Extents| extents.overlaps(range.clone());
         if how == Gain::Copied && self.extents.iter().any(is_known) {
@@ -68,7 +75,8 @@ impl Ledger {
 
     pub fn add_sample(&mut self, kind: PageKind, range: Range<u64>, site: (ThreadId, StackId)) {
         let (site, kind) = (self.site(site.0, site.1), kind as usize);
-        self.samples[kind].replace(range, ONE_SAMPLE, site, |site, part| self.sites[site as usize].sampled[kind] -= part);
+        self.samples[kind]
+            .replace(range, ONE_SAMPLE, site, |site, part| self.sites[site as usize].sampled[kind] -= part);
         self.sites[site as usize].sampled[kind] += ONE_SAMPLE;
     }
 
@@ -105,8 +113,8 @@ impl Ledger {
         held
     }
 
-    /// Adds what each site holds of one kind to `shares`, and returns the rest of `resident`. The kernel does not say which
-    /// pages it reclaims, so if the sites hold too much, all give up the same part.
+    /// Adds what each site holds of one kind to `shares`, and returns the rest of `resident`. The kernel does not
+    /// say which pages it reclaims, so if the sites hold too much, all give up the same part.
     fn share_out(held: &[u64], resident: u64, shares: &mut [u64]) -> u64 {
         let held = || held.iter().copied();
         let (sum, (most, largest)) = (held().sum::<u64>(), held().zip(0..).max().unwrap_or((0, 0)));
@@ -132,7 +140,8 @@ impl Ledger {
         (origin, initial): (Marker, [u64; 2]),
         rows: &mut Vec<ResidentShare>,
     ) {
-        let [origin, other, pool] = [origin, Marker::OtherResident, Marker::Unsampled].map(|marker| self.site(thread, marker.stack()) as usize);
+        let [origin, other, pool] =
+            [origin, Marker::OtherResident, Marker::Unsampled].map(|marker| self.site(thread, marker.stack()) as usize);
         let mut shares = vec![0; self.sites.len()];
         for kind in PageKind::ALL.map(|kind| kind as usize) {
             let rest = Self::share_out(&self.held_with_pool(kind, pool), resident[kind], &mut shares);
