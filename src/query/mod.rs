@@ -45,7 +45,7 @@ pub use explain::{
 };
 pub use explain::{
     Pool, PoolWait, PoolWaker, Replies, goroutine_delays, idle_part_of_path, is_server, pool_waits, pools, replies,
-    runs_goroutines, serving_pools,
+    runs_goroutines,
 };
 pub use measure::{Layer, Measure, Split, Weights, calls_of, creators, has_wakers, is_wrapper};
 pub use select::{Filter, FunctionId, Query, SlowSpans, SyscallFilter, TimeSpan};

@@ -36,7 +36,10 @@ fn a_thread_pool_shows_its_lock_and_not_its_idle_time() {
     lab.run_alone();
     let summary = lab.record(&["--syscalls", "--", &lab.workload("request_server")]).succeeds().stderr;
     let delays = section(&summary, "delayed");
-    assert!(delays[1].contains("worker: lock") && delays[2].contains("pthread_mutex_lock < lookup"), "{summary}");
+    assert!(
+        delays[1].contains("worker: lock store_lock") && delays[2].contains("pthread_mutex_lock < lookup"),
+        "{summary}"
+    );
     assert!(delays[3].contains("held by request_server/janitor") && delays[3].contains("compact_store"), "{summary}");
     assert!(delays.concat().contains("usleep < fetch_remote") && !summary.contains("start_thread"), "{summary}");
     assert_eq!((pool(&summary, "request_server/worker").0, pool(&summary, "request_server/heartbeat").0), (8, 2));
@@ -70,6 +73,13 @@ fn the_steps_of_a_batch_program_are_not_idle(lab: &Lab) {
     let summary = lab.record(&["--", &lab.workload("waits")]).succeeds().stderr;
     assert!(summary.contains("usleep < nap < main") && !summary.contains("delayed"), "{summary}");
     assert_eq!(lab.folded(&["-m", "wait", "--no-idle"]).total(), lab.folded(&["-m", "wait"]).total());
+}
+
+#[test]
+fn the_summary_has_the_percentiles_of_spans() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    let summary = lab.record(&["--spans", "^handle_request$", "--", &lab.workload("request_server")]).succeeds().stderr;
+    assert!(section(&summary, "spans")[1].contains("2,000 × handle_request: p50 "), "{summary}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use super::trails::own_functions;
 use crate::profile::{StackId, WaitReason, Waker};
 use crate::query::amount::add;
 use crate::query::measure::{critical_path, layer_of, skipped_functions};
+use crate::query::tally::WaitKey;
 use crate::query::{
     Amount, Detail, FunctionId, Layer, Query, Result, State, Weights, has_wakers, program_name, subcommand,
 };
@@ -45,7 +46,8 @@ pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotF
     let by_leaf = largest(weights.by_stack().filter_map(|(stack, amount)| Some((leaf(stack)?, amount))), count);
     let hot = by_leaf.into_iter().map(|(function, own)| {
         let callers_of = |stack| {
-            let (mut previous, own) = (&query.functions[function].name, own_functions(query, stack).into_iter());
+            let (mut previous, own) =
+                (&query.functions[function].name, own_functions(query, stack, CALLERS + 1).into_iter());
             let callers = own.filter(|&id| {
                 let name = &query.functions[id].name;
                 std::mem::replace(&mut previous, name) != name
@@ -69,7 +71,8 @@ pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotF
 }
 
 /// The call sites with the most blocked time, leaving out waits of which nothing is known. Where there is a
-/// critical path, threads that have next to no part in it are idle, and only their waits for locks and the disk count.
+/// critical path, waits for work are left out too, and of a thread that has next to no part in the path, only the
+/// waits for locks and the disk count.
 pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'p>, Amount)>> {
     let mut on_path = vec![0; query.catalog.threads.len()];
     if has_wakers(query)? && !query.filter.picks_tasks() {
@@ -85,7 +88,8 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
         .filter(|(key, sums)| sums.blocked > 0 && query.select(key.thread, key.stack, None).is_some());
     let idleness = query.idleness()?;
     let is_never_idle = |key| idleness.is_lock(key) || key.reason == WaitReason::Disk;
-    let kept = kept.filter(|(key, _)| on_path[key.thread.index()] >= least || is_never_idle(key));
+    let matters = |key: &WaitKey| on_path[key.thread.index()] >= least && !(least > 0 && idleness.waits.has(key));
+    let kept = kept.filter(|(key, _)| matters(key) || is_never_idle(key));
     let waits = kept.map(|(key, sums)| {
         let wait = LongWait {
             program: program_name(&query.catalog[query.catalog[key.thread].process]),
@@ -156,10 +160,7 @@ pub fn preemptions(query: &Query) -> Result<u64> {
 /// The innermost few user functions. The C library's inner workings are left out, since they are the same at
 /// every site.
 fn call_site(query: &Query, stack: StackId) -> Vec<FunctionId> {
-    let mut functions = own_functions(query, stack);
-    // The C library's `clock_gettime` calls the vDSO's.
-    functions.dedup_by_key(|id| &query.functions[*id].name);
-    functions.into_iter().take(CALLERS).collect()
+    own_functions(query, stack, CALLERS).into_iter().take(CALLERS).collect()
 }
 
 /// Sums amounts by key, and returns the largest.

@@ -29,6 +29,6 @@ pub use pools::{Pool, pools};
 pub use process_tree::{ProcessGroup, ThreadTimes, process_tree, samples_by_process, task_counts};
 pub use quality::{Quality, stripped_modules};
 pub use replies::{Replies, replies};
-pub use serving::{goroutine_delays, idle_part_of_path, is_server, runs_goroutines, serving_pools};
+pub use serving::{goroutine_delays, idle_part_of_path, is_server, runs_goroutines};
 pub use slowest::{Culprit, SlowEvent, Slowest, Times};
 pub use trails::trail;

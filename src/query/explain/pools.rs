@@ -1,5 +1,6 @@
 //! Pools of like threads and processes, and how busy each was.
 
+use super::serving::serving_pools;
 use super::trails::own_functions;
 use crate::profile::{Marker, StackId, ThreadId};
 use crate::query::amount::add;
@@ -15,6 +16,8 @@ pub struct Pool {
     pub program: String,
     /// What tells its threads from the program's others; empty if there is no need or no way.
     pub role: String,
+    /// Whether its program waits for work somewhere. A script's other programs only start or load the server.
+    pub serves: bool,
     pub threads: usize,
     pub life: u64,
     pub cpu: u64,
@@ -43,7 +46,7 @@ impl Pool {
     }
 }
 
-/// The pools of the threads that the filter keeps, the busiest first. `cpu` holds the weights of CPU time.
+/// The pools of the threads that the filter keeps, the busiest of the serving ones first. `cpu` holds the weights of CPU time.
 pub fn pools(query: &Query, cpu: &Weights) -> Result<Vec<Pool>> {
     let (catalog, idleness) = (query.catalog, query.idleness()?);
     let pool_of = |thread: ThreadId| idleness.pools[thread.index()];
@@ -82,18 +85,16 @@ pub fn pools(query: &Query, cpu: &Weights) -> Result<Vec<Pool>> {
         has_threads[thread.process.index()] |= thread.tid != catalog[thread.process].pid;
     }
     for (pool, threads) in pools.values_mut().zip(members.values()) {
-        for thread in threads.iter().map(|&id| &catalog[id]) {
-            let process = &catalog[thread.process];
-            let end = thread.end.or(process.end).unwrap_or(catalog[process.run].duration);
-            add(&mut pool.life, query.window.overlap(thread.start, end.saturating_sub(thread.start)));
-        }
+        pool.life = threads.iter().map(|&id| life(query, id)).fold(0, u64::saturating_add);
         let first = &catalog[catalog[threads[0]].process];
         pool.threads = threads.len();
         if has_threads[catalog[threads[0]].process.index()] {
             pool.program = program_name(first).split(' ').next().unwrap_or_default().trim_end_matches(':').into();
             pool.role = role(query, threads, usual.get(&pool.id).map(|usual| usual.1));
         } else {
-            pool.program = shared_words(threads.iter().map(|&id| process_label(&catalog[catalog[id].process])))
+            // A process that was soon gone may not have been seen with its title.
+            let lasting = threads.iter().filter(|&&id| life(query, id) >= pool.life / threads.len() as u64 / 2);
+            pool.program = shared_words(lasting.map(|&id| process_label(&catalog[catalog[id].process])))
                 .unwrap_or_else(|| format!("{} …", first.name));
         }
     }
@@ -107,8 +108,16 @@ pub fn pools(query: &Query, cpu: &Weights) -> Result<Vec<Pool>> {
             _ => pools.push(pool),
         }
     }
-    pools.sort_by_key(|pool| Reverse(pool.busy()));
+    let serving = serving_pools(query)?;
+    pools.iter_mut().for_each(|pool| pool.serves = serving.contains(&pool.id));
+    pools.sort_by_key(|pool| Reverse((pool.serves, pool.busy())));
     Ok(pools)
+}
+
+fn life(query: &Query, thread: ThreadId) -> u64 {
+    let (thread, run) = (&query.catalog[thread], query.catalog.run_of(thread));
+    let end = thread.end.or(query.catalog[thread.process].end).unwrap_or(run.duration);
+    query.window.overlap(thread.start, end.saturating_sub(thread.start))
 }
 
 /// Whether a wait with this stack could be for work as well as not.
@@ -144,7 +153,7 @@ fn role(query: &Query, threads: &[ThreadId], stack: Option<StackId>) -> String {
             shared + "…"
         };
     }
-    let functions = stack.map(|stack| own_functions(query, stack)).unwrap_or_default();
+    let functions = stack.map(|stack| own_functions(query, stack, usize::MAX)).unwrap_or_default();
     let entry = functions.into_iter().rev().find(|&id| !starts_any_thread(query, id));
     let name = entry.map_or("", |id| &query.functions[id].name);
     // The name of a class or a package would take the room of the function's own.
@@ -156,10 +165,9 @@ fn role(query: &Query, threads: &[ThreadId], stack: Option<StackId>) -> String {
 fn starts_any_thread(query: &Query, id: FunctionId) -> bool {
     let function = &query.functions[id];
     let module = &query.catalog[function.module];
-    module.is_c_library()
+    let is_plumbing = function.is_plumbing && !function.name.starts_with("runtime.");
+    is_plumbing
         || module.has_interpreter
-        || ["libstdc++", "libc++", "threading.py"].iter().any(|start| module.name().starts_with(start))
-        || ["std::", "core::", "alloc::", "<", "__", "runtime.mstart"]
-            .iter()
-            .any(|start| function.name.starts_with(start))
+        || module.name() == "threading.py"
+        || function.name.starts_with("runtime.mstart")
 }

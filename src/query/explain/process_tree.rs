@@ -1,7 +1,7 @@
 //! Where each process's wall time went, with similar processes summed so that the tree fits a screen.
 
 use super::causes::WaitCause;
-use crate::profile::{ProcessId, ThreadId, WaitReason};
+use crate::profile::{ProcessId, TextId, ThreadId, WaitReason};
 use crate::query::amount::add;
 use crate::query::{Query, Result, Weights, process_label, program_name};
 use rustc_hash::FxHashMap;
@@ -120,7 +120,11 @@ pub fn process_tree<'p>(query: &Query<'p>, cpu: &Weights, max_groups: usize) -> 
             let is_parked = !is_main && key.reason == WaitReason::Lock && query.idleness()?.waits.has(key);
             add(&mut times.parked, if is_parked { sums.blocked } else { 0 });
             if sums.blocked > 0 {
-                add(times.causes.entry(WaitCause::of(query, key)).or_default(), sums.blocked);
+                let mut cause = WaitCause::of(query, key);
+                if key.reason == WaitReason::Lock && !query.idleness()?.is_lock(key) {
+                    cause.object = TextId::default();
+                }
+                add(times.causes.entry(cause).or_default(), sums.blocked);
             }
         }
     }

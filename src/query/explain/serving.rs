@@ -33,7 +33,7 @@ pub fn is_server(query: &Query) -> Result<bool> {
         add(if is_idle { &mut idle } else { &mut delayed }, if has_threads { sums.blocked } else { 0 });
     }
     if requests >= LEAST_REQUESTS || idle == 0 {
-        return Ok(idle > 0);
+        return Ok(requests >= LEAST_REQUESTS);
     }
     if has_wakers(query)? {
         let (idle, rest) = idle_part_of_path(query)?;
@@ -73,8 +73,8 @@ fn lineage(catalog: &Catalog, process: ProcessId) -> impl Iterator<Item = Proces
     std::iter::successors(Some(process), |&id| catalog[id].parent)
 }
 
-/// The pools of the programs that wait for work. A script's other programs only start or load the server.
-pub fn serving_pools(query: &Query) -> Result<BTreeSet<usize>> {
+/// The pools of the programs that wait for work.
+pub(super) fn serving_pools(query: &Query) -> Result<BTreeSet<usize>> {
     let (catalog, idleness) = (query.catalog, query.idleness()?);
     let program = |process: ProcessId| &*catalog[process].executable;
     let waits = query.tallies.waits()?.keys().filter(|key| key.reason != WaitReason::Child && idleness.waits.has(key));

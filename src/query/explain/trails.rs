@@ -1,4 +1,4 @@
-//! Trails: the part of a stack that says what a program was doing, without the C library's inner workings.
+//! Trails: the part of a stack that says what a program was doing, without its libraries' inner workings.
 
 use crate::profile::{ModuleKind, StackId};
 use crate::query::amount::add;
@@ -13,14 +13,28 @@ const NEARLY_ALL: f64 = 90.0;
 /// Functions, innermost first. `None` stands for a run of functions without names.
 pub type Trail = Vec<Option<FunctionId>>;
 
-/// A stack's user functions, innermost first. Of the C library's, it keeps only the one that the program called.
-pub fn own_functions(query: &Query, stack: StackId) -> Vec<FunctionId> {
+/// A stack's user functions, innermost first. Of a standard library's, it keeps only the one that the program
+/// called, and none of those that start a thread. It stops after `most` of the program's own.
+pub fn own_functions(query: &Query, stack: StackId, most: usize) -> Vec<FunctionId> {
     let user = query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker);
-    let mut functions = Vec::from_iter(user);
-    let is_own = |id: &FunctionId| !query.is_in_libc(*id);
+    let is_own = |id: &FunctionId| !query.functions[*id].is_plumbing;
+    let (mut functions, mut own) = (Vec::new(), 0);
+    for id in user {
+        // Recursion would fill the line with one name, and the C library's `clock_gettime` calls the vDSO's.
+        if functions.last().is_none_or(|&last| query.functions[last].name != query.functions[id].name) {
+            functions.push(id);
+            own += usize::from(is_own(&id));
+        }
+        if own == most {
+            break;
+        }
+    }
     // Below `exit`, the C library goes on to the root of the stack.
     let runs_main = |id: &FunctionId| query.functions[*id].name.starts_with("__libc_start_");
-    let Some(first) = functions.iter().position(|id| is_own(id) || runs_main(id)) else { return functions };
+    let first = functions.iter().position(|id| is_own(id) || runs_main(id));
+    let Some(first) = first.or_else(|| functions.iter().position(|&id| !query.is_in_libc(id))) else {
+        return functions;
+    };
     if is_own(&functions[first]) {
         let end = functions.iter().rposition(runs_main).filter(|&end| end > first).unwrap_or(functions.len());
         functions.truncate(functions[..end].iter().rposition(is_own).unwrap_or(first) + 1);
@@ -30,9 +44,9 @@ pub fn own_functions(query: &Query, stack: StackId) -> Vec<FunctionId> {
 
 /// The same, with each run of nameless functions as one gap if there are named ones to show in their place.
 pub fn trail(query: &Query, stack: StackId) -> Trail {
-    let functions = own_functions(query, stack);
+    let functions = own_functions(query, stack, usize::MAX);
     let is_named = |id: &FunctionId| !query.functions[*id].name.contains("+0x");
-    let has_names = functions.iter().filter(|id| is_named(id) && !query.is_in_libc(**id)).count() > 1;
+    let has_names = functions.iter().filter(|id| is_named(id) && !query.functions[**id].is_plumbing).count() > 1;
     let mut trail = Vec::from_iter(functions.into_iter().map(|id| Some(id).filter(|id| is_named(id) || !has_names)));
     trail.dedup();
     trail

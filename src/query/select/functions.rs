@@ -1,6 +1,6 @@
 //! Functions: what frames at different addresses have in common.
 
-use crate::profile::{Catalog, FrameId, ModuleId, ModuleKind};
+use crate::profile::{Catalog, FrameId, Module, ModuleId, ModuleKind, Symbol};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Index;
@@ -23,6 +23,18 @@ pub struct Function {
     /// The first module that has this path, so that a program is one module in all runs of a merged file.
     pub module: ModuleId,
     pub kind: ModuleKind,
+    /// Whether it is of the standard library of C, C++ or Rust, or of the part of Go's through which it waits.
+    pub is_plumbing: bool,
+}
+
+fn is_plumbing(symbol: &Symbol) -> bool {
+    const NAMESPACES: [&str; 5] = ["std::", "core::", "alloc::", "__gnu_cxx::", "__rust_"];
+    const GO_PACKAGES: [&str; 10] =
+        ["runtime.", "internal/", "sync.", "syscall.", "os.", "io.", "bufio.", "net.", "net/", "crypto/tls."];
+    let (name, file) = (symbol.function.trim_start_matches(['<', '&']), &*symbol.file);
+    NAMESPACES.iter().chain(&GO_PACKAGES).any(|start| name.starts_with(start))
+        || file.starts_with("/rustc/")
+        || file.starts_with("/usr/include/") && file.contains("/c++/")
 }
 
 /// Every function of a catalog, and which of them each frame lies in.
@@ -40,13 +52,18 @@ impl Functions {
         let modules: Vec<ModuleId> = (catalog.modules.iter().enumerate())
             .map(|(id, module)| *first_with_path.entry((&module.path, module.kind)).or_insert(ModuleId::from(id)))
             .collect();
+        let is_library = |module: &Module| {
+            module.is_c_library() || ["libstdc++", "libc++"].iter().any(|start| module.name().starts_with(start))
+        };
+        let is_library = Vec::from_iter(catalog.modules.iter().map(is_library));
         let mut ids = FxHashMap::default();
         let mut functions = Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0] };
         for frame in &catalog.frames {
             let module = modules[frame.module.index()];
             for symbol in &frame.symbols {
                 let id = *ids.entry((module, &*symbol.function)).or_insert_with(|| {
-                    functions.list.push(Function { name: symbol.function.clone(), module, kind: catalog[module].kind });
+                    let (kind, is_plumbing) = (catalog[module].kind, is_library[module.index()] || is_plumbing(symbol));
+                    functions.list.push(Function { name: symbol.function.clone(), module, kind, is_plumbing });
                     FunctionId(functions.list.len() as u32 - 1)
                 });
                 functions.by_frame.push(id);

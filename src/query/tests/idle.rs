@@ -69,6 +69,16 @@ fn locks_and_the_disk_are_never_idle_and_a_timer_loop_is() {
 }
 
 #[test]
+fn a_thread_that_is_seldom_needed_is_idle_and_one_long_sleep_is_not() {
+    let mut fixture = Fixture::new();
+    let (app, sleeper) = (fixture.process("app", None), fixture.process("sleeper", None));
+    let helper = fixture.thread(app, "helper");
+    fixture.wait(0, helper, "purge pthread_cond_wait", 9000 * MS, 0).reason = WaitReason::Lock;
+    fixture.wait(0, sleeper, "main nanosleep", 9000 * MS, 0).reason = WaitReason::Timer;
+    assert_eq!(delays(&fixture), ["nanosleep"]);
+}
+
+#[test]
 fn a_truncated_stack_follows_the_whole_one() {
     let mut fixture = Fixture::new();
     let app = fixture.process("app", None);

@@ -158,6 +158,9 @@ fn server_parts<'s>(summary: &'s Summary<'s>, style: Style) -> Result<(Vec<Line>
     let mut leading = spans::spans(summary)?;
     leading.extend(parts.into_iter().flat_map(|(_, lines)| lines));
     let mut rest = server.idle();
+    if server.is_still() {
+        leading.splice(0..0, rest.drain(..));
+    }
     // Inside spans, every pool is busy all the time.
     if summary.query.filter.picks_spans() {
         return Ok((leading, String::new(), rest));

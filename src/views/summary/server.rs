@@ -6,15 +6,16 @@ use crate::profile::{WaitReason, Waker};
 use crate::query::{self, FunctionId, Measure, Pool, PoolWait, PoolWaker, Result, percent};
 use crate::views::grid::{Align, Grid};
 use crate::views::text::{Ink, Style, clip, count, counted, duration, escape, percentage};
+use std::collections::BTreeSet;
 use unicode_width::UnicodeWidthStr;
 
-pub(super) const SHOWN_WAITS: usize = 3;
+pub(super) const SHOWN_WAITS: usize = 4;
 const SHOWN_POOLS: usize = 8;
 const LABEL_WIDTH: usize = 40;
 /// A wait under this percentage of the longest one is not listed.
 pub(super) const LEAST_WAIT: f64 = 2.0;
 const LEAST_DISK_WAIT: f64 = 0.1;
-/// A process that is busy for less than this percentage of its time does nothing.
+/// A process that is busy for less than this percentage of the recording does nothing.
 const STILL: f64 = 0.1;
 /// A second holder is named if it caused this percentage of a wait.
 const LEAST_HOLDER: f64 = 10.0;
@@ -42,7 +43,7 @@ impl<'s> Server<'s> {
     /// The time in waits that delay work, and the lines on them.
     pub fn delays(&self) -> Result<(u64, Vec<Line>)> {
         let mut waits = Vec::from_iter(self.waits.iter().filter(|wait| !wait.is_idle));
-        let serving = query::serving_pools(self.summary.query)?;
+        let serving = BTreeSet::from_iter(self.pools.iter().filter(|pool| pool.serves).map(|pool| pool.id));
         waits.sort_by_key(|wait| !serving.contains(&wait.pool));
         let (delayed, first) = (self.total.delayed, waits.first().map_or(0, |wait| wait.blocked));
         let mut lines = vec![match percentage(delayed, self.total.busy()) {
@@ -61,7 +62,7 @@ impl<'s> Server<'s> {
         Ok((delayed, lines))
     }
 
-    /// What may delay requests although no thread waits for it, and how to see that.
+    /// What this recording cannot show of a delay, and how to see that.
     fn blind_spot(&self) -> Result<&'static [&'static str]> {
         let summary = self.summary;
         let has_peers =
@@ -71,7 +72,12 @@ impl<'s> Server<'s> {
         let has_goroutines = query::runs_goroutines(summary.query)?;
         // Waits and CPU time that fill a quarter of the recording are an answer already.
         let is_explained = self.total.delayed.saturating_add(self.total.cpu) > summary.query.duration() / 4;
-        Ok(if has_goroutines && !summary.has(&Measure::GoroutineWait) {
+        let is_stuck = |wait: &PoolWait| wait.is_lock && wait.count == 0 && wait.blocked > summary.query.duration() / 2;
+        Ok(if self.waits.iter().any(is_stuck) {
+            &[
+                "a wait for a lock began before the recording; `wallprof stacks -p PID` names its holder, and any deadlock",
+            ]
+        } else if has_goroutines && !summary.has(&Measure::GoroutineWait) {
             &["a goroutine that waits leaves its thread idle; record with --goroutines to see its waits"]
         } else if has_event_loop && !(is_explained || has_goroutines || summary.has(&Measure::Syscalls)) {
             &[
@@ -83,12 +89,17 @@ impl<'s> Server<'s> {
         })
     }
 
+    /// Whether it did nothing at all. It may be stuck, and then its idle waits are the answer.
+    pub fn is_still(&self) -> bool {
+        // Many idle threads must not hide one that works, so the measure is the length of the recording.
+        percent(self.total.busy(), self.summary.query.duration()) < STILL
+    }
+
     pub fn idle(&self) -> Vec<Line> {
         let (total, mut lines) = (&self.total, Vec::new());
         if total.idle > 0 {
             lines.push(lead("idle", duration(total.idle), "waiting for work; --no-idle leaves it out of any report"));
-            // A process that does nothing at all may be stuck, and then its idle waits are the answer.
-            let shown = if percent(total.busy(), total.life) < STILL { SHOWN_WAITS } else { 0 };
+            let shown = if self.is_still() { SHOWN_WAITS } else { 0 };
             let idle = self.waits.iter().filter(|wait| wait.is_idle);
             lines.extend(idle.take(shown).flat_map(|wait| self.wait_lines(wait)));
         }
@@ -106,9 +117,9 @@ impl<'s> Server<'s> {
             Some(syscall) => what += &format!(" in {syscall}"),
             None => {}
         }
-        let mut object = self.objects(wait);
-        if let Some(name) = object.take_if(|name| wait.is_lock && name.width() < LABEL_WIDTH) {
-            what += &format!(" {name}");
+        let mut object = self.objects(wait).filter(|_| wait.is_lock || wait.reason != WaitReason::Lock);
+        if let Some(name) = object.take_if(|name| name.width() < LABEL_WIDTH && (wait.is_lock || wait.count <= 1)) {
+            what += &if wait.is_lock { format!(" {name}") } else { format!(" ({name})") };
         }
         if wait.count > 1 {
             what += &format!(", {} of {} on average", counted(wait.count, "wait"), duration(wait.blocked / wait.count));
@@ -153,12 +164,12 @@ impl<'s> Server<'s> {
         let part = (percent(waker.blocked, wait.blocked) < 90.0).then(|| percentage(waker.blocked, wait.blocked));
         let part = part.map_or_else(String::new, |part| format!(" for {part} of it"));
         let text = format!("  {} {who}{part}", if is_holder { "held" } else { "woken" });
-        // Every holder lets go through the same function of the C library.
+        // Every holder lets go through the same function of a library.
         let query = self.summary.query;
-        let is_in_libc = |step: &Option<FunctionId>| step.is_some_and(|id| query.is_in_libc(id));
+        let is_plumbing = |step: &Option<FunctionId>| step.is_some_and(|id| query.functions[id].is_plumbing);
         let trail = match &waker.trail[..] {
             [] => return Some(text),
-            [first, rest @ ..] if is_holder && is_in_libc(first) && !rest.is_empty() => rest,
+            [first, rest @ ..] if is_holder && is_plumbing(first) && !rest.is_empty() => rest,
             trail => trail,
         };
         Some(self.with_trail(text + if is_holder { ", released in" } else { ", in" }, trail))

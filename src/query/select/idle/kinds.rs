@@ -18,7 +18,9 @@ pub enum WaitKind {
     /// For the disk, a full buffer or the kernel. It is never idle.
     Delay,
     Sleep,
-    /// In a call that is made for awaiting work, such as `epoll_wait`, `accept` or a wait on a condition variable.
+    /// For a new connection, which is never a reply.
+    Accept,
+    /// In a call that is made for awaiting work, such as `epoll_wait` or a wait on a condition variable.
     Event,
     /// For data, a semaphore or another task's end. That may be a request as well as a reply.
     Input,
@@ -33,7 +35,7 @@ impl WaitKind {
             WaitReason::Lock if blocking == Some(Blocking::FileLock) => Self::Lock,
             _ if blocking == Some(Blocking::Descriptor { writes: true }) => Self::Delay,
             WaitReason::Socket if name == "connect" => Self::Delay,
-            WaitReason::Socket if name.starts_with("accept") => Self::Event,
+            WaitReason::Socket if name.starts_with("accept") => Self::Accept,
             WaitReason::Poll if name.starts_with("epoll") || name == "io_uring_enter" => Self::Event,
             WaitReason::Signal => Self::Event,
             WaitReason::Timer => Self::Sleep,
@@ -82,7 +84,7 @@ fn by_name(function: &str) -> Option<WaitKind> {
     let words = words(function);
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&&**word));
     let ends_in_verb = words.last().is_some_and(|last| last == "lock" || last == "wait");
-    if has(&["mutex", "rwlock"]) || has(&["lock"]) && (ends_in_verb || has(&["acquire"])) {
+    if has(&["mutex", "rwlock"]) || has(&["lock"]) && (ends_in_verb || has(&["acquire", "contended", "slow"])) {
         Some(WaitKind::Lock)
     } else if has(&["cond", "condvar", "condition"]) {
         let waits = words.iter().any(|word| word.ends_with("wait"));

@@ -18,15 +18,21 @@ const MOST_TIMER_THREADS: usize = 2;
 const PACING: u64 = 10;
 /// Only so many of a pool's longest waits are compared, since each costs a pass over its samples.
 const MOST_COMPARED: usize = 32;
-/// The packages of Go's library through which it waits. They are deep, and say nothing of where a program is.
-const GO_PLUMBING: [&str; 10] =
-    ["runtime.", "internal/", "sync.", "syscall.", "os.", "io.", "bufio.", "net.", "net/", "crypto/tls."];
 
 /// The waits of one kind that a pool has under the same functions.
 pub struct Place<'p> {
     pub path: &'p Path,
     pub kind: WaitKind,
     pub seen: Seen,
+}
+
+impl Place<'_> {
+    /// A wait that begins and ends once is a step of a program. But a thread that is seldom needed spends its whole
+    /// life in one or two.
+    pub fn may_be_loop(&self) -> bool {
+        let least = if matches!(self.kind, WaitKind::Accept | WaitKind::Event) { 1 } else { 2 };
+        self.seen.recurs() || self.seen.filling_a_life >= least
+    }
 }
 
 /// The samples of one stack.
@@ -41,8 +47,6 @@ struct Candidate<'p> {
     place: &'p Place<'p>,
     /// Its own functions, without those that only wrap a sleep.
     functions: &'p [FunctionId],
-    /// How many of those are not plumbing.
-    depth: usize,
     /// How many samples lie under the first of those, under the first two, and so on.
     samples_under: Vec<u64>,
 }
@@ -52,7 +56,7 @@ impl<'p> Candidate<'p> {
         let mut functions = place.path.own();
         while let [callers @ .., last] = functions
             && place.kind == WaitKind::Sleep
-            && (names[*last].name.to_ascii_lowercase().contains("sleep") || &*names[*last].name == "runtime.gopark")
+            && (names[*last].is_plumbing || names[*last].name.to_ascii_lowercase().contains("sleep"))
         {
             functions = callers;
         }
@@ -61,9 +65,7 @@ impl<'p> Candidate<'p> {
             let depth = shared_depth(functions, work.path.own());
             samples_under[..depth].iter_mut().for_each(|samples| *samples += work.samples);
         }
-        let is_plumbing = |id: &&FunctionId| GO_PLUMBING.iter().any(|package| names[**id].name.starts_with(package));
-        let depth = functions.len() - functions.iter().filter(is_plumbing).count();
-        Self { index, place, functions, depth, samples_under }
+        Self { index, place, functions, samples_under }
     }
 
     fn samples(&self) -> u64 {
@@ -82,7 +84,12 @@ impl<'p> Candidate<'p> {
 
     /// Lower is more like a loop's wait. A call that is made for awaiting work may lie one function deeper.
     fn unlikeliness(&self) -> (usize, u64) {
-        (2 * self.depth + if self.place.kind == WaitKind::Event { 0 } else { 3 }, self.nearest_samples())
+        let depth = 2 * self.place.path.depth;
+        match self.place.kind {
+            WaitKind::Accept => (0, 0),
+            WaitKind::Event => (depth, self.nearest_samples()),
+            _ => (depth + 3, self.nearest_samples()),
+        }
     }
 
     /// A pool that always has work never waits in its loop, so its outermost wait may still be inside the work.
@@ -90,7 +97,7 @@ impl<'p> Candidate<'p> {
         let at_branch = self.samples_under[..self.branch_depth()].last().copied().unwrap_or(0);
         let has_work_further_out = self.samples() >= ENOUGH_SAMPLES && self.samples() - at_branch > self.samples() / 5;
         match self.place.kind {
-            WaitKind::Event => false,
+            WaitKind::Accept | WaitKind::Event => false,
             WaitKind::Sleep if self.place.path.own_frames > DEEPEST_TIMER_LOOP => true,
             WaitKind::Sleep if threads > MOST_TIMER_THREADS => self.nearest_samples() * 2 < self.samples(),
             _ => has_work_further_out,
@@ -115,7 +122,7 @@ pub fn idle_places(names: &Functions, places: &[Place], mut work: Vec<Work>, thr
     }
     // Falling asleep and waking up is no work.
     work.retain(|work| places.iter().all(|place| place.path.functions != work.path.functions));
-    let mut compared = indexes(&|place| place.seen.may_be_loop() || place.seen.oversees);
+    let mut compared = indexes(&|place| place.may_be_loop() || place.seen.oversees);
     let has_whole = compared.iter().any(|&index| places[index].path.is_whole);
     compared.retain(|&index| places[index].path.is_whole || !has_whole);
     compared.sort_by_key(|&index| std::cmp::Reverse(places[index].seen.blocked));
@@ -124,8 +131,9 @@ pub fn idle_places(names: &Functions, places: &[Place], mut work: Vec<Work>, thr
     let (mut sleeps, others): (Vec<_>, Vec<_>) = candidates.partition(|one| one.place.kind == WaitKind::Sleep);
 
     sleeps.retain(|sleep| !sleep.is_inside_work(threads));
-    let overseers = sleeps.iter().chain(&others).filter(|one| one.place.seen.oversees);
-    let mut idle = Vec::from_iter(overseers.map(|one| one.index));
+    let certain =
+        sleeps.iter().chain(&others).filter(|one| one.place.seen.oversees || one.place.kind == WaitKind::Accept);
+    let mut idle = Vec::from_iter(certain.map(|one| one.index));
     sleeps.retain(|sleep| sleep.sets_pace(&others));
     let in_loop = outermost(if sleeps.is_empty() { others } else { sleeps });
     idle.extend(in_loop.iter().filter(|one| !one.is_inside_work(threads)).map(|one| one.index));

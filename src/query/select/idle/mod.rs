@@ -13,6 +13,7 @@ mod sightings;
 use super::functions::{FunctionId, Functions};
 use crate::profile::{Catalog, Metric, Sample, StackId, ThreadId, WaitReason};
 use crate::query::Result;
+use crate::query::amount::add;
 use crate::query::tally::{IdleWaits, Tallies, Tally, WaitKey};
 use kinds::WaitKind;
 use main_loop::{Place, Work};
@@ -113,10 +114,12 @@ fn pools_of_threads(catalog: &Catalog, seen: &[(Sighting, Seen)], paths: &Tally<
     let mut leaders = Vec::from_iter(0..catalog.threads.len());
     let mut has_waited = vec![false; leaders.len()];
     let mut first_at: Tally<(&str, &[FunctionId]), usize> = Tally::default();
-    for (Sighting { thread, stack, .. }, _) in seen {
+    let mut blocked = vec![0; leaders.len()];
+    seen.iter().for_each(|(sighting, sums)| add(&mut blocked[sighting.thread.index()], sums.blocked));
+    for (Sighting { thread, stack, .. }, sums) in seen {
         let path = &paths[stack];
-        // All threads start and end in the same functions of the C library.
-        if !path.own().is_empty() {
+        // All threads start and end in the same functions, and can wait there for a moment.
+        if !path.own().is_empty() && (sums.recurs() || sums.blocked >= blocked[thread.index()] / 10) {
             has_waited[thread.index()] = true;
             let first = *first_at.entry((program(*thread), &path.functions)).or_insert(thread.index());
             let (one, other) = (leader(&mut leaders, first), leader(&mut leaders, thread.index()));
@@ -141,7 +144,7 @@ fn samples_in_loops(
 ) -> Result<Tally<usize, Tally<StackId, u64>>> {
     let mut loops = vec![None; catalog.threads.len()];
     for (&id, pool) in pools {
-        let since = pool.places.iter().filter(|place| place.seen.may_be_loop()).map(|place| place.seen.first).min();
+        let since = pool.places.iter().filter(|place| place.may_be_loop()).map(|place| place.seen.first).min();
         pool.threads.iter().for_each(|thread| loops[thread.index()] = since.map(|since| (id, since)));
     }
     let mut samples: Tally<usize, Tally<StackId, u64>> = Tally::default();

@@ -9,7 +9,9 @@ pub struct Path {
     pub functions: Vec<FunctionId>,
     /// The stack without its kernel frames.
     pub user_stack: StackId,
-    /// How many frames lie outside the C library. Unlike functions, they do not grow with inlining.
+    /// How many of the functions are the program's own. Libraries are deep, and say nothing of where a program is.
+    pub depth: usize,
+    /// How many frames hold code of the program's own. Unlike functions, they do not grow with inlining.
     pub own_frames: usize,
     /// Whether it reaches the root. If not, its depth means nothing.
     pub is_whole: bool,
@@ -30,8 +32,12 @@ impl Path {
         let all = Vec::from_iter(frames.iter().rev().flat_map(|&frame| functions.of(frame)).copied());
         let is_own = |id: &FunctionId| !catalog[functions[*id].module].is_c_library();
         let own = all.iter().position(is_own).unwrap_or(0)..all.iter().rposition(is_own).map_or(0, |last| last + 1);
-        let own_frames = frames.iter().filter(|&&frame| !module(frame).is_c_library()).count();
-        Self { functions: all, user_stack: stack, own_frames, is_whole, own }
+        let counts = |id: &FunctionId| {
+            !functions[*id].is_plumbing && (!has_script || catalog[functions[*id].module].language.is_some())
+        };
+        let own_frames = frames.iter().filter(|&&frame| functions.of(frame).iter().any(counts)).count();
+        let depth = all.iter().filter(|id| counts(id)).count();
+        Self { functions: all, user_stack: stack, depth, own_frames, is_whole, own }
     }
 
     /// The functions without those of the C library at either end.

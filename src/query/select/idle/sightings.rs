@@ -28,6 +28,8 @@ pub struct Seen {
     pub first: u64,
     /// Whether a main thread spent nearly all its life in one of them, while other tasks did the work.
     pub oversees: bool,
+    /// With how many of them a thread that lived for most of the recording filled nearly all its life; zero if none did.
+    pub filling_a_life: u64,
     is_repeated: bool,
     /// The part of `blocked` in waits that began before the recording, or never came to an end of their own.
     open_ended: u64,
@@ -35,7 +37,15 @@ pub struct Seen {
 
 impl Default for Seen {
     fn default() -> Self {
-        Self { count: 0, blocked: 0, first: u64::MAX, oversees: false, is_repeated: false, open_ended: 0 }
+        Self {
+            count: 0,
+            blocked: 0,
+            first: u64::MAX,
+            oversees: false,
+            filling_a_life: 0,
+            is_repeated: false,
+            open_ended: 0,
+        }
     }
 }
 
@@ -46,6 +56,7 @@ impl Seen {
         add(&mut self.open_ended, other.open_ended);
         self.first = self.first.min(other.first);
         self.oversees |= other.oversees;
+        self.filling_a_life = self.filling_a_life.max(other.filling_a_life);
         self.is_repeated |= other.is_repeated;
     }
 
@@ -56,8 +67,8 @@ impl Seen {
         self.is_repeated = self.count >= REPEATED;
     }
 
-    /// A wait that begins and ends once is a step of a program, and no loop's.
-    pub fn may_be_loop(&self) -> bool {
+    /// Whether the waits come again, or might if the recording were longer.
+    pub fn recurs(&self) -> bool {
         self.is_repeated || self.open_ended > self.blocked / 2
     }
 }
@@ -106,6 +117,7 @@ pub fn gather(catalog: &Catalog, tallies: &Tallies) -> Result<Tally<Sighting, Se
     }
     for (&Sighting { thread, .. }, seen) in &mut all {
         let is_short_lived = life(thread) < catalog.run_of(thread).duration / 2;
+        seen.filling_a_life = if !is_short_lived && seen.blocked > life(thread) / 5 * 4 { seen.count } else { 0 };
         seen.is_repeated = seen.count >= if is_short_lived { REPEATED_IN_SHORT_LIFE } else { REPEATED };
     }
     Ok(all)
