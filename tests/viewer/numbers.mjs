@@ -202,6 +202,7 @@ function filtersFor(recordings) {
   if (recordings.length > 1) return filters;
   filters.push({ pids: [process.pid] }, { tids: [thread.tid] });
   if (hasTimes) filters.push({ pids: [about.processes[0].pid, process.pid], time: time(0.5, 1), noKernel: true });
+  if (hasTimes) filters.push({ tids: [about.threads[0].tid, thread.tid], time: time(0.2, 0.6) });
   return filters;
 }
 

@@ -48,6 +48,10 @@ impl Recording {
         sources: Option<BTreeMap<&str, SourceText>>,
     ) -> Result<Self> {
         query.allows(measure)?;
+        if query.filter.picks_spans() && *measure == Measure::CriticalPath {
+            let problem = "the viewer has no critical path of slow spans; export a flame graph, or use `report`";
+            return Err(query::QueryError::Unanswerable(problem.into()));
+        }
         let mut tables = Tables::default();
         let (mut description, nodes) = catalog::describe(query, &mut tables);
         let listed = rows::add_all(query, &nodes, &mut tables)?;
