@@ -164,8 +164,8 @@ impl Split {
         before.signals.extend(after.signals.extract_if(.., |signal| signal.time <= time));
         before.intervals.extend(after.intervals.extract_if(.., |interval| interval.end() <= time));
         // Reports are dated when they are read, and the order of a heap's changes matters more than their times.
-        before.heap.extend(after.heap.drain(..));
-        before.calls.extend(after.calls.drain(..));
+        before.heap.append(&mut after.heap);
+        before.calls.append(&mut after.calls);
         before.heap.iter_mut().for_each(|change| change.time = change.time.min(time));
         before.calls.iter_mut().for_each(|count| count.time = count.time.min(time));
         *rows = before;

@@ -22,7 +22,8 @@ use super::stacks::Stacks;
 use super::tasks::Tasks;
 use crate::arch::Processor;
 use crate::events::{
-    Event, EventKind, InterpreterChange, Leave, Mapping, RawSyscall, StackCopy, Threads, Unwound, UpcomingCopy, Wake,
+    Event, EventKind, InterpreterChange, Leave, Mapping, RawSyscall, StackCopy, Threads, Unwound, UpcomingCopy, Waited,
+    Wake,
 };
 use crate::profile::{
     Exit, LossKind, Mark, Marker, MetricId, Sample, Signal, Slice, UNKNOWN_CPU, Usage, WaitReason, Waker,
@@ -207,6 +208,8 @@ impl<H: Host> Resolver<H> {
             EventKind::Waited(ref waited) => {
                 let (thread, _) = tasks.get(pid, tid, clock.since_origin(waited.since));
                 let entry = thread.id_at(clock.since_origin(waited.since));
+                // Where waits are left out no switch describes one, so none can have lost its stack.
+                let waited = &Waited { switched: waited.switched && !self.gate.drops_waits, ..*waited };
                 thread.open_wait.end(waited, entry, time, clock, &mut thread.schedule, output);
                 if let Some(wait) = output.rows.waits.last_mut()
                     && (wait.reason, wait.waker) == (WaitReason::Gil, Waker::Timer)

@@ -99,6 +99,7 @@ fn it_holds_nothing_while_off_and_only_cpu_while_on(lab: &Lab) {
     wait_until("there are samples", || dump(lab, "dump")["samples"].as_u64() > Some(20));
     ctl(lab, "stop").succeeds();
     let (first, second) = (dump(lab, "dump"), dump(lab, "dump"));
+    assert!(!first.to_string().contains("the buffer was full"), "{first}");
     assert!(first["metrics"] == second["metrics"] && first["metrics"]["wait"].is_null(), "{first}\n{second}");
     assert_eq!(fs::metadata(lab.path("wallprof.data")).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(status(lab)["state"] == "stopped" && status(lab)["buffer_bytes"].as_u64() > Some(0));

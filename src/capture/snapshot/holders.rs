@@ -30,7 +30,6 @@ pub enum Awaited {
 /// The kernel does not know what a futex stands for. So here is its holder for each thing that it could be, and the
 /// waiter's stack decides between them.
 pub struct Futex {
-    pub address: u64,
     pub has_timeout: bool,
     pub as_mutex: Holder,
     pub as_rwlock: Holder,
@@ -114,7 +113,6 @@ impl Family {
         let owner = if inherits { word(address) & libc::FUTEX_TID_MASK } else { word(address + MUTEX_OWNER) };
         let rwlock = (address & !7).wrapping_sub(RWLOCK_FIRST_FUTEX);
         Futex {
-            address,
             has_timeout: timeout != 0,
             as_mutex: holder(owner, is_private),
             as_rwlock: holder(word(rwlock.wrapping_add(RWLOCK_WRITER)), is_private),
