@@ -77,7 +77,7 @@ pub fn pools(query: &Query, cpu: &Weights) -> Result<Vec<Pool>> {
                 false => &mut pool.delayed,
             };
             add(part, sums.blocked);
-            note(key.thread, sums.blocked, stack);
+            note(key.thread, sums.blocked.saturating_add(sums.runqueue), stack);
         }
     }
     let mut has_threads = vec![false; catalog.processes.len()];
