@@ -162,6 +162,29 @@ fn running_threads_have_stacks_and_notice_nothing(lab: &Lab) {
     assert_eq!(process_state(target.pid()), Some('T'));
 }
 
+const LONG_WRITES: &str = r#"
+#include "common.h"
+enum { SIZE = 32 << 20 };
+KEEP void pour(int fd, char *bytes) { if (write(fd, bytes, SIZE) != SIZE) exit(1); }
+int main(void) {
+    int ends[2];
+    char *bytes = calloc(SIZE, 1);
+    if (pipe(ends)) return 2;
+    if (!fork()) for (close(ends[1]);;) if (read(ends[0], bytes, 1 << 16) <= 0) return 0;
+    while (access("enough", F_OK)) pour(ends[1], bytes);
+}
+"#;
+
+fn a_long_write_is_not_cut_short(lab: &Lab) {
+    let target = lab.start(&[&lab.compile("long_writes", LONG_WRITES, &[])]);
+    for _ in 0..12 {
+        stacks_once(lab, &target, |stacks| stacks.to_string().contains("\"pour\""));
+    }
+    lab.write("enough", "");
+    target.finish().succeeds();
+}
+
+for_each_recorder!([as_root: PTRACE] a_long_write_is_not_cut_short);
 for_each_recorder!(
     [as_root: PTRACE, as_nobody: PTRACE_AS_NOBODY]
     a_deadlock_is_explained,

@@ -9,20 +9,25 @@ mod stops;
 
 pub use holders::{Awaited, Futex, Holder};
 
-use super::blocked::Blocked;
+use super::blocked::{Blocked, waits_on_descriptor};
 use super::procfs::{self, Status, Task};
 use super::scripts::{self, ScriptReader, StillThread};
 use super::{Sink, announce, ptrace, system};
 use crate::events::{
     Event, EventKind, KnownStack, RawStack, Segment, StackCopy, UNKNOWN_CPU, UserStack, WaitKind, Waited, WokenBy,
 };
+use crate::runtimes::python::CopiedChain;
 use anyhow::{Result, bail, ensure};
 use holders::Family;
 use rustc_hash::FxHashMap;
 use std::io;
+use std::time::{Duration, Instant};
 
 /// A thread that keeps running and blocking may slip between the two ways to look at it.
 const ATTEMPTS: usize = 4;
+/// Running threads are watched for this long before any is stopped.
+const WATCH_TIME: Duration = Duration::from_millis(20);
+const WATCH_INTERVAL: Duration = Duration::from_micros(50);
 /// How much of a stopped thread's stack is copied.
 const COPY_BYTES: usize = 128 << 10;
 
@@ -38,6 +43,12 @@ pub struct SeenThread {
     pub has_stayed: bool,
     /// Why it has no stack.
     pub problem: Option<String>,
+}
+
+impl SeenThread {
+    fn new(task: &Task, state: char, awaited: Awaited) -> Self {
+        Self { task: task.clone(), state, awaited, kernel_function: None, has_stayed: false, problem: None }
+    }
 }
 
 /// How often a thread has left a CPU, and its state. While both stay the same and it is not running, it has not run.
@@ -76,6 +87,7 @@ pub fn look_at_family(pid: u32, origin: u64, sink: &mut dyn Sink) -> Result<Vec<
     }
     for _ in 0..ATTEMPTS {
         left.retain(|task| !looker.look_at_blocked(task));
+        looker.look_at_transfers(&mut left);
         looker.look_at_running(&left);
         left.retain(|task| !looker.seen.contains_key(&task.tid));
     }
@@ -107,11 +119,7 @@ impl Looker<'_> {
     fn note(&mut self, task: &Task, problem: Option<String>) {
         let state = if problem.is_some() { procfs::state(task.tid) } else { Some('R') };
         if let Some(state) = state.filter(|state| !matches!(state, 'Z' | 'X')) {
-            let (task, awaited) = (task.clone(), Awaited::Other);
-            self.seen.insert(
-                task.tid,
-                SeenThread { task, state, awaited, kernel_function: None, has_stayed: false, problem },
-            );
+            self.seen.insert(task.tid, SeenThread { problem, ..SeenThread::new(task, state, Awaited::Other) });
         }
     }
 
@@ -133,25 +141,63 @@ impl Looker<'_> {
             }
             return has_no_registers;
         };
-        let (script, awaited) = (blocked.copy_script(pid, tid, &mut self.scripts), self.family.awaited(task, &blocked));
-        script.iter().for_each(|script| scripts::describe_codes(script, pid, self.sink));
+        let (script, awaited) = (self.copy_script(task, &blocked), self.family.awaited(task, &blocked));
         let in_kernel = (progress.0 == 'D').then(|| std::fs::read_to_string(format!("/proc/{tid}/wchan")).ok());
         if Progress::of(tid).as_ref() != Some(&progress) {
             return false;
         }
-        let (time, sink) = (self.time, &mut *self.sink);
-        let native = blocked.with_stack(|copy| sink.unwind(time, pid, tid, copy).stack);
-        let user = script.map_or(native, |it| scripts::splice_if_whole(time, pid, tid, native, &it.chain, sink));
-        self.emit(task, EventKind::Leave(&blocked.leave(user)));
-        let wait = Waited { since: time, woken: time, kind: WaitKind::Blocked, by: WokenBy::Unknown, switched: true };
-        self.emit(task, EventKind::Waited(wait));
-        let (state, kernel_function) = (progress.0, in_kernel.flatten().filter(|name| name != "0"));
-        self.seen.insert(
-            tid,
-            SeenThread { task: task.clone(), state, awaited, kernel_function, has_stayed: false, problem: None },
-        );
+        let stack = self.unwind_blocked(task, &blocked, script);
+        let thread = self.add_wait(task, &blocked, stack, awaited);
+        (thread.state, thread.kernel_function) = (progress.0, in_kernel.flatten().filter(|name| name != "0"));
         self.blocked.push((tid, progress));
         true
+    }
+
+    fn copy_script(&mut self, &Task { pid, tid, .. }: &Task, blocked: &Blocked) -> Option<CopiedChain> {
+        blocked.copy_script(pid, tid, &mut self.scripts).inspect(|it| scripts::describe_codes(it, pid, self.sink))
+    }
+
+    fn unwind_blocked(
+        &mut self,
+        &Task { pid, tid, .. }: &Task,
+        blocked: &Blocked,
+        script: Option<CopiedChain>,
+    ) -> KnownStack {
+        let (time, sink) = (self.time, &mut *self.sink);
+        let native = blocked.with_stack(|copy| sink.unwind(time, pid, tid, copy).stack);
+        script.map_or(native, |it| scripts::splice_if_whole(time, pid, tid, native, &it.chain, sink))
+    }
+
+    fn add_wait(&mut self, task: &Task, blocked: &Blocked, stack: KnownStack, awaited: Awaited) -> &mut SeenThread {
+        self.emit(task, EventKind::Leave(&blocked.leave(stack)));
+        let (since, kind) = (self.time, WaitKind::Blocked);
+        self.emit(task, EventKind::Waited(Waited { since, woken: since, kind, by: WokenBy::Unknown, switched: true }));
+        self.seen.entry(task.tid).insert_entry(SeenThread::new(task, 'S', awaited)).into_mut()
+    }
+
+    /// Takes out of `running` the threads that keep blocking on a descriptor. They may be in the middle of one long
+    /// `write`, which a stop would cut short. Their waits are too brief to be read undisturbed, so two looks must agree.
+    fn look_at_transfers(&mut self, running: &mut Vec<&Task>) {
+        let (start, mut last_stacks) = (Instant::now(), FxHashMap::default());
+        while !running.is_empty() && start.elapsed() < WATCH_TIME * if last_stacks.is_empty() { 1 } else { 5 } {
+            running.retain(|&task| {
+                let blocked =
+                    Blocked::look(task.pid, task.tid).filter(|it| it.syscall.is_some_and(waits_on_descriptor));
+                let Some(blocked) = blocked else { return true };
+                let script = self.copy_script(task, &blocked);
+                let stack = self.unwind_blocked(task, &blocked, script);
+                if last_stacks.insert(task.tid, stack) != Some(stack) {
+                    return true;
+                }
+                let awaited = self.family.awaited(task, &blocked);
+                self.add_wait(task, &blocked, stack, awaited);
+                false
+            });
+            std::thread::sleep(WATCH_INTERVAL);
+        }
+        for task in running.extract_if(.., |task| last_stacks.contains_key(&task.tid)) {
+            self.note(task, Some("it is moving data, and a stop could cut that short".into()));
+        }
     }
 
     /// The first unwinding reads tables, which takes long, so threads are let go before it. Only one whose copy was not
@@ -197,5 +243,5 @@ impl Looker<'_> {
 struct StoppedCopy {
     registers: crate::arch::Registers,
     bytes: Vec<u8>,
-    script: Option<crate::runtimes::python::CopiedChain>,
+    script: Option<CopiedChain>,
 }
