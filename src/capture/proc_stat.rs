@@ -19,6 +19,8 @@ pub struct Stat {
     pub code_end: u64,
     /// Where the main thread's stack began. The kernel shows zero to a reader that may not trace the process.
     pub stack_top: u64,
+    /// The room that its arguments were given, in bytes. The environment follows.
+    pub argument_bytes: u64,
 }
 
 impl Stat {
@@ -48,6 +50,7 @@ impl Stat {
             virtual_size: field(23)?,
             code_end: field(27)?,
             stack_top: field(28)?,
+            argument_bytes: field(49)?.saturating_sub(field(48)?),
         })
     }
 
@@ -76,6 +79,7 @@ mod tests {
             virtual_size: 23,
             code_end: 27,
             stack_top: 28,
+            argument_bytes: 1,
         };
         assert_eq!(Stat::parse(&line), Some(expected));
         assert_eq!(Stat::parse(b"7 (a) S 1"), None);

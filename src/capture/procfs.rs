@@ -54,6 +54,20 @@ pub fn start_time(pid: u32) -> Option<u64> {
     Some(Stat::of_process(pid)?.start_time)
 }
 
+/// Where a title has overwritten the end of the arguments, the kernel reads on to the next NUL. That may be the end of
+/// a long title, or of the first environment variable, which no recording may hold.
+pub fn without_environment(pid: u32, command_line: &[u8]) -> &[u8] {
+    let text = command_line.strip_suffix(&[0]).unwrap_or(command_line);
+    if text.contains(&0) || !text.contains(&b'=') {
+        return command_line;
+    }
+    let room = Stat::of_process(pid).map_or(0, |stat| stat.argument_bytes as usize);
+    match text.split_at_checked(room) {
+        Some((title, excess)) if excess.contains(&b'=') => title,
+        _ => command_line,
+    }
+}
+
 /// The thread that traces `tid` through ptrace, or zero if none does. `None` if `tid` is gone.
 pub(super) fn tracer_of(tid: u32) -> Option<u32> {
     status_field(tid, "TracerPid")?.parse().ok()

@@ -251,6 +251,7 @@ impl Host for LiveHost {
 
     fn command_line(&mut self, pid: u32) -> Option<CommandLine> {
         let bytes = self.read_about(pid, "cmdline")?;
+        let bytes = procfs::without_environment(pid, &bytes);
         Some(CommandLine::parse(&bytes[..bytes.len().min(LONGEST_COMMAND)], system::now()))
     }
 }
