@@ -16,6 +16,8 @@ pub struct Part {
     pub range: Range<u64>,
     /// An exception can enter it at places to which no jump leads.
     pub has_handlers: bool,
+    /// Without one it is likely written by hand, and may have data after a call that never returns.
+    pub has_unwind_entry: bool,
 }
 
 /// Where probes can see each call of one function.

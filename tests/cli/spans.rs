@@ -65,6 +65,8 @@ for_each_recorder!([bpf: BPF]
     every_way_to_end_is_seen,
     exceptions_end_spans_and_pass_unharmed,
     a_panic_ends_a_span,
+    a_coroutine_may_end_on_another_thread,
+    a_pair_may_outlive_the_call_that_began_it,
     a_tail_call_is_followed_once_its_caller_is_known,
     a_vector_instruction_keeps_its_effect,
     libraries_are_timed_even_if_they_come_late,
@@ -100,13 +102,18 @@ fn doubtful_spans(lab: &Lab) -> u64 {
 /// The spans are exactly these. Each kind holds its sleep, and none holds the rest that comes after.
 #[track_caller]
 fn assert_spans(lab: &Lab, prefix: &str, expected: &[(&str, u64)]) {
+    assert_spans_with_doubts(lab, prefix, expected, 0);
+}
+
+#[track_caller]
+fn assert_spans_with_doubts(lab: &Lab, prefix: &str, expected: &[(&str, u64)], doubtful: u64) {
     let spans = spans_in(lab, "wallprof.data");
     let counts = BTreeMap::from_iter(spans.iter().map(|(name, row)| (name.clone(), row["calls"].as_u64().unwrap())));
     assert_eq!(counts, BTreeMap::from_iter(expected.iter().map(|(name, count)| (format!("{prefix}{name}"), *count))));
     for row in spans.values() {
         assert!(row["p50"].as_u64().unwrap() >= NAP && row["max"].as_u64().unwrap() < REST, "{row}");
     }
-    assert_eq!(doubtful_spans(lab), 0, "{}", lab.info());
+    assert_eq!(doubtful_spans(lab), doubtful, "{}", lab.info());
 }
 
 fn each_request_is_one_span(lab: &Lab) {
@@ -266,15 +273,61 @@ fn spans_that_find_the_buffer_full_are_counted(lab: &Lab) {
     }
 }
 
+const MIGRANT: &str = r#"
+#include "common.h"
+#include <pthread.h>
+#include <ucontext.h>
+static ucontext_t first, second, coroutine;
+KEEP void request(void) { swapcontext(&coroutine, &first), usleep(2000), sink++; }
+KEEP void body(void) { request(), setcontext(&second); }
+KEEP void *take_over(void *unused) { return swapcontext(&second, &coroutine), unused; }
+int main(void) {
+    getcontext(&coroutine), coroutine.uc_stack = (stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
+    makecontext(&coroutine, body, 0), swapcontext(&first, &coroutine);
+    pthread_t thread;
+    pthread_create(&thread, NULL, take_over, NULL), pthread_join(thread, NULL), usleep(300000);
+}
+"#;
+
+fn a_coroutine_may_end_on_another_thread(lab: &Lab) {
+    lab.record(&["--spans", "^request$", "--", &lab.compile("migrant", MIGRANT, &[])]).succeeds();
+    assert_spans(lab, "", &[("request", 1)]);
+}
+
+/// One function has both probes, and fires them in different calls. An unrelated `longjmp` lies between.
+const STATE_MACHINE: &str = r#"
+#include "common.h"
+#include <setjmp.h>
+#define PROBE(name) asm volatile("0: nop\n.pushsection .note.stapsdt, \"\", \"note\"\n.balign 4\n" \
+    ".4byte 8, 2f - 1f, 3\n.asciz \"stapsdt\"\n1: .8byte 0b, 0, 0\n.asciz \"test\", \"" name "\", \"\"\n" \
+    "2: .balign 4\n.popsection")
+KEEP void on_event(int begins) { if (begins) PROBE("begin"); else PROBE("end"); }
+static jmp_buf here;
+int main(void) {
+    for (volatile int round = 0; round < 5; round++) {
+        on_event(1);
+        if (!setjmp(here)) longjmp(here, 1);
+        usleep(2000), on_event(0);
+    }
+}
+"#;
+
+fn a_pair_may_outlive_the_call_that_began_it(lab: &Lab) {
+    lab.record(&["--spans", "usdt:begin..end", "--", &lab.compile("machine", STATE_MACHINE, &[])]).succeeds();
+    assert_spans_with_doubts(lab, "", &[("usdt:begin..end", 5)], 1);
+}
+
 fn mistakes_show_before_the_target_starts(lab: &Lab) {
     let source = r#"#include "common.h"
         KEEP void handle_request(void) { fclose(fopen("started", "w")); }
         asm(".type unclear, @function\nunclear: call 1f\n.byte 0xc3\n1: pop %rax\nret\n.size unclear, . - unclear");
+        asm(".type aborts, @function\naborts: call abort@PLT\n.byte 0xc3\n.size aborts, . - aborts");
         int main(void) { handle_request(); }"#;
     let program = lab.compile("marker", source, &[]);
     let record = |pattern| lab.record(&["--spans", "^main$", "--spans", pattern, "--", &program]);
     record("^handle_reqest$").exits(125).says("matches no function").says("Did you mean handle_request");
     record("^unclear$").exits(125).says("unclear cannot be timed");
+    record("^aborts$").exits(125).says("aborts cannot be timed");
     record("usdt:begin..end").exits(125).says("no USDT probe begin");
     record("usdt:begin").exits(125).says("usdt:START..DONE");
     record("(").exits(125).says("regular expression");
@@ -341,7 +394,8 @@ fn each_query_of_postgresql_is_one_span(lab: &Lab) {
     lab.shell(&queries).says("division by zero");
     recorder.signal("INT");
     recorder.finish().succeeds();
-    assert_spans(lab, "", &[(PAIR, 7)]);
+    // The query that fails never comes to its second probe.
+    assert_spans_with_doubts(lab, "", &[(PAIR, 7)], 1);
 
     let running = lab.start(&server);
     await_server();
@@ -352,7 +406,7 @@ fn each_query_of_postgresql_is_one_span(lab: &Lab) {
     lab.shell(&queries).says("division by zero");
     recorder.signal("INT");
     recorder.finish().succeeds();
-    assert_spans(lab, "", &[(with_provider, 7)]);
+    assert_spans_with_doubts(lab, "", &[(with_provider, 7)], 1);
     lab.shell(&format!("{psql} -c 'select 6 * 7'")).succeeds().prints("42");
     running.signal("INT");
     running.finish().succeeds();

@@ -54,12 +54,13 @@ KEEP long timed_switch(int which) {
 /* The bytes that look like returns are data. The conditional jump is a tail call. */
 int timed_with_data(void);
 void timed_if_set(long microseconds);
-asm(".text\n.type timed_with_data, @function\ntimed_with_data:\n"
-    "push %rbx\ncall nap\npop %rbx\njmp 2f\n1: .byte 0xc3, 0xc3, 0xc3, 0xc3\n2: mov 1b(%rip), %eax\nret\n"
-    ".size timed_with_data, . - timed_with_data\n"
-    ".type timed_if_set, @function\ntimed_if_set:\n"
-    "test %rdi, %rdi\njnz usleep@PLT\npush %rbx\ncall nap\npop %rbx\nret\n"
-    ".size timed_if_set, . - timed_if_set\n");
+#define NAP_IN_FRAME "push %rbx\n.cfi_adjust_cfa_offset 8\ncall nap\npop %rbx\n.cfi_adjust_cfa_offset -8\n"
+asm(".text\n.type timed_with_data, @function\ntimed_with_data: .cfi_startproc\n" NAP_IN_FRAME
+    "jmp 2f\n1: .byte 0xc3, 0xc3, 0xc3, 0xc3\n2: mov 1b(%rip), %eax\nret\n"
+    ".cfi_endproc\n.size timed_with_data, . - timed_with_data\n"
+    ".type timed_if_set, @function\ntimed_if_set: .cfi_startproc\n"
+    "test %rdi, %rdi\njnz usleep@PLT\n" NAP_IN_FRAME "ret\n"
+    ".cfi_endproc\n.size timed_if_set, . - timed_if_set\n");
 
 int main(void) {
     timed_recursion(4);

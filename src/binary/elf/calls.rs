@@ -83,10 +83,12 @@ impl Parts for Functions<'_> {
         match self.binary.eh_frame().and_then(|table| table.extent(address)) {
             // Its entry begins a byte before its first instruction.
             Some(extent) if extent.is_signal_trampoline => None,
-            Some(extent) => Some(Part { range: extent.range, has_handlers: extent.has_handlers }),
+            Some(extent) => {
+                Some(Part { range: extent.range, has_handlers: extent.has_handlers, has_unwind_entry: true })
+            }
             None => {
                 let (&start, &end) = self.symbols.range(..=address).next_back()?;
-                (address < end).then_some(Part { range: start..end, has_handlers: false })
+                (address < end).then_some(Part { range: start..end, has_handlers: false, has_unwind_entry: false })
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::profile::{Interval, LossKind};
 use crate::resolve::output::Output;
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 /// A span that has begun.
@@ -24,6 +25,10 @@ pub enum Ending {
     Lost,
     /// A USDT pair began again, and this one's second probe never came.
     Abandoned,
+    /// An exception or a `longjmp` left the function that has both probes of a USDT pair.
+    Unwound,
+    /// Its thread ended, but it was on a coroutine's stack or between two USDT probes, and may have moved on.
+    Orphaned,
 }
 
 /// The slowest of some spans that took too long.
@@ -39,6 +44,8 @@ pub struct Slowest {
 pub struct Ended {
     pub threshold: Option<u64>,
     pub slow: Option<Slowest>,
+    /// The USDT pairs that were seen to end in a later call than they began in.
+    pub outlive_frames: FxHashSet<Arc<str>>,
 }
 
 /// Ends spans at one time.
@@ -47,7 +54,7 @@ pub struct Closer<'a> {
     pub output: &'a mut Output,
     /// One of them has ended at a tail call.
     pub has_left: bool,
-    ended: &'a mut Ended,
+    pub ended: &'a mut Ended,
 }
 
 impl Ended {
@@ -71,12 +78,14 @@ impl Closer<'_> {
             Ending::Seen => "",
             Ending::Unseen => "ended unseen, so they last until their frames were found to be gone",
             Ending::Left => "end at a tail call that could not be followed, and lack the time of that call",
+            Ending::Unwound => "end where the function with their probes was left, as by an exception or longjmp",
+            Ending::Orphaned => "are missing, since the thread that began them ended before they were seen to",
             Ending::Cut => "were still open when recording stopped, and end there",
             Ending::Lost => "are missing, since the buffer was full while they were open; raise --buffer-size",
             Ending::Abandoned => "are missing, since their second probe never came",
         };
         self.has_left |= ending == Ending::Left;
-        let is_missing = matches!(ending, Ending::Lost | Ending::Abandoned);
+        let is_missing = matches!(ending, Ending::Lost | Ending::Abandoned | Ending::Orphaned);
         if ending != Ending::Seen {
             let kind = if ending == Ending::Lost { LossKind::LostEvents } else { LossKind::Other };
             self.output.loss(self.time, kind, 1, &format!("spans of {name} {doubt}"));

@@ -38,12 +38,16 @@ impl Spans {
         let (_, open) = self.threads.entry(moment.tid).or_insert_with(|| (moment.pid, OpenSpans::default()));
         let mut closer = self.ended.at(moment.time, output);
         open.add(event, moment.thread, stack, &mut closer);
+        if !event.is_on_own_stack {
+            let others = self.threads.iter_mut().filter(|(tid, (pid, _))| *pid == moment.pid && **tid != moment.tid);
+            others.for_each(|(_, (_, other))| other.follow_coroutine(event, &mut closer));
+        }
         closer.has_left
     }
 
     pub fn end_thread(&mut self, tid: u32, time: u64, output: &mut Output) {
-        if let Some((_, mut open)) = self.threads.remove(&tid) {
-            open.end_all(Ending::Seen, &mut self.ended.at(time, output));
+        if let Some((_, open)) = self.threads.remove(&tid) {
+            open.end_with_thread(&mut self.ended.at(time, output));
         }
     }
 

@@ -47,6 +47,8 @@ pub struct OpenSpans {
     calls: BTreeMap<(Frame, usize), Call>,
     /// In the order in which they began.
     pairs: VecDeque<Pair>,
+    /// The pair that last ended with its frame, unless one has begun since.
+    unwound: Option<Arc<str>>,
     losses: u16,
 }
 
@@ -68,10 +70,14 @@ impl OpenSpans {
                     let latest = self.pairs.iter().rposition(|pair| pair.begun.name == *name);
                     if let Some(pair) = latest.and_then(|index| self.pairs.remove(index)) {
                         closer.close(pair.begun, Ending::Seen);
+                    } else {
+                        closer.ended.outlive_frames.extend(self.unwound.take_if(|unwound| unwound == name));
                     }
                 }
                 SpanStep::Start { ref name, ends_with_frame } => {
                     let begun = begin(name, closer);
+                    let ends_with_frame = ends_with_frame && !closer.ended.outlive_frames.contains(name);
+                    self.unwound = None;
                     self.start(Pair { begun, frame: frame(0), ends_with_frame, is_overtaken: false }, closer);
                 }
                 SpanStep::Enters { ref name, depth, loops, jumps_away } => {
@@ -120,7 +126,8 @@ impl OpenSpans {
         while let Some(index) = self.pairs.iter().rposition(|pair| pair.ends_with_frame && gone.contains(&pair.frame))
             && let Some(pair) = self.pairs.remove(index)
         {
-            closer.close(pair.begun, if pair.is_overtaken { Ending::Abandoned } else { Ending::Seen });
+            self.unwound = Some(pair.begun.name.clone());
+            closer.close(pair.begun, if pair.is_overtaken { Ending::Abandoned } else { Ending::Unwound });
         }
     }
 
@@ -134,6 +141,25 @@ impl OpenSpans {
             closer.close(oldest.begun, Ending::Abandoned);
         }
         self.pairs.push_back(pair);
+    }
+
+    /// Another thread's event on a coroutine's stack, which ends a call that began there on this thread.
+    pub fn follow_coroutine(&mut self, event: &SpanEvent, closer: &mut Closer) {
+        for step in event.steps {
+            let address = match *step {
+                SpanStep::Returns => event.sp,
+                SpanStep::Lands { above } => event.sp.wrapping_add(above.into()).wrapping_sub(size_of::<u64>() as u64),
+                _ => continue,
+            };
+            self.end_calls(Frame { is_on_own_stack: false, address }.alone(), Ending::Seen, closer);
+        }
+    }
+
+    /// The calls on the thread's own stack end with it. Of the others, that is not known.
+    pub fn end_with_thread(mut self, closer: &mut Closer) {
+        let own = |address| Frame { is_on_own_stack: true, address };
+        self.end_calls(own(0)..own(u64::MAX), Ending::Seen, closer);
+        self.end_all(Ending::Orphaned, closer);
     }
 
     pub fn end_all(&mut self, ending: Ending, closer: &mut Closer) {

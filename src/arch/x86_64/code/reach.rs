@@ -123,7 +123,7 @@ impl<'a> Reach<'a> {
 
     /// Adds the run of instructions that begins at `address`, and notes where else it leads.
     fn follow(&mut self, part: usize, mut address: u64, pending: &mut Vec<(usize, u64)>) -> Result<(), &'static str> {
-        let Part { range, has_handlers } = self.parts[part].part.clone();
+        let Part { range, has_handlers, has_unwind_entry } = self.parts[part].part.clone();
         if has_handlers {
             self.sweep(part, pending)?;
         }
@@ -135,6 +135,7 @@ impl<'a> Reach<'a> {
                 (Mnemonic::Call, Some(target)) if target != range.start && range.contains(&target) => {
                     return Err(UNSURE);
                 }
+                (Mnemonic::Call, _) if !has_unwind_entry => return Err(UNSURE),
                 (Mnemonic::Call, _) => {}
                 (_, Some(target)) if range.contains(&target) => pending.push((part, target)),
                 (_, Some(target)) => match self.load(target, self.may_enter_more(address)) {
