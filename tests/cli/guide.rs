@@ -10,7 +10,8 @@ const ANSWERS: &[&str] = &[
     "void seventy(void) { burn(7); }",
     "along the critical path",
     "usleep < nap < main",
-    "pipe read in read (",
+    "waits for mutex accounts, held by debit",
+    "pthread_mutex_lock < lookup < handle_request",
     "[woken by]",
     "7,500",
     "common_caller (syscall_storm)",
@@ -25,8 +26,11 @@ const ANSWERS: &[&str] = &[
 ];
 
 /// Someone who types is slower than a server's start. After a command with this start, the script awaits that check.
-const SERVERS: [(&str, &str); 2] =
-    [("redis-server", "redis-cli -s redis.sock ping"), ("wallprof daemon", "wallprof ctl --socket s status")];
+const SERVERS: [(&str, &str); 3] = [
+    ("./deadlock", "grep stuck deadlock.log"),
+    ("redis-server", "redis-cli -s redis.sock ping"),
+    ("wallprof daemon", "wallprof ctl --socket s status"),
+];
 
 struct Step {
     command: String,
