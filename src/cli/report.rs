@@ -223,7 +223,7 @@ fn write_resident_history(args: &Args, query: &Query, style: Style, out: &mut dy
     let history = ResidentHistory::new(query, args.history_spans())?;
     ensure!(
         !history.processes.is_empty(),
-        "no resident size was measured{}; short processes need `record --memory`, and imported files have none",
+        "no resident size was measured{}; short processes need `record --memory`, and older or imported files have none",
         if query.filter.is_partial() { " for what the filter keeps" } else { "" }
     );
     if args.json {

@@ -16,13 +16,18 @@ static MEASURES: [Measure; 8] = {
     [Cpu, Wait, Runqueue, Wall, Switches, Syscalls, SyscallTime, SyscallErrors]
 };
 
+/// `top` records no spans.
+fn keys() -> impl Iterator<Item = (&'static str, GroupBy)> {
+    GroupBy::ALL.into_iter().filter(|&by| by != GroupBy::Span).map(|by| (by.name(), by))
+}
+
 #[derive(clap::Args)]
 pub struct Args {
     /// What to measure at first [default: cpu, or what suits --by]
     #[arg(short, long, value_name = "NAME", value_parser = choice(MEASURES.iter().map(|each| (each.name(), each))))]
     metric: Option<&'static Measure>,
     /// What the rows are at first
-    #[arg(long, value_name = "KEY", default_value = "function", value_parser = choice(GroupBy::ALL.map(|by| (by.name(), by))))]
+    #[arg(long, value_name = "KEY", default_value = "function", value_parser = choice(keys()))]
     by: GroupBy,
     /// How often the figures change
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = values::period)]
@@ -36,6 +41,9 @@ pub struct Args {
     /// Hide kernel frames, and give their cost to the user function that entered the kernel
     #[arg(long)]
     no_kernel: bool,
+    /// Leave out waits for work
+    #[arg(long)]
+    no_idle: bool,
     /// Show the interpreter's own frames among script frames
     #[arg(long)]
     interpreter: bool,
@@ -61,8 +69,15 @@ pub struct Args {
 impl Args {
     fn view(&self) -> Result<View> {
         let (measure, no_kernel) = (self.metric.unwrap_or(&Measure::Cpu).clone(), self.no_kernel);
-        let mut view =
-            View { measure, by: self.by, order: Order::OwnThenCallers, no_kernel, task: None, callers_of: None };
+        let mut view = View {
+            measure,
+            by: self.by,
+            order: Order::OwnThenCallers,
+            no_kernel,
+            no_idle: self.no_idle,
+            task: None,
+            callers_of: None,
+        };
         if self.metric.is_none() {
             view.set_grouping(self.by);
         }

@@ -9,7 +9,7 @@ for_each_recorder!([bpf: BPF, ptrace_as_nobody: PTRACE_AS_NOBODY]
     every_kind_of_transfer_counts,
     a_copy_reads_and_writes_its_size,
 );
-for_each_recorder!([bpf: BPF] waits_and_major_faults_name_their_file);
+for_each_recorder!([bpf: BPF] waits_and_major_faults_name_their_file, a_fifo_of_requests_keeps_its_bytes);
 
 /// The only row whose name ends so.
 #[track_caller]
@@ -122,4 +122,29 @@ fn waits_and_major_faults_name_their_file(lab: &Lab) {
     }
     lab.wallprof(&["report", "--by", "file", "-m", "wait"]).succeeds().prints("TCP:[127.0.0.1:").prints("--syscalls");
     lab.wallprof(&["report", "--by", "file"]).exits(1).says("record --syscalls").says("--metric wait");
+}
+
+/// A thread waits for its work in `read`, on a file whose name is not UTF-8.
+const FIFO_WORKER: &str = r#"
+#include "common.h"
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+KEEP void *worker(void *fd) { for (char request; read((long)fd, &request, 1) == 1;) sink++; return fd; }
+int main(void) {
+    mkfifo("\xff requests", 0600);
+    long fd = open("\xff requests", O_RDWR);
+    pthread_t thread;
+    pthread_create(&thread, NULL, worker, (void *)fd);
+    for (int i = 0; i < 20; i++) usleep(5000), sink += write(fd, "!", 1);
+    usleep(100000);
+}
+"#;
+
+fn a_fifo_of_requests_keeps_its_bytes(lab: &Lab) {
+    lab.record(&["--syscalls", "--", &lab.compile("fifo_worker", FIFO_WORKER, &[])]).succeeds();
+    for flags in [&["-m", "wait"][..], &["--no-idle"]] {
+        let report = lab.json(&[&["report", "--by", "file"], flags].concat());
+        assert_eq!(bytes(row(&report, " requests")), [20, 20], "{report}");
+    }
 }

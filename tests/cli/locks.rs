@@ -39,6 +39,7 @@ fn the_contended_lock_of_a_server_comes_first(lab: &Lab) {
     assert_eq!(named(&rows, "compaction_due")[0]["idle"], true);
     let text = lab.wallprof(&["report", "--by", "lock"]).succeeds();
     text.prints("lookup < handle_request").prints("compact_store < janitor").prints("condition variables");
+    lab.wallprof(&["report", "--by", "lock", "--min-percent", "50"]).succeeds().prints("store_lock");
     lab.wallprof(&["report", "--by", "lock", "-m", "cpu"]).exits(1).says("--metric wait");
 }
 

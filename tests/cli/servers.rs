@@ -48,6 +48,7 @@ fn a_thread_pool_shows_its_lock_and_not_its_idle_time() {
 
     let (all, delays) = (lab.folded(&["-m", "wait"]), lab.folded(&["-m", "wait", "--no-idle"]));
     assert!(delays.sum(";lookup;") * 10 >= delays.total() * 6);
+    lab.wallprof(&["export", "--no-idle", "--critical-path", "-o", "path.html"]).exits(1).says("flame graph");
     for kept in [";lookup;", ";fetch_remote;"] {
         assert_eq!(delays.sum(kept), all.sum(kept), "{kept}");
     }
@@ -155,7 +156,7 @@ jobs.join()
     assert!(delays.sum(";update_") >= 300_000_000 && delays.sum("Queue.get_") < all.sum("Queue.get_") / 2);
 }
 
-for_each_recorder!([bpf: BPF, perf: PERF] workers_go_by_their_titles);
+for_each_recorder!([bpf: BPF, perf: PERF] workers_go_by_their_titles, a_title_brings_no_environment_along);
 
 fn workers_go_by_their_titles(lab: &Lab) {
     let source = r#"#include "common.h"
@@ -173,4 +174,15 @@ fn workers_go_by_their_titles(lab: &Lab) {
     names.retain(|name| !name.starts_with('['));
     names.sort_unstable();
     assert_eq!(names, ["pool: worker", "titled room-for-a-title"]);
+}
+
+fn a_title_brings_no_environment_along(lab: &Lab) {
+    let source = r#"#include "common.h"
+        #include <string.h>
+        int main(int count, char **words) {
+            usleep(50000), memcpy(words[0], "worker: waiting", sizeof("./titled")), usleep(600000);
+        }"#;
+    lab.record(&["--", "env", "-i", "PASSWORD=secret", &lab.compile("titled", source, &[])]).succeeds();
+    let table = lab.wallprof(&["report", "--by", "process", "-m", "wall"]).succeeds().prints("worker: w\n");
+    assert!(!table.stdout.contains("wPASSWORD"), "{table}");
 }

@@ -44,6 +44,8 @@ fn the_slow_requests_of_a_server_are_explained(lab: &Lab) {
     let spans = lab.folded(&[&tail[..], &["-m", "span-time"]].concat()).total();
     assert!(wall.total().abs_diff(spans) < spans / 50, "{spans}\n{wall}");
     lab.wallprof(&[&["report"], &tail[..]].concat()).succeeds().prints("slower than 28.0 ms").prints("lookup");
+    lab.wallprof(&[&["report"], &tail[..]].concat()).succeeds().prints("held by request_server/");
+    lab.wallprof(&[&["export", "-f", "gmon", "-o", "gmon.out"], &tail[..]].concat()).succeeds();
     lab.wallprof(&["report", "--slower-than", "1m"]).succeeds().prints("the longest of 2,000 spans is handle_request");
 
     let first = &rows(&slowest)[0];

@@ -40,8 +40,8 @@ pub fn write_gmon(export: &Export, out: &mut dyn Write) -> Result<()> {
     };
     // Call counts go into the arcs, whatever the metric.
     let cpu = (export.weights.measure == Measure::Calls).then(|| weights(&Measure::Cpu)).transpose()?;
-    let (file, mut notes) =
-        gmon::of_program(query, cpu.as_ref().unwrap_or(export.weights), &weights(&Measure::Calls)?.entries);
+    let calls = if query.allows(&Measure::Calls).is_ok() { weights(&Measure::Calls)?.entries } else { Vec::new() };
+    let (file, mut notes) = gmon::of_program(query, cpu.as_ref().unwrap_or(export.weights), &calls);
     if let Some(process) = export.process {
         notes.iter_mut().for_each(|note| *note = format!("pid {}: {note}", catalog[process].pid));
     }

@@ -3,7 +3,7 @@
 use super::parts::{Line, Summary, item, lead, name};
 use super::waits::short_path;
 use crate::profile::{WaitReason, Waker};
-use crate::query::{self, FunctionId, Measure, Pool, PoolWait, PoolWaker, Result, percent};
+use crate::query::{self, FunctionId, Measure, Pool, PoolWait, PoolWaker, Result, percent, program_name};
 use crate::views::grid::{Align, Grid};
 use crate::views::text::{Ink, Style, clip, count, counted, duration, escape, percentage};
 use std::collections::BTreeSet;
@@ -154,6 +154,12 @@ impl<'s> Server<'s> {
     fn waker_line(&self, wait: &PoolWait, waker: &PoolWaker) -> Option<String> {
         let who = match (waker.waker, waker.pool) {
             (_, Some(pool)) if pool == wait.pool => "by another of them".into(),
+            // A filter can leave out the waker, and its pool with it.
+            (Waker::Thread(thread, _), Some(pool)) if self.pools.iter().all(|other| other.id != pool) => {
+                let catalog = self.summary.query.catalog;
+                let (program, tid) = (program_name(&catalog[catalog[thread].process]), catalog[thread].tid);
+                format!("by {}", clip(&format!("{program}/{tid}"), LABEL_WIDTH))
+            }
             (_, Some(pool)) => format!("by {}", clip(&self.label_of(pool), LABEL_WIDTH)),
             (Waker::Timer, _) if wait.reason == WaitReason::Timer => return None,
             (Waker::Timer, _) => "by a timer".into(),

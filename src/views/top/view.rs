@@ -12,6 +12,7 @@ pub struct View {
     pub by: GroupBy,
     pub order: Order,
     pub no_kernel: bool,
+    pub no_idle: bool,
     /// The row of the one process or thread to keep.
     pub task: Option<TableRow>,
     pub callers_of: Option<String>,
@@ -68,9 +69,11 @@ impl View {
             pids: self.task.iter().filter_map(|row| row.pid).collect(),
             tids: self.task.iter().filter_map(|row| row.tid).collect(),
             no_kernel: self.no_kernel,
+            no_idle: self.no_idle,
             ..Filter::default()
         };
         let query = match Query::new(profile, filter) {
+            Err(QueryError::Unanswerable(why)) if self.no_idle && self.task.is_none() => return message(&why),
             Err(QueryError::Unanswerable(_)) => return message("That task did nothing in this time."),
             query => query?,
         };

@@ -48,8 +48,11 @@ impl Recording {
         sources: Option<BTreeMap<&str, SourceText>>,
     ) -> Result<Self> {
         query.allows(measure)?;
-        if query.filter.picks_spans() && *measure == Measure::CriticalPath {
-            let problem = "the viewer has no critical path of slow spans; export a flame graph, or use `report`";
+        // The path needs whole waits, and what their wakers did.
+        let lacks_waits = query.filter.picks_spans() || query.filter.no_idle;
+        if lacks_waits && *measure == Measure::CriticalPath {
+            let problem = "the viewer has no critical path of slow spans, or with --no-idle; \
+                export a flame graph, or use `report`";
             return Err(query::QueryError::Unanswerable(problem.into()));
         }
         let mut tables = Tables::default();
@@ -71,7 +74,7 @@ impl Recording {
         });
         description["patterns"] = json!(Vec::from_iter(patterns));
         description["window"] = json!([start, (end < u64::MAX).then_some(end)]);
-        description["isTail"] = filter.picks_spans().into();
+        description["lacksWaits"] = lacks_waits.into();
         description["name"] = name.into();
         description["warnings"] = caveats(query, &Quality::new(query, &query.measures())?).into();
         description["sources"] = json!(sources);

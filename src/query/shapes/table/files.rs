@@ -19,8 +19,9 @@ struct File {
     figures: FileFigures,
 }
 
-/// Looks a file up without copying its name.
-fn entry<'t>(files: &'t mut Tally<Box<[u8]>, File>, name: &[u8]) -> &'t mut File {
+/// Looks a file up without copying its name. Waits have their files' names as text, so that is the key.
+fn entry<'t>(files: &'t mut Tally<Box<str>, File>, name: &[u8]) -> &'t mut File {
+    let name = &*String::from_utf8_lossy(name);
     if !files.contains_key(name) {
         files.insert(name.into(), File::default());
     }
@@ -56,7 +57,7 @@ pub fn file_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
             Measure::SyscallTime => (own.time, figures.time),
             _ => (waited, waited),
         };
-        let (name, [own, total]) = (String::from_utf8_lossy(&name).into(), [own, total].map(Amount::exact));
+        let (name, [own, total]) = (name.into(), [own, total].map(Amount::exact));
         TableRow { name, own, total, file: has_syscalls.then(|| figures.into()), ..TableRow::default() }
     });
     Ok(rows.collect())
@@ -67,14 +68,17 @@ fn is_for_a_file(reason: WaitReason) -> bool {
     matches!(reason, Disk | Socket | PipeRead | PipeWrite | Device)
 }
 
-fn add_syscalls(query: &Query, files: &mut Tally<Box<[u8]>, File>) -> Result<()> {
+fn add_syscalls(query: &Query, files: &mut Tally<Box<str>, File>) -> Result<()> {
     let mut transfers: Tally<u32, Option<Transfer>> = Tally::default();
     query.tallies.scan(|row: &Syscall| {
         let Some(transfer) = transfers.entry(row.number).or_insert_with(|| Transfer::of(row.number)) else { return };
         let Some(sums) = query.tallies.sums_of_syscall(row) else { return };
-        if query.select(row.thread, row.stack, Some(row.number)).is_none() {
+        if !query.keeps_thread(row.thread) || query.select_stack(row.stack, Some(row.number)).is_none() {
             return;
         }
+        // A read that waited for work was idle, but the bytes that it brought are not.
+        let moved_in_window = sums.calls > 0;
+        let sums = if query.leaves_out_as_idle(row.thread, row.stack) { SyscallSums::default() } else { sums };
         let (call, is_lost) = (row.invocation(), row.is_total() || row.lacks_arguments());
         let bytes = if row.is_total() { None } else { transfer.bytes(&call) };
         // A failed `open` has no file, and neither has a call on a descriptor that is not open.
@@ -93,7 +97,7 @@ fn add_syscalls(query: &Query, files: &mut Tally<Box<[u8]>, File>) -> Result<()>
                 add(&mut figures.time, sums.time);
             }
             match (flow, bytes) {
-                _ if sums.calls == 0 => {}
+                _ if !moved_in_window => {}
                 (Flow::None, _) => {}
                 (Flow::Read, Some(bytes)) => add(&mut figures.read_bytes, bytes),
                 (Flow::Written, Some(bytes)) => add(&mut figures.written_bytes, bytes),

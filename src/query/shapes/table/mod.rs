@@ -137,9 +137,11 @@ impl Table {
             self.rows[start..].sort_by_key(|row| Reverse(row.total.weight));
         }
         self.rows.sort_by_key(TableRow::is_set_apart);
-        let mut shown = 0;
+        // As in the shares that are printed, the rows that are set apart are no part of the whole.
+        let (mut shown, whole) = (0, self.total.weight.saturating_sub(self.apart.weight));
         self.rows.retain(|row| {
-            let shows = shown < limits.rows && percent(row.total.weight, self.total.weight) >= limits.min_percent;
+            let whole = if row.is_set_apart() { self.total.weight } else { whole };
+            let shows = shown < limits.rows && percent(row.total.weight, whole) >= limits.min_percent;
             if shows {
                 shown += 1;
             } else {

@@ -46,7 +46,7 @@ export class Recording extends Memo {
     if (this.measures.some(({ name, isEvent }) => name === "switches" && !isEvent)) {
       this.measures.push({ name: "preemptions", unit: "count", isEvent: false });
       // The path needs what wakers did outside the slow spans, which a page of the tail lacks.
-      if (!about.isTail) this.measures.push({ name: CRITICAL_PATH, unit: "nanoseconds", isEvent: false });
+      if (!about.lacksWaits) this.measures.push({ name: CRITICAL_PATH, unit: "nanoseconds", isEvent: false });
     }
   }
 

@@ -81,7 +81,7 @@
  * @property {string[]} files
  * @property {string[]} reasons
  * @property {Listed} listed
- * @property {boolean} isTail The page holds only what happened inside slow spans.
+ * @property {boolean} lacksWaits A filter has left out idle waits, or those outside slow spans.
  * @property {string[]} warnings
  * @property {Record<string, {text: string, newer: boolean}> | null} sources
  * @property {Omit<Filter, "time"> & {metric: string, sumsByName: boolean}} opening
