@@ -175,6 +175,10 @@ impl Decoder {
                 let change = pages::change(&take(&mut body)?, self.stacks.user_stack(&head, sink));
                 emit(&head, EventKind::Pages(&change), sink);
             }
+            kind::POOLED_FAULTS => {
+                let changes = pages::pooled_changes(&take(&mut body)?, body);
+                changes.for_each(|change| emit(&head, EventKind::Pages(&change), sink));
+            }
             kind::COMMAND => {
                 self.exec(&head, body, sink);
                 emit(&head, pages::peak_of_finished_programs(&head), sink);

@@ -35,6 +35,7 @@ structs_as_in_c! {
     Signal = signal { number: u32, code: i32 }
     Death = death { status: i64 }
     Pages = pages { start: u64, length: u64, count: u64, resident: [i64; 2], what: u16, page_kind: u16, charge: u32 }
+    PooledFaults = pooled_faults { resident: [i64; 2] }
     Report = report { owner: u64, address: u64, bytes: u64, what: u32, count: u32 }
     SpanRecord = span_event { sp: u64, return_address: u64, site: u32, losses: u16, flags: u16 }
     Joined = joined { name: [u8; 16] }
@@ -103,7 +104,7 @@ pub mod kind {
     use super::{c, constants_from_c};
     constants_from_c! {
         u16: PIECE, SAMPLE, RAN, LEAVE, ARRIVE, WAKE, ENTER, RETURN, FILE, SIGNAL, COMMAND, DEATH, REPORT;
-        u16: SPAN_EVENT, PAGES;
+        u16: SPAN_EVENT, PAGES, POOLED_FAULTS;
         u16: WHOLE_SYSCALL, MOVED_STACK, ENTERED_SCOPE, LEFT_SCOPE, SCRIPT, SCRIPT_CODE;
     }
 }
@@ -129,7 +130,7 @@ pub mod paging {
     use super::{c, constants_from_c};
     constants_from_c! {
         u16: FAULTED, FAULTED_MORE, COPIED, DISPLACED, POPULATED, REMAPPED, ANONYMOUS_PAGES;
-        u32: TO_OWN_STACK, TO_LAST_STACK, TO_POOL_AS_SAMPLE;
+        u32: TO_POOL, TO_OWN_STACK, TO_LAST_STACK, TO_POOL_AS_SAMPLE;
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns the probes' records of resident pages into events.
 
-use super::layout::{Head, Pages, paging};
+use super::layout::{Head, Pages, PooledFaults, paging};
 use crate::capture::system::PAGE_SIZE;
 use crate::events::{Charge, EventKind, Gain, PageChange, PageKind, Paging, UserStack};
 
@@ -36,6 +36,22 @@ pub fn change<'a>(record: &Pages, stack: UserStack<'a>) -> PageChange<'a> {
         _ => Paging::Released { start: round_up(start), len: end - round_up(start) },
     };
     PageChange { paging, resident: record.resident.map(|pages| pages.max(0) as u64 * PAGE) }
+}
+
+/// One change for each word. The record has the counts after the last, and those before follow from them.
+pub fn pooled_changes<'a>(
+    record: &PooledFaults,
+    words: &'a [u8],
+) -> impl Iterator<Item = PageChange<'static>> + use<'a> {
+    let faults = words.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+    let faults = faults.map(|word| (word / PAGE * PAGE, word % PAGE / 2, (word % 2) as u16));
+    let mut resident = record.resident;
+    faults.clone().for_each(|(_, count, kind)| resident[usize::from(kind)] -= count as i64);
+    faults.map(move |(start, count, page_kind)| {
+        resident[usize::from(page_kind)] += count as i64;
+        let (what, charge) = (paging::FAULTED, paging::TO_POOL);
+        change(&Pages { start, length: 0, count, resident, what, page_kind, charge }, UserStack::None)
+    })
 }
 
 /// What the head of a `COMMAND` or `DEATH` record has in place of a stack.

@@ -62,6 +62,7 @@ enum kind {
     COMMAND,
     DEATH,
     PAGES,
+    POOLED_FAULTS,
     REPORT,
     SPAN_EVENT,
     ENTERED_SCOPE,
@@ -246,6 +247,14 @@ struct pages {
     s64 resident[PAGE_KINDS];
     u16 what, page_kind;
     u32 charge;
+};
+
+/* POOLED_FAULTS: up to this many faults whose pages get no stack. Each word is the address of a page, plus twice the
+ * number of pages that came in, plus their kind. */
+#define MOST_POOLED_FAULTS 16
+struct pooled_faults {
+    struct head head;
+    s64 resident[PAGE_KINDS];
 };
 
 /* How much of a system call's arguments is copied. */

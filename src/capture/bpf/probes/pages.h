@@ -1,5 +1,5 @@
 /* Resident memory. The kernel's counts say how many pages came or went, and the fault or the system call that the
- * thread is in says where. Each change is one small record. Only some records have a stack of their own. */
+ * thread is in says where. Each change is one small record, or a word in one. Only some have a stack. */
 #pragma once
 #include "page_counts.h"
 #include "scope.h"
@@ -12,10 +12,10 @@
 #define PLACE_PAGES 64
 #define PLACE_NS 4000000
 /* Each CPU earns one stack for a new place in this time, and can save up so many. */
-#define STACK_EARNED_NS 4000000
+#define STACK_EARNED_NS 10000000
 #define MOST_SAVED_STACKS 512
 /* Beyond that, one page in this many is a sample, and gets a stack. Those of files come 16 at a time. */
-#define SAMPLE_PAGES(kind) ((kind) == ANONYMOUS_PAGES ? 128 : 512)
+#define SAMPLE_PAGES(kind) ((kind) == ANONYMOUS_PAGES ? 256 : 1024)
 
 #define PF_FORKNOEXEC 0x40
 #define MAP_FIXED 0x10
@@ -29,6 +29,9 @@ struct task_struct___paging {
 };
 struct mm_struct___paging {
     unsigned long brk;
+    struct {
+        int counter;
+    } mm_users;
 };
 #pragma clang attribute pop
 
@@ -59,6 +62,10 @@ struct paging_thread {
     /* Where and when it last took a stack, how many pages that has served for, and the address of the last. */
     u64 place, place_time, place_pages, place_address;
     u64 arguments[6];
+    /* A record that is still filling up. */
+    u64 pooled_count;
+    struct pooled_faults pooled;
+    u64 pooled_words[MOST_POOLED_FAULTS];
 };
 
 /* Neither key is ever used again, so old entries just age out. */
@@ -147,6 +154,41 @@ INLINE enum charge choose_charge(struct paging_thread *thread, struct pages *cha
     return is_due ? TO_OWN_STACK : TO_POOL_AS_SAMPLE;
 }
 
+INLINE void count_lost_pages(struct paging_thread *thread) {
+    /* The recorder may have missed a stack that later records would refer to. */
+    thread->place = 0;
+    struct shared *shared = entry_at(&shared_state, 0);
+    if (shared) __sync_fetch_and_add(&shared->lost_pages, 1);
+}
+
+INLINE void send_pooled(struct task *target, struct paging_thread *thread, u64 time) {
+    u64 size = sizeof(thread->pooled) + thread->pooled_count * sizeof(u64);
+    thread->pooled_count = 0;
+    fill_head(&thread->pooled.head, target, POOLED_FAULTS, time, STACK_NONE);
+    if (!send_at_most(&bulk, target, &thread->pooled, size, sizeof(thread->pooled) + sizeof(thread->pooled_words)))
+        count_lost_pages(thread);
+}
+
+/* Most faults of a busy build get no stack, and one record for each would be most of their cost. Returns false for a
+ * process with other threads, whose records could overtake these. */
+VERIFIED_ONCE int pool_fault(struct task *target, struct paging_thread *thread, struct paged_space *space,
+                             struct pages *change) {
+    if (!target || !thread || !change || !space) return false;
+    if (((struct mm_struct___paging *)current_task()->mm)->mm_users.counter != 1) return false;
+    thread->pooled_words[thread->pooled_count++ % MOST_POOLED_FAULTS] =
+        change->start / PAGE_SIZE * PAGE_SIZE + change->count * PAGE_KINDS + change->page_kind;
+    thread->pooled.resident[ANONYMOUS_PAGES] = space->resident[ANONYMOUS_PAGES];
+    thread->pooled.resident[FILE_PAGES] = space->resident[FILE_PAGES];
+    if (thread->pooled_count == MOST_POOLED_FAULTS) send_pooled(target, thread, change->head.time);
+    return true;
+}
+
+/* Sends the faults that wait, so that a process that ends or makes a system call has none left. */
+VERIFIED_ONCE int flush_pooled(struct task *target, struct paging_thread *thread) {
+    if (target && thread && thread->pooled_count) send_pooled(target, thread, now());
+    return 0;
+}
+
 /* Completes a record, and sends it. */
 VERIFIED_ONCE int send_pages(struct task *target, struct paging_thread *thread, struct paged_space *space,
                              struct pages *change) {
@@ -154,11 +196,8 @@ VERIFIED_ONCE int send_pages(struct task *target, struct paging_thread *thread, 
     fill_head(&change->head, target, PAGES, change->head.time ?: now(), change->head.stack);
     change->resident[ANONYMOUS_PAGES] = space->resident[ANONYMOUS_PAGES];
     change->resident[FILE_PAGES] = space->resident[FILE_PAGES];
-    if (send(target, change, sizeof(*change))) return 0;
-    /* The recorder may have missed a stack that later records would refer to. */
-    thread->place = 0;
-    struct shared *shared = entry_at(&shared_state, 0);
-    if (shared) __sync_fetch_and_add(&shared->lost_pages, 1);
+    if (thread->pooled_count) send_pooled(target, thread, change->head.time);
+    if (!send(target, change, sizeof(*change))) count_lost_pages(thread);
     return 0;
 }
 
@@ -178,6 +217,7 @@ INLINE void charge_pages(struct task *target, struct paging_thread *thread, stru
     if (!change) return;
     change->head.time = now();
     change->charge = choose_charge(thread, change);
+    if (change->charge == TO_POOL && change->what == FAULTED && pool_fault(target, thread, space, change)) return;
     if (change->charge == TO_OWN_STACK || change->charge == TO_POOL_AS_SAMPLE) {
         change->head.stack = take_stack(target, user_registers(current_task()), SLOT_TASK, false);
         /* A record must not be older than its stack. */
@@ -261,6 +301,11 @@ SECTION("raw_tp/page_fault_kernel") int wallprof_kernel_fault(u64 *arguments) {
 /* What others do to a target's pages, such as reclaiming them, shows at the target's own next change. */
 SECTION("raw_tp/rss_stat") int wallprof_page_count(u64 *arguments) {
     struct task_struct *task = current_task();
+    struct task *exiting = !task->mm && task->flags & PF_EXITING ? find_in_scope(task) : NULL;
+    if (exiting) {
+        u64 owner = exiting->owner;
+        return flush_pooled(exiting, map_lookup(&paging_threads, &owner));
+    }
     struct task *target = paging_target(task);
     u64 member = arguments[1] & (MM_COUNTS - 1);
     if (!target || arguments[0] != (u64)task->mm || member == MM_SWAPENTS) return 0;
@@ -321,6 +366,7 @@ SECTION("raw_tp/sys_exit") int wallprof_pages_return(u64 *arguments) {
     if (!thread) return 0;
     u32 syscall = thread->syscall, call = memory_call_of(syscall);
     thread->fault_address = thread->place = thread->has_released = 0;
+    if (thread->pooled_count) flush_pooled(target, thread);
     if (call != MREMAP && call != BRK && !(thread->populated[ANONYMOUS_PAGES] | thread->populated[FILE_PAGES]))
         return 0;
     struct paged_space *space = space_of(task);
