@@ -49,6 +49,11 @@ const CHECKS: &[Check] = &[
         verify: uprobes,
     },
     Check {
+        name: "spans",
+        script: "$record --spans ^rare_caller$ -- /mnt/syscall_storm 400",
+        verify: |lab, _| assert_eq!(lab.json(&["report", "--by", "span"])["rows"][0]["calls"], 100),
+    },
+    Check {
         name: "memory",
         script: "$record --memory -- paging",
         verify: crate::memory::assert_answers_of_paging,

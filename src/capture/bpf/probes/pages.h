@@ -71,6 +71,8 @@ struct paging_thread {
 /* Neither key is ever used again, so old entries just age out. */
 MAP(paged_spaces, MAP_LRU_HASH, u64, struct paged_space, 1, 0);
 MAP(paging_threads, MAP_LRU_HASH, u64, struct paging_thread, 1, 0);
+/* All zeroes. It is too large for a probe's stack. */
+MAP(blank_paging_thread, MAP_ARRAY, u32, struct paging_thread, 1, 0);
 /* The time up to which a CPU has spent the stacks that it earned. */
 MAP(stacks_spent_until, MAP_PER_CPU_ARRAY, u32, u64, 1, 0);
 
@@ -100,12 +102,14 @@ VERIFIED_ONCE int add_space(void) {
 VERIFIED_ONCE int add_paging_thread(u64 owner) {
     if (!space_of(current_task())) add_space();
     struct paged_space *space = space_of(current_task());
-    struct paging_thread thread = {};
-    if (!space) return 0;
+    struct paging_thread *blank = entry_at(&blank_paging_thread, 0);
+    if (!space || !blank) return 0;
+    map_update(&paging_threads, &owner, blank, ONLY_IF_NEW);
+    struct paging_thread *thread = map_lookup(&paging_threads, &owner);
+    if (!thread) return 0;
 #pragma unroll
     for (u32 kind = 0; kind < PAGE_KINDS; kind++)
-        __sync_fetch_and_add(&space->resident[kind], thread.held[kind] = pages_held_by(current_task(), kind));
-    map_update(&paging_threads, &owner, &thread, ONLY_IF_NEW);
+        __sync_fetch_and_add(&space->resident[kind], thread->held[kind] = pages_held_by(current_task(), kind));
     return 0;
 }
 
