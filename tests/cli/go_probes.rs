@@ -184,6 +184,7 @@ fn every_view_shows_goroutine_waits_and_no_leaks(lab: &Lab) {
     require!(lab, Need::Tool("go"), Need::Tool("node"));
     build(lab, "go build");
     let recorded = lab.record(&["--goroutines", "--heap", "--", "./probed", "waits"]).succeeds();
+    assert!(!recorded.stderr.contains("waits for work at"), "a batch program is no server: {recorded}");
     assert!(!recorded.says("chan receive").stderr.contains("leaked "));
     let first_row = |by| lab.json(&["report", "--metric", "goroutine-wait", "--by", by])["rows"][0]["name"].clone();
     assert_eq!([first_row("reason"), first_row("function")], ["chan receive", "main.receive"]);

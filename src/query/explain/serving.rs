@@ -32,7 +32,8 @@ pub fn is_server(query: &Query) -> Result<bool> {
         add(&mut requests, if is_idle && awaits_clients(catalog, key, has_threads) { sums.switches } else { 0 });
         add(if is_idle { &mut idle } else { &mut delayed }, if has_threads { sums.blocked } else { 0 });
     }
-    if requests >= LEAST_REQUESTS || idle == 0 {
+    // Go's threads idle whenever its goroutines wait, whatever those wait for.
+    if requests >= LEAST_REQUESTS || idle == 0 || idleness.has_scheduler {
         return Ok(requests >= LEAST_REQUESTS);
     }
     if has_wakers(query)? {
