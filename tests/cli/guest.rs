@@ -94,8 +94,14 @@ const CHECKS: &[Check] = &[
     },
     Check { name: "all_bpf", script: r#"finish_first; cpu1 0; $record --source bpf -F 199 -a -- sh -c "$MACHINE""#, verify: machine },
     Check { name: "all_perf", script: r#"cpu1 0; $record --source perf -F 99 -a -- sh -c "$MACHINE""#, verify: machine },
-    // On a busy CPU, Linux 6.1 leaves a loopback packet to ksoftirqd, and its sender is then no waker.
-    Check { name: "waits", script: "ip link set lo up; cd /tmp; $record --source bpf -- wait_reasons", verify: waits },
+    // While ksoftirqd waits for a CPU, Linux 6.1 leaves a loopback packet to it, and the sender is then no waker. At
+    // real-time priority it never waits behind the sender.
+    Check {
+        name: "waits",
+        script: "ip link set lo up; cd /tmp; each() { for pid in $(/usr/bin/pgrep ksoftirqd); do /usr/bin/chrt $1 -p $2 $pid; done; }
+            each --fifo 50 && $record --source bpf -- wait_reasons; each --other 0",
+        verify: waits,
+    },
     Check {
         name: "throttled",
         script: "mount -t tracefs none /sys/kernel/tracing; limit=/proc/sys/kernel/perf_event_max_sample_rate; was=$(cat $limit)
