@@ -1,7 +1,7 @@
 //! Looks at a blocked thread through /proc, without stopping it.
 
-use super::scripts::{ScriptReader, StillThread};
-use super::{descriptors, host, procfs, system};
+use super::scripts::{ScriptReader, StillThread, splice_if_whole};
+use super::{Sink, descriptors, host, procfs, system};
 use crate::arch::Registers;
 use crate::events::{KnownStack, Leave, LockArguments, OpenFile, RawStack, Segment, StackCopy, UserStack};
 use crate::runtimes::python::CopiedChain;
@@ -78,9 +78,18 @@ impl Blocked {
         Leave { stack, stopped: self.stopped, syscall: self.syscall, file: self.file.as_ref(), lock: self.lock }
     }
 
-    /// Lends `receive` the copy of the native stack.
-    pub fn with_stack<T>(&self, receive: impl FnOnce(&StackCopy) -> T) -> T {
+    /// Has the stack unwound, and spliced with the script frames that were copied beside it.
+    pub fn unwind(
+        &self,
+        time: u64,
+        pid: u32,
+        tid: u32,
+        script: Option<CopiedChain>,
+        sink: &mut dyn Sink,
+    ) -> KnownStack {
         let segments = [Segment { address: self.registers.sp(), offset: 0, len: self.stack.len() }];
-        receive(&StackCopy { registers: &self.registers, segments: &segments, bytes: &self.stack, is_still: false })
+        let copy = StackCopy { registers: &self.registers, segments: &segments, bytes: &self.stack, is_still: false };
+        let native = sink.unwind(time, pid, tid, &copy).stack;
+        script.map_or(native, |it| splice_if_whole(time, pid, tid, native, &it.chain, sink))
     }
 }

@@ -120,10 +120,7 @@ impl Stream for Sleepers {
             script.iter().for_each(|script| scripts::describe_codes(script, pid, sink));
             if threads.get(&tid).is_some_and(|sleep| sleep.since == since) {
                 threads.remove(&tid);
-                let native = found.with_stack(|copy| sink.unwind(time, pid, tid, copy).stack);
-                let user =
-                    script.map_or(native, |it| scripts::splice_if_whole(time, pid, tid, native, &it.chain, sink));
-                let leave = found.leave(user);
+                let leave = found.leave(found.unwind(time, pid, tid, script, sink));
                 sink.event(&Event { time, pid, tid, cpu: UNKNOWN_CPU, kind: EventKind::Leave(&leave) });
             }
         }

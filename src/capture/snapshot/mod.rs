@@ -146,7 +146,7 @@ impl Looker<'_> {
         if Progress::of(tid).as_ref() != Some(&progress) {
             return false;
         }
-        let stack = self.unwind_blocked(task, &blocked, script);
+        let stack = blocked.unwind(self.time, task.pid, task.tid, script, self.sink);
         let thread = self.add_wait(task, &blocked, stack, awaited);
         (thread.state, thread.kernel_function) = (progress.0, in_kernel.flatten().filter(|name| name != "0"));
         self.blocked.push((tid, progress));
@@ -155,17 +155,6 @@ impl Looker<'_> {
 
     fn copy_script(&mut self, &Task { pid, tid, .. }: &Task, blocked: &Blocked) -> Option<CopiedChain> {
         blocked.copy_script(pid, tid, &mut self.scripts).inspect(|it| scripts::describe_codes(it, pid, self.sink))
-    }
-
-    fn unwind_blocked(
-        &mut self,
-        &Task { pid, tid, .. }: &Task,
-        blocked: &Blocked,
-        script: Option<CopiedChain>,
-    ) -> KnownStack {
-        let (time, sink) = (self.time, &mut *self.sink);
-        let native = blocked.with_stack(|copy| sink.unwind(time, pid, tid, copy).stack);
-        script.map_or(native, |it| scripts::splice_if_whole(time, pid, tid, native, &it.chain, sink))
     }
 
     fn add_wait(&mut self, task: &Task, blocked: &Blocked, stack: KnownStack, awaited: Awaited) -> &mut SeenThread {
@@ -185,7 +174,7 @@ impl Looker<'_> {
                     Blocked::look(task.pid, task.tid).filter(|it| it.syscall.is_some_and(waits_on_descriptor));
                 let Some(blocked) = blocked else { return true };
                 let script = self.copy_script(task, &blocked);
-                let stack = self.unwind_blocked(task, &blocked, script);
+                let stack = blocked.unwind(self.time, task.pid, task.tid, script, self.sink);
                 if last_stacks.insert(task.tid, stack) != Some(stack) {
                     return true;
                 }
