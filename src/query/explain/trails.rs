@@ -1,6 +1,6 @@
 //! Trails: the part of a stack that says what a program was doing, without its libraries' inner workings.
 
-use crate::profile::{ModuleKind, StackId};
+use crate::profile::StackId;
 use crate::query::amount::add;
 use crate::query::{FunctionId, Query, percent};
 use std::collections::BTreeMap;
@@ -16,10 +16,9 @@ pub type Trail = Vec<Option<FunctionId>>;
 /// A stack's user functions, innermost first. Of a standard library's, it keeps only the one that the program
 /// called, and none of those that start a thread. It stops after `most` of the program's own.
 pub fn own_functions(query: &Query, stack: StackId, most: usize) -> Vec<FunctionId> {
-    let user = query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker);
     let is_own = |id: &FunctionId| !query.functions[*id].is_plumbing;
     let (mut functions, mut own) = (Vec::new(), 0);
-    for id in user {
+    for id in query.user_functions(stack) {
         // Recursion would fill the line with one name, and the C library's `clock_gettime` calls the vDSO's.
         if functions.last().is_none_or(|&last| query.functions[last].name != query.functions[id].name) {
             functions.push(id);

@@ -248,6 +248,11 @@ impl<'p> Query<'p> {
         self.catalog.frames_of(stack).flat_map(|frame| self.functions.of(frame).iter().rev().copied())
     }
 
+    /// The same, without the kernel's functions and the markers.
+    pub(in crate::query) fn user_functions(&self, stack: StackId) -> impl Iterator<Item = FunctionId> + '_ {
+        self.functions_of(self.user_part(stack)).filter(|&id| self.functions[id].kind != ModuleKind::Marker)
+    }
+
     /// The function that a typed name means: the one of exactly that name, or else the only one whose name contains it.
     pub(in crate::query) fn function_named<'a>(&'a self, wanted: &'a str) -> Result<&'a str> {
         let names = || self.functions.iter().map(|(_, function)| &*function.name);

@@ -3,7 +3,7 @@
 //! The kernel knows only addresses, so the kind comes from the library function that waits. Where that has no name,
 //! the [`LockHint`] decides.
 
-use crate::profile::{FutexName, LockHint, ModuleKind, StackId, TextId, Wait};
+use crate::profile::{FutexName, LockHint, StackId, TextId, Wait};
 use crate::query::tally::WaitKey;
 use crate::query::{FunctionId, Query};
 use regex::{Regex, RegexSet};
@@ -102,7 +102,7 @@ impl<'q> LockStacks<'q> {
     /// The name of the lock itself, whose futex may not be its first word.
     pub fn name(&self, key: &WaitKey, kind: LockKind) -> String {
         let (query, name) = (self.query, &*self.query.catalog[key.object]);
-        let inner = || user_functions(query, key.stack).take(WAITER_DEPTH);
+        let inner = || query.user_functions(key.stack).take(WAITER_DEPTH);
         let is_in = |part| inner().any(|id| query.functions[id].name.contains(part));
         let (futex, is_musl) = (FutexName::parse(name), inner().any(|id| is_musl(query, id)));
         let inside = match kind {
@@ -119,11 +119,11 @@ impl<'q> LockStacks<'q> {
         let query = self.query;
         let find = || {
             let name = |id: FunctionId| &*query.functions[id].name;
-            if user_functions(query, stack).next().is_some_and(|id| name(id) == "_exit") {
+            if query.user_functions(stack).next().is_some_and(|id| name(id) == "_exit") {
                 return Vec::new();
             }
             let is_own = |&id: &FunctionId| !query.is_in_libc(id) && !IS_LIBRARY.is_match(name(id));
-            user_functions(query, stack).filter(is_own).take(SITE_DEPTH).collect()
+            query.user_functions(stack).filter(is_own).take(SITE_DEPTH).collect()
         };
         self.sites.entry(stack).or_insert_with(find).clone()
     }
@@ -136,10 +136,6 @@ pub fn lock_of(query: &Query, wait: &Wait) -> (LockKind, String) {
     (kind, stacks.name(&key, kind))
 }
 
-fn user_functions<'q>(query: &'q Query, stack: StackId) -> impl Iterator<Item = FunctionId> + 'q {
-    query.functions_of(query.user_part(stack)).filter(|&id| query.functions[id].kind != ModuleKind::Marker)
-}
-
 /// Where musl is linked into the program, `__timedwait` gives it away. glibc's file has a version after its name.
 fn is_musl(query: &Query, id: FunctionId) -> bool {
     let (function, module) = (&query.functions[id].name, query.catalog[query.functions[id].module].name());
@@ -147,13 +143,13 @@ fn is_musl(query: &Query, id: FunctionId) -> bool {
 }
 
 fn futex_kind(query: &Query, stack: StackId, hint: LockHint) -> LockKind {
-    let inner = Vec::from_iter(user_functions(query, stack).take(WAITER_DEPTH));
+    let inner = Vec::from_iter(query.user_functions(stack).take(WAITER_DEPTH));
     let named = inner.iter().find_map(|&id| IS_WAITER.matches(&query.functions[id].name).iter().next());
     let is_in_glibc = inner.first().is_some_and(|&id| query.is_in_libc(id) && &*query.functions[id].name != "syscall")
         && !inner.iter().any(|&id| is_musl(query, id));
     // Python builds its conditions, queues and joins from locks, and those from semaphores.
     let module = |id: FunctionId| &query.catalog[query.functions[id].module];
-    let script = user_functions(query, stack).find(|&id| module(id).language.is_some());
+    let script = query.user_functions(stack).find(|&id| module(id).language.is_some());
     if let Some(id) = script.filter(|&id| module(id).name() == "threading.py" && hint != LockHint::Mutex) {
         match query.functions[id].name.rsplit('.').next() {
             Some("wait") => return LockKind::Condition,
