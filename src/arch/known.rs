@@ -2,9 +2,9 @@
 
 use super::abi::Abi;
 use super::processor::Processor;
-use super::x86_64;
+use super::{aarch64, x86_64};
 
-static PROCESSORS: [&Processor; 1] = [&x86_64::PROCESSOR];
+static PROCESSORS: [&Processor; 2] = [&x86_64::PROCESSOR, &aarch64::PROCESSOR];
 
 /// The page size of a recording that does not state one.
 pub const ASSUMED_PAGE_SIZE: u64 = x86_64::PROCESSOR.page_size;

@@ -12,6 +12,7 @@
 //!
 //! To add a processor, give it a folder like `x86_64/` and list it in `known.rs`.
 
+pub mod aarch64;
 mod abi;
 mod boundaries;
 mod code;

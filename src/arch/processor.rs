@@ -46,6 +46,12 @@ pub struct FrameConvention {
     pub record_return_address: u8,
     /// The caller's stack pointer is this many bytes above the start of that record.
     pub record_size: u8,
+    /// If not, a record may lie anywhere in its frame, and the caller's stack pointer is only at least that far above.
+    pub record_ends_frame: bool,
+    /// The bits of a return address that can be part of a program's address. The others may hold a signature.
+    pub code_address_mask: u64,
+    /// The sizes of address, in falling order, of kernels that leave more bits than those to a signature.
+    pub narrower_address_bits: &'static [u8],
 }
 
 /// The types of the ELF relocations that fill in the slots through which PLT stubs jump.

@@ -17,7 +17,7 @@ pub struct Registers {
 
 impl Registers {
     /// The most registers that any known processor has. Every stack copy pays for these, so there is no room to spare.
-    pub const CAPACITY: usize = 17;
+    pub const CAPACITY: usize = 33;
 
     #[inline]
     pub fn unknown(processor: &'static Processor) -> Self {

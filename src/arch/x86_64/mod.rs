@@ -29,6 +29,9 @@ pub static PROCESSOR: Processor = Processor {
         link_register: None,
         record_return_address: 8,
         record_size: 16,
+        record_ends_frame: true,
+        code_address_mask: u64::MAX,
+        narrower_address_bits: &[],
     },
     perf_registers: &registers::BY_PERF_NUMBER,
     relocations: Relocations {
