@@ -11,6 +11,8 @@
 //! a command, and `event_names` parses the names of `-e`.
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod announce;
 mod blocked;
 pub mod bpf;
@@ -40,6 +42,7 @@ mod stream_swap;
 pub mod system;
 mod target;
 mod uprobe_request;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 pub use bpf::KernelNames;
@@ -55,5 +58,8 @@ pub use span_request::{Probed, SpanSite, SpanSites};
 pub use stream_swap::StreamSwap;
 pub use target::Target;
 pub use uprobe_request::{GoProbe, GoSites, Role, Sites, UprobeRequest};
-// The one place that says which processor we record on.
+// The processor that we record on.
+#[cfg(target_arch = "aarch64")]
+use aarch64 as host;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as host;

@@ -54,7 +54,8 @@ impl ScriptReader {
 
     /// The codes of the result must reach the sink, even if its chain is not used.
     pub fn copy(&mut self, thread: &StillThread) -> Option<CopiedChain> {
-        let &StillThread { pid, tid, registers, thread_pointer: id, waits } = thread;
+        let &StillThread { pid, tid, registers, thread_pointer, waits } = thread;
+        let id = thread_pointer.map(|pointer| pointer.saturating_sub(host::THREAD_BLOCK_BELOW_POINTER)..=pointer);
         let (process, layout) = self.processes.get(&pid)?;
         // Of the system calls that wait, only `futex` takes an address in the runtime.
         let futex = registers.get(host::FIRST_SYSCALL_ARGUMENT).filter(|_| waits);

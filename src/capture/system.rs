@@ -9,6 +9,12 @@ use std::time::Duration;
 
 pub const PAGE_SIZE: usize = crate::capture::HOST.page_size as usize;
 
+/// In bytes. On arm64 it depends on the kernel.
+pub fn page_size() -> usize {
+    // SAFETY: no memory is involved, and this question always has an answer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// Turns C's "-1 and `errno`" into a result.
 pub fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -200,6 +206,11 @@ impl SharedMemory {
         Ok(Self { start: start.ok_or_else(io::Error::last_os_error)?, len })
     }
 
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
     pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()
     }
@@ -215,7 +226,7 @@ impl Drop for SharedMemory {
 /// The device and inode that the kernel would report for a mapping of `file`. On overlayfs and btrfs they differ
 /// from what `stat` says.
 pub fn identity_when_mapped(file: &File) -> Option<FileIdentity<'static>> {
-    let memory = SharedMemory::map_with(file.as_raw_fd(), 0, PAGE_SIZE, libc::PROT_NONE, libc::MAP_PRIVATE).ok()?;
+    let memory = SharedMemory::map_with(file.as_raw_fd(), 0, page_size(), libc::PROT_NONE, libc::MAP_PRIVATE).ok()?;
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let address = memory.as_ptr() as u64;
     let mapping = super::procfs::mappings(&maps).find(|(m, _)| (m.start..m.start + m.len).contains(&address))?.0;
@@ -274,7 +285,7 @@ pub fn give_back_code() {
         static _etext: u8;
     }
     let (start, end) = (&raw const __ehdr_start, &raw const _etext);
-    let len = end.addr().saturating_sub(start.addr()) / PAGE_SIZE * PAGE_SIZE;
+    let len = end.addr().saturating_sub(start.addr()) / page_size() * page_size();
     // SAFETY: linkers put all writable data after the code, so each of these pages is the same as in the file.
     unsafe { libc::madvise(start.cast_mut().cast(), len, libc::MADV_DONTNEED) };
 }

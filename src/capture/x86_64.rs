@@ -1,4 +1,4 @@
-//! What only a recorder that runs on x86-64 needs. This is the one place that says which processor the host has.
+//! What only a recorder that runs on x86-64 needs.
 
 use crate::arch::x86_64::registers::{FRAME_POINTER, RBX, SYSCALL_ARGUMENTS};
 use crate::arch::x86_64::syscalls::{self, COMPAT, NATIVE};
@@ -12,10 +12,13 @@ pub const CALLER_REGISTERS: [u8; 6] = [15, 14, 13, 12, RBX, FRAME_POINTER];
 
 pub const FIRST_SYSCALL_ARGUMENT: u8 = SYSCALL_ARGUMENTS[0];
 
+/// The most bytes by which a `pthread_t` lies below the thread pointer.
+pub const THREAD_BLOCK_BELOW_POINTER: u64 = 0;
+
 /// The system call through which the kernel's trampoline returns from a probed function.
-pub const URETPROBE: u32 = syscalls::URETPROBE;
+pub const URETPROBE: Option<u32> = Some(syscalls::URETPROBE);
 /// The system calls that the kernel's trampolines make for uprobes.
-pub const PROBE_SYSCALLS: [u32; 2] = [URETPROBE, syscalls::UPROBE];
+pub const PROBE_SYSCALLS: [u32; 2] = [syscalls::URETPROBE, syscalls::UPROBE];
 
 /// The system call and the registers that a line of /proc/TID/syscall reveals. The arguments are worth having because
 /// `vfork` keeps its return address in one of their registers.

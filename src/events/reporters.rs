@@ -76,8 +76,14 @@ pub enum FrameRule {
     Root,
     /// The frame has a caller, but nothing says how to find it.
     DeadEnd,
-    /// The frame's top is `size` above a register, and the return address is just below that top.
-    Step { from_frame_pointer: bool, is_guess: bool, size: u32, frame_pointer_below_top: Option<u32> },
+    /// The frame's top is `size` above a register.
+    Step {
+        from_frame_pointer: bool,
+        is_guess: bool,
+        size: u32,
+        return_address_below_top: u32,
+        frame_pointer_below_top: Option<u32>,
+    },
 }
 
 /// Takes the reports of all reporters. Each `time` is on the events' clock.

@@ -13,7 +13,8 @@ pub fn memory(data: &[u8]) -> Result<()> {
         let bytes = data.get(address as usize..).and_then(|rest| rest.get(..buffer.len()));
         bytes.map(|bytes| buffer.copy_from_slice(bytes)).is_some()
     };
-    let thread = Thread { process: 1, stack_pointer: 0, id: data.len().is_multiple_of(2).then_some(1), futex: None };
+    let thread =
+        Thread { process: 1, stack_pointer: 0, id: data.len().is_multiple_of(2).then_some(1..=1), futex: None };
     let copied = ChainReader::default().read(&layout, &thread, read).context("no chain")?;
     let (chain, code) = (Chain::parse(&copied.chain).expect("a whole chain"), copied.codes.first().context("no code")?);
     let code = Code::parse(code).expect("a whole description");

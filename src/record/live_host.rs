@@ -90,7 +90,7 @@ impl LiveHost {
 
     /// A file of /proc/TID, unless it is empty or the thread has left the target.
     fn read_about(&self, tid: u32, name: &str) -> Option<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(system::PAGE_SIZE);
+        let mut bytes = Vec::with_capacity(system::page_size());
         // Through `take`, so that the file is not asked for its size, which /proc does not know.
         File::open(format!("/proc/{tid}/{name}")).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
         (!bytes.is_empty() && self.target.still_holds(tid)).then_some(bytes)

@@ -65,7 +65,7 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
         host: procfs::kernel_setting("hostname").unwrap_or_default(),
         kernel: procfs::kernel_setting("osrelease").unwrap_or_default(),
         processor_name: HOST.name.into(),
-        stated_page_size: system::PAGE_SIZE as u64,
+        stated_page_size: system::page_size() as u64,
         started_at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
         recorded: Recorded {
             kernel: description.kernel_stacks,

@@ -41,7 +41,7 @@ fn name(batch: Batch) -> Result<Vec<u8>> {
 
 fn look(pid: u32) -> Result<(Batch, Vec<SeenThread>)> {
     let origin = system::now();
-    let (processor, page_size, kernel_symbols) = (Some(HOST), system::PAGE_SIZE as u64, KernelSymbols::default());
+    let (processor, page_size, kernel_symbols) = (Some(HOST), system::page_size() as u64, KernelSymbols::default());
     let settings = Settings { origin, metrics: 1, switches: false, processor, page_size, kernel_symbols };
     let mut resolver = Resolver::new(LiveHost::new(Target::Running(vec![pid])), settings);
     resolver.follow_interpreters();

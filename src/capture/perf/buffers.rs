@@ -2,7 +2,7 @@
 
 use super::refusal;
 use super::ring::Ring;
-use crate::capture::system::PAGE_SIZE;
+use crate::capture::system::page_size;
 use anyhow::{Result, bail};
 use std::io;
 
@@ -43,7 +43,8 @@ impl Buffers {
     pub fn map(cpus: &[u32], total: Option<u64>, bulk: bool) -> Result<Self> {
         let default = ((256 << 20) / cpus.len().max(1)).clamp(2 << 20, 16 << 20);
         let share = total.map_or(default, |total| total as usize / cpus.len().max(1));
-        let wanted = 1 << share.clamp(SMALLEST_SAMPLE_RING, 1 << 30).ilog2();
+        let smallest = SMALLEST_SAMPLE_RING.max(page_size());
+        let wanted = 1 << share.clamp(smallest, 1 << 30).ilog2();
         let mut size = wanted;
         loop {
             // The limit is shared with the user's other recordings, so only trying can tell.
@@ -52,7 +53,7 @@ impl Buffers {
                 Err(error) if !matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
                     bail!(refusal::on_task(&error, std::process::id()))
                 }
-                Err(_) if size > SMALLEST_SAMPLE_RING => size /= 2,
+                Err(_) if size > smallest => size /= 2,
                 Err(_) => bail!(
                     "not enough memory may be locked for perf's buffers; raise `ulimit -l` or \
                      kernel.perf_event_mlock_kb, or end your other recordings"
@@ -74,7 +75,7 @@ impl Buffers {
 
 fn map_cpu(cpu: u32, size: usize, chosen_by_user: bool, bulk: bool) -> io::Result<CpuRings> {
     // With the usual limits, the rings for switches and tasks fit in the allowance that perf has beside `ulimit -l`.
-    let small = if size > 4 << 20 { size / 8 } else { (size / 8).clamp(2 * PAGE_SIZE, 256 << 10) };
+    let small = if size > 4 << 20 { size / 8 } else { (size / 8).clamp(2 * page_size(), 256 << 10) };
     // A small --buffer-size is meant for bulk events, and must not cost forks and mappings.
     let tasks = if chosen_by_user { small.max(256 << 10) / 2 } else { small / 2 };
     Ok(CpuRings {

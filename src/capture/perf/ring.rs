@@ -3,7 +3,7 @@
 use super::event::{self, PerfEvent, Scope};
 use super::roster::Roster;
 use super::sleepers::Asleep;
-use crate::capture::system::{PAGE_SIZE, SharedMemory};
+use crate::capture::system::{SharedMemory, page_size};
 use crate::capture::{Sink, Stream};
 use crate::events::perf::{Decoder, HEADER_LEN, Header, Layout, run_time_function};
 use crate::events::{BPF_PROGRAMS, Event, EventKind, KernelCode, RawStack, UpcomingCopy, UserStack};
@@ -44,13 +44,13 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// `size` is a power of two. The ring wakes its reader after each `wake_after` bytes.
+    /// `size` is a power of two, and at least a page. The ring wakes its reader after each `wake_after` bytes.
     pub fn new(cpu: u32, size: usize, wake_after: usize, loss_reason: &'static str) -> io::Result<Self> {
         let mut attributes = event::attributes(&event::software(sys::PERF_COUNT_SW_DUMMY));
         attributes.set_watermark(1);
         attributes.__bindgen_anon_2.wakeup_watermark = wake_after as u32;
         let owner = PerfEvent::open(&attributes, Scope::Ourselves, Some(cpu))?;
-        let memory = SharedMemory::map(&owner, 0, PAGE_SIZE + size, true)?;
+        let memory = SharedMemory::map(&owner, 0, page_size() + size, true)?;
         let (layouts, wrapped, decoder) = Default::default();
         Ok(Self {
             owner,
@@ -79,10 +79,10 @@ impl Ring {
     /// The unread bytes from `position`, up to `len` of them or the end of the buffer.
     fn bytes(memory: &SharedMemory, size: u64, position: u64, len: usize) -> &[u8] {
         let start = position & (size - 1);
-        // SAFETY: the range is inside the data pages, and the kernel leaves it alone until the tail has passed it.
+        // SAFETY: the range is inside the data pages, which end the mapping, and the kernel leaves it alone until the tail has passed it.
         unsafe {
             std::slice::from_raw_parts(
-                memory.as_ptr().add(PAGE_SIZE + start as usize),
+                memory.as_ptr().add(memory.size() - (size - start) as usize),
                 len.min((size - start) as usize),
             )
         }

@@ -42,7 +42,7 @@ impl Heartbeat {
             // SAFETY: the list is never freed, and this thread takes no robust mutex of the C library's.
             let tid = unsafe {
                 let result = libc::syscall(libc::SYS_set_robust_list, entry.next, size_of::<RobustList>());
-                crate::capture::system::check(result).map(|_| libc::gettid())
+                crate::capture::system::check(result).map(|_| libc::syscall(libc::SYS_gettid))
             };
             let _ = report.send(tid);
             let _ = stopped.recv();

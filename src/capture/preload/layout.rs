@@ -15,7 +15,7 @@ pub use c::{RUNTIME_VARIABLE, SHARED_MAGIC as MAGIC};
 constants_from_c! {
     usize: SLOTS, RINGS, LARGE_RINGS, LARGE_RING_WORDS, SMALL_RING_WORDS, LARGEST_RULE_TABLE, RULE_PROBES, EDGE_TABLES, EDGES,
         MOST_FILES;
-    u64: KNOWN_FILE, IGNORED, HEAD_SHIFT;
+    u64: KNOWN_FILE, IGNORED, HEAD_SHIFT, ONLY_RETURN_ADDRESS;
 }
 
 pub const FILE_WORDS: usize = c::size::file / 8;
@@ -99,8 +99,8 @@ pub fn rule_entry(size: usize, place: usize) -> usize {
 }
 
 /// Packs a rule of that kind, for a frame of `size` bytes.
-pub fn pack_rule(kind: u64, frame_pointer_below_top: u64, size: u64) -> u64 {
-    kind | frame_pointer_below_top << c::RULE_SAVED_SHIFT | size << c::RULE_SIZE_SHIFT
+pub fn pack_rule(kind: u64, saved: u64, size: u64) -> u64 {
+    kind | saved << c::RULE_SAVED_SHIFT | size << c::RULE_SIZE_SHIFT
 }
 
 pub fn edges(slot: usize) -> usize {

@@ -7,6 +7,7 @@
 use super::layout::{self, FILE_WORDS, KNOWN_FILE, MOST_FILES, file, rule_kind};
 use super::memory::Memory;
 use super::rule_table::RuleTable;
+use crate::capture::HOST;
 use crate::events::{FilePlace, FrameRule, ReportSink, Reporter};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -69,17 +70,28 @@ pub struct Rules {
     pub found: Vec<(u64, FrameRule)>,
 }
 
-fn encode(rule: FrameRule) -> u64 {
-    match rule {
+/// The field that tells the library where a frame has saved its caller's registers, from their distances below its top.
+fn saved_field(return_address: u64, frame_pointer: Option<u64>) -> Option<u64> {
+    if HOST.frames.link_register.is_none() {
+        return (return_address == 8).then_some(frame_pointer.unwrap_or(0));
+    }
+    let record = Some(return_address + 8).filter(|record| record.is_multiple_of(8))?;
+    frame_pointer.map_or(Some(record | layout::ONLY_RETURN_ADDRESS), |found| (found == record).then_some(record))
+}
+
+/// `None` if the library could not follow it.
+fn encode(rule: FrameRule) -> Option<u64> {
+    Some(match rule {
         FrameRule::Root => rule_kind::ROOT,
         FrameRule::DeadEnd => rule_kind::DEAD_END,
-        FrameRule::Step { from_frame_pointer, is_guess, size, frame_pointer_below_top } => {
+        FrameRule::Step { from_frame_pointer, is_guess, size, return_address_below_top, frame_pointer_below_top } => {
             // Only a step from the frame pointer is ever a guess.
             let kinds = [rule_kind::FROM_SP, rule_kind::FROM_BP, rule_kind::GUESS_FROM_BP];
             let kind = kinds[usize::from(from_frame_pointer) + usize::from(is_guess)];
-            layout::pack_rule(kind, frame_pointer_below_top.unwrap_or(0).into(), size.into())
+            let saved = saved_field(return_address_below_top.into(), frame_pointer_below_top.map(u64::from))?;
+            layout::pack_rule(kind, saved, size.into())
         }
-    }
+    })
 }
 
 impl Rules {
@@ -126,7 +138,7 @@ impl Rules {
     /// Publishes those in `found`, for the program with those `keys`.
     pub fn publish(&mut self, keys: &mut Keys, memory: &Memory, file_at: impl Fn(Range<u64>) -> Option<FilePlace>) {
         for (address, rule) in self.found.drain(..).filter(|_| !self.is_mute) {
-            let (file_key, rule) = (keys.in_start_file(address), encode(rule));
+            let (file_key, Some(rule)) = (keys.in_start_file(address), encode(rule)) else { continue };
             if !self.table.set(memory, file_key.unwrap_or(address.wrapping_add(keys.layout)), rule) {
                 continue;
             }

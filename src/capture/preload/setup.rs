@@ -40,13 +40,9 @@ pub struct Runtime {
 }
 
 fn memory_file(name: &CStr, flags: u32) -> io::Result<File> {
-    // SAFETY: the name ends in NUL, and the descriptor is new.
-    unsafe {
-        Ok(File::from_raw_fd(check(libc::memfd_create(
-            name.as_ptr(),
-            flags | libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING,
-        ))?))
-    }
+    let flags = flags | libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
+    // SAFETY: the name ends in NUL, and the descriptor is new. Old C libraries have no function for this call.
+    unsafe { Ok(File::from_raw_fd(check(libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags))? as i32)) }
 }
 
 fn seal(file: &File, seals: i32) -> io::Result<()> {

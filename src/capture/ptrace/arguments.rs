@@ -75,7 +75,7 @@ impl Values {
         let mut text = Vec::new();
         while text.len() < room - 1 {
             let next = address.wrapping_add(text.len() as u64);
-            let in_page = system::PAGE_SIZE - next as usize % system::PAGE_SIZE;
+            let in_page = system::page_size() - next as usize % system::page_size();
             let piece = self.bytes(next, in_page.min(room - 1 - text.len()))?;
             let end = piece.iter().position(|&byte| byte == 0);
             text.extend(&piece[..end.unwrap_or(piece.len())]);

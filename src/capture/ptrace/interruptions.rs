@@ -1,12 +1,12 @@
 //! Hides our own stops from the program.
 
-use super::host::Registers;
+use super::host::{Registers, Restarts};
 use crate::syscalls;
 
 /// At a stop that we asked for: if it made a system call fail with EINTR, has that system call made again.
-pub fn undo_interruption(tid: u32, registers: Registers) {
-    if registers.interrupted_syscall().is_some_and(|(syscall, _)| may_be_repeated(syscall)) {
-        registers.restart_interrupted_syscall(tid);
+pub fn undo_interruption(tid: u32, registers: Registers, restarts: &mut Restarts) {
+    if restarts.interrupted_syscall(&registers).is_some_and(|(syscall, _)| may_be_repeated(syscall)) {
+        restarts.restart(tid, registers);
     }
 }
 

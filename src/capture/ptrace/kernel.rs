@@ -18,7 +18,7 @@ pub fn request(what: libc::c_uint, tid: u32, data: i32) -> io::Result<()> {
 }
 
 /// Makes a ptrace request that fills in a `T`, which must be made of integers.
-fn fetch<T>(what: libc::c_uint, tid: u32) -> Option<T> {
+pub(super) fn fetch<T>(what: libc::c_uint, tid: u32) -> Option<T> {
     let mut value = std::mem::MaybeUninit::<T>::zeroed();
     // SAFETY: the kernel writes one `T` at most, and any bytes are a valid `T`.
     unsafe { (libc::ptrace(what, tid, size_of::<T>(), value.as_mut_ptr()) >= 0).then(|| value.assume_init()) }
@@ -67,15 +67,6 @@ pub fn event_message(tid: u32) -> Option<u64> {
 
 pub fn signal_code(tid: u32) -> Option<i32> {
     fetch::<libc::siginfo_t>(libc::PTRACE_GETSIGINFO, tid).map(|info| info.si_code)
-}
-
-pub fn registers(tid: u32) -> Option<libc::user_regs_struct> {
-    fetch(libc::PTRACE_GETREGS, tid)
-}
-
-pub fn set_registers(tid: u32, registers: &libc::user_regs_struct) {
-    // SAFETY: the kernel reads one `user_regs_struct`.
-    unsafe { libc::ptrace(libc::PTRACE_SETREGS, tid, 0usize, std::ptr::from_ref(registers)) };
 }
 
 /// The kernel's `ptrace_syscall_info`.

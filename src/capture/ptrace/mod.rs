@@ -11,6 +11,8 @@
 //! Beside perf events, only a stopped thread gives a sample with script frames. `script_clocks` stops those threads.
 //! If system calls are not traced, [`VisitSource`] starts a tracer for that alone, in which `visitor` seizes them.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod accounts;
 mod arguments;
 mod attach;
@@ -32,13 +34,17 @@ mod tracees;
 mod tracer;
 mod visitor;
 mod visits;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+use aarch64 as host;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as host;
 
 pub(super) use attach::refusal_for;
 pub use attach::try_out;
-pub(super) use host::Registers;
+pub(super) use host::{Registers, Restarts};
 pub(super) use interruptions::undo_interruption;
 pub use source::PtraceSource;
 pub use visits::VisitSource;

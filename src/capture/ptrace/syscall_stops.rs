@@ -121,6 +121,7 @@ impl SyscallStops {
             tracees.report_held(who);
         }
         if let Some(thread) = tracees.threads.get_mut(&who.tid) {
+            thread.restarts.note_entry(&registers);
             thread.syscall = Some(OpenSyscall { handling, values, unread, is_disturbed });
         }
     }

@@ -3,7 +3,7 @@
 use super::accounts::{Account, Reading};
 use super::go::runs_go;
 use super::handling::OpenSyscall;
-use super::host::Registers;
+use super::host::{Registers, Restarts};
 use super::interpreters;
 use super::link::{Kind, Link, MOST_WORDS, Who};
 use crate::capture::blocked::LONGEST_STACK_COPY;
@@ -31,6 +31,7 @@ pub struct Thread {
     pub is_leaving: bool,
     /// Our interrupt was pending at its last stop in an unrecorded system call, and may make that fail with EINTR.
     pub is_disturbed: bool,
+    pub restarts: Restarts,
     pub account: Account,
 }
 
@@ -201,10 +202,9 @@ impl Tracees {
     /// Sends a copy of a stopped thread's stack. If the copy is partial, the thread waits until the recorder has read
     /// the rest. `waits` says that the thread is about to wait in a system call.
     pub fn send_stack(&mut self, who: Who, registers: &Registers, waits: bool) {
-        let pointer = registers.stack_pointer();
+        let (pointer, thread_pointer) = (registers.stack_pointer(), registers.thread_pointer());
         // The stack ends at the nearer of these two that lies above the stack pointer.
-        let tops =
-            [self.processes.get(&who.pid).map_or(0, |process| process.stack_top + 8), registers.thread_pointer()];
+        let tops = [self.processes.get(&who.pid).map_or(0, |process| process.stack_top + 8), thread_pointer];
         let size = tops.into_iter().filter_map(|top| top.checked_sub(pointer)).min().unwrap_or(u64::MAX);
         let mut stack = std::mem::take(&mut self.stack);
         stack.resize(LONGEST_STACK_COPY, 0);
@@ -212,7 +212,7 @@ impl Tracees {
         let runs_go = self.processes.get(&who.pid).is_some_and(|process| process.runs_go);
         let is_partial = len > 0 && (len as u64) < size || runs_go;
         let is_still = is_partial && self.link.recorder_keeps_up();
-        let (thread_pointer, registers) = (Some(registers.thread_pointer()), &registers.for_unwinding());
+        let (thread_pointer, registers) = (Some(thread_pointer), &registers.for_unwinding());
         self.send_stack_copy(who, registers, &stack[..len], is_still);
         self.stack = stack;
         let script = self.scripts.copy(&StillThread { pid: who.pid, tid: who.tid, registers, thread_pointer, waits });

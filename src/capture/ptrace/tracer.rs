@@ -8,11 +8,12 @@ use super::release::{self, Releases};
 use super::sampler::{self, Sampler};
 use super::script_clocks::{ScriptClocks, TICK, TICK_CODE};
 use super::syscall_stops::SyscallStops;
-use super::tracees::Tracees;
+use super::tracees::{Thread, Tracees};
 use super::visitor::Visitor;
 use crate::capture::procfs::{self, Task};
 use crate::capture::{SyscallRequest, Target, system};
 use crate::syscalls;
+use std::cell::LazyCell;
 use std::time::Duration;
 
 /// How often to look whether the recorder is still there, in nanoseconds.
@@ -195,7 +196,9 @@ impl Tracer {
 
     /// Handles a stop that we asked for. A system call that it interrupted is made again, so the program sees no EINTR.
     fn interrupted(&mut self, who: Who, registers: Registers, for_sample: bool) {
-        undo_interruption(who.tid, registers);
+        if let Some(thread) = self.tracees.threads.get_mut(&who.tid) {
+            undo_interruption(who.tid, registers, &mut thread.restarts);
+        }
         if for_sample {
             sampler::sample(&mut self.tracees, who, &registers);
         }
@@ -224,15 +227,18 @@ impl Tracer {
             self.tracees.send_sample(who, &registers, period);
             return 0;
         }
-        let interrupted = registers.interrupted_syscall();
+        let Some(Thread { restarts, .. }) = self.tracees.threads.get_mut(&who.tid) else { return signal };
+        let (interrupted, is_ignored) =
+            (restarts.interrupted_syscall(&registers), LazyCell::new(|| is_ignored(who.tid, signal)));
+        restarts.note_signal(who.tid, registers, || *is_ignored);
         let is_shown = self.syscalls.is_some() && !self.tracees.is_dormant;
-        if (is_shown || interrupted.is_some()) && is_ignored(who.tid, signal) {
+        if (is_shown || interrupted.is_some()) && *is_ignored {
             // An ignored signal wakes a thread only if that is traced, so we restart its system call. But a wait that
             // began again with its full timeout might never end.
             if signal != libc::SIGCONT
                 && interrupted.is_some_and(|(syscall, arguments)| has_no_timeout(syscall, arguments))
             {
-                registers.restart_interrupted_syscall(who.tid);
+                restarts.restart(who.tid, registers);
             }
         } else if is_shown {
             let code = kernel::signal_code(who.tid).unwrap_or(0);

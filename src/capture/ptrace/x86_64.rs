@@ -19,7 +19,7 @@ pub struct Registers(libc::user_regs_struct);
 
 impl Registers {
     pub fn of(tid: u32) -> Option<Self> {
-        kernel::registers(tid).map(Self)
+        kernel::fetch(libc::PTRACE_GETREGS, tid).map(Self)
     }
 
     pub fn for_unwinding(&self) -> arch::Registers {
@@ -40,35 +40,54 @@ impl Registers {
         self.0.fs_base
     }
 
-    /// The system call that is about to fail with EINTR, and the first four arguments of a native one.
-    pub fn interrupted_syscall(&self) -> Option<(u32, [u64; 4])> {
-        let r = &self.0;
-        let number = u16::try_from(r.orig_rax).ok().filter(|_| r.rax as i64 == -i64::from(libc::EINTR))?;
-        let abi = if r.cs == COMPAT_CODE_SEGMENT { &COMPAT } else { &NATIVE };
-        Some((abi.id(number.into()), [r.rdi, r.rsi, r.rdx, r.r10]))
-    }
-
-    pub fn restart_interrupted_syscall(mut self, tid: u32) {
-        self.0.rax = RESTART_UNLESS_HANDLED as u64;
-        kernel::set_registers(tid, &self.0);
-    }
-
     /// At a system call's entry. It then fails with ENOSYS.
     pub fn skip_syscall(mut self, tid: u32) {
         self.0.orig_rax = u64::MAX;
-        kernel::set_registers(tid, &self.0);
+        set_registers(tid, &self.0);
     }
 
     /// At a system call's entry.
     pub fn replace_syscall(mut self, tid: u32, number: i64, arguments: [u64; 3]) {
         let r = &mut self.0;
         (r.orig_rax, [r.rdi, r.rsi, r.rdx], r.r10, r.r8) = (number as u64, arguments, 0, 0);
-        kernel::set_registers(tid, r);
+        set_registers(tid, r);
     }
 
     /// At a system call's return: goes back to just before the one whose entry had these registers.
     pub fn repeat_syscall(mut self, tid: u32) {
         (self.0.rax, self.0.rip) = (self.0.orig_rax, self.0.rip - INSTRUCTION_LEN);
-        kernel::set_registers(tid, &self.0);
+        set_registers(tid, &self.0);
     }
+}
+
+fn set_registers(tid: u32, registers: &libc::user_regs_struct) {
+    // SAFETY: the kernel reads one `user_regs_struct`.
+    unsafe { libc::ptrace(libc::PTRACE_SETREGS, tid, 0usize, std::ptr::from_ref(registers)) };
+}
+
+/// Has a system call made again that our stop made fail with EINTR. The kernel decides that after the stop, and sees to
+/// signals itself, so there is nothing to remember.
+#[derive(Default)]
+pub struct Restarts {}
+
+impl Restarts {
+    pub fn for_one_stop() -> Self {
+        Self {}
+    }
+
+    /// The system call that is about to fail with EINTR, and the first four arguments of a native one.
+    pub fn interrupted_syscall(&self, Registers(r): &Registers) -> Option<(u32, [u64; 4])> {
+        let number = u16::try_from(r.orig_rax).ok().filter(|_| r.rax as i64 == -i64::from(libc::EINTR))?;
+        let abi = if r.cs == COMPAT_CODE_SEGMENT { &COMPAT } else { &NATIVE };
+        Some((abi.id(number.into()), [r.rdi, r.rsi, r.rdx, r.r10]))
+    }
+
+    pub fn restart(&mut self, tid: u32, mut failed: Registers) {
+        failed.0.rax = RESTART_UNLESS_HANDLED as u64;
+        set_registers(tid, &failed.0);
+    }
+
+    pub fn note_signal(&mut self, _tid: u32, _registers: Registers, _is_ignored: impl FnOnce() -> bool) {}
+
+    pub fn note_entry(&mut self, _registers: &Registers) {}
 }

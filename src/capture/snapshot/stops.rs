@@ -1,7 +1,7 @@
 //! Stops running threads for a moment, through ptrace.
 
 use crate::capture::procfs::{self, Task};
-use crate::capture::ptrace::{self, Registers, kernel};
+use crate::capture::ptrace::{self, Registers, Restarts, kernel};
 use rustc_hash::FxHashMap;
 use std::time::{Duration, Instant};
 
@@ -48,7 +48,7 @@ fn let_go(tid: u32, status: i32, registers: Registers) {
     let (event, signal) = (status >> 16, libc::WSTOPSIG(status));
     // The thread may have entered a wait just as we asked, and must not see that fail.
     if (event, signal) == (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) {
-        ptrace::undo_interruption(tid, registers);
+        ptrace::undo_interruption(tid, registers, &mut Restarts::for_one_stop());
     }
     // A stop without an event is for a signal, which must still be delivered.
     kernel::detach(tid, if event == 0 { signal } else { 0 });

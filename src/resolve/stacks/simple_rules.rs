@@ -23,14 +23,14 @@ pub fn add_rules(
 fn frame_rule(code: Code, processor: &Processor) -> Option<FrameRule> {
     let rule = match code {
         Code::Table { table, address } => table.simple_rule(address)?,
-        Code::NoTable => SimpleRule::frame_pointer(&processor.frames),
+        Code::NoTable => SimpleRule::frame_pointer(&processor.frames)?,
         Code::Unmapped => return None,
     };
     Some(match rule {
         SimpleRule::Root => FrameRule::Root,
         SimpleRule::Missing => FrameRule::DeadEnd,
-        SimpleRule::Step { from_frame_pointer, is_guess, size, frame_pointer_below_top } => {
-            FrameRule::Step { from_frame_pointer, is_guess, size, frame_pointer_below_top }
+        SimpleRule::Step { from_frame_pointer, is_guess, size, return_address_below_top, frame_pointer_below_top } => {
+            FrameRule::Step { from_frame_pointer, is_guess, size, return_address_below_top, frame_pointer_below_top }
         }
     })
 }

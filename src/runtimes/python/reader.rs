@@ -3,6 +3,7 @@
 use super::{Code, Layout, Link, flag, limit};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
 
 /// The most thread states and interpreters to look at, since their lists may go round in a circle.
 const MOST_THREADS: usize = 4096;
@@ -18,8 +19,8 @@ pub struct Thread {
     /// Differs between processes, whose code objects may have the same addresses.
     pub process: u64,
     pub stack_pointer: u64,
-    /// Its `pthread_t`. Without it, a thread that runs no Python may get another's chain.
-    pub id: Option<u64>,
+    /// Its `pthread_t` is among these. Without them, a thread that runs no Python may get another's chain.
+    pub id: Option<RangeInclusive<u64>>,
     /// The address of the futex that it waits for.
     pub futex: Option<u64>,
 }
@@ -98,7 +99,8 @@ impl<R: FnMut(u64, &mut [u8]) -> bool> Process<'_, R> {
                 (address, _) => {
                     let state = self.object(address, layout.thread_size)?;
                     next = state.word(layout.next_thread);
-                    if thread.id == Some(state.word(layout.thread_id)) && self.current_frame(&state) != 0 {
+                    let is_its = thread.id.as_ref().is_some_and(|ids| ids.contains(&state.word(layout.thread_id)));
+                    if is_its && self.current_frame(&state) != 0 {
                         return Some((address, state));
                     }
                     states.extend(thread.id.is_none().then_some((address, state)));

@@ -19,7 +19,7 @@ fn read(changes: &[(usize, u64)]) -> Option<CopiedChain> {
         memory[address..address + 8].copy_from_slice(&word.to_le_bytes());
     }
     let layout = Layout { code_type: 7, ..Layout::of_version(9, &[]).unwrap() };
-    let thread = Thread { process: 1, stack_pointer: 0, id: Some(1), futex: None };
+    let thread = Thread { process: 1, stack_pointer: 0, id: Some(1..=1), futex: None };
     ChainReader::default().read(&layout, &thread, |address, buffer| {
         let bytes = memory.get(address as usize..).and_then(|rest| rest.get(..buffer.len()));
         bytes.map(|bytes| buffer.copy_from_slice(bytes)).is_some()

@@ -3,12 +3,10 @@
 //! Since Linux 6.11 a probed function returns through the system call `uretprobe`. Until a fix in 6.14, which stable
 //! kernels got too, seccomp filtered it like any other, and a program that denied it was killed or crashed.
 
-use crate::capture::{procfs, ptrace, system};
+use crate::capture::{host, procfs, ptrace, system};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-const URETPROBE: libc::c_long = crate::capture::host::URETPROBE as libc::c_long;
 
 const PASSES_FILTERS: u8 = b'p';
 const IS_FILTERED: u8 = b'f';
@@ -18,7 +16,8 @@ static GOT_SIGILL: AtomicBool = AtomicBool::new(false);
 /// Whether return probes may be used. Any program can enter seccomp at any moment, with a return probe pending, so the
 /// answer holds for every target or for none.
 pub fn return_probes_are_safe() -> bool {
-    match try_in_child() {
+    let Some(uretprobe) = host::URETPROBE else { return true };
+    match try_in_child(uretprobe) {
         Some(verdict) => verdict == PASSES_FILTERS,
         None => !procfs::kernel_setting("osrelease").is_none_or(|release| had_the_fault(&release)),
     }
@@ -31,9 +30,11 @@ fn had_the_fault(release: &str) -> bool {
 
 /// Tries the system call under a filter that denies it. `None` if the kernel lacks it, or a sandbox around us is in the
 /// way.
-fn try_in_child() -> Option<u8> {
+fn try_in_child(uretprobe: u32) -> Option<u8> {
     let (mut answer, mut entry) = io::pipe().ok()?;
-    let child = ptrace::kernel::spawn(&[entry.as_raw_fd()], move || _ = entry.write_all(try_here().as_slice())).ok()?;
+    let child =
+        ptrace::kernel::spawn(&[entry.as_raw_fd()], move || _ = entry.write_all(try_here(uretprobe).as_slice()))
+            .ok()?;
     let mut verdict = [0];
     let has_answered = answer.read_exact(&mut verdict).is_ok();
     system::reap(child);
@@ -41,7 +42,7 @@ fn try_in_child() -> Option<u8> {
 }
 
 /// It leaves this process with a filter, so it is only for a child.
-fn try_here() -> Option<u8> {
+fn try_here(uretprobe: u32) -> Option<u8> {
     extern "C" fn note_sigill(_: i32) {
         GOT_SIGILL.store(true, Ordering::Relaxed);
     }
@@ -52,22 +53,23 @@ fn try_here() -> Option<u8> {
         libc::signal(libc::SIGILL, note_sigill as *const () as libc::sighandler_t);
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
     }
-    (reaches_kernel() && deny_the_syscall()).then(|| if reaches_kernel() { PASSES_FILTERS } else { IS_FILTERED })
+    (reaches_kernel(uretprobe) && deny_the_syscall(uretprobe))
+        .then(|| if reaches_kernel(uretprobe) { PASSES_FILTERS } else { IS_FILTERED })
 }
 
 /// Makes the system call, which the kernel answers with SIGILL since it does not come from a return probe.
-fn reaches_kernel() -> bool {
+fn reaches_kernel(uretprobe: u32) -> bool {
     // SAFETY: the call takes no arguments, and the signal has a handler.
-    unsafe { libc::syscall(URETPROBE) };
+    unsafe { libc::syscall(uretprobe.into()) };
     GOT_SIGILL.swap(false, Ordering::Relaxed)
 }
 
-fn deny_the_syscall() -> bool {
+fn deny_the_syscall(uretprobe: u32) -> bool {
     let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut steps = [
         // The system call's number comes first in what a filter reads.
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ, 1, URETPROBE as u32),
+        step(libc::BPF_JMP | libc::BPF_JEQ, 1, uretprobe),
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
         step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
     ];

@@ -3,8 +3,8 @@
 #include <sys/auxv.h>
 
 #define LARGEST_MAIN_STACK (1ul << 30)
-/* The sizes of their control blocks for a thread, rounded down. What follows a block may not be mapped. */
-#define GLIBC_BLOCK_WORDS 280
+#define LARGEST_THREAD_STACK (1ul << 36)
+/* The size of musl's control block for a thread, rounded down. */
 #define MUSL_BLOCK_WORDS 20
 
 /* Only glibc has these. */
@@ -33,10 +33,12 @@ void wallprof_find_stack(struct thread *thread) {
         thread->stack_bottom = main_top - wallprof_connection.main_stack_size, thread->stack_top = main_top;
         return;
     }
-    u64 block = thread_pointer(), words = is_glibc() ? GLIBC_BLOCK_WORDS : MUSL_BLOCK_WORDS;
+    u64 block = thread_block(), words = !block ? 0 : is_glibc() ? GLIBC_BLOCK_WORDS : MUSL_BLOCK_WORDS;
     for (const u64 *word = (const u64 *)block; word + 1 < (const u64 *)block + words; word++) {
         u64 bottom = is_glibc() ? word[0] : word[0] - word[1], top = is_glibc() ? block : word[0];
-        bool fits = is_glibc() ? bottom + word[1] - block - words * sizeof(u64) < 2 * PAGE
+        /* A small number beside a pointer into the block, as the thread's id is, adds up to the same end. */
+        bool fits = is_glibc() ? bottom + word[1] - block - words * sizeof(u64) < MOST_ABOVE_BLOCK && word[1] < block &&
+                                     word[1] < LARGEST_THREAD_STACK
                                : top < block && word[1] < LARGEST_MAIN_STACK;
         if (fits && bottom && bottom < sp && sp < top) {
             thread->stack_bottom = bottom, thread->stack_top = top;
@@ -47,5 +49,6 @@ void wallprof_find_stack(struct thread *thread) {
 
 /* If it is wrong, the recorder finds no such thread, and its events are counted as lost. */
 u64 wallprof_own_tid(void) {
-    return *(const u32 *)(thread_pointer() + (is_glibc() ? GLIBC_TID_OFFSET : MUSL_TID_OFFSET));
+    u64 block = thread_block();
+    return block ? *(const u32 *)(block + (is_glibc() ? GLIBC_TID_OFFSET : MUSL_TID_OFFSET)) : 0;
 }

@@ -39,7 +39,9 @@ INTERNAL void wallprof_count_call(u64 caller, u64 callee) {
 
 MCOUNT_STUB("mcount", wallprof_count_call);
 MCOUNT_STUB("_mcount", wallprof_count_call);
+#ifdef FENTRY_STUB
 FENTRY_STUB("__fentry__", wallprof_count_call);
+#endif
 
 OWN void moncontrol(int mode) { is_off = !mode; }
 

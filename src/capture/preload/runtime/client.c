@@ -42,10 +42,10 @@ OWN static struct shared *map_shared(int inherited, int recorder_pid, u64 inode)
 /* A page that is zero in a forked child. We try `mmap` alone first: every sandbox lets the loader call that, and some
  * kill for `madvise`. If the kernel drops the page, threads only greet again. */
 OWN static u64 *page_wiped_on_fork(void) {
-    void *page = map_memory(PAGE, DROPPABLE | MAP_ANONYMOUS, -1);
+    void *page = map_memory(SMALLEST_PAGE, DROPPABLE | MAP_ANONYMOUS, -1);
     if (page) return page;
-    page = map_memory(PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    return page && !wipe_on_fork(page, PAGE) ? page : NULL;
+    page = map_memory(SMALLEST_PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    return page && !wipe_on_fork(page, SMALLEST_PAGE) ? page : NULL;
 }
 
 /* Reads a decimal number, and steps over the colon after it. */

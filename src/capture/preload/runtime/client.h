@@ -3,7 +3,11 @@
  * The library must work with any glibc since 2.17 and with musl, whatever built it. So it asks for no symbol version,
  * and uses only functions that all of them have in the C library proper. */
 #pragma once
+#ifdef __aarch64__
+#include "aarch64.h"
+#else
 #include "x86_64.h"
+#endif
 
 /* All our code is in one section, so that the recorder can leave it out of stacks even in a static program. */
 #define OWN __attribute__((section("wallprof_text")))

@@ -8,8 +8,9 @@
 #include "kernel.h"
 #include "symbols.h"
 #include <dlfcn.h>
+#include <sys/auxv.h>
 
-/* A symbol table within so many bytes of its library's start is in the first, read-only segment. */
+/* A symbol table within so many bytes of its library's start is in the first segment. */
 #define FIRST_SEGMENT (1 << 20)
 /* Since this version of glibc, the loader lists the objects of every namespace. */
 #define LISTS_NAMESPACES 35
@@ -38,6 +39,15 @@ OWN static void *hook_for(unsigned index, unsigned allocator) {
     return wallprof_connection.counts_calls ? wallprof_find_in(wallprof_own_object, names[index]).address : NULL;
 }
 
+/* Whether a page before `end` may hold code. On arm64 the first segment has the code too, after the loader's tables.
+ */
+OWN static bool reaches_code(const struct link_map *library, u64 end) {
+    const ElfW(Ehdr) *header = (const void *)library->l_addr;
+    const ElfW(Phdr) *segment = (const void *)(library->l_addr + header->e_phoff);
+    while (segment->p_type != PT_LOAD) segment++;
+    return segment->p_flags & PF_X && end > wallprof_last_table(library);
+}
+
 OWN static void hook_library(const struct link_map *library, unsigned allocator) {
     struct symbol symbols[NAME_COUNT];
     u64 start = -1, end = 0;
@@ -46,17 +56,23 @@ OWN static void hook_library(const struct link_map *library, unsigned allocator)
         void *hook = hook_for(index, allocator);
         if (!hook || hook == symbols[index].address) symbols[index].entry = NULL;
         if (!symbols[index].entry) continue;
+        /* The loader would call the hook to ask it for the function. */
+        if (ELF64_ST_TYPE(symbols[index].entry->st_info) == STT_GNU_IFUNC) return count_unhooked();
         if ((u64)symbols[index].entry < start) start = (u64)symbols[index].entry;
         if ((u64)(symbols[index].entry + 1) > end) end = (u64)(symbols[index].entry + 1);
     }
     if (!end) return;
-    if (end - library->l_addr > FIRST_SEGMENT || protect(start, end, PROT_READ | PROT_WRITE)) return count_unhooked();
+    if (end - library->l_addr > FIRST_SEGMENT) return count_unhooked();
+    u64 page = getauxval(AT_PAGESZ);
+    start &= -page, end = (end + page - 1) & -page;
+    int protection = PROT_READ | (reaches_code(library, end) ? PROT_EXEC : 0);
+    if (protect(start, end, protection | PROT_WRITE)) return count_unhooked();
     for (unsigned index = 0; index < NAME_COUNT; index++) {
         if (!symbols[index].entry) continue;
         if (index < ALLOCATOR_FUNCTION_COUNT) wallprof_allocators[allocator].functions[index] = symbols[index].address;
         store(symbols[index].entry->st_value, (u64)hook_for(index, allocator) - library->l_addr);
     }
-    protect(start, end, PROT_READ);
+    protect(start, end, protection);
 }
 
 void wallprof_hook_c_library(void) {

@@ -33,7 +33,7 @@ OWN static bool describe(const struct dl_phdr_info *object, struct file *file) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && size > file->end - file->start)
             file->start = start, file->end = start + size;
         if (segment->p_type == PT_NOTE && is_loaded(object, segment))
-            for (u64 index = 0; index < size / sizeof(u32) && index < PAGE; index++)
+            for (u64 index = 0; index < size / sizeof(u32) && index < SMALLEST_PAGE; index++)
                 key = mix(key, ((const u32 *)start)[index]);
     }
     file->key = key;
@@ -43,7 +43,7 @@ OWN static bool describe(const struct dl_phdr_info *object, struct file *file) {
 OWN static int add_file(struct dl_phdr_info *object, size_t size, void *unused) {
     struct connection *connection = &wallprof_connection;
     struct file file = {0, 0, 0};
-    bool is_vdso = (u64)object->dlpi_phdr - getauxval(AT_SYSINFO_EHDR) < PAGE;
+    bool is_vdso = (u64)object->dlpi_phdr - getauxval(AT_SYSINFO_EHDR) < SMALLEST_PAGE;
     if (is_vdso) return 0;
     if (connection->file_count == MOST_FILES || !describe(object, &file)) return connection->is_known = false;
     if (file.start == file.end) return 0;

@@ -15,7 +15,9 @@
 
 /* A sandbox may allow only the kind of `stat` call that the C library makes, which has changed twice in glibc. */
 ALWAYS_INLINE int stat_path(const char *path, struct stat *status) {
+#ifdef SYS_stat
     if (wallprof_glibc_version() < 33) return system_call(SYS_stat, (long)path, (long)status, 0, 0, 0, 0);
+#endif
     return system_call(SYS_newfstatat, AT_FDCWD, (long)path, (long)status, 0, 0, 0);
 }
 
@@ -48,8 +50,9 @@ ALWAYS_INLINE void *map_memory(size_t size, int flags, int file) {
     return result < 0 ? NULL : (void *)result;
 }
 
+/* `start` is that of a page. */
 ALWAYS_INLINE int protect(u64 start, u64 end, int protection) {
-    return system_call(SYS_mprotect, start & -PAGE, end - (start & -PAGE), protection, 0, 0, 0);
+    return system_call(SYS_mprotect, start, end - start, protection, 0, 0, 0);
 }
 
 ALWAYS_INLINE u64 stack_limit(void) {

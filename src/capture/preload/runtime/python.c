@@ -7,6 +7,8 @@
 #include "symbols.h"
 
 #define DESCRIBED_CODES 4096
+/* Among glibc's flags for cancellation, the one that `pthread_exit` sets too. */
+#define GLIBC_IS_EXITING 0x10
 #define MEMBER(type, object, offset) (*(const type *)((object) + (offset)))
 /* For how many spins `dlclose` waits for the threads that are reading. One may have been left behind by a fork. */
 #define LONGEST_SPIN 10000000
@@ -188,7 +190,8 @@ ALWAYS_INLINE bool is_finalizing(void) { return ((int (*)(void))layout.is_finali
 
 /* `pthread_exit` unwinds the native stack before it runs destructors, and Python never hears of that. */
 ALWAYS_INLINE bool is_exiting(void) {
-    return wallprof_glibc_version() && MEMBER(u32, thread_pointer(), GLIBC_CANCELLATION_OFFSET) & GLIBC_IS_EXITING;
+    u64 block = thread_block();
+    return wallprof_glibc_version() && block && MEMBER(u32, block, GLIBC_CANCELLATION_OFFSET) & GLIBC_IS_EXITING;
 }
 
 /* The thread's Python state, or zero. The first that is found shows that Python has chosen its allocators. */

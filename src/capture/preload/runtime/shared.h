@@ -13,6 +13,8 @@ typedef uint64_t u64;
 
 #include "../../python.h"
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 /* "FD:PID:INODE:INODE". The library is the recorder's descriptor FD and this memory the next, with these inodes. */
 #define RUNTIME_VARIABLE "WALLPROF_RUNTIME"
 #define SHARED_MAGIC 0x33666f72706c6177 /* Its last digit changes with the layout. */
@@ -140,6 +142,10 @@ struct rule_entry {
  * then 32 for how far that top is above the register. */
 #define RULE_SAVED_SHIFT 8
 #define RULE_SIZE_SHIFT 32
+ALWAYS_INLINE u64 saved_field(u64 rule) { return (u32)rule >> RULE_SAVED_SHIFT; }
+/* On arm64 that distance also finds the return address, which is in the next word. This bit in it says that the frame
+ * pointer itself is not saved. */
+#define ONLY_RETURN_ADDRESS 1ul
 enum rule_kind { NO_RULE, ROOT, DEAD_END, FROM_SP, FROM_BP, GUESS_FROM_BP };
 /* In place of a rule, under a file's own key: the recorder has that file open. */
 #define KNOWN_FILE 256

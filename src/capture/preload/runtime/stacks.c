@@ -26,7 +26,7 @@ ALWAYS_INLINE u64 rule_key(u64 return_address, u64 layout, const struct file **l
 
 /* Where the caller's frame pointer is: in this frame if the rule says that it is saved there, or else unchanged. */
 ALWAYS_INLINE const u64 *saved_bp(u64 rule, u64 frame_top, const u64 *otherwise) {
-    u64 distance = (u32)rule >> RULE_SAVED_SHIFT;
+    u64 distance = saved_bp_distance(rule);
     return distance ? (const u64 *)(frame_top - distance) : otherwise;
 }
 
@@ -35,7 +35,7 @@ ALWAYS_INLINE u64 find_change(const struct frame *frames, u64 count, const u64 *
     for (; count > 1; count--) {
         const struct frame *frame = &frames[count - 1], *outer = frame - 1;
         if (frame->bp && frame->bp != *bp) return count;
-        if (((const u64 *)outer->sp)[-1] != outer->return_address) return count - 1;
+        if (return_address_in(frame->rule, outer->sp) != outer->return_address) return count - 1;
         bp = saved_bp(frame->rule, outer->sp, bp);
     }
     return 0;
@@ -53,7 +53,7 @@ ALWAYS_INLINE int64_t walk(struct thread *thread, const struct caller *caller, u
     const struct file *file = NULL;
     u64 known = thread->frame_count, next = DEEPEST_WALK;
     const u64 *bp = &caller->bp;
-    for (;; address = ((const u64 *)sp)[-1]) {
+    for (;;) {
         while (known && frames[known - 1].sp < sp) known--;
         if (known && frames[known - 1].sp == sp && frames[known - 1].return_address == address) {
             u64 changed = find_change(frames, known, bp);
@@ -68,8 +68,8 @@ ALWAYS_INLINE int64_t walk(struct thread *thread, const struct caller *caller, u
         if (kind < FROM_SP) return *first = next, 0;
         u64 frame_top = (kind == FROM_SP ? sp : frame->bp) + (rule >> RULE_SIZE_SHIFT);
         if (frame_top <= sp || frame_top - sp > LARGEST_FRAME || (top && frame_top > top)) return -1;
-        if (((u32)rule >> RULE_SAVED_SHIFT) > frame_top - sp) return -1;
-        bp = saved_bp(rule, frame_top, bp), sp = frame_top;
+        if ((saved_field(rule) & ~ONLY_RETURN_ADDRESS) > frame_top - sp) return -1;
+        bp = saved_bp(rule, frame_top, bp), address = return_address_in(rule, frame_top), sp = frame_top;
     }
 }
 
@@ -77,7 +77,7 @@ ALWAYS_INLINE int64_t walk(struct thread *thread, const struct caller *caller, u
  * still while the recorder reads the rest. */
 OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 address, u64 size,
                                                    const struct caller *caller, u64 top) {
-    u64 sp = (u64)(caller + 1), words = ((top ? top : (sp + PAGE - 1) & -PAGE) - sp) / sizeof(u64);
+    u64 sp = (u64)(caller + 1), words = ((top ? top : (sp + SMALLEST_PAGE - 1) & -SMALLEST_PAGE) - sp) / sizeof(u64);
     bool is_whole = top && words <= thread->ring_words / 2;
     if (top && !is_whole) words = thread->ring_words / 16;
     if (!is_whole && recorder_is_stalled()) return wallprof_count_lost();

@@ -4,6 +4,7 @@
  * may not have. */
 #define _GNU_SOURCE
 #include "symbols.h"
+#include <sys/auxv.h>
 
 #define OLD_VERSION 0x8000
 
@@ -20,6 +21,7 @@ struct search {
     const char *strings, *name;
     const ElfW(Half) *versions;
     const u32 *gnu_hash, *classic_hash;
+    u64 relocations;
     ElfW(Sym) *found;
 };
 
@@ -33,7 +35,14 @@ OWN static void find_tables(struct search *search) {
         if (entry->d_tag == DT_VERSYM) search->versions = table;
         if (entry->d_tag == DT_GNU_HASH) search->gnu_hash = table;
         if (entry->d_tag == DT_HASH) search->classic_hash = table;
+        if (entry->d_tag == DT_JMPREL) search->relocations = (u64)table;
     }
+}
+
+u64 wallprof_last_table(const struct link_map *object) {
+    struct search search = {.object = object};
+    find_tables(&search);
+    return search.relocations ? search.relocations : (u64)search.strings;
 }
 
 /* An old version of a symbol counts only if there is no other. */
@@ -72,7 +81,9 @@ struct symbol wallprof_find_in(const struct link_map *object, const char *name) 
     else if (search.classic_hash) search_classic_hash(&search);
     if (!search.found) return (struct symbol){NULL, NULL, NULL};
     void *address = (void *)(object->l_addr + search.found->st_value);
-    if (ELF64_ST_TYPE(search.found->st_info) == STT_GNU_IFUNC) address = ((void *(*)(void))address)();
+    /* On arm64 a resolver is told what the processor can do. */
+    if (ELF64_ST_TYPE(search.found->st_info) == STT_GNU_IFUNC)
+        address = ((void *(*)(u64, void *))address)(getauxval(AT_HWCAP), NULL);
     return (struct symbol){address, object, search.found};
 }
 

@@ -27,6 +27,8 @@ INTERNAL void wallprof_find_allocator(void);
 INTERNAL void wallprof_find_replacements(void);
 INTERNAL void wallprof_find_loading(void);
 
+/* The address of the last of the tables that an object has for the loader. */
+INTERNAL u64 wallprof_last_table(const struct link_map *object);
 INTERNAL struct symbol wallprof_find_in(const struct link_map *object, const char *name);
 INTERNAL struct symbol wallprof_find_from(const struct link_map *first_object, const char *name);
 /* Looks a symbol up among the objects that were loaded after ours. */

@@ -2,13 +2,16 @@
 #pragma once
 #include "shared.h"
 
-#define PAGE 4096
-/* Where each C library keeps the thread's id, in bytes after the thread pointer. */
+#define SMALLEST_PAGE 4096
+/* Where each C library keeps the thread's id, in bytes from the start of its control block. */
 #define GLIBC_TID_OFFSET 720
 #define MUSL_TID_OFFSET 48
-/* Where glibc keeps a thread's flags for cancellation, and the one that `pthread_exit` sets too. */
+/* Where glibc keeps a thread's flags for cancellation. */
 #define GLIBC_CANCELLATION_OFFSET 776
-#define GLIBC_IS_EXITING 0x10
+/* The size of glibc's control block, rounded down. What follows a block may not be mapped. */
+#define GLIBC_BLOCK_WORDS 280
+/* The most bytes that follow it in a thread's mapping. */
+#define MOST_ABOVE_BLOCK (2 * SMALLEST_PAGE)
 
 /* The caller's registers as an entry stub pushed them. Its stack pointer is the address just past this. */
 struct caller {
@@ -60,8 +63,6 @@ struct caller {
 #define FENTRY_STUB(name, body) PROFILING_STUB(name, body, "80(%rsp)", ADJUST_SP(-8), ADJUST_SP(8))
 /* clang-format on */
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 ALWAYS_INLINE void relax(void) { __asm__ volatile("pause" ::: "memory"); }
 
 /* Returns the error negated. Unlike the C library's wrappers it leaves `errno` alone, and no sanitizer replaces it. */
@@ -74,11 +75,18 @@ ALWAYS_INLINE long system_call(long number, long a, long b, long c, long d, long
     return number;
 }
 
-ALWAYS_INLINE u64 thread_pointer(void) {
+/* The C library's control block for this thread. */
+ALWAYS_INLINE u64 thread_block(void) {
     u64 pointer;
     __asm__("mov %%fs:0,%0" : "=r"(pointer));
     return pointer;
 }
+
+/* A frame has its return address at its top. */
+ALWAYS_INLINE u64 return_address_in(u64 rule, u64 frame_top) { return ((const u64 *)frame_top)[-1]; }
+
+/* How far below a frame's top its caller's frame pointer is saved, or zero if it is not. */
+ALWAYS_INLINE u64 saved_bp_distance(u64 rule) { return saved_field(rule); }
 
 /* Unlike `memcpy`, it leaves the vector registers alone, and no sanitizer replaces it. */
 ALWAYS_INLINE void copy_words(u64 *to, const u64 *from, u64 count) {
