@@ -3,12 +3,10 @@
 //! To add a check, list it in `CHECKS`. Its script runs in the guest, and leaves `NAME.data`. Its function then runs
 //! here, with that file as `wallprof.data`. The guest is emulated: trust its counts, never its timings.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use crate::guide::Session;
 use crate::harmless::{MODES, TARGET, assert_profile_is_right};
 use crate::readprofile::{STOCK, assert_stock_reads_the_export, ticks_by_name};
-use crate::support::{Lab, Need, assert_near};
+use crate::support::{Lab, Need, assert_near, guest};
 use crate::syscalls::assert_nothing_is_missing;
 use crate::waits::{assert_reasons_and_objects, longest_wait_in};
 
@@ -260,25 +258,14 @@ fn checks_pass_on_linux_6_1() {
     WORKLOADS.iter().for_each(|name| drop(lab.workload(name)));
     lab.compile("real_time", TARGET, &["-DREAL_TIME", "-fno-builtin"]);
     lab.compile("real_time_pg", TARGET, &["-DREAL_TIME", "-fno-builtin", "-fno-omit-frame-pointer", "-pg"]);
-    let run = |Check { name, script, .. }: &Check| {
-        let ended = "echo ended at $(cut -d' ' -f1 /proc/uptime) s >&2";
-        format!("(record='wallprof record -q -o /mnt/{name}.data'; {script}; {ended}) > {name}.out 2> {name}.err")
-    };
-    let others = Vec::from_iter(CHECKS[1..].iter().map(run)).join("\n");
-    lab.write("checks", format!("{PRELUDE}{} &\nfirst=$!\n{others}\nwait", run(&CHECKS[0])));
+    let line = |check: &Check| guest::line_for(check.name, check.script);
+    let others = Vec::from_iter(CHECKS[1..].iter().map(line)).join("\n");
     lab.write("guide", Session::of_the_kernel().script());
     // A recording of the machine names the recorder's frames too, and its debug information takes long to read.
     lab.shell("strip -o stripped wallprof && mv stripped wallprof").succeeds();
-    lab.run(&[concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest"), ".", "sh checks; true"]).succeeds();
+    guest::run(&lab, "guest", &[], &format!("{PRELUDE}{} &\nfirst=$!\n{others}\nwait", line(&CHECKS[0])));
 
-    let fails = |Check { name, verify, .. }: &&Check| {
-        eprintln!("{name}: {}", lab.read(&format!("{name}.err")));
-        let check = || {
-            std::fs::rename(lab.path(&format!("{name}.data")), lab.path("wallprof.data")).unwrap();
-            verify(&lab, &lab.read(&format!("{name}.out")));
-        };
-        catch_unwind(AssertUnwindSafe(check)).is_err()
-    };
-    let failed: Vec<_> = CHECKS.iter().filter(fails).map(|check| check.name).collect();
+    let failed = CHECKS.iter().filter(|check| !guest::passes(&lab, check.name, check.verify));
+    let failed = Vec::from_iter(failed.map(|check| check.name));
     assert!(failed.is_empty(), "failed in the guest: {failed:?}");
 }

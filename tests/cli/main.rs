@@ -5,6 +5,7 @@ mod support;
 
 mod annotate;
 mod architecture;
+mod arm64;
 mod bad_files;
 mod calls;
 mod cases;

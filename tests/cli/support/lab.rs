@@ -67,12 +67,21 @@ pub struct Lab {
     folder: TempDir,
     /// A file lock, so that it also works where each test is a process.
     machine: File,
+    /// Comes first on the PATH, in a lab that builds for another processor.
+    cross_tools: Option<PathBuf>,
 }
 
 impl Lab {
     /// For a test that records nothing.
     pub fn new() -> Self {
         Self::create(Recorder::PERF)
+    }
+
+    /// Its compilers and binutils, and so its workloads, are for arm64. Its `./wallprof` is the host's.
+    pub fn for_arm64() -> Self {
+        let lab = Self::new();
+        let tools = lab.run(&[concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest-arm64"), "--tools"]).succeeds().stdout;
+        Self { cross_tools: Some(tools.trim_end().into()), ..lab }
     }
 
     /// `None`, and the test is skipped, if this machine cannot record that way.
@@ -100,7 +109,7 @@ impl Lab {
             // TMPDIR may be private to the current user.
             User::Nobody => builder.tempdir_in("/tmp").unwrap(),
         };
-        let lab = Self { recorder, folder, machine };
+        let lab = Self { recorder, folder, machine, cross_tools: None };
         lab.hand_over(lab.folder.path());
         lab.install(Path::new(env!("CARGO_BIN_EXE_wallprof")));
         lab
@@ -159,7 +168,13 @@ impl Lab {
 
     /// Installs a program of tests/workloads, and returns `./NAME`.
     pub fn workload(&self, name: &str) -> String {
-        self.install(&workloads::built().join(name))
+        match self.cross_tools {
+            None => self.install(&workloads::built().join(name)),
+            Some(_) if self.path(name).exists() => format!("./{name}"),
+            Some(_) => {
+                self.compile(name, &fs::read_to_string(workloads::sources().join(format!("{name}.c"))).unwrap(), &[])
+            }
+        }
     }
 
     /// Installs a workload, and returns the number of rounds that keeps it busy for about that long.
@@ -194,6 +209,9 @@ impl Lab {
     pub fn command(&self, words: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.folder.path()).env("LC_ALL", "C");
+        if let Some(tools) = &self.cross_tools {
+            command.env("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()));
+        }
         if self.recorder.user == User::Nobody {
             command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/local/bin:/usr/bin:/bin");
             command.env("HOME", self.folder.path()).env_remove("TMPDIR");

@@ -6,6 +6,7 @@
 #![allow(dead_code, reason = "a toolbox: not every helper has a user at all times")]
 
 mod folded;
+pub mod guest;
 mod lab;
 mod needs;
 mod process;
