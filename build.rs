@@ -65,10 +65,11 @@ fn compiler() -> Command {
 fn main() {
     println!("cargo::rerun-if-changed={FOLDER}");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
+    let processor_layout = format!("{}_layout.h", std::env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it"));
     c_layout::generate(
         plain_compiler(),
         PROBES,
-        &["layout.h", "x86_64_layout.h", "../../python.h"],
+        &["layout.h", &processor_layout, "../../python.h"],
         &out.join("probes_layout.rs"),
     );
     let own_header = format!("{}.h", processor());

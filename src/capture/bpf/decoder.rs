@@ -4,7 +4,7 @@ use super::files::Files;
 use super::layout::{self, Head, NO_SYSCALL, kind, phase, shared, take};
 use super::maps::SharedArray;
 use super::pages;
-use super::plans::Plans;
+use super::plans::{Plans, replaces_program};
 use super::stacks::Stacks;
 use super::uprobes::Reports;
 use crate::capture::{Sink, Target, announce};
@@ -317,7 +317,7 @@ impl Decoder {
     /// A thread that calls `exec` takes the main thread's id, and is the only one left.
     fn exec(&mut self, head: &Head, command: &[u8], sink: &mut dyn Sink) {
         let is_caller = |(&tid, entered): (&u32, &Entered)| {
-            let is_in_exec = || entered.syscall.is_some_and(|syscall| syscalls::name(syscall).starts_with("execve"));
+            let is_in_exec = || entered.syscall.is_some_and(replaces_program);
             (entered.pid == head.pid && tid != head.tid && is_in_exec()).then_some(tid)
         };
         if let Some(tid) = self.entered.iter().find_map(is_caller) {

@@ -6,6 +6,7 @@
 
 use super::layout::MAX_ANCHORS;
 use super::pattern::{Base, Check, Spot};
+use super::processor::address_mask;
 use crate::arch::{RegisterMask, Registers};
 use crate::capture::Sink;
 use crate::events::{MappedCode, Segment, StackCopy};
@@ -61,10 +62,13 @@ impl Evidence {
         let spots = spots.chain(reads.words.iter().map(|word| (Spot::Stack(word.0.wrapping_sub(sp) as i64), word.1)));
 
         let (mut groups, mut checks, mut memberships) = (Vec::new(), Vec::new(), Vec::new());
-        for (spot, value) in spots {
+        for (spot, signed) in spots {
+            // The probes ignore the signature of a return address, which differs with the process and the thread.
+            let value = signed & address_mask();
             // A return address may lie just past the end of its mapping.
             let inside = if spot == ip { registers.ip() } else { value.wrapping_sub(1) };
             let group = join_group(&mut groups, inside, || sink.code_at(pid, inside));
+            let value = if group.is_some() { value } else { signed };
             let base = if group.is_none() && stack.contains(&value) { Base::Stack } else { Base::Fixed };
             checks.push(Check { spot, value, base });
             memberships.push(group);

@@ -5,7 +5,7 @@
 
 use super::command::{self, instruction, pair};
 use crate::capture::host::{SYSCALL_ALIAS_PREFIXES, SYSCALL_PREFIX};
-use crate::capture::system::{PAGE_SIZE, SharedMemory};
+use crate::capture::system::{SharedMemory, page_size};
 use crate::events::BPF_PROGRAMS;
 use aya::maps::MapData;
 use aya_obj::generated::{
@@ -96,7 +96,7 @@ impl KernelNames {
         let (address, text) = (|| Into(&shared, 0), || Into(&shared, std::mem::offset_of!(Exchange, text)));
         let print = [text(), Number(TEXT_LEN), Into(&format, 0), address(), Number(size_of::<u64>())];
         let mut this = Self {
-            exchange: SharedMemory::map(&shared.fd().as_fd(), 0, PAGE_SIZE, true).ok()?,
+            exchange: SharedMemory::map(&shared.fd().as_fd(), 0, page_size(), true).ok()?,
             address_to_name: load_call(SNPRINTF, &print).ok()?,
             name_to_address: load_call(KALLSYMS_LOOKUP_NAME, &[text(), Number(TEXT_LEN), Number(0), address()]).ok()?,
             text_range: (0, 0),

@@ -168,7 +168,7 @@ impl<'a> KernelTypes<'a> {
 #[cfg(test)]
 mod tests {
     use super::{BTF_PATH, KernelTypes};
-    use crate::capture::bpf::object::OBJECT;
+    use crate::capture::bpf::processor::OBJECT;
 
     #[test]
     fn the_probes_get_the_same_offsets_as_from_all_types() {

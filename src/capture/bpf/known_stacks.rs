@@ -5,7 +5,7 @@ use super::layout::{self, FIRST_KNOWN_ID, Head, KNOWN_MOVED, KNOWN_SETS, KNOWN_W
 use super::maps::SharedArray;
 use super::pattern::{self, Base, Check, Spot};
 use crate::capture::Sink;
-use crate::capture::system::PAGE_SIZE;
+use crate::capture::system::page_size;
 use crate::events::KnownStack;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -104,7 +104,7 @@ impl KnownStacks {
 
     fn add_user_stack(&mut self, mut key: Key, evidence: Evidence, stack: KnownStack, stamp: u64) {
         if evidence.can_move() {
-            key.ip %= PAGE_SIZE as u64;
+            key.ip %= page_size() as u64;
         }
         let (sp, checks) = (evidence.stack_pointer(), evidence.checks.clone());
         let user = UserStack { last_use: (stamp, evidence.anchors, stack), evidence, stack, moved_uses: 0 };
@@ -124,7 +124,7 @@ impl KnownStacks {
     fn add(&mut self, key: Key, sp: u64, mut checks: Vec<Check>, meaning: Meaning) {
         let Some(mut described) = pattern::describe(sp, &checks) else { return };
         for (check, difference) in checks.iter_mut().zip(described.differences) {
-            let in_page = if let Base::Anchor(_) = check.base { check.value % PAGE_SIZE as u64 } else { 0 };
+            let in_page = if let Base::Anchor(_) = check.base { check.value % page_size() as u64 } else { 0 };
             check.value = difference.wrapping_add(in_page);
         }
         let mixed = key.program ^ key.ip ^ key.depth << 17;

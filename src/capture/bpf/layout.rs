@@ -84,6 +84,7 @@ constants_from_c! {
     u8: IN_HELD_SYSCALL;
     usize: SKIP_OWNERS, MAX_SKIPPED, LOST_CALL, LOST_BLOCK, LOST_HOLD, LOST_GOROUTINE, LOST_SPAN, LOSS_COUNT;
     u32: STACK_NONE, STACK_FIRST_SLOT, SLOT_FIRST_PROBE, NEVER_RETURNED, NO_SYSCALL, PLANS_PER_ABI;
+    u32: FIRST_SYSCALL, SYSCALL_COMPAT;
     u64: PIECE_FIRST, PIECE_LAST, PIECE_REPEATS, PIECE_READ_LIVE, PIECE_PARTIAL, PIECE_AT_PROBE;
     u32: LEAVE_PREEMPTED, LEAVE_STOPPED, LEAVE_NO_ROOM, ARRIVE_SWITCHED, ARRIVE_PREEMPTED, ARRIVE_NEW;
     u32: BY_NOBODY, BY_TIMER, BY_INTERRUPT, BY_OUTSIDER, BY_TARGET;
@@ -149,7 +150,9 @@ pub mod mode {
 /// Indexes of the words of `struct shared`.
 pub mod shared {
     use super::c;
-    pub use c::word::shared::{BRAKED_NS, LOST_PAGES, LOST_TASKS, LOST_TOTALS, OVERFLOWS, READER_SLEEPS, THROTTLES};
+    pub use c::word::shared::{
+        BRAKED_NS, FOREIGN_STACKS, LOST_PAGES, LOST_TASKS, LOST_TOTALS, OVERFLOWS, READER_SLEEPS, THROTTLES,
+    };
     pub const WORDS: usize = c::size::shared / 8;
     const FIRST_FILE: usize = c::word::shared::ANNOUNCED_FILES;
     pub const ANNOUNCED_FILES: std::ops::Range<usize> = FIRST_FILE..FIRST_FILE + c::ANNOUNCED_FILES as usize;
@@ -165,8 +168,8 @@ pub mod timer {
 
 // Numbers that other modules define for their own use, and that the probes must agree with.
 const _: () = {
-    assert!(c::SYSCALL_COMPAT == HOST.abis[1].first_id as u64);
-    assert!(c::PAGE_SIZE == HOST.page_size);
+    assert!(FIRST_SYSCALL == HOST.abis[0].first_id && REGISTER_COUNT == HOST.frames.register_count as usize);
+    assert!(HOST.abis.len() == 1 || FIRST_SYSCALL + SYSCALL_COMPAT == HOST.abis[HOST.abis.len() - 1].first_id);
     assert!(c::ARGUMENT_RESULT == syscalls::RESULT as u64);
     assert!(MAX_READS == syscalls::MAX_READS && HOLD_SIGNAL == libc::SIGURG);
     assert!(c::LONGEST_ITEM == limits::LONGEST_ITEM as u64 && c::MOST_ELEMENTS == limits::MOST_ELEMENTS as u64);

@@ -5,10 +5,11 @@ use super::layout::{self, SLOT_COUNT, SLOT_FIRST_PROBE};
 use super::maps::SharedArray;
 use super::object::{Code, Use};
 use super::permission::check_allowed;
+use super::processor::{self, FAULT_TRACEPOINTS};
 use super::program_info;
 use super::ring::Ring;
 use crate::capture::Target;
-use crate::capture::system::PAGE_SIZE;
+use crate::capture::system::page_size;
 use anyhow::{Context, Result};
 use aya::Pod;
 use aya::maps::{HashMap, Map, MapData};
@@ -22,13 +23,16 @@ use std::thread;
 pub const CLOCK_SAMPLER: &str = "wallprof_sample";
 pub const COUNTER_SAMPLER: &str = "wallprof_counter";
 pub const TRACEPOINT_SAMPLER: &str = "wallprof_tracepoint";
+/// The programs of `fault_hooks`.
+pub const FAULT_COUNTER: &str = "wallprof_fault";
+pub const WRITE_FAULT_PROBE: &str = "wallprof_write_fault";
 const ADOPTER: &str = "wallprof_adopt";
 const RESUMER: &str = "wallprof_resume";
 /// The one program at a tracepoint that needs the types of its arguments.
 const FORK_PROBE: &str = "wallprof_fork";
 
 /// The kernel's numbers for kinds of programs, and for attaching to a tracepoint with types.
-const UPROBE_PROGRAM: u32 = 2;
+const BREAKPOINT_PROGRAM: u32 = 2;
 const TRACEPOINT_PROGRAM: u32 = 5;
 const PERF_EVENT_PROGRAM: u32 = 7;
 const TYPED_PROGRAM: u32 = 26;
@@ -54,12 +58,8 @@ const ALWAYS: [(&str, &str); 2] = [(FORK_PROBE, "sched_process_fork"), ("wallpro
 const FOR_TIMERS: (&str, &str) = ("wallprof_tick", "hrtimer_expire_entry");
 const FOR_SYSCALLS: [(&str, &str); 3] =
     [("wallprof_return", "sys_exit"), ("wallprof_enter", "sys_enter"), ("wallprof_signal", "signal_deliver")];
-const FOR_PAGES: [(&str, &str); 4] = [
-    ("wallprof_pages_return", "sys_exit"),
-    ("wallprof_kernel_fault", "page_fault_kernel"),
-    ("wallprof_user_fault", "page_fault_user"),
-    ("wallprof_page_count", "rss_stat"),
-];
+const FOR_PAGES_AT_RETURN: (&str, &str) = ("wallprof_pages_return", "sys_exit");
+const FOR_PAGE_COUNTS: (&str, &str) = ("wallprof_page_count", "rss_stat");
 const FOR_PAGES_BY_THREAD: (&str, &str) = ("wallprof_mappings_unlocked", "mmap_lock_released");
 
 /// What is fixed before the probes are loaded, so that the verifier can drop the code that it rules out.
@@ -92,7 +92,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn counter_ring_size(&self) -> usize {
-        if self.events > 0 { self.ring_size } else { PAGE_SIZE }
+        if self.events > 0 { self.ring_size } else { page_size() }
     }
 
     /// The values of the probes' constants, by name.
@@ -122,8 +122,9 @@ impl Settings {
             ("attaches", self.attaches.into()),
             ("copies_every_stack", self.copies_every_stack.into()),
         ];
-        let wide = wide.map(|(name, value)| (name, value.to_ne_bytes().into()));
-        wide.into_iter().chain(narrow.map(|(name, value)| (name, value.to_ne_bytes().into()))).collect()
+        let wide =
+            wide.into_iter().chain(processor::constants()).map(|(name, value)| (name, value.to_ne_bytes().into()));
+        wide.chain(narrow.map(|(name, value)| (name, value.to_ne_bytes().into()))).collect()
     }
 
     /// The lengths of the maps that depend on the request.
@@ -145,6 +146,7 @@ impl Settings {
             ("counter_totals", if self.events > 0 { 8192 } else { 1 }),
             ("tracepoint_hits", self.events as u32 + 1),
             ("cpu_timers", self.switched_timers.max(1) as u32),
+            ("timer_requests", page_size() as u32),
             ("wanted", self.wanted_processes.max(1) as u32),
         ]
     }
@@ -163,7 +165,8 @@ fn load_one(code: &Code, program: &str) -> Result<OwnedFd> {
     let (program_type, attach_type, hook) = match program {
         ADOPTER | RESUMER => (TYPED_PROGRAM, TO_ITERATOR, code.hooks.tasks),
         FORK_PROBE => (TYPED_PROGRAM, TO_TYPED_TRACEPOINT, code.hooks.fork),
-        CLOCK_SAMPLER | COUNTER_SAMPLER => (PERF_EVENT_PROGRAM, 0, 0),
+        WRITE_FAULT_PROBE => (BREAKPOINT_PROGRAM, 0, 0),
+        CLOCK_SAMPLER | COUNTER_SAMPLER | FAULT_COUNTER => (PERF_EVENT_PROGRAM, 0, 0),
         TRACEPOINT_SAMPLER => (TRACEPOINT_PROGRAM, 0, 0),
         _ => (RAW_TRACEPOINT_PROGRAM, 0, 0),
     };
@@ -251,7 +254,8 @@ impl Probes {
         self.lasting_links = self.link_all(&settings.lasting_tracepoints())?;
         if settings.follows_pages {
             let by_thread = self.code.hooks.counts_pages_by_thread.then_some(FOR_PAGES_BY_THREAD);
-            for probe in FOR_PAGES.into_iter().chain(by_thread) {
+            let faults = FAULT_TRACEPOINTS.iter().copied();
+            for probe in [FOR_PAGES_AT_RETURN].into_iter().chain(faults).chain([FOR_PAGE_COUNTS]).chain(by_thread) {
                 self.load_program(probe.0)?;
                 let links = self.link_all(&[probe])?;
                 self.lasting_links.extend(links);
@@ -283,7 +287,7 @@ impl Probes {
     }
 
     pub fn load_uprobe(&self, name: &str, attach_type: u32) -> Result<OwnedFd> {
-        self.code.load(name, Use { program_type: UPROBE_PROGRAM, attach_type, hook: 0 })
+        self.code.load(name, Use { program_type: BREAKPOINT_PROGRAM, attach_type, hook: 0 })
     }
 
     /// Makes targets of all threads of these processes.

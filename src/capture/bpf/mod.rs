@@ -10,9 +10,12 @@
 //! When a ring is full, the probes add each event to an overflow total (`totals`), so counts and times stay right
 //! and only detail is lost.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod command;
 mod decoder;
 mod evidence;
+mod fault_hooks;
 mod files;
 mod interpreters;
 mod kernel_names;
@@ -37,6 +40,13 @@ mod totals;
 mod tracepoints;
 mod upcoming;
 mod uprobes;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+use aarch64 as processor;
+#[cfg(target_arch = "x86_64")]
+use x86_64 as processor;
 
 pub use kernel_names::KernelNames;
 pub(super) use kernel_types::BTF_PATH;

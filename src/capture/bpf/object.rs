@@ -6,6 +6,7 @@
 use super::command::{self, BTF_LOAD, LICENCE, PROGRAM_LOAD, RAW_TRACEPOINT_PROGRAM, create, instruction, pair};
 use super::kernel_types::{self, BTF_PATH, KernelTypes};
 use super::layout::CAST_PLACEHOLDER;
+use super::processor::{self, OBJECT, OLDEST_KERNEL};
 use anyhow::{Context, Result, anyhow};
 use aya::Btf;
 use aya::maps::MapData;
@@ -14,8 +15,6 @@ use aya_obj::{EbpfSectionKind, Function, Object};
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-
-pub static OBJECT: &[u8] = aya::include_bytes_aligned!("probes/probes.o");
 
 const LOG_SIZE: usize = 16 << 20;
 const CALL: u8 = 0x85;
@@ -58,7 +57,8 @@ fn cast_ids(kernel: &KernelTypes) -> Option<(u32, u32)> {
         instruction(set_register, 0, 0, 0),
         instruction(exit, 0, 0, 0),
     ];
-    command::accepts(RAW_TRACEPOINT_PROGRAM, &code).then_some((function, word_type))
+    (processor::casts_are_safe(kernel) && command::accepts(RAW_TRACEPOINT_PROGRAM, &code))
+        .then_some((function, word_type))
 }
 
 /// What the programs need to know of this kernel's types.
@@ -184,5 +184,7 @@ fn refused(program: &str, error: &io::Error, log: &[u8]) -> anyhow::Error {
         |line: &str| ["processed ", "stack depth", "verification time"].iter().any(|s| line.starts_with(s));
     let reason =
         log.lines().rfind(|line| !line.is_empty() && !is_statistics(line)).map_or(error.to_string(), str::to_owned);
-    anyhow!("the kernel refused the probe {program} ({reason}); it needs Linux 5.17 or later, without lockdown")
+    anyhow!(
+        "the kernel refused the probe {program} ({reason}); it needs Linux {OLDEST_KERNEL} or later, without lockdown"
+    )
 }

@@ -2,6 +2,7 @@
 
 use super::command::{self, MAP_CREATE, RAW_TRACEPOINT_PROGRAM, create, instruction, pair};
 use super::kernel_types::BTF_PATH;
+use super::processor::OLDEST_KERNEL;
 use crate::capture::{capabilities, system};
 use anyhow::{Result, bail, ensure};
 use std::path::Path;
@@ -16,12 +17,12 @@ pub fn check_allowed() -> Result<()> {
     }
     const RING_BUFFER: u32 = 27;
     // SAFETY: the attributes hold no address.
-    let created = unsafe { create(MAP_CREATE, &mut [pair(RING_BUFFER, 0), pair(0, 4096)]) };
+    let created = unsafe { create(MAP_CREATE, &mut [pair(RING_BUFFER, 0), pair(0, system::page_size() as u32)]) };
     let lacks_capabilities = capabilities::held().is_some_and(|held| !capabilities::allow_probes(held));
     match created.map_err(|error| error.raw_os_error()) {
         Err(Some(libc::EMFILE)) => bail!("too many files are open; raise `ulimit -n`"),
         Err(Some(libc::ENOSYS | libc::EINVAL)) => {
-            bail!("this kernel or sandbox lacks it; it needs Linux 5.17 or later")
+            bail!("this kernel or sandbox lacks it; it needs Linux {OLDEST_KERNEL} or later")
         }
         _ if lacks_capabilities => bail!("it needs root, or CAP_BPF and CAP_PERFMON; run wallprof with sudo"),
         Err(_) => {

@@ -1,11 +1,12 @@
 //! Tells the probes what to read for each system call.
 
-use super::layout::{self, PLANS_PER_ABI};
+use super::layout::{self, FIRST_SYSCALL, PLANS_PER_ABI, SYSCALL_COMPAT};
 use super::maps::SharedArray;
+use super::processor::NAMELESS_EXECS;
 use crate::arch::kernel_number;
 use crate::capture::SyscallRequest;
 use crate::capture::blocked::{waits_on_descriptor, waits_on_semaphore};
-use crate::capture::host::{HOST, PROBE_SYSCALLS};
+use crate::capture::host::PROBE_SYSCALLS;
 use crate::syscalls::limits::LONGEST_ITEM;
 use crate::syscalls::{self, MAX_READS, Moment, Plan, Read, What};
 
@@ -13,12 +14,12 @@ use crate::syscalls::{self, MAX_READS, Moment, Plan, Read, What};
 pub struct Plans(Vec<Plan>);
 
 impl Plans {
-    pub const LEN: usize = HOST.abis.len() * PLANS_PER_ABI as usize;
+    pub const LEN: usize = 2 * PLANS_PER_ABI as usize;
 
     /// Fills the probes' table. Even if no system calls are recorded, they need to know which ones wait on a
     /// descriptor.
     pub fn install(table: &mut SharedArray<layout::Plan>, wanted: Option<&SyscallRequest>) -> Self {
-        let numbers = HOST.abis.iter().flat_map(|abi| abi.first_id..abi.first_id + PLANS_PER_ABI);
+        let numbers = [FIRST_SYSCALL, FIRST_SYSCALL + SYSCALL_COMPAT].into_iter().flat_map(|id| id..id + PLANS_PER_ABI);
         let install = |(index, number)| {
             let plan = wanted.map(|wanted| syscalls::plan(number, wanted.buffer_bytes)).unwrap_or_default();
             let is_wanted = wanted.and_then(|wanted| wanted.only.as_ref()).is_none_or(|only| only.contains(&number));
@@ -30,9 +31,13 @@ impl Plans {
 
     #[inline]
     pub fn of(&self, number: u32) -> &Plan {
-        let table = HOST.abis.iter().position(|abi| abi.has(number)).unwrap_or(0) as u32 * PLANS_PER_ABI;
+        let table = if number & SYSCALL_COMPAT == 0 { 0 } else { PLANS_PER_ABI };
         &self.0[(table + kernel_number(number).min(PLANS_PER_ABI - 1)) as usize]
     }
+}
+
+pub fn replaces_program(number: u32) -> bool {
+    syscalls::name(number).starts_with("execve") || NAMELESS_EXECS.contains(&number)
 }
 
 fn encode(number: u32, plan: &Plan, is_wanted: bool) -> layout::Plan {
@@ -41,7 +46,7 @@ fn encode(number: u32, plan: &Plan, is_wanted: bool) -> layout::Plan {
         (layout::PLAN_SKIP, !is_wanted),
         (layout::PLAN_WAITS_ON_DESCRIPTOR, waits_on_descriptor(number)),
         (layout::PLAN_WAITS_ON_SEMAPHORE, waits_on_semaphore(number)),
-        (layout::PLAN_REPLACES_PROGRAM, syscalls::name(number).starts_with("execve")),
+        (layout::PLAN_REPLACES_PROGRAM, replaces_program(number)),
     ];
     encoded.flags = flags.iter().filter(|flag| flag.1).map(|flag| flag.0).sum();
     encoded.arguments = plan.arguments;

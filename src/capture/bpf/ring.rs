@@ -1,7 +1,7 @@
 //! One eBPF ring buffer.
 
 use super::layout::AREA_SIZE;
-use crate::capture::system::{PAGE_SIZE, SharedMemory};
+use crate::capture::system::{SharedMemory, page_size};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -19,6 +19,8 @@ pub struct Ring {
     consumer: SharedMemory,
     /// The producer's page, then the data, then the start of the data again, so that no record wraps.
     producer: SharedMemory,
+    /// Where the data begins in that.
+    data_offset: usize,
     size: u64,
     /// How far to read. The caller sets it from `written`.
     pub head: u64,
@@ -29,9 +31,10 @@ pub struct Ring {
 
 impl Ring {
     pub fn map(map: BorrowedFd, size: usize) -> io::Result<Self> {
-        let consumer = SharedMemory::map(&map, 0, PAGE_SIZE, true)?;
-        let producer = SharedMemory::map(&map, PAGE_SIZE, PAGE_SIZE + size + size.min(AREA_SIZE + PAGE_SIZE), false)?;
-        Ok(Self { consumer, producer, size: size as u64, head: 0, tail: 0, released: 0 })
+        let page = page_size();
+        let consumer = SharedMemory::map(&map, 0, page, true)?;
+        let producer = SharedMemory::map(&map, page, page + size + size.min(AREA_SIZE + page), false)?;
+        Ok(Self { consumer, producer, data_offset: page, size: size as u64, head: 0, tail: 0, released: 0 })
     }
 
     fn position(page: &SharedMemory) -> &AtomicU64 {
@@ -64,7 +67,7 @@ impl Ring {
         if position >= self.head {
             return None;
         }
-        let start = self.producer.as_ptr().wrapping_add(PAGE_SIZE + (position & (self.size - 1)) as usize);
+        let start = self.producer.as_ptr().wrapping_add(self.data_offset + (position & (self.size - 1)) as usize);
         // SAFETY: a record starts here, with an aligned length.
         let header = unsafe { AtomicU32::from_ptr(start.cast()) };
         let len =

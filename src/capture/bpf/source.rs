@@ -1,12 +1,14 @@
 //! The eBPF source: opens the probes for a request, and merges their rings into one stream.
 
 use super::decoder::Decoder;
+use super::fault_hooks::FaultHooks;
 use super::interpreters::Interpreters;
 use super::known_stacks::KnownStacks;
 use super::layout::{self, NEWS_SIZE, SKIP_OWNERS, mode, shared};
 use super::loader::{Probes, Settings};
 use super::permission::may_use_uprobes;
 use super::plans::Plans;
+use super::processor::FAULT_TRACEPOINTS;
 use super::ring::Ring;
 use super::samplers::Samplers;
 use super::skipped_ranges::RangeSkipper;
@@ -15,7 +17,7 @@ use super::timers::Timers;
 use super::totals::Totals;
 use super::upcoming;
 use super::uprobes::{Reports, UprobeSource};
-use crate::capture::system::EdgeWaiter;
+use crate::capture::system::{EdgeWaiter, page_size};
 use crate::capture::{Description, Request, Sink, Source, Stream, Target, Timing, procfs};
 use crate::events::perf::THROTTLED;
 use crate::events::{Event, EventKind, InterpreterChange, Mapping, PROBES_NAME, UpcomingCopy};
@@ -25,13 +27,14 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-const LOSSES: [&str; 6] = [
+const LOSSES: [&str; 7] = [
     "the buffer was full, so some resident memory has no stack or the wrong one; raise --buffer-size",
     "the buffer and the table of totals were both full; raise --buffer-size",
     "there were more threads than the probes can follow; record fewer processes",
     "the kernel skipped a probe that was running already, for a target or another process",
     THROTTLED,
     "the probes could not be started again after a pause; raise `ulimit -n`",
+    "a 32-bit Arm program ran, and wallprof cannot unwind those; its events have no user stacks",
 ];
 
 const NOTICEABLE_BRAKING_MS: u64 = 10;
@@ -41,6 +44,7 @@ pub struct BpfSource {
     /// The uprobes, if they were asked for. They are a source of their own, for the caller to take.
     pub uprobes: Option<Result<UprobeSource>>,
     samplers: Samplers,
+    fault_hooks: Option<FaultHooks>,
     probes: Probes,
     target: Target,
     /// The rings for frequent events, for samples of `-e` events, and for news of tasks.
@@ -64,8 +68,8 @@ fn ring_size(request: &Request) -> usize {
     let allowed = request.buffer_size.map(|size| if request.events.is_empty() { size } else { size / 2 });
     let cpus = std::thread::available_parallelism().map_or(1, usize::from) as u64;
     let default = (cpus * (8 << 20)).clamp(32 << 20, 256 << 20);
-    // The kernel wants a power of two.
-    1 << allowed.unwrap_or(default).clamp(4096, 1 << 30).ilog2()
+    // The kernel wants a power of two, and whole pages.
+    1 << allowed.unwrap_or(default).clamp(page_size() as u64, 1 << 30).ilog2()
 }
 
 impl BpfSource {
@@ -112,8 +116,10 @@ impl BpfSource {
         );
         let stacks = Stacks::new(known, RangeSkipper::new(probes.array("skipped_ranges", SKIP_OWNERS)?));
         let plans = Plans::install(&mut probes.array("plans", Plans::LEN)?, request.syscalls.as_ref());
+        let needs_fault_hooks = request.memory && FAULT_TRACEPOINTS.is_empty();
         let mut source = Self {
             uprobes,
+            fault_hooks: needs_fault_hooks.then(|| FaultHooks::attach(&mut probes, &mut description)).transpose()?,
             samplers: Samplers::open(&settings, request, &mut probes, &mut description)?,
             target: target.clone(),
             rings: [
@@ -258,6 +264,7 @@ impl Source for BpfSource {
     fn after_drain(&mut self, now: u64, _sink: &mut dyn Sink) {
         self.enter_interpreters();
         self.samplers.follow_cpus(now);
+        self.fault_hooks.iter_mut().for_each(|hooks| hooks.follow_cpus(now));
     }
 
     fn drained(&mut self, now: u64) -> Duration {
@@ -277,6 +284,7 @@ impl Source for BpfSource {
             self.probes.skipped_runs(),
             self.counter(shared::THROTTLES),
             self.failed_resumptions,
+            self.counter(shared::FOREIGN_STACKS),
         ];
         for ((total, reported), reason) in losses.into_iter().zip(&mut self.losses_reported).zip(LOSSES) {
             let count = total.saturating_sub(std::mem::replace(reported, total));

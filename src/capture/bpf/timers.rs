@@ -12,7 +12,7 @@ use super::ring::Ring;
 use crate::capture::Target;
 use crate::capture::perf::event::{self, PerfEvent};
 use crate::capture::perf::{EachCpu, Sampled, Wanted};
-use crate::capture::system::{self, PAGE_SIZE};
+use crate::capture::system::{self, page_size};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, PipeWriter};
@@ -134,7 +134,7 @@ impl Timers {
         let board = Arc::<Mutex<Switchboard>>::default();
         if switched > 0 {
             let states = probes.array("cpu_timers", switched * timer::WORDS)?;
-            let requests = probes.ring("timer_requests", PAGE_SIZE)?;
+            let requests = probes.ring("timer_requests", page_size())?;
             let (bell, shared) = (probes.descriptor("timer_requests")?.try_clone_to_owned()?, board.clone());
             let serve = move || serve_requests(&shared, requests, &bell, &lifeline);
             // Without the thread, timers always run.

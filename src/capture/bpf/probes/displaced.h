@@ -1,55 +1,20 @@
-/* Undoes, in a copy of a stack, what uprobes have done to the thread's registers and return addresses. */
+/* Undoes, in a copy of a stack, what uprobes have done to the thread's registers and return addresses. The kernel runs
+ * a displaced instruction, and the return from a probed function, in a page of its own. */
 #pragma once
 #include "output.h"
 
 #define DEEPEST_RETURN_PROBES 4
-#define STEP_SLOT_SIZE 64
 
 /* The state of each thread that has hit a uprobe, by owner. */
 MAP(probed_threads, MAP_LRU_HASH, u64, struct probed_thread, 1, 0);
 
-/* The kernel runs a displaced instruction, and the return from a probed function, in a page of its own. */
-VERIFIED_ONCE int restore_registers(struct piece *piece) {
-    struct task_struct *task = current_task();
-    struct uprobe_task *state = fetch(task->utask);
-    if (!piece || !state) return 0;
-    struct xol_area *page = fetch(task->mm->uprobes_state.xol_area);
-    u64 ip = piece->registers[REGISTER_IP], stepped = ip - fetch(state->xol_vaddr), owner = piece->owner;
-    struct probed_thread *thread = map_lookup(&probed_threads, &owner);
-    if (thread && thread->role && ip == thread->entry) {
-        /* The kernel may be halfway through emulating a push. */
-        piece->registers[REGISTER_SP] = thread->sp;
-    } else if (stepped < STEP_SLOT_SIZE) {
-        piece->registers[REGISTER_IP] = fetch(state->vaddr) + stepped;
-    } else if (page && ip - fetch(page->vaddr) < STEP_SLOT_SIZE) {
-        if (thread)
-            piece->registers[REGISTER_IP] = thread->return_address,
-            piece->registers[REGISTER_SP] = thread->sp + sizeof(u64);
-    } else if (piece->head.stack < STACK_FIRST_SLOT + SLOT_FIRST_PROBE && has_just_trapped(piece->registers)) {
-        piece->registers[REGISTER_IP] = ip - 1;
-    }
-    return 0;
-}
-
-/* The area holds a piece, with `length` bytes of stack. */
-INLINE void restore_word(struct area *area, u64 offset, u64 length, u64 word) {
-    if (offset >= length) return;
+/* The word at this offset of the stack bytes in an area that holds a piece. NULL unless it is below `length`. */
+INLINE u64 *copied_word(struct area *area, u64 offset, u64 length) {
+    if (offset >= length) return NULL;
     opaque(offset);
-    if (offset <= AREA_SIZE - sizeof(struct piece) - sizeof(u64))
-        *(u64 *)(area->bytes + sizeof(struct piece) + offset) = word;
+    if (offset > AREA_SIZE - sizeof(struct piece) - sizeof(u64)) return NULL;
+    return (u64 *)(area->bytes + sizeof(struct piece) + offset);
 }
 
-VERIFIED_ONCE int restore_return_addresses(u32 slot, u64 start, u64 length) {
-    struct area *area = entry_at(&areas, slot);
-    struct uprobe_task *state = fetch(current_task()->utask);
-    if (!area || !state) return 0;
-    /* The kernel lists an address only after it has replaced it. */
-    struct probed_thread *thread = map_lookup(&probed_threads, &((struct piece *)area)->owner);
-    if (thread && thread->role) restore_word(area, thread->sp - start, length, thread->return_address);
-    struct return_instance *pending = fetch(state->return_instances);
-    for (u32 depth = 0; depth < DEEPEST_RETURN_PROBES && pending; depth++, pending = fetch(pending->next)) {
-        u64 original = fetch(pending->orig_ret_vaddr);
-        restore_word(area, fetch(pending->stack) - start, length, original);
-    }
-    return 0;
-}
+/* It defines `restore_registers` and `restore_return_addresses`. */
+#include OF_PROCESSOR(_displaced.h)

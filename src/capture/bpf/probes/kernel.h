@@ -16,6 +16,7 @@ typedef _Bool bool;
 /* Keeps the compiler from moving or dropping a bounds check that the verifier needs to see. */
 #define opaque(value) asm volatile("" : "+r"(value))
 
+#define SMALLEST_PAGE 4096
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define TASK_STOPPED_OR_TRACED 0xc
@@ -153,12 +154,6 @@ struct perf_event {
     struct perf_event_attr attr;
     struct hw_perf_event hw;
 };
-struct thread_info {
-    u32 status;
-};
-struct thread_struct {
-    unsigned long fsbase;
-};
 struct sched_entity {
     u64 sum_exec_runtime;
 };
@@ -182,7 +177,6 @@ struct task_struct {
     struct css_set *cgroups;
     char comm[16];
     struct sched_entity se;
-    struct thread_info thread_info;
     unsigned int __state, flags;
     void *stack;
     int pid, tgid, exit_code;
@@ -195,7 +189,6 @@ struct task_struct {
     unsigned long sas_ss_sp, sas_ss_size;
     sigset_t blocked;
     struct uprobe_task *utask;
-    struct thread_struct thread;
 };
 #pragma clang attribute pop
 

@@ -62,17 +62,19 @@ VERIFIED_ONCE int compare(struct known_stack *known, struct stack_key *key, stru
     u64 moved = 0;
 #pragma unroll
     for (u32 index = 0; index < MAX_ANCHORS; index++) {
-        u64 anchor = *word_at(area, known->anchor_offsets[index]);
+        u64 anchor = without_signature(*word_at(area, known->anchor_offsets[index]));
         moved_record(area)->anchors[index] = anchor, moved |= anchor ^ known->anchors[index];
     }
     if (moved % PAGE_SIZE) return UNLIKE;
-    /* The recorder pads the words to a multiple of four. */
+    /* The recorder pads the words to a multiple of four. A signature differs with the process and the thread, and says
+     * nothing about the stack. It lies above the address, so it cannot change the lower bits of a difference. */
     u32 count = known->word_count;
 #define DIFFERS(index) \
     ((*word_at(area, known->offsets[index]) - *word_at(area, known->references[index])) ^ known->differences[index])
 #pragma nounroll
     for (u64 index = 0; index < MAX_WORDS && index < count; index += 4)
-        if (DIFFERS(index) | DIFFERS(index + 1) | DIFFERS(index + 2) | DIFFERS(index + 3)) return UNLIKE;
+        if (without_signature(DIFFERS(index) | DIFFERS(index + 1) | DIFFERS(index + 2) | DIFFERS(index + 3)))
+            return UNLIKE;
     return moved ? SAME_BUT_MOVED : SAME;
 }
 
@@ -99,12 +101,12 @@ VERIFIED_ONCE int recognise(struct stack_key *key, struct area *area) {
             struct known_stack *known = entry_at(&known_stacks, set * KNOWN_WAYS + way);
             if (!known) return 0;
             u32 id = *(volatile u32 *)&known->id;
-            barrier();
+            order_reads(word_at(area, 0));
             if (!id || (known->program ^ key->program) | (known->ip ^ ip) | (known->depth ^ key->depth)) continue;
             u32 shape = known->shape;
             int likeness = compare(known, key, area, shape == shape_in_area);
             /* The recorder may have replaced the entry while we compared. */
-            barrier();
+            order_reads(word_at(area, 0));
             if (likeness < 0 || *(volatile u32 *)&known->id != id) return 0;
             if (likeness != UNLIKE) return likeness == SAME ? id : id | KNOWN_MOVED;
             shape_in_area = shape;

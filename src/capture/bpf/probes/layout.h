@@ -4,7 +4,8 @@
  * against it. So keep to plain C: one struct at a time, no bit fields, and no kernel types. */
 #pragma once
 #include "integers.h"
-#include "x86_64_layout.h"
+#include "processor.h"
+#include OF_PROCESSOR(_layout.h)
 
 #include "../../python.h"
 
@@ -350,7 +351,7 @@ struct skipped_ranges {
 /* Flags and counters that the recorder reads and writes in place. */
 struct shared {
     u64 reader_sleeps, pid_level;
-    u64 overflows, lost_totals, lost_tasks, braked_ns, lost_pages, throttles;
+    u64 overflows, lost_totals, lost_tasks, braked_ns, lost_pages, throttles, foreign_stacks;
     /* The keys of the files that have been described, each at its key modulo the length. */
     u64 announced_files[ANNOUNCED_FILES];
 };

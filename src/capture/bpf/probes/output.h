@@ -1,6 +1,7 @@
 /* The maps, and the ways in which a record reaches the recorder. */
 #pragma once
-#include "x86_64.h"
+#include "processor.h"
+#include PROCESSOR_H
 
 /* Set before loading, so the verifier drops what they rule out. */
 const volatile u64 wake_after_bytes = 0, room_for_stacks = 0;
@@ -21,10 +22,10 @@ struct span {
     u64 start, end;
 };
 
-RING(bulk, PAGE_SIZE);
+RING(bulk, SMALLEST_PAGE);
 /* Samples of `-e` events. A hardware counter's come in an NMI, which can interrupt a probe that holds a ring's lock.
  * On a shared ring, that freezes the CPU on Linux 6.15 to 6.17, and loses the sample on earlier kernels. */
-RING(counter_samples, PAGE_SIZE);
+RING(counter_samples, SMALLEST_PAGE);
 /* Command lines and deaths, which bulk events must not crowd out. */
 RING(news, NEWS_SIZE);
 MAP(shared_state, MAP_ARRAY, u32, struct shared, 1, MAP_MMAPABLE);

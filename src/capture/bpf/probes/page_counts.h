@@ -64,8 +64,7 @@ VERIFIED_ONCE int find_cpu_offsets(struct cpu_offsets *table) {
         *laundered = (u64)entry;
         table->offsets[count] = *laundered - pointer;
     }
-    barrier();
-    table->count = count;
+    __sync_lock_test_and_set(&table->count, count);
     return 0;
 }
 
@@ -82,6 +81,8 @@ VERIFIED_ONCE int read_page_count(u64 mm, u32 member, s64 *count) {
     u64 size = __builtin_preserve_type_info(*(struct percpu_counter *)0, 1);
     struct percpu_counter *counter = (void *)(mm + field_offset(struct mm_struct___by_cpu, rss_stat) + member * size);
     u64 parts = (u64)fetch(counter->counters), cpus = table->count;
+    /* Another CPU may only just have filled the table. */
+    order_reads((u64 *)count);
     s64 sum = fetch(counter->count);
 #pragma nounroll
     for (u64 cpu = 0; cpu < MOST_CPUS && cpu < cpus; cpu++) sum += fetch(*(s32 *)(parts + table->offsets[cpu]));

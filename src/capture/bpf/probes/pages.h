@@ -4,7 +4,9 @@
 #include "page_counts.h"
 #include "scope.h"
 #include "stacks.h"
-#include "x86_64_pages.h"
+
+enum memory_call { OTHER_CALL, MMAP, MUNMAP, MREMAP, MADVISE, BRK, MLOCK, READ_INTO, EXECVE };
+#include OF_PROCESSOR(_pages.h)
 
 /* A stack serves for the faults that follow at the same instruction and depth and at nearby addresses, with no system
  * call between, and within these limits. */
@@ -81,7 +83,7 @@ INLINE enum page_kind kind_of_count(u32 member) { return member == MM_ANONPAGES 
 INLINE u64 heap_end_of(struct mm_struct *mm) { return ((struct mm_struct___paging *)mm)->brk; }
 
 INLINE struct paged_space *space_of(struct task_struct *task) {
-    u64 key = id_of_space(task->mm);
+    u64 key = id_of_space(task);
     return map_lookup(&paged_spaces, &key);
 }
 
@@ -94,7 +96,7 @@ VERIFIED_ONCE int add_space(void) {
     read_page_count(space.address, MM_SHMEMPAGES, &space.counts[MM_SHMEMPAGES]);
     space.resident[ANONYMOUS_PAGES] = space.counts[MM_ANONPAGES];
     space.resident[FILE_PAGES] = space.counts[MM_FILEPAGES] + space.counts[MM_SHMEMPAGES];
-    u64 key = id_of_space(mm);
+    u64 key = id_of_space(current_task());
     map_update(&paged_spaces, &key, &space, ONLY_IF_NEW);
     return 0;
 }
@@ -237,7 +239,7 @@ VERIFIED_ONCE int send_release(struct task *target, struct paging_thread *thread
     u32 syscall = thread->syscall;
     u64 *arguments = thread->arguments, length = 0;
     copy_arguments(arguments, user_registers(current_task()), syscall);
-    u64 start = arguments[0];
+    u64 start = without_tag(arguments[0]);
     enum memory_call call = thread->has_released ? OTHER_CALL : memory_call_of(syscall);
     if (call == MUNMAP || (call == MMAP && arguments[3] & MAP_FIXED)) length = arguments[1];
     if (call == MADVISE && (u32)arguments[2] < 32 && RELEASING_ADVICE >> arguments[2] & 1) length = arguments[1];
@@ -280,26 +282,11 @@ INLINE void note_fault(struct paging_thread *thread, u64 address, u32 syscall) {
     thread->fault_address = address, thread->fault_syscall = syscall, thread->is_fault_reported = false;
 }
 
-SECTION("raw_tp/page_fault_user") int wallprof_user_fault(u64 *arguments) {
-    struct task_struct *task = current_task();
-    struct task *target = paging_target(task);
-    struct paging_thread *thread = target ? paging_thread_of(target) : NULL;
-    if (!thread) return 0;
-    note_fault(thread, arguments[0], NO_SYSCALL);
-    /* A forked child that writes to an inherited page gets a copy, which changes no count. */
-    u64 copies = FAULT_WAS_PRESENT | FAULT_WRITES;
-    if ((arguments[2] & copies) == copies && task->group_leader->flags & PF_FORKNOEXEC && locate_thread(task, target))
-        charge_pages(target, thread, space_of(task), new_change(COPIED, ANONYMOUS_PAGES, arguments[0], 0, 1));
-    return 0;
-}
-
-/* The kernel touches the target's memory, as in `read`. Our own probes fault too, but with faults disabled. */
-SECTION("raw_tp/page_fault_kernel") int wallprof_kernel_fault(u64 *arguments) {
-    struct task_struct *task = current_task();
-    struct task *target = ((struct task_struct___paging *)task)->pagefault_disabled ? NULL : paging_target(task);
-    struct paging_thread *thread = target && !is_kernel_address(arguments[0]) ? locate_thread(task, target) : NULL;
-    if (thread) note_fault(thread, arguments[0], thread->syscall);
-    return 0;
+/* For a write to a page that is present. A forked child that inherited it gets a copy, which changes no count. */
+INLINE void charge_if_inherited(struct task_struct *task, struct task *target, struct paging_thread *thread,
+                                u64 address) {
+    if (task->group_leader->flags & PF_FORKNOEXEC && locate_thread(task, target))
+        charge_pages(target, thread, space_of(task), new_change(COPIED, ANONYMOUS_PAGES, address, 0, 1));
 }
 
 /* What others do to a target's pages, such as reclaiming them, shows at the target's own next change. */
@@ -355,7 +342,7 @@ VERIFIED_ONCE int describe_populated(struct paging_thread *thread, struct paged_
     u64 count = thread->populated[kind & 1], *arguments = thread->arguments, start = arguments[0], length = 0;
     thread->populated[kind & 1] = 0;
     if (call == MADVISE || call == MLOCK) length = arguments[1];
-    if (call == READ_INTO) start = arguments[1], length = arguments[2];
+    if (call == READ_INTO) start = without_tag(arguments[1]), length = arguments[2];
     if (call == MMAP && (s64)result > 0) start = result, length = arguments[1];
     if (call == MREMAP && (s64)result > 0 && arguments[2] > arguments[1])
         start = result + arguments[1], length = arguments[2] - arguments[1];
@@ -376,6 +363,7 @@ SECTION("raw_tp/sys_exit") int wallprof_pages_return(u64 *arguments) {
     struct paged_space *space = space_of(task);
     if (!space) return 0;
     copy_arguments(thread->arguments, user_registers(task), syscall);
+    thread->arguments[0] = without_tag(thread->arguments[0]);
     if (call == MREMAP && (s64)arguments[1] > 0 && arguments[1] != thread->arguments[0]) {
         u64 kept = thread->arguments[1] < thread->arguments[2] ? thread->arguments[1] : thread->arguments[2];
         send_pages(target, thread, space, new_change(REMAPPED, 0, thread->arguments[0], kept, arguments[1]));

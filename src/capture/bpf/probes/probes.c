@@ -1,4 +1,5 @@
-/* wallprof's eBPF probes. They copy and compare, and the recorder unwinds. `./build` makes probes.o from this file.
+/* wallprof's eBPF probes. They copy and compare, and the recorder unwinds. `./build` makes their objects from this
+ * file.
  *
  * Each probe first looks the thread up in the table of targets (scope.h), and leaves if it is not there. Otherwise it
  * updates the thread's state (`struct task` in layout.h), builds a record, and sends it to a ring (output.h). The
@@ -16,5 +17,6 @@
 #include "tasks.h"
 #include "uprobes.h"
 #include "wakers.h"
+#include OF_PROCESSOR(_fault_hooks.h)
 
 char probe_licence[] SECTION("license") = "Dual MIT/GPL";

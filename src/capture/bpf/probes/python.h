@@ -18,7 +18,7 @@ struct python_object {
 
 /* A walk under way. */
 struct python_walk {
-    u64 salt, thread_id, flags, count;
+    u64 salt, flags, count;
     /* The next of each to read. */
     u64 interpreter, thread, frame;
     u64 base_frame;
@@ -47,7 +47,7 @@ INLINE void read_object(struct python_object *object, u64 size, u64 address) {
 VERIFIED_ONCE int is_own_state(struct python_layout *layout, struct python_walk *walk) {
     if (!layout || !walk) return false;
     read_object(&walk->object, layout->thread_size, walk->thread);
-    if (MEMBER(u64, &walk->object, layout->thread_id) != walk->thread_id) return false;
+    if (!is_current_pthread(MEMBER(u64, &walk->object, layout->thread_id))) return false;
     u64 frame = MEMBER(u64, &walk->object, layout->thread_frame);
     if (layout->cframe_size) frame = user_word(frame + layout->cframe_size - 8);
     walk->base_frame = layout->thread_base_frame ? MEMBER(u64, &walk->object, layout->thread_base_frame) : 0;
@@ -199,6 +199,17 @@ static long link_step(u32 step, struct python_search *search) {
     return add_link(search->layout, search->walk, search->slot) != 0;
 }
 
+#define FUTEX_WAIT 0
+#define FUTEX_WAIT_BITSET 9
+
+/* The address that the task's system call waits for, or zero. */
+INLINE u64 awaited_futex(struct task_struct *task) {
+    struct pt_regs *registers = user_registers(task);
+    u32 operation = second_argument(registers, FIRST_SYSCALL) & 0x7f;
+    bool waits = is_in_futex(registers) && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+    return waits ? first_argument(registers, FIRST_SYSCALL) : 0;
+}
+
 /* Sends the chain of the current thread, if it has one. `native` refers to its native stack. Returns the `stack` by
  * which a record can refer to the two together. It overwrites the slot's area. */
 VERIFIED_ONCE int add_python_frames(struct task *target, u32 slot, u32 native) {
@@ -209,7 +220,7 @@ VERIFIED_ONCE int add_python_frames(struct task *target, u32 slot, u32 native) {
     struct script *record = walk ? entry_at(&areas, slot) : NULL;
     if (!target || !layout || !walk || !record) return native;
     struct python_search search = {layout, walk, target, slot};
-    walk->salt = program * HASH_FACTOR + target->pid, walk->thread_id = thread_pointer(task);
+    walk->salt = program * HASH_FACTOR + target->pid;
     /* No code object has an odd address. */
     walk->count = walk->frame = 0, walk->code_address = 1;
     walk->flags = awaited_futex(task) - layout->runtime < layout->runtime_size ? CHAIN_AWAITS_GIL : 0;

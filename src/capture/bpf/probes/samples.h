@@ -7,7 +7,7 @@
 #define LONGEST_TICK 10000000
 
 struct sample_context {
-    struct pt_regs registers;
+    struct sampled_registers registers;
     u64 period;
 };
 

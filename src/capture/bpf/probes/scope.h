@@ -61,7 +61,7 @@ INLINE void admit(struct task_struct *task, u32 phase) {
     struct task state = {.since = time, .phase = phase, .skip_return = true};
     state.runtime = fetch(task->se.sum_exec_runtime);
     identify(&state, task, time);
-    if (state.pid != state.tid) state.stack_top = fetch(task->thread.fsbase);
+    if (state.pid != state.tid) state.stack_top = fetch_thread_pointer(task);
     if (!state.tid || !add_target(task, &state, ONLY_IF_NEW)) return;
     struct joined record = {};
     fill_head(&record.head, &state, ENTERED_SCOPE, time, STACK_NONE);

@@ -1,7 +1,7 @@
 /* The beginnings and ends of spans. Each hit is one small record, and the recorder pairs them up. */
 #pragma once
 #include "uprobes.h"
-#include "x86_64_spans.h"
+#include OF_PROCESSOR(_spans.h)
 
 /* How many records have found the ring full, for each thread and those that share its place. */
 MAP(span_losses, MAP_ARRAY, u32, u64, 1, MAP_MMAPABLE);

@@ -5,7 +5,7 @@
 #include "known_stacks.h"
 #include "python.h"
 
-#define PIECE_BYTES (7 * PAGE_SIZE)
+#define PIECE_BYTES (28 << 10)
 #define LARGEST_COPY (8 << 20)
 /* For a stack whose top we do not know, such as a coroutine's. The recorder reads on from the live process. */
 #define BLIND_COPY (64 << 10)
@@ -160,8 +160,14 @@ VERIFIED_ONCE int send_copy(struct task *target, u32 slot, u64 flags) {
     piece->program = program_of(current_task()), piece->top = top_of_stack(target, current_task());
     copy_in_dwarf_order(piece->registers, user_registers(current_task()));
     if (has_uprobes) restore_registers(piece);
-    repeat(2 * LARGEST_COPY / PAGE_SIZE, copy_step, &copy, 0);
+    repeat(2 * LARGEST_COPY / SMALLEST_PAGE, copy_step, &copy, 0);
     return copy.failed ? STACK_DROPPED : STACK_FIRST_SLOT + slot;
+}
+
+INLINE u32 skip_foreign_stack(void) {
+    struct shared *shared = entry_at(&shared_state, 0);
+    if (shared) __sync_fetch_and_add(&shared->foreign_stacks, 1);
+    return STACK_NONE;
 }
 
 /* The `stack` for a record of the current thread. It overwrites the slot's area. `flags` are for a copy. */
@@ -171,6 +177,7 @@ INLINE u32 take_stack_as(struct task *target, struct pt_regs *registers, u32 slo
     struct task_struct *task = current_task();
     /* A thread that the kernel made for a process, as for io_uring, has a zero instruction pointer. */
     if (!task->mm || !registers->ip) return STACK_NONE;
+    if (has_foreign_stack(registers)) return skip_foreign_stack();
     struct stack_key key = {program_of(task), registers->ip, top_of_stack(target, task) - registers->sp, registers->sp};
     u32 stack = flags & PIECE_REPEATS ? recognise(&key, entry_at(&areas, slot)) : 0;
     if (stack & KNOWN_MOVED) stack = send_moved(target, slot, stack & ~KNOWN_MOVED);

@@ -52,7 +52,7 @@ INLINE void add_awaited(struct leave *record, struct task *target, struct task_s
     struct plan *plan = record->syscall == NO_SYSCALL ? NULL : plan_for(record->syscall);
     struct pt_regs *registers = user_registers(task);
     u64 first = first_argument(registers, record->syscall), second = second_argument(registers, record->syscall);
-    record->lock = first, record->lock_operation = second, record->lock_value = third_argument(registers);
+    record->lock = without_tag(first), record->lock_operation = second, record->lock_value = third_argument(registers);
     if (plan && plan->flags & PLAN_WAITS_ON_SEMAPHORE) {
         /* A `sembuf` begins with the number, in 16 bits. */
         record->lock_value = 0;
@@ -62,10 +62,10 @@ INLINE void add_awaited(struct leave *record, struct task *target, struct task_s
     }
 }
 
-/* The kernel's unwinder costs more than all the rest of a switch, so its results are remembered too. */
+/* Where the kernel's unwinder costs more than all the rest of a switch, its results are remembered too. */
 INLINE u32 recognise_kernel_stack(u64 base, u32 syscall, u32 flags) {
     struct stack_key key = {.ip = (u64)flags << 32 | syscall, .base = base};
-    return recognise(&key, entry_at(&areas, SLOT_WAIT));
+    return REMEMBERS_KERNEL_STACKS ? recognise(&key, entry_at(&areas, SLOT_WAIT)) : 0;
 }
 
 /* The thread leaves its CPU. Reports its slice, with the stacks and the file of the wait that begins. */
@@ -104,7 +104,9 @@ INLINE void leave(u64 *context, struct task_struct *task, struct task *target, u
             volatile u64 *copy = (void *)record + size;
             *copy = copy_bytes;
             copy_bytes = *copy - base;
-            if (copy_bytes <= KERNEL_COPY_BYTES && !read_kernel((void *)copy, copy_bytes, base)) size += copy_bytes;
+            if (REMEMBERS_KERNEL_STACKS && copy_bytes <= KERNEL_COPY_BYTES &&
+                !read_kernel((void *)copy, copy_bytes, base))
+                size += copy_bytes;
         }
     }
     if (!send(target, record, size)) add_slice_to_total(target, time);

@@ -81,7 +81,8 @@ INLINE void describe_sleeper(struct task_struct *task, struct task *target, u64 
     piece->top = thread_pointer(task);
     copy_in_dwarf_order(piece->registers, user_registers(task));
     u32 stack = STACK_NONE, syscall = current_syscall(task);
-    if (!(task->flags & PF_KTHREAD))
+    if (has_foreign_stack(user_registers(task))) skip_foreign_stack();
+    else if (!(task->flags & PF_KTHREAD))
         stack = send(target, piece, sizeof(*piece)) ? STACK_FIRST_SLOT + SLOT_ADOPT : STACK_DROPPED;
     if (!(mode & RESUMING)) adopt_syscall(task, target, syscall, stack, time);
     struct leave *record = (void *)piece;

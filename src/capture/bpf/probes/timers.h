@@ -4,7 +4,7 @@
 
 MAP(cpu_timers, MAP_ARRAY, u32, struct cpu_timer, 1, MAP_MMAPABLE);
 /* Its records only wake the recorder, which then looks at every CPU's state. */
-RING(timer_requests, PAGE_SIZE);
+RING(timer_requests, SMALLEST_PAGE);
 
 /* Notes that a target is on this CPU, and asks for the timer if that is off. */
 INLINE void need_timer(u64 time) {

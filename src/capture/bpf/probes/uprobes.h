@@ -1,7 +1,7 @@
 /* Calls and allocations, seen from breakpoints in the target. Unlike the others, these probes can be preempted. */
 #pragma once
 #include "stacks.h"
-#include "x86_64_go.h"
+#include OF_PROCESSOR(_go.h)
 
 /* The serial of each process's program, by pid. The upper half of a probe's cookie must match it, since an ended
  * program's probes take a while to go. */
@@ -139,7 +139,7 @@ SECTION("uretprobe") int wallprof_allocated(struct pt_regs *context) {
     if ((u32)cookie) return enter_go_runtime(target, cookie);
     u64 owner = target->owner;
     struct probed_thread *thread = map_lookup(&probed_threads, &owner);
-    if (!thread || !thread->role || context->sp <= thread->sp) return 0;
+    if (!thread || !thread->role || context->sp < thread->sp + PUSHED_BY_CALL) return 0;
     u64 block = function_result(context), role = thread->role;
     thread->role = 0;
     if (role == POSIX_MEMALIGN && ((u32)block || read_user(&block, sizeof(block), thread->pointer))) return 0;

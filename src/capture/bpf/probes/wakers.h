@@ -51,8 +51,9 @@ SECTION("raw_tp/sched_waking") int wallprof_waking(u64 *arguments) {
     }
     woken->waker = BY_TARGET;
     struct wake wake = {.woken_pid = woken->pid, .woken_tid = woken->tid};
-    /* Interrupts and faults of user code both run on the task's stack. The first return address tells them apart. */
-    if (!in_syscall) read_kernel(&wake.entry, sizeof(wake.entry), (u64)registers - sizeof(u64));
+    /* Where interrupts of user code run on the task's stack, the first return address tells them from faults. */
+    if (!in_syscall && !INTERRUPTS_HAVE_OWN_STACK)
+        read_kernel(&wake.entry, sizeof(wake.entry), (u64)registers - sizeof(u64));
     fill_head(&wake.head, waker, WAKE, time, take_stack(waker, registers, SLOT_WAKE, in_syscall));
     send(waker, &wake, sizeof(wake));
     return 0;

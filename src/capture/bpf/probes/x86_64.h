@@ -7,12 +7,46 @@ struct pt_regs {
     u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
 };
 
+/* What the context of a perf event begins with. */
+#define sampled_registers pt_regs
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct thread_info {
+    u32 status;
+};
+struct thread_struct {
+    unsigned long fsbase;
+};
+struct task_struct___x86 {
+    struct thread_info thread_info;
+    struct thread_struct thread;
+};
+#pragma clang attribute pop
+
+#define PAGE_SHIFT 12
+#define PAGE_SIZE 4096
+
+/* The size of a return address on the stack. */
+#define PUSHED_BY_CALL 8
+#define REMEMBERS_KERNEL_STACKS true
+/* Those of user code begin on the task's. */
+#define INTERRUPTS_HAVE_OWN_STACK false
+
 #define TS_COMPAT 0x2
 
 /* Offsets in the `ucontext_t` of a signal frame. */
 #define CONTEXT_STACK_BASE 16
 #define CONTEXT_STACK_SIZE 32
 #define CONTEXT_SP 160
+
+INLINE u64 without_signature(u64 address) { return address; }
+
+INLINE u64 without_tag(u64 address) { return address; }
+
+/* The processor keeps reads in order by itself. */
+INLINE void order_reads(u64 *spare) { barrier(); }
+
+INLINE bool has_foreign_stack(struct pt_regs *registers) { return false; }
 
 INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
     to[0] = from->ax, to[1] = from->dx, to[2] = from->cx, to[3] = from->bx;
@@ -24,7 +58,7 @@ INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
 
 INLINE u32 syscall_number(struct task_struct *task, u64 raw) {
     u32 number = (u32)raw < SYSCALL_COMPAT ? raw : SYSCALL_COMPAT - 1;
-    return task->thread_info.status & TS_COMPAT ? number | SYSCALL_COMPAT : number;
+    return ((struct task_struct___x86 *)task)->thread_info.status & TS_COMPAT ? number | SYSCALL_COMPAT : number;
 }
 
 /* The system call that the task is in, or NO_SYSCALL if an interrupt or a fault brought it into the kernel. */
@@ -62,21 +96,19 @@ INLINE u64 second_argument(struct pt_regs *registers, u32 syscall) {
 
 INLINE u64 third_argument(struct pt_regs *registers) { return registers->dx; }
 
-#define PAGE_SHIFT 12
-
 #define FUTEX_SYSCALL 202
-#define FUTEX_WAIT 0
-#define FUTEX_WAIT_BITSET 9
 
-/* The address that the task's system call waits for, or zero. */
-INLINE u64 awaited_futex(struct task_struct *task) {
-    struct pt_regs *registers = user_registers(task);
-    u32 operation = registers->si & 0x7f;
-    bool waits = registers->orig_ax == FUTEX_SYSCALL && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
-    return waits ? registers->di : 0;
+INLINE bool is_in_futex(struct pt_regs *registers) { return registers->orig_ax == FUTEX_SYSCALL; }
+
+INLINE u64 thread_pointer(struct task_struct *task) { return ((struct task_struct___x86 *)task)->thread.fsbase; }
+
+/* The same for a task that the verifier knows only as a number. */
+INLINE u64 fetch_thread_pointer(struct task_struct *task) {
+    return fetch(((struct task_struct___x86 *)task)->thread.fsbase);
 }
 
-INLINE u64 thread_pointer(struct task_struct *task) { return task->thread.fsbase; }
+/* Whether `id` is what `pthread_self` gives the current task. */
+INLINE bool is_current_pthread(u64 id) { return id == thread_pointer(current_task()); }
 
 /* The address of a word of thread-local storage. The program's own come first. */
 INLINE u64 thread_local_word(struct task_struct *task, u64 number) { return thread_pointer(task) - 8 * (number + 1); }

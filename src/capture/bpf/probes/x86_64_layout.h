@@ -1,7 +1,8 @@
 /* What the probes share with Rust about x86-64. Like layout.h, any C compiler must accept it. */
 #pragma once
 
-#define PAGE_SIZE 4096
+/* The id of system call 0. Those of 32-bit programs follow. */
+#define FIRST_SYSCALL 0
 
 /* The registers that a record carries, by DWARF number. */
 #define REGISTER_COUNT 17

@@ -1,10 +1,6 @@
-/* Page faults, and the system calls that change mappings, on x86-64. */
+/* The system calls that change mappings, and what tells address spaces apart, on x86-64. */
 #pragma once
 #include "x86_64.h"
-
-/* Bits of a fault's error code. */
-#define FAULT_WAS_PRESENT 1
-#define FAULT_WRITES 2
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 typedef struct {
@@ -16,9 +12,7 @@ struct mm_struct___x86 {
 #pragma clang attribute pop
 
 /* A number that no other address space has had since the boot. */
-INLINE u64 id_of_space(struct mm_struct *mm) { return ((struct mm_struct___x86 *)mm)->context.ctx_id; }
-
-enum memory_call { OTHER_CALL, MMAP, MUNMAP, MREMAP, MADVISE, BRK, MLOCK, READ_INTO, EXECVE };
+INLINE u64 id_of_space(struct task_struct *task) { return ((struct mm_struct___x86 *)task->mm)->context.ctx_id; }
 
 INLINE enum memory_call memory_call_of(u32 syscall) {
 #define IS(native, compat) (syscall == (native) || syscall == (SYSCALL_COMPAT | (compat)))
