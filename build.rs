@@ -65,7 +65,7 @@ fn compiler() -> Command {
 fn main() {
     println!("cargo::rerun-if-changed={FOLDER}");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
-    let processor_layout = format!("{}_layout.h", std::env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it"));
+    let processor_layout = format!("{}_layout.h", processor());
     c_layout::generate(
         plain_compiler(),
         PROBES,

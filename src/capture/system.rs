@@ -7,8 +7,6 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-pub const PAGE_SIZE: usize = crate::capture::HOST.page_size as usize;
-
 /// In bytes. On arm64 it depends on the kernel.
 pub fn page_size() -> usize {
     // SAFETY: no memory is involved, and this question always has an answer.
