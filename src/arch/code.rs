@@ -30,6 +30,11 @@ pub trait InstructionSet: Sync {
     /// The rule for an address in a Go function. `None` if the way to its caller is not known there.
     fn go_rule(&self, file: &dyn Executable, frame: &GoFrame) -> Option<Rule>;
 
+    /// A rule for an instruction at which the file's tables are known to mislead. The arguments are as for `stub_rule`.
+    fn overriding_rule(&self, _file: &dyn Executable, _next: u64, _after_call: bool) -> Option<Rule> {
+        None
+    }
+
     /// A rule for the few instructions that are no ordinary function and that no table covers: a PLT stub, a signal
     /// trampoline, or the return from `clone`. `next` runs next, and is a return address if `after_call` is set.
     fn stub_rule(&self, file: &dyn Executable, next: u64, after_call: bool) -> Option<Rule>;

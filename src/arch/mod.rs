@@ -17,6 +17,7 @@ mod abi;
 mod boundaries;
 mod code;
 mod go;
+mod inferred;
 mod known;
 pub mod linux;
 mod processor;

@@ -64,8 +64,9 @@ pub struct Relocations {
 
 /// What differs in the kernel's own code.
 pub struct Kernel {
-    /// The kernel's own code lies below this address, and modules and BPF programs from it up.
-    pub first_module_address: u64,
+    /// The kernel's own code lies below this address, and modules and BPF programs from it up. `None` if they may lie
+    /// on either side of it.
+    pub first_module_address: Option<u64>,
     /// Functions that run only to handle a page fault.
     pub page_fault_handlers: &'static [&'static str],
     /// How the names of the entry points for faults and traps begin. Those for interrupts do not.

@@ -64,6 +64,13 @@ impl Registers {
         self.values[usize::from(self.processor.frames.instruction_pointer)]
     }
 
+    /// The address in the link register, if there is one and it is known.
+    #[inline]
+    pub fn link(&self) -> Option<u64> {
+        let frames = &self.processor.frames;
+        Some(self.get(frames.link_register?)? & frames.code_address_mask)
+    }
+
     #[inline]
     pub fn set_sp(&mut self, value: u64) {
         self.set(self.processor.frames.stack_pointer, value);

@@ -230,6 +230,9 @@ pub enum UserStack<'a> {
     None,
     /// Addresses that the source has unwound itself, innermost first.
     Addresses(&'a [u64]),
+    /// As `Addresses`, found by frame pointers. They skip the caller of a function that has no frame, whose return
+    /// address is in the `link` register.
+    Linked { chain: &'a [u64], link: u64 },
     Copy(StackCopy<'a>),
     Known(KnownStack),
     /// A full buffer left no room for it.

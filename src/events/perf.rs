@@ -166,6 +166,9 @@ impl Decoder {
         }
         let chain_len = fields.word_if(layout.has(sys::PERF_SAMPLE_CALLCHAIN))?.unwrap_or(0);
         self.split_chain(fields.words(chain_len)?, header.in_kernel());
+        if let Some(processor) = layout.processor {
+            self.user.iter_mut().for_each(|address| *address &= processor.frames.code_address_mask);
+        }
         let innermost = if header.in_kernel() { &mut self.kernel } else { &mut self.user };
         if innermost.is_empty() {
             innermost.extend(ip);
@@ -182,6 +185,8 @@ impl Decoder {
             UserStack::Copy(StackCopy { registers, segments: &self.segment, bytes, is_still: false })
         } else if self.user.is_empty() {
             UserStack::None
+        } else if let Some(link) = self.registers.as_ref().and_then(Registers::link) {
+            UserStack::Linked { chain: &self.user, link }
         } else {
             UserStack::Addresses(&self.user)
         };

@@ -39,9 +39,9 @@ pub static PROCESSOR: Processor = Processor {
     instructions: &code::Instructions,
     abis: &[&syscalls::NATIVE],
     kernel: Kernel {
-        first_module_address: u64::MAX,
-        page_fault_handlers: &["do_page_fault", "do_translation_fault", "do_mem_abort"],
-        exception_entry_prefixes: &["el0_da", "el0_ia", "el1_abort"],
+        first_module_address: None,
+        page_fault_handlers: &["do_translation_fault", "do_mem_abort"],
+        exception_entry_prefixes: &["el0t_64_sync", "el0t_32_sync", "el0_sync"],
     },
 };
 

@@ -41,7 +41,7 @@ pub static PROCESSOR: Processor = Processor {
     instructions: &code::Instructions,
     abis: &[&syscalls::NATIVE, &syscalls::COMPAT],
     kernel: Kernel {
-        first_module_address: 0xffff_ffff_c000_0000,
+        first_module_address: Some(0xffff_ffff_c000_0000),
         page_fault_handlers: &["do_user_addr_fault", "exc_page_fault"],
         exception_entry_prefixes: &["asm_exc_"],
     },

@@ -20,7 +20,7 @@ impl RowReader<'_> {
     pub fn rule(&self, row: &UnwindTableRow<usize>) -> Option<Rule> {
         let return_address = match (row.register(self.return_column), self.convention.link_register) {
             (Some(RegisterRule::Undefined), _) | (None, None) => return Some(Rule::Root),
-            (None, Some(link_register)) => Saved::InRegister(link_register),
+            (None | Some(RegisterRule::SameValue), Some(_)) => Saved::InRegister(self.tracked(self.return_column)?),
             (Some(rule), _) => self.saved(&rule),
         };
         let cfa = match row.cfa() {

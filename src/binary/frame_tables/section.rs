@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
-    Pointer, UnwindContext, UnwindSection,
+    Pointer, UnwindContext, UnwindSection, Vendor,
 };
 
 use super::row::RowReader;
@@ -12,6 +12,9 @@ use crate::arch::FrameConvention;
 use crate::arch::rule::Rule;
 
 pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
+
+/// This adds one instruction, which marks where a return address is signed. No other known processor uses its number.
+const VENDOR: Vendor = Vendor::AArch64;
 
 /// Code that one unwind entry describes: as a rule, one function.
 pub struct Extent {
@@ -88,12 +91,14 @@ impl FrameSection {
 
     fn as_eh_frame(&self) -> EhFrame<Slice<'_>> {
         let mut section = EhFrame::new(&self.bytes, LittleEndian);
+        section.set_vendor(VENDOR);
         section.set_address_size(self.address_size);
         section
     }
 
     fn as_debug_frame(&self) -> DebugFrame<Slice<'_>> {
         let mut section = DebugFrame::new(&self.bytes, LittleEndian);
+        section.set_vendor(VENDOR);
         section.set_address_size(self.address_size);
         section
     }

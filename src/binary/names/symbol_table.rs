@@ -99,7 +99,11 @@ impl SymbolTable {
         let (entries, _) = object::pod::slice_from_bytes::<S>(&bytes, bytes.len() / size_of::<S>()).ok()?;
         for entry in entries {
             let is_function = matches!(entry.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE);
-            let is_named = strings.get(entry.st_name(LE) as usize).is_some_and(|&first| first != 0);
+            let is_named = match strings.get(entry.st_name(LE) as usize..).unwrap_or_default() {
+                // Arm's mapping symbols only mark where code and data begin.
+                [b'$', b'x' | b'd' | b'a' | b't', 0 | b'.', ..] | [0, ..] | [] => false,
+                _ => true,
+            };
             if is_function && is_named && file.is_code_symbol(entry.st_shndx(LE).0, entry.st_value(LE).into()) {
                 self.symbols.push(Symbol {
                     start: entry.st_value(LE).into(),

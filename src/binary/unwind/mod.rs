@@ -7,6 +7,7 @@
 //! lookup for each frame. [`SimpleRule`] is a reduced form, which the preloaded library follows inside the target.
 
 mod expression;
+mod record;
 mod registers;
 mod simple_rule;
 mod stop;

@@ -7,7 +7,7 @@ use gimli::UnwindContext;
 use rustc_hash::FxHashMap;
 
 use crate::arch::Inference;
-use crate::arch::rule::{Cfa, Rule, Step};
+use crate::arch::rule::{Cfa, Rule, Saved, Step};
 use crate::binary::elf::{Binary, DebugSearch};
 use crate::binary::frame_tables::FrameSection;
 
@@ -71,6 +71,13 @@ impl UnwindTable {
         &self.rules[number as usize]
     }
 
+    /// Whether the return address is in the link register, and not yet or no longer on the stack, at this instruction.
+    pub fn returns_by_link(&mut self, address: u64) -> bool {
+        let link_register = self.binary.processor.and_then(|processor| processor.frames.link_register);
+        let is_link = |saved: &Saved| Some(saved) == link_register.map(Saved::InRegister).as_ref();
+        matches!(self.rule(address, false), Rule::Step(step) if is_link(&step.return_address))
+    }
+
     /// Whether `address` is the last byte of a call.
     pub(super) fn is_call(&mut self, address: u64) -> bool {
         if self.calls.len() == CACHE_LIMIT {
@@ -124,6 +131,10 @@ impl UnwindTable {
         if let Some(rule) = binary.runtime_table().and_then(|table| table.rule(binary, processor, address, is_call)) {
             return rule;
         }
+        let next = address.wrapping_add(is_call.into());
+        if let Some(rule) = instructions.overriding_rule(binary, next, is_call) {
+            return rule;
+        }
         let context = self.context.get_or_insert_default();
         if let Some(rule) = binary.eh_frame().and_then(|section| section.rule(address, convention, context)) {
             return rule;
@@ -133,7 +144,6 @@ impl UnwindTable {
                 .read_debug_frame()
                 .or_else(|| self.search.debug_file(binary, &mut Vec::new())?.binary.read_debug_frame())
         });
-        let next = address.wrapping_add(is_call.into());
         let stated = debug_frame.as_ref().and_then(|section| section.rule(address, convention, context));
         if let Some(rule) = stated.or_else(|| instructions.stub_rule(binary, next, is_call)) {
             return rule;

@@ -5,6 +5,7 @@
 //! something needs its value, so those words are few, and a stack can be recognised by them.
 
 use super::expression::evaluate;
+use super::record::distance_to_record;
 use super::registers::{LazyRegisters, Memory, Slot, Word};
 use super::stop::Stop;
 use super::table::UnwindTable;
@@ -79,6 +80,7 @@ pub fn unwind(registers: &Registers, code: &mut impl CodeMap, memory: &mut impl 
         sure_frames: None,
         has_left_stack: false,
         wrappers: 0,
+        has_only_bound: false,
     };
     let Err(stop) = walker.run(code, registers.get(convention.frame_pointer).is_some());
     let lacks_other_stack =
@@ -147,6 +149,8 @@ struct Walker<'a, M> {
     has_left_stack: bool,
     /// How many frames were left out.
     wrappers: usize,
+    /// The stack pointer is only the lowest that it could be, since a record in the middle of a frame led here.
+    has_only_bound: bool,
 }
 
 impl<M: Memory> Walker<'_, M> {
@@ -164,7 +168,7 @@ impl<M: Memory> Walker<'_, M> {
                     if !has_frame_pointer {
                         self.work_out_frame_pointer(table, address, is_return)?;
                     }
-                    let is_in_sigreturn = !is_return && self.is_past_trampoline(table, address);
+                    let is_in_sigreturn = !is_return && self.is_past_trampoline(table, address, frame.lookup());
                     if is_in_sigreturn {
                         frame = FrameAddress::Instruction(frame.lookup().wrapping_sub(1));
                     }
@@ -172,6 +176,10 @@ impl<M: Memory> Walker<'_, M> {
                 }
                 Code::NoTable => &Rule::FramePointer,
                 Code::Unmapped => {
+                    if let Some(unsigned) = self.in_narrower_space(frame, code) {
+                        frame = unsigned;
+                        continue;
+                    }
                     if self.walk.frames.is_empty() {
                         self.walk.frames.push(frame);
                     }
@@ -186,6 +194,7 @@ impl<M: Memory> Walker<'_, M> {
                 frame = FrameAddress::Instruction(address);
             }
             self.walk.frames.push(frame);
+            let is_guess = self.has_only_bound && self.settle_stack_pointer(rule)?;
             frame = match rule {
                 Rule::AfterClone(_) if self.value(self.convention.syscall_result) == Ok(0) => return Err(Stop::Root),
                 Rule::Step(step) | Rule::AfterClone(step) => self.follow(step)?,
@@ -194,10 +203,48 @@ impl<M: Memory> Walker<'_, M> {
                 Rule::Root => return Err(Stop::Root),
                 Rule::Missing => return Err(Stop::NoRule),
             };
-            source = Source::of(rule, &self.convention);
+            source = if is_guess { Source::Instructions } else { Source::of(rule, &self.convention) };
             in_pointer_chain =
                 source == Source::FramePointer || in_pointer_chain && keeps_frame_pointer(rule, &self.convention);
         }
+    }
+
+    /// A return address without the rest of its signature, if the kernel has narrower addresses than most.
+    #[cold]
+    fn in_narrower_space(&mut self, frame: FrameAddress, code: &mut impl CodeMap) -> Option<FrameAddress> {
+        let FrameAddress::Return(signed) = frame else { return None };
+        let masks = self.convention.narrower_address_bits.iter().map(|bits| (1 << bits) - 1);
+        let stack_pointer = self.value(self.convention.stack_pointer).ok()?;
+        let mut possible = masks.filter(|&mask| stack_pointer <= mask && signed > mask);
+        let mask = possible.find(|mask| !matches!(code.locate((signed & mask).wrapping_sub(1)), Code::Unmapped))?;
+        self.registers.slots[usize::from(self.convention.instruction_pointer)] = Slot::Value(signed & mask);
+        Some(FrameAddress::Return(signed & mask))
+    }
+
+    /// Replaces a bound on the stack pointer with its value, if this frame has a record to measure from. Otherwise the
+    /// bound must serve, as it does where a runtime puts records at the top of its frames. Returns whether it must.
+    #[cold]
+    fn settle_stack_pointer(&mut self, rule: &Rule) -> Result<bool, Stop> {
+        self.has_only_bound = false;
+        let FrameConvention { stack_pointer, frame_pointer, .. } = self.convention;
+        let (Rule::Step(step) | Rule::Wrapper(step)) = rule else { return Ok(false) };
+        let (&Cfa::Register { number, offset }, bound) = (&step.cfa, self.value(stack_pointer)?) else {
+            return Ok(false);
+        };
+        if number != stack_pointer {
+            return Ok(false);
+        }
+        if let Some(distance) = distance_to_record(step, &self.convention)
+            && let Some(settled) = self.value(frame_pointer)?.checked_sub(distance)
+            && settled.checked_sub(bound).is_some_and(|size| size <= FRAME_SIZE_LIMIT)
+        {
+            self.registers.slots[usize::from(stack_pointer)] = Slot::Value(settled);
+            return Ok(false);
+        }
+        self.sure_frames.get_or_insert(self.walk.frames.len());
+        // A zero in the wrong slot must not pass for the root.
+        let slot = self.locate(&step.return_address, bound.wrapping_add_signed(offset));
+        if self.registers.resolve(slot, Word::Other, self.memory)? == 0 { Err(Stop::NoCall) } else { Ok(true) }
     }
 
     /// Applies a rule that only a runtime's table gives. It is apart, to keep the loop small for all other code.
@@ -218,13 +265,18 @@ impl<M: Memory> Walker<'_, M> {
 
     /// Whether the thread is returning from a signal handler. A signal trampoline ends with its system call, so a
     /// thread in that system call is just past its end, where another function may begin.
-    fn is_past_trampoline(&mut self, table: &mut UnwindTable, address: u64) -> bool {
+    fn is_past_trampoline(&mut self, table: &mut UnwindTable, address: u64, in_process: u64) -> bool {
         let may_be_function = match table.rule(address, false) {
             Rule::Step(step) if !step.is_inferred => return false,
             rule => matches!(rule, Rule::Step(_)),
         };
         if !matches!(table.rule(address.wrapping_sub(1), true), Rule::Step(Step { is_signal: true, .. })) {
             return false;
+        }
+        if let Some(link_register) = self.convention.link_register {
+            // The handler has returned to the trampoline's two instructions.
+            let link = self.value(link_register).map(|link| link & self.convention.code_address_mask);
+            return !may_be_function || link == Ok(in_process.wrapping_sub(8));
         }
         // Where the next function would have its return address, the signal's context has a few flags.
         let lowest_code_address = self.lowest_code_address;
@@ -271,15 +323,19 @@ impl<M: Memory> Walker<'_, M> {
             Cfa::Expression(expression) => evaluate(expression, None, &mut self.registers, self.memory)?,
         };
         let slot = self.locate(&step.return_address, cfa);
-        let return_address = self.registers.resolve(slot, Word::ReturnAddress, self.memory)?;
+        let return_address =
+            self.registers.resolve(slot, Word::ReturnAddress, self.memory)? & self.convention.code_address_mask;
         if return_address == 0 && !step.is_signal {
-            let is_trusted = !step.is_inferred || is_from_frame_pointer(step, &self.convention);
+            let is_trusted = !step.is_inferred
+                || is_from_frame_pointer(step, &self.convention)
+                || self.has_cleared_registers(step, cfa, stack_pointer);
             return Err(if is_trusted { Stop::Root } else { Stop::NoCall });
         }
         self.restore(step, cfa, stack_pointer);
         self.registers.slots[usize::from(self.convention.instruction_pointer)] = Slot::Value(return_address);
         let caller_stack_pointer = self.value(self.convention.stack_pointer)?;
-        if caller_stack_pointer <= stack_pointer {
+        let is_frameless = self.spend_link(step) && caller_stack_pointer == stack_pointer;
+        if caller_stack_pointer <= stack_pointer && !is_frameless {
             self.switch_stack(step, caller_stack_pointer)?;
         }
         Ok(if step.is_signal {
@@ -287,6 +343,27 @@ impl<M: Memory> Walker<'_, M> {
         } else {
             FrameAddress::Return(return_address)
         })
+    }
+
+    /// Whether the caller had no frame pointer either. Start-up code clears that and the link register, and then jumps.
+    #[cold]
+    fn has_cleared_registers(&mut self, step: &Step, cfa: u64, stack_pointer: u64) -> bool {
+        self.restore(step, cfa, stack_pointer);
+        self.convention.link_register.is_some() && self.value(self.convention.frame_pointer) == Ok(0)
+    }
+
+    /// Forgets the caller's link register, which its call has overwritten. Returns whether the return address was in
+    /// a register, which is forgotten too, so that no later frame can return by it.
+    #[inline]
+    fn spend_link(&mut self, step: &Step) -> bool {
+        let Some(link_register) = self.convention.link_register else { return false };
+        let holder = if let Saved::InRegister(number) = step.return_address { Some(number) } else { None };
+        for spent in holder.into_iter().chain([link_register]) {
+            if step.saved.iter().all(|(number, _)| *number != spent) {
+                self.registers.slots[usize::from(spent)] = Slot::Unknown(Stop::RegisterMissing);
+            }
+        }
+        holder.is_some()
     }
 
     /// Notes where the caller's registers are, without reading them. All rules of a step refer to the registers as they
@@ -311,7 +388,7 @@ impl<M: Memory> Walker<'_, M> {
                 slot => slot,
             });
         }
-        for (slot, restored) in self.registers.slots.iter_mut().zip(restored) {
+        for (slot, restored) in self.registers.slots.iter_mut().zip(&restored).take(self.convention.register_count.into()) {
             *slot = restored.unwrap_or(*slot);
         }
     }
@@ -359,9 +436,11 @@ impl<M: Memory> Walker<'_, M> {
         let cfa = frame.checked_add(self.convention.record_size.into()).filter(|_| is_plausible).ok_or(Stop::NoRule)?;
         let return_slot = frame + u64::from(self.convention.record_return_address);
         let return_address = self.memory.read(return_slot, Word::ReturnAddress).ok_or(Stop::MemoryMissing)?;
+        let return_address = return_address & self.convention.code_address_mask;
+        self.has_only_bound = !self.convention.record_ends_frame;
         // The frame may have saved any other register anywhere.
         let slots = &mut self.registers.slots;
-        slots.fill(Slot::Unknown(Stop::RegisterMissing));
+        slots[..self.convention.register_count.into()].fill(Slot::Unknown(Stop::RegisterMissing));
         slots[usize::from(self.convention.frame_pointer)] = Slot::At(frame);
         slots[usize::from(self.convention.stack_pointer)] = Slot::Value(cfa);
         slots[usize::from(self.convention.instruction_pointer)] = Slot::Value(return_address);

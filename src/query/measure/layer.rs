@@ -60,6 +60,7 @@ fn is_in_interrupt(query: &Query, stack: StackId) -> bool {
     let frames = query.catalog.frames_of(stack).map(|frame| &query.catalog[frame]);
     frames.take_while(|frame| query.catalog[frame.module].kind.is_kernel()).any(|frame| {
         let name = &*frame.symbols[0].function;
-        matches!(name, "__do_softirq" | "handle_softirqs" | "__common_interrupt") || name.starts_with("__sysvec_")
+        matches!(name, "__do_softirq" | "handle_softirqs" | "__common_interrupt" | "do_interrupt_handler")
+            || name.starts_with("__sysvec_")
     })
 }

@@ -82,14 +82,20 @@ impl Kernel {
         self.frames.get(&address).copied().unwrap_or_else(|| self.add_frame(address, modules, frames))
     }
 
+    fn is_among_modules(&self, address: u64) -> bool {
+        self.processor.is_some_and(|processor| match processor.kernel.first_module_address {
+            Some(first) => address >= first,
+            None => self.symbols.text_range().is_some_and(|(start, end)| !(start..end).contains(&address)),
+        })
+    }
+
     fn add_frame(&mut self, address: u64, modules: &mut Modules, frames: &mut Frames) -> KernelFrame {
         self.symbols.fetch(address);
         let late = self.late_code.iter().rfind(|code| code.range.contains(&address));
         let found = late.map_or(&self.symbols, |code| &code.symbols).find(address);
         // The kernel's own trampolines are listed as if they were modules.
         let owner = found.as_ref().and_then(|function| function.module).filter(|name| !name.starts_with("[__builtin"));
-        let is_among_modules = self.processor.is_some_and(|processor| address >= processor.kernel.first_module_address);
-        let default_owner = match found.is_none() && is_among_modules {
+        let default_owner = match found.is_none() && self.is_among_modules(address) {
             // BPF programs share the modules' addresses, and one that another process loads later has no name.
             true if self.symbols.lacks_modules() => BPF_PROGRAMS,
             true => UNKNOWN_MODULE,

@@ -42,6 +42,8 @@ impl KernelSymbols {
         for line in text.split_inclusive('\n') {
             if let Some((address, rest)) = line.split_once(' ')
                 && let Ok(address @ 1..) = u64::from_str_radix(address, 16)
+                // On arm64, modules have symbols such as `$x`, which only mark where code and data begin.
+                && rest.as_bytes().get(2) != Some(&b'$')
             {
                 symbols.push((address, (offset + line.len() - rest.len()) as u32..(offset + line.len()) as u32));
             }

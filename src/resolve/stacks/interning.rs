@@ -4,7 +4,7 @@ use super::ahead::{KnownPart, WalksAhead};
 use super::partial_copies::{CopyMemory, Finisher, LastReturns, OuterFrames, PartialCopy};
 use super::simple_rules;
 use crate::arch::Processor;
-use crate::binary::{FrameAddress, Stop, Walk, unwind};
+use crate::binary::{Code, CodeMap, FrameAddress, Stop, Walk, unwind};
 use crate::events::{FrameRule, KnownStack, RawStack, StackCopy, Threads, Unwound, UpcomingCopy, UserStack};
 use crate::profile::{Marker, StackId, StackInterner, StackNode};
 use crate::resolve::host::Host;
@@ -84,6 +84,7 @@ impl Stacks {
             UserStack::None => StackId::EMPTY,
             UserStack::Dropped => return Marker::Dropped.stack(),
             UserStack::Addresses(chain) => self.intern(StackId::EMPTY, callers_first(chain), owner.space, locations),
+            UserStack::Linked { chain, link } => self.intern_linked(chain, *link, owner.space, locations),
             UserStack::Known(known) => self.unless_stale(*known, owner.is_loading),
             UserStack::Copy(copy) => {
                 let known = self.unwind(copy, &mut owner, locations, host).stack;
@@ -228,6 +229,18 @@ impl Stacks {
     ) -> StackId {
         let addresses = [caller, callee].into_iter().map(|address| address.wrapping_sub(1));
         self.intern(StackId::EMPTY, addresses, space, locations)
+    }
+
+    /// Interns a chain of frame pointers, with `link` as the innermost function's caller if that has no frame.
+    fn intern_linked(&mut self, chain: &[u64], link: u64, space: &AddressSpace, locations: &mut Locations) -> StackId {
+        let Some(&leaf) = chain.first() else { return StackId::EMPTY };
+        let is_frameless = match locations.modules.code_map(space).locate(leaf) {
+            Code::Table { table, address } => table.returns_by_link(address),
+            _ => false,
+        };
+        let skipped = (is_frameless && chain.get(1) != Some(&link)).then(|| link.wrapping_sub(1));
+        let callers = callers_first(chain).take(chain.len() - 1);
+        self.intern(StackId::EMPTY, callers.chain(skipped).chain([leaf]), space, locations)
     }
 
     fn intern(

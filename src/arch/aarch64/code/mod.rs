@@ -1,4 +1,12 @@
 //! Reads arm64 machine code, in which every instruction has four bytes.
+//!
+//! `instruction.rs` reduces each instruction to its effect on the stack. `stubs.rs` knows a few fixed sequences, and
+//! `prologue.rs` and `inference/` reason about all other code.
+
+mod inference;
+mod instruction;
+mod prologue;
+mod stubs;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -6,33 +14,43 @@ use std::ops::Range;
 use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
 use crate::arch::go::{GoEntry, GoFrame};
+use crate::arch::inferred::InferredBlocks;
 use crate::arch::rule::Rule;
+use instruction::{Flow, Instruction, LENGTH};
 
 pub struct Instructions;
 
 impl InstructionSet for Instructions {
-    fn follows_call(&self, _: &dyn Executable, _: u64) -> bool {
-        false
+    fn follows_call(&self, file: &dyn Executable, address: u64) -> bool {
+        Instruction::at(file, address.wrapping_sub(LENGTH)).is_some_and(|before| matches!(before.flow, Flow::Call(_)))
     }
 
-    fn stub_rule(&self, _: &dyn Executable, _: u64, _: bool) -> Option<Rule> {
-        None
+    fn overriding_rule(&self, file: &dyn Executable, next: u64, after_call: bool) -> Option<Rule> {
+        stubs::overriding_rule(file, next, after_call)
     }
 
-    fn plt_stub(&self, _: &dyn Executable, _: u64, _: u64) -> Option<PltStub> {
-        None
+    fn stub_rule(&self, file: &dyn Executable, next: u64, after_call: bool) -> Option<Rule> {
+        stubs::plt_rule(file, next).filter(|_| !after_call)
     }
 
-    fn frame_size(&self, _: &dyn Executable, _: u64) -> Option<u64> {
-        None
+    fn plt_stub(&self, file: &dyn Executable, _section_start: u64, address: u64) -> Option<PltStub> {
+        stubs::plt_stub(file, address)
+    }
+
+    fn frame_size(&self, file: &dyn Executable, function_start: u64) -> Option<u64> {
+        prologue::frame_size(file, function_start)
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {
-        Box::new(NoInference)
+        Box::new(InferredBlocks::new(inference::analyse))
     }
 
-    fn far_jumps(&self, _: &[u8], _: u64) -> Vec<u64> {
-        Vec::new()
+    fn far_jumps(&self, code: &[u8], address: u64) -> Vec<u64> {
+        let targets = instruction::decode(code, address).filter_map(|instruction| match instruction.flow {
+            Flow::Jump(target) | Flow::Branch(target) => Some(target),
+            _ => None,
+        });
+        targets.collect()
     }
 
     fn callee(&self, _: &dyn Executable, _: u64) -> Option<u64> {
@@ -61,17 +79,5 @@ impl InstructionSet for Instructions {
 
     fn disassemble(&self, _: &[u8], _: u64) -> Vec<Disassembled> {
         Vec::new()
-    }
-}
-
-struct NoInference;
-
-impl Inference for NoInference {
-    fn rule(&mut self, _: &dyn Executable, _: Range<u64>, _: u64) -> Option<Rule> {
-        None
-    }
-
-    fn function_start(&mut self, _: &dyn Executable, _: Range<u64>, _: u64) -> Option<u64> {
-        None
     }
 }

@@ -38,11 +38,13 @@ function stackRows(recording, by, own, under) {
   return keys.labels.map((label, row) => ({ label, own: owns.at(row), total: totals.at(row) }));
 }
 
+const INTERRUPT_ENTRY = /^(__do_softirq$|handle_softirqs$|__common_interrupt$|do_interrupt_handler$|__sysvec_)/;
+
 /** @param {Recording} recording @param {number} stack */
 function isInInterrupt(recording, stack) {
   const { places, nodes } = recording.tables;
   for (; stack && recording.kinds[recording.functionOf[stack]] === "kernel"; stack = recording.callerOf[stack]) {
-    const isEntry = /^(__do_softirq$|handle_softirqs$|__common_interrupt$|__sysvec_)/.test(recording.nameAt(stack));
+    const isEntry = INTERRUPT_ENTRY.test(recording.nameAt(stack));
     if (isEntry && !places.isInlined[nodes.place[stack]]) return true;
   }
   return false;
