@@ -18,10 +18,10 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
     if (!piece || !state) return 0;
     u64 *registers = piece->registers, trampoline = trampoline_of(task);
     if (!trampoline) return 0;
-    u64 stepped = registers[REGISTER_IP] - fetch(state->xol_vaddr);
+    u64 stepped = registers[REGISTER_IP] - fetch(state->xol_vaddr), owner = piece->owner;
     if (stepped <= INSTRUCTION_SIZE) registers[REGISTER_IP] = fetch(state->vaddr) + stepped;
     struct return_instance *pending = fetch(state->return_instances);
-    struct probed_thread *thread = map_lookup(&probed_threads, &piece->owner);
+    struct probed_thread *thread = map_lookup(&probed_threads, &owner);
     /* The kernel lists an address only after it has replaced it. */
     u64 original = pending ? fetch(pending->orig_ret_vaddr) : thread && thread->role ? thread->return_address : 0;
     if (!original) return 0;
@@ -31,7 +31,8 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
 }
 
 struct saved_link_search {
-    struct area *area;
+    /* Not its own type, of which clang 14 would then describe only the name to the verifier. */
+    void *area;
     /* `top` is the offset of the probed function's caller's frame among the `length` bytes that were copied. */
     u64 top, length, trampoline, original;
 };
