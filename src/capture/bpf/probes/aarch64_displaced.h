@@ -30,30 +30,36 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
     return 0;
 }
 
+/* It lies in the scratch area, past the longest piece, because a probe's calls may use only 512 bytes of stack. */
 struct saved_link_search {
-    /* Not its own type, of which clang 14 would then describe only the name to the verifier. */
-    void *area;
     /* `top` is the offset of the probed function's caller's frame among the `length` bytes that were copied. */
     u64 top, length, trampoline, original;
 };
 
+INLINE struct saved_link_search *search_in(struct area *area) { return (void *)area->bytes + AREA_SIZE - 1024; }
+
 /* It goes on after a find, since that may be a stale word above the live one. */
-static long restore_saved_link(u32 step, struct saved_link_search *search) {
-    u64 *word = copied_word(search->area, search->top - sizeof(u64) * (step + 1), search->length);
+static long restore_saved_link(u32 step, struct area **area) {
+    struct saved_link_search *search = search_in(*area);
+    u64 *word = copied_word(*area, search->top - sizeof(u64) * (step + 1), search->length);
     if (word && without_signature(*word) == search->trampoline) *word = search->original;
     return 0;
 }
 
 /* The innermost call comes first, so that no word of its frame is left for an outer one to take. */
 VERIFIED_ONCE int restore_return_addresses(u32 slot, u64 start, u64 length) {
+    struct area *area = entry_at(&areas, slot);
+    if (!area) return 0;
+    struct saved_link_search *search = search_in(area);
+    search->length = length;
     struct uprobe_task *state = fetch(current_task()->utask);
     struct return_instance *pending = state ? fetch(state->return_instances) : NULL;
-    struct saved_link_search search = {.area = entry_at(&areas, slot), .length = length};
-    if (!search.area || !pending) return 0;
-    search.trampoline = trampoline_of(current_task());
+    if (!pending) return 0;
+    search->trampoline = trampoline_of(current_task());
+#pragma nounroll
     for (u32 depth = 0; depth < DEEPEST_RETURN_PROBES && pending; depth++, pending = fetch(pending->next)) {
-        search.top = fetch(pending->stack) - start, search.original = fetch(pending->orig_ret_vaddr);
-        repeat(SEARCHED_FRAME_WORDS, restore_saved_link, &search, 0);
+        search->top = fetch(pending->stack) - start, search->original = fetch(pending->orig_ret_vaddr);
+        repeat(SEARCHED_FRAME_WORDS, restore_saved_link, &area, 0);
     }
     return 0;
 }

@@ -58,7 +58,7 @@ typedef struct {
 struct mm_struct {
     struct uprobes_state uprobes_state;
     struct file *exe_file;
-    unsigned long end_code, start_stack, arg_start, arg_end, env_end;
+    unsigned long mmap_base, end_code, start_stack, arg_start, arg_end, env_end;
 };
 struct vm_area_struct {
     unsigned long vm_start, vm_end, vm_pgoff;

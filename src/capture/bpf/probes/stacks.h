@@ -31,8 +31,11 @@ struct copy {
 
 /* Finds the part of the stack to copy, from `sp` up. Returns whether its end is only a guess. */
 INLINE bool find_span(struct span *span, u64 sp, struct task *target) {
-    u64 main_top = current_task()->mm->start_stack + ABOVE_TOP, top = target->stack_top + ABOVE_TOP;
-    bool on_main_stack = main_top - sp <= LARGEST_MAIN_STACK, is_blind = !on_main_stack && top - sp > LARGEST_COPY;
+    struct mm_struct *mm = current_task()->mm;
+    u64 main_top = mm->start_stack + ABOVE_TOP, top = target->stack_top + ABOVE_TOP;
+    /* Other stacks lie below `mmap_base`, which is near on arm64, and wherever addresses are not random. */
+    bool on_main_stack = main_top - sp <= LARGEST_MAIN_STACK && main_top - sp <= main_top - mm->mmap_base;
+    bool is_blind = !on_main_stack && top - sp > LARGEST_COPY;
     u64 size = on_main_stack ? main_top - sp : is_blind ? BLIND_COPY : top - sp;
     *span = (struct span){sp, sp + (size < LARGEST_COPY ? size : LARGEST_COPY)};
     return is_blind;
