@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use super::capabilities;
-use super::event_names::Pmus;
+use super::event_names::{Counter, Pmus};
 use super::perf::event::{self, PerfEvent, Scope};
 use super::procfs::{Status, kernel_number, kernel_setting};
 
@@ -49,7 +49,10 @@ impl Permissions {
         let held = capabilities::held().filter(|_| in_first_namespace).unwrap_or(0);
         let may_watch_kernel = event::may_watch_kernel();
         let pmus = Pmus::system();
-        let opens = |counter| PerfEvent::open(&event::attributes(counter), Scope::Ourselves, None).is_ok();
+        let opens = |counter: &Counter| {
+            let cpu = counter.cpus.iter().flatten().next().copied();
+            PerfEvent::open(&event::attributes(counter), Scope::Ourselves, cpu).is_ok()
+        };
         let cycles = pmus.parse("cycles").map(|cycles| cycles.counters).unwrap_or_default();
         Self {
             kernel_release: kernel_setting("osrelease").unwrap_or_default(),

@@ -4,14 +4,14 @@ use super::input::{DEFAULT_FILE, Input, progress};
 use super::values::{self, choice};
 use crate::profile::{Profile, Shape};
 use crate::query::{
-    self, CallTree, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality, Query, ResidentHistory,
-    Slowest, Split, Table,
+    self, CallTree, EventColumns, EventTable, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality,
+    Query, ResidentHistory, Slowest, Split, Table,
 };
 use crate::views::caveats::{self, caveats};
 use crate::views::console::to_stdout;
 use crate::views::text::{Style, bytes, escape};
 use crate::views::tree::Direction;
-use crate::views::{critical_path, heap_history, json, locks, resident_history, slowest, summary, table, tree};
+use crate::views::{critical_path, events, heap_history, json, locks, resident_history, slowest, summary, table, tree};
 use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{self, Write};
@@ -22,6 +22,8 @@ const TEXT_TABLE_LIMITS: Limits = Limits { rows: 40, min_percent: 0.0 };
 const TEXT_PATH_LIMITS: Limits = Limits { rows: 15, min_percent: 0.5 };
 const SUMMED_BY_NAME: &str = "Processes are summed by name; --label command keeps them apart.\n";
 const TEXT_TREE_LIMITS: Limits = Limits { rows: 200, min_percent: 1.0 };
+const NO_TABLE_OF_EVENTS: [&str; 6] =
+    ["tree", "callers", "heap_over_time", "memory_over_time", "slowest", "critical_path"];
 const HEAP_SPANS: usize = 20;
 const MOST_HEAP_SPANS: usize = 10_000;
 
@@ -69,6 +71,12 @@ pub struct Args {
     /// Show these metrics too, each with what its callees add
     #[arg(long, value_name = "METRIC,…", value_delimiter = ',')]
     columns: Vec<String>,
+    /// Show a table with a column for each sampled event, and their ratios, such as instructions per cycle
+    #[arg(long, conflicts_with_all = NO_TABLE_OF_EVENTS)]
+    events: bool,
+    /// As --events, with a column for one metric divided by another (repeatable)
+    #[arg(long, value_name = "METRIC/METRIC", conflicts_with_all = NO_TABLE_OF_EVENTS)]
+    ratio: Vec<String>,
     /// Measure wall time along the chain of wakers that ends the run, or the thread or spans that the filters choose
     #[arg(long, conflicts_with_all = ["metric", "wakers"])]
     critical_path: bool,
@@ -86,6 +94,11 @@ impl Args {
         let has_view = self.has_view() || self.critical_path;
         let shapes_rows = self.sort.is_some() || self.limit.is_some() || self.min_percent.is_some();
         !(has_view || shapes_rows || self.json || self.input.filters.metric.is_some())
+    }
+
+    fn columns(&self, query: &Query) -> query::Result<Vec<Measure>> {
+        let names = self.columns.iter().filter(|name| !name.trim().is_empty());
+        names.map(|name| Measure::find(query.catalog, Some(name))).collect()
     }
 
     fn slowest(&self) -> Option<usize> {
@@ -122,6 +135,9 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
     if let Some(count) = args.slowest().filter(|_| !args.critical_path) {
         return write_slowest(args, query, count, style, out);
     }
+    if args.events || !args.ratio.is_empty() {
+        return write_events(args, query, style, out);
+    }
     if args.wants_summary() {
         return Ok(out.write_all(summary::render(query, style)?.as_bytes())?);
     }
@@ -141,9 +157,7 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
     }
     let measure = args.input.filters.measure(query.profile, preferred)?;
     let warnings = || Quality::new(query, std::slice::from_ref(&measure)).map(|quality| caveats(query, &quality));
-    let columns =
-        args.columns.iter().filter(|name| !name.trim().is_empty()).map(|name| Measure::find(query.catalog, Some(name)));
-    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    let columns = args.columns(query)?;
     let text = if args.critical_path && !args.has_view() && !args.json {
         critical_path::render(query, args.limits(TEXT_PATH_LIMITS), style)?
     } else if args.tree || args.callers.is_some() {
@@ -187,6 +201,18 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
         return Ok(out.write_all((caveats::render(&warnings, style) + &table::render(&table, style)).as_bytes())?);
     };
     Ok(out.write_all((caveats::render(&warnings()?, style) + &text).as_bytes())?)
+}
+
+fn write_events(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
+    let first = args.input.filters.metric.as_deref().map(|name| Measure::find(query.catalog, Some(name)));
+    let columns = EventColumns::new(query, first.transpose()?, &args.columns(query)?, &args.ratio)?;
+    let warnings = caveats(query, &Quality::new(query, &columns.measures)?);
+    let (by, order) = (args.by.unwrap_or(GroupBy::Function), args.sort.unwrap_or(Order::Own));
+    let table = EventTable::new(query, columns, by, order, args.limits(TEXT_TABLE_LIMITS))?;
+    if args.json {
+        return Ok(json::write_events(&table, &warnings, out)?);
+    }
+    Ok(out.write_all((caveats::render(&warnings, style) + &events::render(&table, style)).as_bytes())?)
 }
 
 fn write_slowest(args: &Args, query: &Query, count: usize, style: Style, out: &mut dyn Write) -> Result<()> {

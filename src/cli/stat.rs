@@ -47,6 +47,7 @@ fn stat(mut args: Args) -> Result<ExitCode> {
         std::fs::File::create(path).with_context(|| format!("cannot write {path:?}; choose another place with -o"))
     };
     let file = args.output.as_ref().map(create).transpose()?;
+    counters.start();
     let start = Instant::now();
     subject.release()?;
     while subject.target.is_wide() && !subject.is_over() {
@@ -65,6 +66,16 @@ fn stat(mut args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(ending.shell_status()))
 }
 
-fn counter(Count { name, is_time, value, coverage, user_only }: Count) -> Counter {
-    Counter { name, is_time, value, coverage, user_only }
+fn counter(Count { spec, value, coverage, user_only, only_on }: Count) -> Counter {
+    Counter {
+        name: spec.name,
+        is_time: spec.is_clock,
+        value,
+        coverage,
+        user_only,
+        modes: (spec.user, spec.kernel),
+        is_machine_wide: spec.is_machine_wide,
+        only_on,
+        scale: spec.scale.map(|scale| (scale.factor, scale.unit)),
+    }
 }

@@ -75,7 +75,7 @@ pub fn parse_events(lists: &[String]) -> Result<Vec<EventSpec>> {
     }
     let pmus = Pmus::system();
     let names = lists.iter().flat_map(|list| split_list(list.trim_end().trim_end_matches(',')));
-    names.map(|name| pmus.parse(name)).collect()
+    pmus.parse_all(names)
 }
 
 /// If the error is that the target could not be run, prints it and gives the status that a shell would (126 or 127).

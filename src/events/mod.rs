@@ -144,10 +144,17 @@ pub enum EventKind<'a> {
         reason: &'a str,
     },
     /// The metric's counter ran for only part of the time since its last `Scale`, so the samples since then must be
-    /// multiplied by `factor`.
+    /// multiplied by `factor`. With `cpus`, that holds only for the samples of that kind of core.
     Scale {
         metric: usize,
+        cpus: Option<&'a [u32]>,
         factor: f64,
+    },
+    /// For how many nanoseconds so far the metric wanted a hardware counter, and had one.
+    Coverage {
+        metric: usize,
+        wanted: u64,
+        counted: u64,
     },
     /// What the metric's counter read at the end, sampled or not.
     Total {

@@ -43,6 +43,9 @@ pub struct Run {
     pub recorded: Recorded,
     /// Nanoseconds of CPU time between two samples of `cpu`; zero if unknown.
     pub cpu_period: u64,
+    /// The metrics that need a hardware counter.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub counters: Vec<CounterTime>,
     /// Where the kernel's own code started and ended, if that could be read.
     pub kernel_text: Option<(u64, u64)>,
     /// Sentences about what the recording lacks or what was changed to make it.
@@ -65,6 +68,15 @@ impl Run {
     pub fn shape(&self) -> Shape {
         self.totals.as_ref().map_or(Shape::Stacks, |totals| totals.shape)
     }
+}
+
+/// For how long a metric had a hardware counter. Its samples are already scaled up to the time that it wanted one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CounterTime {
+    pub metric: String,
+    pub wanted_ns: u64,
+    pub counted_ns: u64,
 }
 
 /// What the rows of an imported file of sums stand for.

@@ -47,7 +47,9 @@ pub use explain::{
     Pool, PoolWait, PoolWaker, Replies, goroutine_delays, idle_part_of_path, is_server, pool_waits, pools, replies,
     runs_goroutines,
 };
-pub use measure::{Layer, Measure, Split, Weights, calls_of, creators, has_wakers, is_wrapper};
+pub use measure::{
+    Layer, Measure, Quotient, Ratio, Split, Weights, calls_of, coverage, creators, has_wakers, is_wrapper,
+};
 pub use select::{Filter, FunctionId, Query, SlowSpans, SyscallFilter, TimeSpan};
 pub use shapes::{
     Annotation, Body, CallGraph, CallTree, Cell, Cost, FunctionTicks, GroupBy, HeapHistory, Instruction, Limits, Order,
@@ -55,5 +57,6 @@ pub use shapes::{
     has_too_many_commands, kernel_stacks, kernel_ticks,
 };
 pub use shapes::{BesideLocks, FileFigures, LockFigures, LockKind, LockSite, Release, has_queued_io, lock_of};
+pub use shapes::{EventColumns, EventRow, EventTable};
 pub use text::{Label, command_line, escape, escape_json, parse_duration, process_label, program_name, subcommand};
 pub use timeline::{Activity, Event, Step, Tracer, Track, Tracks};

@@ -24,6 +24,8 @@ pub struct Batch {
     /// The new and the changed processes. The last entry for an id is its state.
     pub processes: Vec<(ProcessId, Process)>,
     pub threads: Vec<(ThreadId, Thread)>,
+    /// Each metric that needs a hardware counter, with the time so far for which it wanted one and had one.
+    pub coverage: Vec<(usize, u64, u64)>,
     pub rows: Rows,
 }
 

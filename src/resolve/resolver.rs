@@ -237,7 +237,10 @@ impl<H: Host> Resolver<H> {
             EventKind::Pages(change) => self.change_pages(event, change),
             EventKind::PeakOfFinishedPrograms(bytes) => self.memory.note_finished_peak(pid, bytes),
             EventKind::Lost { count, reason } => output.loss(time, LossKind::LostEvents, count, reason),
-            EventKind::Scale { metric, factor } => self.counters.scale(metric, factor, &mut output.rows.samples),
+            EventKind::Scale { metric, cpus, factor } => {
+                self.counters.scale(metric, cpus, factor, &mut output.rows.samples);
+            }
+            EventKind::Coverage { metric, wanted, counted } => self.counters.set_coverage(metric, wanted, counted),
             EventKind::Total { .. } if self.gate.has_left_out_time() => {}
             EventKind::Total { metric, count } => self.add_unsampled(metric, count, time),
         }
@@ -506,6 +509,7 @@ impl<H: Host> Resolver<H> {
             variables: std::mem::take(&mut self.output.new_variables),
             processes,
             threads,
+            coverage: self.counters.coverage(),
             rows,
         }
     }

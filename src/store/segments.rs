@@ -3,7 +3,7 @@
 use super::frame_names::FrameNames;
 use super::variable_names::VariableNames;
 use crate::binary::Symbolizer;
-use crate::profile::{Catalog, HeapChange, Metric, Process, ProcessId, Run, Thread, ThreadId, Writer};
+use crate::profile::{Catalog, CounterTime, HeapChange, Metric, Process, ProcessId, Run, Thread, ThreadId, Writer};
 use crate::resolve::{Batch, NewFrame};
 use std::io::{self, Write};
 
@@ -85,6 +85,11 @@ impl<W: Write> Store<W> {
         let until = if self.is_paused { self.run.duration } else { batch.time };
         self.add_tasks(batch.processes, batch.threads, until);
         self.note_collectable(&batch.rows.heap);
+        self.run.counters = Vec::from_iter(batch.coverage.iter().map(|&(metric, wanted_ns, counted_ns)| CounterTime {
+            metric: self.catalog.metrics[metric].name.clone(),
+            wanted_ns,
+            counted_ns,
+        }));
         self.names.note_problems(&self.catalog, &mut self.run.notes, MAX_NOTES);
         for loss in batch.rows.losses.iter().filter(|loss| self.is_controlled && loss.kind.is_lasting()) {
             let reason = self.catalog[loss.reason].to_string();

@@ -23,6 +23,7 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
     lines.extend(query.unmatched_filters());
     lines.extend(query.slow_spans.map(|found| slow_spans(query, quality, found)));
     lines.extend(losses(query, quality));
+    lines.extend(super::events::scaling(query));
     let runs = &query.catalog.runs;
     if runs.iter().any(|run| run.recorded.heap) && profile.chunk_count::<HeapChange>() == 0 {
         lines.push("no allocation was seen; memory from `mmap` or a program's own allocator does not count".into());

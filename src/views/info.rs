@@ -1,5 +1,6 @@
 //! `info`: what a file holds and lacks.
 
+use super::events::scaled_from;
 use super::grid::{Align, Grid};
 use super::text::{self, Ink, Style, bytes, count, counted, duration, quantity};
 use super::{caveats, json};
@@ -53,6 +54,9 @@ impl<'q> Info<'q> {
             "duration": query.duration(),
             "metrics": by_metric(|(_, total)| total.weight.into()),
             "units": by_metric(|(measure, _)| json!(measure.unit())),
+            "coverage": Map::from_iter(self.totals.iter().filter_map(|(measure, _)| {
+                Some((measure.name().into(), query::coverage(catalog, measure.name())?.into()))
+            })),
             "samples": quality.samples,
             "stacks": quality.stacks,
             "lost_events": quality.loss_count(LossKind::LostEvents),
@@ -128,9 +132,15 @@ impl<'q> Info<'q> {
     }
 
     fn metrics(&self) -> Grid {
-        let mut grid = Grid::with_headings([("metric", Align::Left), ("total", Align::Right)]);
+        let mut grid = Grid::with_headings([("metric", Align::Left), ("total", Align::Right), ("", Align::Left)]);
         for (measure, total) in &self.totals {
-            grid.push(Ink::Plain, [measure.name(), &quantity(total.weight, measure.unit())]);
+            let (total, remark) = match query::coverage(self.query.catalog, measure.name()) {
+                Some(0.0) => ("-".into(), "it never had a counter".into()),
+                coverage => {
+                    (quantity(total.weight, measure.unit()), coverage.and_then(scaled_from).unwrap_or_default())
+                }
+            };
+            grid.push(Ink::Plain, [measure.name(), &total, &remark]);
         }
         grid
     }

@@ -3,7 +3,8 @@
 use super::table::hidden_name;
 use crate::profile::Unit;
 use crate::query::{
-    Amount, CallTree, Cell, GroupBy, HeapHistory, Limits, LockSite, Measure, Place, Table, TableRow, escape_json,
+    Amount, CallTree, Cell, EventRow, EventTable, GroupBy, HeapHistory, Limits, LockSite, Measure, Place, Table,
+    TableRow, escape_json,
 };
 use serde::Serialize;
 use std::borrow::Cow;
@@ -81,6 +82,57 @@ pub fn write_table_with(table: &Table, warnings: &[String], extra: Fields, out: 
         rows.push(Row::new(hidden_name(table.hidden_rows), table.hidden, None).with("hidden", Some(table.hidden_rows)));
     }
     write_report(&table.measure, table.total, warnings, rows, extra, out)
+}
+
+/// The table of the first measure, with all measures in each row's `columns`, and their `ratios`.
+pub fn write_events(table: &EventTable, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {
+    let columns = &table.columns;
+    let with_figures = |json: Row<'_>, row: &EventRow, has_totals: bool| {
+        let cells = columns.measures.iter().zip(row.own.iter().zip(&row.total)).map(|(measure, (own, total))| {
+            let (total, known) = (has_totals.then_some(total), columns.coverage_of(measure) != Some(0.0));
+            let cell = serde_json::json!({
+                "self": known.then_some(own.weight), "total": total.filter(|_| known).map(|total| total.weight),
+                "self_samples": own.samples, "total_samples": total.map(|total| total.samples),
+            });
+            (measure.name().to_owned(), cell)
+        });
+        let ratios = columns.ratios.iter().map(|ratio| {
+            let own = columns.quotient(ratio, &row.own, row.is_unsampled());
+            let total = columns.quotient(ratio, &row.total, row.is_unsampled()).filter(|_| has_totals);
+            let cell = serde_json::json!({
+                "self": own.map(|own| own.value), "self_few_samples": own.map(|own| own.is_rough),
+                "total": total.map(|total| total.value), "total_few_samples": total.map(|total| total.is_rough),
+            });
+            (ratio.name.clone(), cell)
+        });
+        let mut extra = json.extra;
+        extra.insert("columns".into(), Fields::from_iter(cells).into());
+        extra.insert("ratios".into(), Fields::from_iter(ratios).into());
+        let total = has_totals.then(|| row.total[0]);
+        Row { extra, ..Row::new(json.name.into_owned(), row.own[0], total) }
+    };
+    let mut rows =
+        Vec::from_iter(table.rows.iter().map(|row| with_figures(table_row(&row.label), row, table.has_totals)));
+    if table.hidden_rows > 0 {
+        let json = Row { name: hidden_name(table.hidden_rows).into(), ..Row::default() };
+        rows.push(with_figures(json.with("hidden", Some(table.hidden_rows)), &table.hidden, false));
+    }
+    let events = columns.measures.iter().zip(&columns.totals).map(|(measure, total)| {
+        let coverage = columns.coverage_of(measure);
+        let weight = (coverage != Some(0.0)).then_some(total.weight);
+        let (name, unit) = (measure.name(), measure.unit());
+        serde_json::json!({"name": name, "unit": unit, "total": weight, "samples": total.samples, "coverage": coverage})
+    });
+    let ratios = columns.ratios.iter().map(|ratio| {
+        let (all, name) =
+            (columns.quotient(ratio, &columns.totals, false), |index: usize| columns.measures[index].name());
+        serde_json::json!({
+            "name": ratio.name, "numerator": name(ratio.numerator), "denominator": name(ratio.denominator),
+            "factor": ratio.factor, "value": all.map(|all| all.value), "few_samples": all.map(|all| all.is_rough),
+        })
+    });
+    let extra = Fields::from_iter([("columns".into(), events.collect()), ("ratios".into(), ratios.collect())]);
+    write_report(&columns.measures[0], columns.totals[0], warnings, rows, extra, out)
 }
 
 pub fn write_heap_history(history: &HeapHistory, warnings: &[String], out: &mut dyn Write) -> io::Result<()> {

@@ -14,6 +14,7 @@ pub mod critical_path;
 pub mod diff;
 pub mod doctor;
 pub mod dot;
+pub mod events;
 pub mod flamegraph;
 pub mod grid;
 pub mod heap_history;

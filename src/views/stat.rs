@@ -1,7 +1,9 @@
 //! The text and JSON of `wallprof stat`.
 
+use super::events::{number, ratio_value, scaled_from};
 use super::text::{self, escape};
-use crate::profile::{Exit, Usage};
+use crate::profile::{Exit, Unit, Usage};
+use crate::query::Ratio;
 use serde_json::json;
 use std::fmt::Write as _;
 
@@ -26,17 +28,38 @@ pub struct Counter {
     pub coverage: f64,
     /// Whether events in kernel mode are missing.
     pub user_only: bool,
+    /// Whether it was to count in user mode, and in kernel mode.
+    pub modes: (bool, bool),
+    /// It counts for the whole machine, whatever the target.
+    pub is_machine_wide: bool,
+    /// The CPUs that have the event, if others lack it.
+    pub only_on: Option<String>,
+    /// What one count stands for: a factor, and a unit that may be empty.
+    pub scale: Option<(f64, String)>,
+}
+
+impl Counter {
+    /// The value, in the unit of its scale if it has one.
+    fn amount(&self) -> Option<f64> {
+        self.value.as_ref().ok().map(|&value| value as f64 * self.scale.as_ref().map_or(1.0, |scale| scale.0))
+    }
+
+    fn own_unit(&self) -> Option<&str> {
+        self.scale.as_ref().map(|scale| &*scale.1).filter(|unit| !unit.is_empty())
+    }
 }
 
 pub fn to_json(outcome: &Outcome) -> serde_json::Value {
     let counter = |count: &Counter| {
         json!({
             "name": count.name,
-            "unit": if count.is_time { "nanoseconds" } else { "count" },
-            "value": count.value.as_ref().ok(),
+            "unit": count.own_unit().unwrap_or(if count.is_time { "nanoseconds" } else { "count" }),
+            "value": if count.scale.is_some() { json!(count.amount()) } else { json!(count.value.as_ref().ok()) },
             "missing_because": count.value.as_ref().err(),
             "coverage": count.value.is_ok().then_some(count.coverage),
             "user_only": count.user_only,
+            "machine_wide": count.is_machine_wide,
+            "only_on_cpus": count.only_on,
         })
     };
     json!({
@@ -48,22 +71,32 @@ pub fn to_json(outcome: &Outcome) -> serde_json::Value {
     })
 }
 
-/// What stands beside a count: a ratio that it gives, and whether it was scaled or lacks kernel mode.
+/// The ratio of which a count is the numerator, if another count of the same modes and CPUs gives one.
+fn ratio(count: &Counter, outcome: &Outcome) -> Option<String> {
+    let is_alike = |other: &&Counter| {
+        (other.modes, &other.only_on) == (count.modes, &count.only_on) && other.value.is_ok() && !other.is_time
+    };
+    let alike = Vec::from_iter(outcome.counts.iter().filter(is_alike));
+    let ratios = Ratio::well_known(&Vec::from_iter(alike.iter().map(|other| (&*other.name, Unit::Count))));
+    let ratio = ratios.iter().find(|ratio| alike[ratio.numerator].name == count.name)?;
+    let base = alike[ratio.denominator].amount().filter(|base| *base > 0.0)?;
+    Some(format!("{} {}", ratio_value(ratio, count.amount()? / base * ratio.factor), ratio.phrase))
+}
+
+/// What stands beside a count: a ratio that it gives, and what sets it apart from a plain count of the target.
 fn remark(count: &Counter, outcome: &Outcome) -> String {
-    let Ok(value) = count.value else { return String::new() };
-    let ratio = |name: &str| {
-        let base = outcome.counts.iter().find(|count| count.name == name)?.value.clone().ok()?;
-        (base > 0).then(|| value as f64 / base as f64)
+    let Some(amount) = count.amount() else { return String::new() };
+    let rate = number(amount * 1e9 / outcome.wall as f64);
+    let derived = match count.own_unit() {
+        Some("Joules") => Some(format!("{rate} W")),
+        Some(unit) => Some(format!("{rate} {unit}/s")),
+        None if count.is_time => Some(format!("{:.2} CPUs used", amount / outcome.wall as f64)),
+        None => ratio(count, outcome),
     };
-    let derived = match count.name.as_str() {
-        _ if count.is_time => Some(format!("{:.2} CPUs used", value as f64 / outcome.wall as f64)),
-        "instructions" => ratio("cycles").map(|ratio| format!("{ratio:.2} a cycle")),
-        "branch-misses" => ratio("branches").map(|ratio| format!("{:.2}% of branches", ratio * 100.0)),
-        _ => None,
-    };
-    let scaled = (count.coverage < 0.999).then(|| format!("scaled from {:.0}% of the time", count.coverage * 100.0));
     let mode = count.user_only.then(|| "user mode only".into());
-    Vec::from_iter([derived, scaled, mode].into_iter().flatten()).join("; ")
+    let place = count.only_on.as_ref().map(|cpus| format!("only on CPUs {cpus}"));
+    let place = place.or(count.is_machine_wide.then(|| "whole machine".into()));
+    escape(&Vec::from_iter([derived, place, scaled_from(count.coverage), mode].into_iter().flatten()).join("; ")).into()
 }
 
 /// A row for each figure, then the reasons why some events were not counted.
@@ -85,6 +118,10 @@ pub fn to_text(outcome: &Outcome) -> String {
     let mut missing: Vec<(&str, Vec<&str>)> = Vec::new();
     for count in &outcome.counts {
         let value = match &count.value {
+            Ok(_) if count.scale.is_some() => {
+                let unit = count.own_unit().map(|unit| format!(" {}", escape(unit)));
+                number(count.amount().unwrap_or_default()) + &unit.unwrap_or_default()
+            }
             Ok(value) if count.is_time => text::duration(*value),
             Ok(value) => text::count(*value),
             Err(cause) => {

@@ -126,7 +126,7 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
 }
 
 /// The last two parts of the path are enough to find a file. JSON has all of it.
-fn short_source(row: &TableRow) -> String {
+pub(super) fn short_source(row: &TableRow) -> String {
     let Some((file, line)) = &row.source else { return "-".into() };
     let start = file.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1);
     format!("{}:{line}", &file[start..])

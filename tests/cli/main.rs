@@ -12,6 +12,7 @@ mod cases;
 mod cgroup;
 mod control_characters;
 mod controlled_heap;
+mod counters;
 mod cpu;
 mod critical_path;
 mod daemon;

@@ -6,6 +6,7 @@ import { spawnSync } from "node:child_process";
 import { isRough } from "../../src/views/viewer/web/query/amounts.mjs";
 import { decode } from "../../src/views/viewer/web/query/decode.mjs";
 import { Diff } from "../../src/views/viewer/web/query/diff.mjs";
+import { eventColumns, eventTable, quotient } from "../../src/views/viewer/web/query/events.mjs";
 import { heapHistory } from "../../src/views/viewer/web/query/heap.mjs";
 import { callerTree, relatives } from "../../src/views/viewer/web/query/inverted.mjs";
 import { Query, familyOf } from "../../src/views/viewer/web/query/query.mjs";
@@ -92,6 +93,30 @@ function compareTable(query, measure, by) {
       .map((row) => [isOfTasks ? [row.pid, row.tid] : row.name, row.self, withTotals && [row.total, row.few_samples]]),
     report.words,
   );
+}
+
+function compareEvents(query, by) {
+  const words = ["report", ...files, "--json", "--events", `--by=${by}`, ...flagsOf(query.filter)];
+  const [report, { ratios }] = [JSON.parse(wallprof(...words)), query.recording.about.events];
+  const names = eventColumns(query).map(({ measure }) => measure.name);
+  const isOfTasks = by === "process" || by === "thread";
+  for (const side of hasTotals(query.recording, by) ? ["self", "total"] : ["self"]) {
+    const ours = ({ label, own, total }) => {
+      const amounts = side === "self" ? own : total;
+      const found = ratios.map((ratio) => quotient(query, ratio, amounts, label));
+      return [
+        isOfTasks ? [label.pid, label.tid] : label.name,
+        amounts.map(({ weight }) => weight),
+        found.map((each) => [each?.value, each?.isRough]),
+      ];
+    };
+    const theirs = (row) => [
+      isOfTasks ? [row.pid, row.tid] : row.name,
+      names.map((name) => row.columns[name][side]),
+      ratios.map(({ name }) => [row.ratios[name][side], row.ratios[name][`${side}_few_samples`]]),
+    ];
+    assertSameRows(eventTable(query, by).map(ours), report.rows.map(theirs), words.join(" "));
+  }
 }
 
 function compareTree(report, root) {
@@ -215,6 +240,8 @@ filtersFor(recordings).forEach((filter, round) => {
   reclaimScratch();
   const queries = recordings.map((recording) => new Query(recording, { ...NO_FILTER, ...filter }));
   const [query] = queries;
+  if (queries.length === 1 && query.recording.about.events)
+    compareEvents(query, ["function", "line", "module", "layer", "process", "thread"][round % 6]);
   recordings[0].measures.forEach((measure, index) => {
     if (measure.name === CRITICAL_PATH && queries.some((each) => each.lacksWakers())) return;
     if (queries.length > 1)

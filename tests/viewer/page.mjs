@@ -78,6 +78,25 @@ inPage("every metric has report's total, and each kind draws in every view", off
   }
 });
 
+inPage("events stand side by side, with their ratios", offline, async (page) => {
+  await page.getByRole("region", { name: "Ratios of events" }).getByRole("button").click();
+  for (const [title, side] of [
+    ["Self", "self"],
+    ["Total", "total"],
+  ]) {
+    await page.getByRole("button", { name: title, exact: true }).click();
+    const { rows, columns, ratios } = report("--events", "--sort", side);
+    const [first] = await rowsOf(page, "Events");
+    const row = rows.find(({ name }) => name === first.at(-2));
+    assert.equal(row[side], rows[0][side]);
+    assert.equal(first.length, columns.length + ratios.length + 2);
+    assert.deepEqual(
+      first.slice(0, columns.length).map((text) => text.replace("~", "")),
+      columns.map(({ name, unit }) => quantity(row.columns[name][side], unit)),
+    );
+  }
+});
+
 inPage("a dragged range filters the other views, and outlives a reload", offline, async (page) => {
   await openTab(page, "Functions");
   const { x, y, width } = await page.getByLabel("Threads", { exact: true }).boundingBox();

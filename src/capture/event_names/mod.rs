@@ -2,7 +2,8 @@
 //!
 //! A name is one of: a generic event (`cycles`, `page-faults`, `LLC-load-misses`), a raw code (`r01c2`), an event
 //! that a PMU lists in sysfs (`mem-loads`), a PMU with terms (`cpu/event=0x3c,umask=1/`) or a tracepoint
-//! (`sched:sched_switch`). A hybrid CPU has one PMU for each kind of core, so one name can need several counters.
+//! (`sched:sched_switch`). A hybrid CPU has one PMU for each kind of core, and a server one for each memory controller,
+//! so one name can need several counters.
 
 mod generic;
 mod pmu;
@@ -20,8 +21,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use generic::Generic;
 use pmu::Pmu;
 pub use spec::{Counter, EventSpec};
+pub use text::{cpu_list, parse_cpu_list, split_list};
 use text::{file_names, raw_code, suggestion};
-pub use text::{parse_cpu_list, split_list};
 
 const TRACEPOINT: u32 = 2;
 const RAW: u32 = 4;
@@ -73,7 +74,22 @@ impl Pmus {
         if !modifiers.is_empty() {
             (spec.user, spec.kernel) = (modifiers.contains('u'), modifiers.contains('k'));
         }
-        Ok(spec)
+        ensure!(
+            spec.user && spec.kernel || !spec.is_machine_wide,
+            "event {text:?} counts outside the cores, where there is no user or kernel mode; leave out :{modifiers}"
+        );
+        Ok(EventSpec { text: text.into(), ..spec })
+    }
+
+    /// Events that differ only in their modifiers, as `cycles:u` and `cycles:k` do, keep those in their names.
+    pub fn parse_all<'a>(&self, texts: impl Iterator<Item = &'a str>) -> Result<Vec<EventSpec>> {
+        let specs: Vec<EventSpec> = texts.map(|text| self.parse(text)).collect::<Result<_>>()?;
+        let named = |spec: &EventSpec| {
+            let is_twin = |other: &EventSpec| other.name == spec.name && other.text != spec.text;
+            let name = if specs.iter().any(is_twin) { &spec.text } else { &spec.name };
+            EventSpec { name: name.clone(), ..spec.clone() }
+        };
+        Ok(specs.iter().map(named).collect())
     }
 
     fn cores(&self) -> impl Iterator<Item = &Pmu> {
@@ -104,8 +120,15 @@ impl Pmus {
         let mut owners: Vec<&Pmu> = self.all.iter().filter(|pmu| pmu.event_terms(name).is_some()).collect();
         let on_core = owners.iter().any(|pmu| pmu.is_core());
         owners.retain(|pmu| pmu.is_core() == on_core);
-        let counters: Vec<Counter> = owners.iter().map(|pmu| pmu.encode(name)).collect::<Result<_>>()?;
-        Ok((!counters.is_empty()).then(|| EventSpec::new(name, counters, on_core)))
+        let mut families = Vec::from_iter(owners.iter().map(|pmu| format!("{}/{name}/", pmu.family())));
+        families.sort();
+        families.dedup();
+        ensure!(
+            on_core || families.len() <= 1,
+            "unlike units have an event {name:?}, and their sum would mean nothing; choose among {}",
+            families.join(", ")
+        );
+        (!owners.is_empty()).then(|| spec_on(&owners, name, name)).transpose()
     }
 
     fn generic_on(&self, pmu: &Pmu, event: Generic) -> Counter {
@@ -115,9 +138,11 @@ impl Pmus {
     }
 
     fn with_terms(&self, pmu_name: &str, terms: &str) -> Result<EventSpec> {
-        let Some(pmu) = self.all.iter().find(|pmu| pmu.name == pmu_name) else {
+        let pmus = self.instances(pmu_name);
+        let Some(&pmu) = pmus.first() else {
             ensure!(pmu_name != "cpu" || self.has_hardware_counters(), "this machine has no hardware counters");
-            let names: Vec<&str> = self.all.iter().map(|pmu| pmu.name.as_str()).collect();
+            let mut names: Vec<&str> = self.all.iter().map(Pmu::family).collect();
+            names.dedup();
             bail!("there is no PMU named {pmu_name:?}; this machine has: {}", names.join(", "));
         };
         let (labels, fields): (Vec<&str>, Vec<&str>) = terms.split(',').partition(|term| term.starts_with("name="));
@@ -127,11 +152,21 @@ impl Pmus {
             None => format!("{pmu_name}/{terms}/"),
         };
         let fields = fields.join(",");
-        let counter = match generic::find(&fields) {
-            Some(event) if event.needs_hardware() && pmu.is_core() => self.generic_on(pmu, event),
-            _ => pmu.encode(&fields)?,
-        };
-        Ok(EventSpec::new(&name, vec![counter], pmu.is_core()))
+        match generic::find(&fields) {
+            Some(event) if event.needs_hardware() && pmu.is_core() => {
+                Ok(EventSpec::new(&name, vec![self.generic_on(pmu, event)], true))
+            }
+            _ => spec_on(&pmus, &name, &fields),
+        }
+    }
+
+    /// The PMU of that name, or else all instances of that unit. As in perf, `uncore_` may be left out.
+    fn instances(&self, name: &str) -> Vec<&Pmu> {
+        let is_called = |own: &str| own == name || own.strip_prefix("uncore_") == Some(name);
+        let tests: [&dyn Fn(&Pmu) -> bool; 2] =
+            [&|pmu| pmu.name == name, &|pmu| is_called(&pmu.name) || is_called(pmu.family())];
+        let mut found = tests.iter().map(|test| Vec::from_iter(self.all.iter().filter(|pmu| test(pmu))));
+        found.find(|pmus| !pmus.is_empty()).unwrap_or_default()
     }
 
     fn tracepoint(&self, group: &str, event: &str) -> Result<EventSpec> {
@@ -167,4 +202,19 @@ impl Pmus {
         };
         anyhow!("unknown event {name:?}{hint}")
     }
+}
+
+/// The sum of an event over PMUs that are all kinds of core, or all instances of one unit.
+fn spec_on(pmus: &[&Pmu], name: &str, terms: &str) -> Result<EventSpec> {
+    let counters = pmus.iter().map(|pmu| pmu.encode(terms)).collect::<Result<_>>()?;
+    let scale = pmus[0].scale(terms)?;
+    for pmu in &pmus[1..] {
+        let (first, other) = (&pmus[0].name, &pmu.name);
+        ensure!(
+            pmu.scale(terms)? == scale,
+            "{first} and {other} count {terms:?} in unlike units; write {first}/{terms}/"
+        );
+    }
+    let spec = EventSpec::new(name, counters, pmus[0].is_core());
+    Ok(EventSpec { is_machine_wide: pmus[0].is_machine_wide(), scale, ..spec })
 }

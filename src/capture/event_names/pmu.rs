@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::spec::Counter;
+use super::spec::{Counter, Scale};
 use super::text::{file_names, parse_cpu_list, parse_range, raw_code, suggestion};
 
 pub struct Pmu {
@@ -29,6 +29,34 @@ impl Pmu {
     /// A kind of core whose CPUs are all offline can count nothing.
     pub fn is_core(&self) -> bool {
         self.name == "cpu" || self.cores.as_ref().is_some_and(|cpus| !cpus.is_empty())
+    }
+
+    pub fn is_machine_wide(&self) -> bool {
+        !self.is_core() && self.readers.is_some()
+    }
+
+    /// The name that it shares with the other instances of its unit: `uncore_imc` for `uncore_imc_3`. Some drivers put
+    /// an address in place of the number.
+    pub fn family(&self) -> &str {
+        let is_number = |text: &str| {
+            text.bytes().all(|digit| digit.is_ascii_hexdigit()) && text.bytes().any(|digit| digit.is_ascii_digit())
+        };
+        let split = self.name.rsplit_once('_').filter(|(_, suffix)| self.is_machine_wide() && is_number(suffix));
+        split.map_or(&self.name, |(family, _)| family)
+    }
+
+    /// From the `.scale` and `.unit` files of the event that `terms` names, if it names one.
+    pub fn scale(&self, terms: &str) -> Result<Option<Scale>> {
+        let is_named = |known: &String| terms.split(',').any(|term| known.eq_ignore_ascii_case(term.trim()));
+        let Some(name) = self.event_names().find(is_named) else { return Ok(None) };
+        let file = |ending: &str| read_line(&self.folder.join("events").join(format!("{name}.{ending}")));
+        let (factor, unit) = match (file("scale"), file("unit")) {
+            (None, None) => return Ok(None),
+            (factor, unit) => (factor.unwrap_or("1".into()), unit.unwrap_or_default()),
+        };
+        let parsed = factor.parse().ok().filter(|factor: &f64| factor.is_finite() && *factor > 0.0);
+        let factor = parsed.with_context(|| format!("the kernel's scale for {name:?}, {factor:?}, is not a number"))?;
+        Ok(Some(Scale { factor, unit }))
     }
 
     pub fn counter(&self, config: u64) -> Counter {

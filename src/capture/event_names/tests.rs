@@ -16,6 +16,7 @@ const INTEL: &[(&str, &str)] = &[
     ("power/format/event", "config:0-7"),
     ("power/events/energy-pkg", "event=0x02"),
     ("power/events/energy-pkg.unit", "Joules"),
+    ("power/events/energy-pkg.scale", "2.3283064365386962890625e-10"),
 ];
 const AMD: &[(&str, &str)] =
     &[("cpu/type", "4"), ("cpu/format/event", "config:0-7,32-35"), ("cpu/format/umask", "config:8-15")];
@@ -29,6 +30,39 @@ const HYBRID: &[(&str, &str)] = &[
     ("cpu_atom/cpus", "4-5"),
     ("cpu_atom/format/event", "config:0-7"),
     ("cpu_atom/events/mem-stores", "event=0xd0"),
+];
+const BIG_LITTLE: &[(&str, &str)] = &[
+    ("armv8_cortex_a55/type", "8"),
+    ("armv8_cortex_a55/cpus", "0-3"),
+    ("armv8_cortex_a55/format/event", "config:0-15"),
+    ("armv8_cortex_a55/events/inst_retired", "event=0x0008"),
+    ("armv8_cortex_a76/type", "9"),
+    ("armv8_cortex_a76/cpus", "4-7"),
+    ("armv8_cortex_a76/format/event", "config:0-15"),
+    ("armv8_cortex_a76/events/inst_retired", "event=0x0008"),
+    ("arm_dsu_0/type", "10"),
+    ("arm_dsu_0/cpumask", "0"),
+    ("arm_dsu_0/format/event", "config:0-31"),
+    ("arm_dsu_0/events/cycles", "event=0x11"),
+];
+const TWO_SOCKETS: &[(&str, &str)] = &[
+    ("uncore_imc_0/type", "20"),
+    ("uncore_imc_0/cpumask", "0,28"),
+    ("uncore_imc_0/events/clockticks", "config=0"),
+    ("uncore_imc_0/events/cas_count_read", "config=0x304"),
+    ("uncore_imc_0/events/cas_count_read.scale", "6.103515625e-5"),
+    ("uncore_imc_0/events/cas_count_read.unit", "MiB"),
+    ("uncore_imc_1/type", "21"),
+    ("uncore_imc_1/cpumask", "0,28"),
+    ("uncore_imc_1/events/clockticks", "config=0"),
+    ("uncore_imc_1/events/cas_count_read", "config=0x304"),
+    ("uncore_imc_1/events/cas_count_read.scale", "6.103515625e-5"),
+    ("uncore_imc_1/events/cas_count_read.unit", "MiB"),
+    ("uncore_imc_free_running_0/type", "22"),
+    ("uncore_imc_free_running_0/cpumask", "0,28"),
+    ("uncore_imc_free_running_0/events/clockticks", "config=0x10ff"),
+    ("uncore_imc_free_running_0/events/odd", "config=1"),
+    ("uncore_imc_free_running_0/events/odd.scale", "much"),
 ];
 const NO_COUNTERS: &[(&str, &str)] = &[("software/type", "1"), ("tracing/events/sched/sched_switch/id", "316")];
 
@@ -142,6 +176,39 @@ fn a_hybrid_cpu_gets_a_counter_for_each_kind_of_core() {
 }
 
 #[test]
+fn big_and_little_cores_are_told_from_the_unit_that_joins_them() {
+    let machine = Machine::new(BIG_LITTLE);
+    assert_eq!(machine.codes("cycles"), [(0, 8 << 32), (0, 9 << 32)]);
+    assert_eq!(machine.codes("inst_retired"), [(8, 8), (9, 8)]);
+    assert_eq!(machine.codes("arm_dsu/cycles/"), [(10, 0x11)]);
+    assert!(machine.spec("arm_dsu/cycles/").is_machine_wide && !machine.spec("inst_retired").is_machine_wide);
+    machine.refuses("armv8_cortex/inst_retired/", "armv8_cortex_a55, armv8_cortex_a76");
+}
+
+#[test]
+fn the_instances_of_a_unit_are_summed_in_its_own_unit() {
+    let machine = Machine::new(TWO_SOCKETS);
+    for text in ["cas_count_read", "uncore_imc/cas_count_read/", "imc/CAS_COUNT_READ,name=reads/"] {
+        let spec = machine.spec(text);
+        assert_eq!(machine.codes(text), [(20, 0x304), (21, 0x304)]);
+        assert!(spec.is_machine_wide && spec.counters.iter().all(|counter| counter.cpus == Some(vec![0, 28])));
+        assert_eq!(spec.scale, Some(spec::Scale { factor: 64.0 / 1_048_576.0, unit: "MiB".into() }));
+    }
+    assert_eq!(machine.codes("uncore_imc_1/clockticks/"), [(21, 0)]);
+    assert_eq!(machine.spec("uncore_imc/config=0x304/").scale, None);
+    assert_eq!(Machine::new(INTEL).spec("power/energy-pkg/").scale.unwrap().factor, 2_f64.powi(-32));
+    machine.refuses("clockticks", "uncore_imc/clockticks/, uncore_imc_free_running/clockticks/");
+    machine.refuses("cas_count_read:u", "leave out :u");
+    machine.refuses("odd", "not a number");
+}
+
+#[test]
+fn modifiers_stay_in_names_that_need_them() {
+    let specs = Machine::new(INTEL).pmus.parse_all(["cycles:u", "cycles:k", "instructions:u"].into_iter()).unwrap();
+    assert_eq!(Vec::from_iter(specs.iter().map(|spec| &spec.name)), ["cycles:u", "cycles:k", "instructions"]);
+}
+
+#[test]
 fn tracepoints_come_from_tracefs() {
     let machine = Machine::new(NO_COUNTERS);
     assert_eq!(machine.codes("sched:sched_switch"), [(2, 316)]);
@@ -172,5 +239,6 @@ fn mistakes_are_explained() {
 fn lists_split() {
     assert_eq!(split_list("a,cpu/x=1,y=2/u, b"), ["a", "cpu/x=1,y=2/u", "b"]);
     assert_eq!(parse_cpu_list("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);
+    assert_eq!(cpu_list(&[0, 1, 2, 8, 10, 11]), "0-2,8,10-11");
     assert!(parse_cpu_list("\n").is_empty());
 }

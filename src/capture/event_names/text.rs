@@ -18,6 +18,15 @@ pub fn parse_cpu_list(text: &str) -> Vec<u32> {
     text.trim().split(',').filter_map(parse_range).flat_map(|(first, last)| first..=last).collect()
 }
 
+/// Writes ascending numbers in that form.
+pub fn cpu_list(cpus: &[u32]) -> String {
+    let range = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    Vec::from_iter(cpus.chunk_by(|a, b| a + 1 == *b).map(range)).join(",")
+}
+
 /// `3` or `0-7`. Both CPU numbers and bit positions fit 16 bits, which bounds what a bad file can make us allocate.
 pub fn parse_range(text: &str) -> Option<(u32, u32)> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));

@@ -55,7 +55,7 @@ impl EachCpu {
                 Ok(more) => events.extend(more),
                 // The CPU has just gone offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
-                Err(error) => return Err(anyhow!(refusal::on_cpu(&error, cpu))),
+                Err(error) => return Err(anyhow!(refusal::on_cpu(&error, target, cpu))),
             }
         }
         Ok((this, events))

@@ -83,6 +83,7 @@ pub struct PerfEvent {
     file: File,
     /// `None` for an event that follows a task to any CPU.
     pub cpu: Option<u32>,
+    pub follows_task: bool,
 }
 
 impl PerfEvent {
@@ -96,23 +97,19 @@ impl PerfEvent {
         };
         let cgroup_flag = if matches!(scope, Scope::Cgroup(_)) { sys::PERF_FLAG_PID_CGROUP } else { 0 };
         attributes.set_inherit(matches!(scope, Scope::Family(_)).into());
+        let follows_task = !matches!(scope, Scope::Anyone | Scope::Cgroup(_));
         let open = |attributes: &mut Attributes| {
             let (only_on, flags) = (cpu.map_or(-1, |cpu| cpu as i32), (sys::PERF_FLAG_FD_CLOEXEC | cgroup_flag).into());
             // SAFETY: the attributes are live and state their own size, and the descriptor is new.
             let file = unsafe { File::from_raw_fd(check(perf_event_open(attributes, pid, only_on, -1, flags))?) };
-            io::Result::Ok(Self { file, cpu })
+            io::Result::Ok(Self { file, cpu, follows_task })
         };
-        open(&mut attributes).or_else(|error| {
-            if error.raw_os_error() != Some(libc::EINVAL) {
-                return Err(error);
+        loop {
+            match open(&mut attributes) {
+                Err(error) if concede(&mut attributes, cpu, &error) => {}
+                result => return result,
             }
-            // Older kernels count no losses, and some PMUs cannot tell a hypervisor's events apart.
-            attributes.read_format &= !u64::from(sys::PERF_FORMAT_LOST);
-            open(&mut attributes).or_else(|_| {
-                attributes.set_exclude_hv(0);
-                open(&mut attributes)
-            })
-        })
+        }
     }
 
     pub fn set_enabled(&self, enabled: bool) {
@@ -160,6 +157,26 @@ impl PerfEvent {
         let [count, enabled, running, lost] = words.map(u64::from_ne_bytes);
         if len == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(Reading { count, enabled, running, lost }) }
     }
+}
+
+/// Gives up one more thing that may have caused the error, and that the event can do without. False if none is left.
+fn concede(attributes: &mut Attributes, cpu: Option<u32>, error: &io::Error) -> bool {
+    let is_generic = matches!(attributes.type_, sys::PERF_TYPE_HARDWARE | sys::PERF_TYPE_HW_CACHE);
+    let lost = u64::from(sys::PERF_FORMAT_LOST);
+    match error.raw_os_error() {
+        // Older kernels count no losses.
+        Some(libc::EINVAL) if attributes.read_format & lost != 0 => attributes.read_format &= !lost,
+        // Some PMUs cannot tell a hypervisor's events apart.
+        Some(libc::EINVAL) if attributes.exclude_hv() == 1 => attributes.set_exclude_hv(0),
+        // Apple's cores cannot count in guests, and must be told not to.
+        Some(libc::EOPNOTSUPP) if attributes.exclude_guest() == 0 => attributes.set_exclude_guest(1),
+        // Arm's driver long took no PMU in the high half. Without one, the kernel finds the PMU of the CPU by itself.
+        Some(libc::ENOENT) if is_generic && cpu.is_some() && attributes.config >> 32 != 0 => {
+            attributes.config &= u64::from(u32::MAX);
+        }
+        _ => return false,
+    }
+    true
 }
 
 impl AsRawFd for PerfEvent {

@@ -6,13 +6,15 @@
 //! from /proc.
 //!
 //! The same events have two other users. [`Counters`] only counts them, for `stat`. The eBPF source has its probes take
-//! their samples, and uses a `PerfSource` for forks and mappings alone.
+//! their samples, and uses a `PerfSource` for forks and mappings alone. All three learn from `trial` which counters an
+//! event has here, and from `meter` how to scale those that took turns.
 
 mod attach;
 mod buffers;
 mod counters;
 mod each_cpu;
 pub(super) mod event;
+mod meter;
 mod probed;
 mod refusal;
 mod ring;
@@ -21,6 +23,7 @@ mod sampled;
 mod sleepers;
 mod source;
 mod tally;
+mod trial;
 
 pub use counters::{Count, Counters};
 pub use event::may_watch_kernel;

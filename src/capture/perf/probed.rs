@@ -2,12 +2,12 @@
 
 use super::attach;
 use super::each_cpu::EachCpu;
-use super::event::{self, PerfEvent, Wanted};
+use super::event::PerfEvent;
+use super::meter;
 use super::sampled::Sampled;
 use super::tally::Tally;
 use crate::capture::{Sink, Target};
 use anyhow::{Context, Result};
-use perf_event_open_sys::bindings as sys;
 use std::os::fd::RawFd;
 
 /// The counters of `-e` under the eBPF source. They have no ring, since `program` takes their samples.
@@ -20,27 +20,32 @@ pub struct ProbedCounters {
     /// For a cgroup or the machine.
     each_cpu: Option<EachCpu>,
     counters: Vec<Sampled>,
+    /// The index of the counter of each wanted event. The clocks come after these, and take no samples.
+    owners: Vec<usize>,
 }
 
 impl ProbedCounters {
     pub fn open(target: &Target, counters: Vec<Sampled>, program: RawFd) -> Result<Self> {
-        let running_time = event::attributes(&event::software(sys::PERF_COUNT_SW_TASK_CLOCK));
-        let all = [running_time].into_iter().chain(counters.iter().map(Sampled::labelled));
-        let attached = attach::attach(target, &Vec::from_iter(all.map(|attributes| Wanted { attributes, cpu: None })))?;
-        let starts_at_exec = matches!(target, Target::Launched(_));
-        let mut this = Self { program, starts_at_exec, each_cpu: attached.each_cpu, counters, ..Self::default() };
+        let (mut wanted, mut owners) = (Vec::new(), Vec::new());
+        for (index, counter) in counters.iter().enumerate() {
+            wanted.extend(meter::wanted_on(counter.labelled(), counter.cpus.as_deref()));
+            owners.resize(wanted.len(), index);
+        }
+        wanted.extend(meter::wanted_clocks(target, &wanted));
+        let attached = attach::attach(target, &wanted)?;
+        let (starts_at_exec, each_cpu) = (matches!(target, Target::Launched(_)), attached.each_cpu);
+        let mut this = Self { program, starts_at_exec, each_cpu, counters, owners, ..Self::default() };
         attached.events.into_iter().try_for_each(|(index, event)| this.add(index, event))?;
         Ok(this)
     }
 
-    /// Index zero is the targets' running time, which takes no samples. The counters follow.
     fn add(&mut self, index: usize, event: PerfEvent) -> Result<()> {
-        match index.checked_sub(1).map(|index| &self.counters[index]) {
+        match self.owners.get(index).map(|&owner| &self.counters[owner]) {
             Some(counter) => {
                 event.run_on_sample(self.program).context("cannot attach a probe to a counter")?;
-                self.tally.add(counter.metric, counter.is_hardware, event);
+                self.tally.add(counter.metric, counter.cpus.as_deref(), counter.is_hardware, event);
             }
-            None => self.tally.add(0, false, event),
+            None => self.tally.add_clock(event),
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! Chooses the events to sample and their periods. The eBPF source samples the same ones.
 
-use super::event::{self, Attributes, PerfEvent, Scope};
+use super::event::{self, Attributes};
 use super::refusal;
+use super::trial::{self, Usable, counting_attributes, is_software};
 use crate::capture::event_names::{Counter, EventSpec};
 use crate::capture::{Description, Request, SampledMetric, procfs};
 use perf_event_open_sys::bindings as sys;
@@ -15,6 +16,7 @@ pub struct Sampled {
     pub attributes: Attributes,
     /// Occurrences between two samples. Zero where the kernel adapts the period, and each sample says what it was.
     pub period: u64,
+    /// Those of its kind of core, on a machine that has several.
     pub cpus: Option<Vec<u32>>,
     /// It shares the CPU's counters with other events, and may run for only part of the time.
     pub is_hardware: bool,
@@ -46,26 +48,6 @@ pub struct Limits {
     pub fault_period: u64,
 }
 
-/// Whether the event occurs only in the kernel. Without privilege such an event would read a false zero.
-pub fn happens_in_kernel(spec: &EventSpec) -> bool {
-    let kernel_events = [sys::PERF_COUNT_SW_CONTEXT_SWITCHES, sys::PERF_COUNT_SW_CPU_MIGRATIONS];
-    let is_kernel_event = |counter: &Counter| {
-        counter.kind == sys::PERF_TYPE_TRACEPOINT || kernel_events.iter().any(|&event| is_software(counter, event))
-    };
-    !spec.user || spec.counters.iter().any(is_kernel_event)
-}
-
-fn is_software(counter: &Counter, event: sys::perf_sw_ids) -> bool {
-    (counter.kind, counter.config) == (sys::PERF_TYPE_SOFTWARE, event.into())
-}
-
-pub fn counting_attributes(spec: &EventSpec, counter: &Counter, may_watch_kernel: bool) -> Attributes {
-    let mut attributes = event::attributes(counter);
-    attributes.set_exclude_user((!spec.user).into());
-    attributes.set_exclude_kernel((!spec.kernel || !may_watch_kernel).into());
-    attributes
-}
-
 /// eBPF programs send little for each sample, so no rate needs lowering for them.
 pub fn choose_for_probes(request: &Request, description: &mut Description) -> Vec<Sampled> {
     choose(request, &Limits { kernel: true, frequency: u64::MAX, fault_period: 1 }, description)
@@ -84,22 +66,14 @@ pub fn choose(request: &Request, limits: &Limits, description: &mut Description)
         description.notes.push(format!("Sampling at {allowed} Hz, which is kernel.perf_event_max_sample_rate."));
     }
     description.cpu_period = (1_000_000_000 / frequency).max(SHORTEST_CLOCK_PERIOD);
-    let clock = event::software(sys::PERF_COUNT_SW_CPU_CLOCK);
-    let cpu = EventSpec {
-        name: "cpu".into(),
-        counters: vec![clock],
-        user: true,
-        kernel: true,
-        is_clock: true,
-        needs_hardware: false,
-    };
+    let cpu = EventSpec::new("cpu", vec![event::software(sys::PERF_COUNT_SW_CPU_CLOCK)], false);
     let mut chosen = Vec::new();
     for (spec, period) in [(&cpu, None)].into_iter().chain(request.events.iter().map(|spec| (spec, request.period))) {
-        let metric = description.metrics.len();
+        let (metric, cpu_period) = (description.metrics.len(), description.cpu_period);
         let sample = |counter: &Counter| {
             let is_fault = [sys::PERF_COUNT_SW_PAGE_FAULTS, sys::PERF_COUNT_SW_PAGE_FAULTS_MIN];
             let period = match period {
-                _ if spec.is_clock => period.unwrap_or(description.cpu_period).max(SHORTEST_CLOCK_PERIOD),
+                _ if spec.is_clock => period.unwrap_or(cpu_period).max(SHORTEST_CLOCK_PERIOD),
                 Some(period) => period,
                 None if spec.needs_hardware => 0,
                 None if is_fault.iter().any(|&event| is_software(counter, event)) => limits.fault_period,
@@ -108,24 +82,42 @@ pub fn choose(request: &Request, limits: &Limits, description: &mut Description)
             let mut attributes = counting_attributes(spec, counter, limits.kernel);
             attributes.set_freq((period == 0).into());
             attributes.__bindgen_anon_1.sample_period = if period == 0 { frequency } else { period };
-            Sampled { metric, attributes, period, cpus: counter.cpus.clone(), is_hardware: spec.needs_hardware }
+            Sampled { metric, attributes, period, cpus: None, is_hardware: spec.needs_hardware }
         };
-        let events: Vec<_> = spec.counters.iter().map(sample).collect();
-        let problem = if description.metrics.iter().any(|metric| metric.name == spec.name) {
-            Some("an event of that name is in the recording already".into())
-        } else if !limits.kernel && happens_in_kernel(spec) {
-            Some(refusal::KERNEL_ONLY.into())
+        let can_count =
+            || trial::usable(spec, limits.kernel, |one| counting_attributes(spec, one, limits.kernel)).is_ok();
+        let usable = if metric == 0 {
+            Ok(vec![Usable { counter: &spec.counters[0], cpus: None }])
+        } else if description.metrics.iter().any(|metric| metric.name == spec.name) {
+            Err("an event of that name is in the recording already".into())
+        } else if spec.is_machine_wide {
+            Err(refusal::only_counted(spec))
         } else {
-            let try_out = |event: &Sampled| PerfEvent::open(&event.attributes, Scope::Ourselves, None).err();
-            events.iter().filter(|_| metric > 0).find_map(try_out).map(|error| refusal::unavailable(spec, &error))
+            trial::usable(spec, limits.kernel, |counter| sample(counter).attributes)
+                .map_err(|problem| if can_count() { refusal::only_counted(spec) } else { problem })
         };
-        match problem {
-            Some(problem) => description.notes.push(format!("`{}` is not recorded: {problem}.", spec.name)),
-            None => {
+        match usable {
+            Err(problem) => description.notes.push(format!("`{}` is not recorded: {problem}.", spec.name)),
+            Ok(usable) => {
                 description.metrics.push(SampledMetric { name: spec.name.clone(), is_time: spec.is_clock });
-                chosen.extend(events);
+                description.notes.extend(peculiarities(spec, &usable, &request.events));
+                chosen.extend(usable.into_iter().map(|Usable { counter, cpus }| Sampled { cpus, ..sample(counter) }));
             }
         }
     }
     chosen
+}
+
+/// Notes on what the metric's name does not tell, and what would mislead in a comparison with the other `events`.
+fn peculiarities(spec: &EventSpec, usable: &[Usable], events: &[EventSpec]) -> impl Iterator<Item = String> {
+    let name = &spec.name;
+    let cpus = trial::only_on(spec, usable).map(|cpus| format!("`{name}` counts only on these CPUs: {cpus}."));
+    let is_odd = spec.user != spec.kernel
+        && spec.name != spec.text
+        && events.iter().any(|other| (other.user, other.kernel) != (spec.user, spec.kernel));
+    let mode = if spec.user { "user" } else { "kernel" };
+    let mode = is_odd.then(|| format!("`{name}` counts only in {mode} mode, unlike other events here."));
+    let scale = spec.scale.as_ref().filter(|scale| scale.factor != 1.0);
+    let scale = scale.map(|scale| format!("`{name}` is the raw count, which `stat` multiplies by {}.", scale.factor));
+    [cpus, mode, scale].into_iter().flatten()
 }

@@ -101,8 +101,10 @@ pub struct PerfSource {
     /// The threads that were running when we attached. Empty for a launched target.
     found: Vec<Task>,
     target: Target,
-    /// For each wanted event: its attributes, the index of its CPU, and its role.
-    routes: Vec<(Attributes, usize, Role)>,
+    /// For each wanted event: its attributes, the index of its CPU, and that of its role.
+    routes: Vec<(Attributes, usize, usize)>,
+    /// Each comes with its CPUs, unless it has all.
+    roles: Vec<(Role, Option<Vec<u32>>)>,
     each_cpu: Option<EachCpu>,
     roster: Option<Rc<RefCell<Roster>>>,
 }
@@ -162,10 +164,11 @@ impl PerfSource {
         let (mut wanted, mut routes) = (Vec::new(), Vec::new());
         for (index, rings) in buffers.cpus.iter().enumerate() {
             let cpu = rings.tasks.cpu;
-            for &(role, _) in roles.iter().filter(|(_, cpus)| cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))) {
+            let is_here = |cpus: &Option<Vec<u32>>| cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu));
+            for (role_index, (role, _)) in roles.iter().enumerate().filter(|(_, (_, cpus))| is_here(cpus)) {
                 let attributes = role.attributes(buffers.stack_copy(), kernel);
                 wanted.push(Wanted { attributes, cpu: Some(cpu) });
-                routes.push((attributes, index, role));
+                routes.push((attributes, index, role_index));
             }
         }
         let attached = attach::attach(target, &wanted)?;
@@ -182,6 +185,7 @@ impl PerfSource {
             found: attached.tasks,
             target: target.clone(),
             routes,
+            roles: roles.into(),
             each_cpu: attached.each_cpu,
             roster: None,
         };
@@ -193,7 +197,8 @@ impl PerfSource {
 
     /// Sends the event's records to the ring of `routes[index]`, and tells that ring how to decode them.
     fn route(&mut self, event: PerfEvent, index: usize) -> Result<()> {
-        let (attributes, cpu_index, role) = self.routes[index];
+        let (attributes, cpu_index, role_index) = self.routes[index];
+        let (role, ref cpus) = self.roles[role_index];
         let ring = role.ring(&mut self.buffers.cpus[cpu_index]).context("it is not mapped")?;
         event.redirect(&ring.owner)?;
         let (sample_type, user_registers) = (attributes.sample_type, attributes.sample_regs_user);
@@ -205,7 +210,10 @@ impl PerfSource {
             Role::Switches => self.switch_events.push(event),
             Role::Samples(sampled) => {
                 (layout.metric, layout.period) = (sampled.metric, sampled.period);
-                self.tally.add(sampled.metric, sampled.is_hardware, event);
+                match sampled.metric {
+                    0 => self.tally.add_clock(event),
+                    metric => self.tally.add(metric, cpus.as_deref(), sampled.is_hardware, event),
+                }
             }
         }
         Ok(())

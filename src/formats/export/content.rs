@@ -1,7 +1,7 @@
 //! What goes into one exported file.
 
 use crate::profile::ProcessId;
-use crate::query::{CallTree, Query, Tracks, Weights, command_line};
+use crate::query::{CallTree, EventColumns, Query, Tracks, Weights, command_line};
 use anyhow::Result;
 use std::cell::OnceCell;
 use std::path::Path;
@@ -28,6 +28,7 @@ pub struct Export<'a> {
 #[derive(Default)]
 pub struct Cache {
     pub(super) other_weights: OnceCell<Vec<Weights>>,
+    event_columns: OnceCell<Option<EventColumns>>,
     pub(super) tracks: OnceCell<Tracks>,
 }
 
@@ -45,6 +46,11 @@ impl Export<'_> {
             self.cache.other_weights.get_or_init(|| others);
         }
         Ok(self.cache.other_weights.get().map_or(&[], Vec::as_slice))
+    }
+
+    /// The totals of the sampled events, of all processes. `None` if there are no such events.
+    pub(super) fn event_columns(&self) -> Option<&EventColumns> {
+        self.cache.event_columns.get_or_init(|| EventColumns::new(self.query, None, &[], &[]).ok()).as_ref()
     }
 
     pub(super) fn title(&self) -> String {

@@ -3,7 +3,7 @@
 use super::content::Export;
 use crate::formats::{Timeline, callgrind, firefox, perfetto};
 use crate::query::{CallGraph, Limits, Query, Tracks};
-use crate::views::dot;
+use crate::views::{dot, events};
 use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, write::GzEncoder};
 use std::io::{self, BufWriter, Seek, Write};
@@ -30,7 +30,22 @@ pub fn write_callgrind(export: &Export, out: &mut dyn Write) -> Result<()> {
     export.refuse_wakers()?;
     let weights = Vec::from_iter(std::iter::once(export.weights).chain(export.other_weights()?));
     let graph = CallGraph::new(export.query, &weights, export.process, true);
-    Ok(callgrind::export::write(export.query, &graph, &export.title(), export.caveats, out)?)
+    let notes = [export.caveats, &overall_ratios(export)?].concat();
+    Ok(callgrind::export::write(export.query, &graph, &export.title(), &notes, out)?)
+}
+
+/// The callgrind format can derive only sums of events, so ratios go into its description.
+fn overall_ratios(export: &Export) -> Result<Vec<String>> {
+    let Some(mut columns) = export.event_columns().cloned() else { return Ok(Vec::new()) };
+    if let Some(process) = export.process {
+        let (catalog, others) = (export.query.catalog, export.other_weights()?);
+        for (measure, total) in columns.measures.iter().zip(&mut columns.totals) {
+            let weights = others.iter().find(|weights| weights.measure == *measure).unwrap_or(export.weights);
+            let own = weights.entries.iter().filter(|entry| catalog[entry.thread].process == process);
+            *total = own.map(|entry| entry.amount).sum();
+        }
+    }
+    Ok(events::overall_ratios(&columns))
 }
 
 pub fn write_dot(export: &Export, out: &mut dyn Write) -> Result<()> {

@@ -5,24 +5,28 @@
 //! all go by the source, so a new measure of known rows needs no other code. Two sources need real work, and have
 //! modules of their own: CPU time and the critical path.
 
+mod coverage;
 mod cpu;
 mod critical_path;
 mod edges;
 mod entries;
 mod layer;
 mod lookup;
+mod ratios;
 mod source;
 mod table;
 mod waits;
 mod weights;
 mod wrappers;
 
+pub use coverage::coverage;
 pub use critical_path::{creators, critical_path, has_wakers, path_visits};
 pub use edges::{calls_of, edge_weights, has_costs_of_edges};
 pub use entries::Split;
 #[cfg(test)]
 pub use entries::source_entries;
 pub use layer::{Layer, layer_of};
+pub use ratios::{Quotient, Ratio};
 pub use source::Source;
 pub use table::{Measure, Trait};
 pub use waits::selected_waits;

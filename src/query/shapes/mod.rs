@@ -26,6 +26,7 @@ pub use resident_history::ResidentHistory;
 pub use stack_walker::StackWalker;
 pub use syscall_stats::{SyscallStats, SyscallSummary};
 pub use table::{BesideLocks, FileFigures, LockFigures, LockSite, Release, has_queued_io};
+pub use table::{EventColumns, EventRow, EventTable};
 pub use table::{GroupBy, LockKind, Order, Table, TableRow, lock_of, rows_by_name};
 pub use tree::{CallTree, Place, TreeRow};
 pub use tree_builder::has_too_many_commands;

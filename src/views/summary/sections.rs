@@ -4,9 +4,9 @@ use super::memory::memory;
 use super::parts::{Line, Summary, item, lead, name, site};
 use super::waits::short_path;
 use crate::profile::{Marker, Usage};
-use crate::query::{self, GroupBy, HeapHistory, HotFunction, Measure, Result, Table, Weights, percent};
-use crate::views::heap_history;
+use crate::query::{self, EventColumns, GroupBy, HeapHistory, HotFunction, Measure, Result, Table, Weights, percent};
 use crate::views::text::{bytes, count, counted, duration, percentage, quantity, share};
+use crate::views::{events, heap_history};
 
 pub(super) type Section = fn(&Summary) -> Result<Vec<Line>>;
 
@@ -136,8 +136,24 @@ fn counters(summary: &Summary) -> Result<Vec<Line>> {
             0 => "no samples".into(),
             samples => counted(samples, "sample"),
         };
-        lines.push(lead(measure.name(), quantity(weights.total.weight, measure.unit()), samples));
+        lines.push(match query::coverage(summary.query.catalog, measure.name()) {
+            Some(0.0) => lead(measure.name(), "-".into(), "it never had a counter"),
+            coverage => {
+                let scaled = coverage.and_then(events::scaled_from).map(|scaled| format!(", {scaled}"));
+                let total = quantity(weights.total.weight, measure.unit());
+                lead(measure.name(), total, samples + &scaled.unwrap_or_default())
+            }
+        });
         lines.extend(hot_functions(summary, &weights, shown));
+    }
+    if let Ok(columns) = EventColumns::new(summary.query, None, &[], &[])
+        && !columns.ratios.is_empty()
+    {
+        for (index, ratio) in columns.ratios.iter().enumerate() {
+            let figure = events::figure(ratio, columns.quotient(ratio, &columns.totals, false));
+            lines.push(lead(if index == 0 { "ratios" } else { "" }, figure, columns.meaning(ratio)));
+        }
+        lines.push(item(String::new(), "for each function: wallprof report --events".into()));
     }
     Ok(lines)
 }

@@ -3,7 +3,9 @@
 use super::columns::Kind::{Id, NearId};
 use super::columns::{Numbering, Tables};
 use crate::profile::{FrameId, Run, WaitReason};
-use crate::query::{self, Label, Measure, Query, command_line, is_wrapper, process_label, program_name, subcommand};
+use crate::query::{
+    self, EventColumns, Label, Measure, Query, command_line, is_wrapper, process_label, program_name, subcommand,
+};
 use crate::views::text;
 use serde_json::{Value, json};
 
@@ -41,12 +43,27 @@ pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
         "threads": Value::from_iter(threads),
         "modules": Value::from_iter(modules),
         "measures": Value::from_iter(measures),
+        "events": describe_events(query),
         "metrics": Value::from_iter(catalog.metrics.iter().map(|metric| &*metric.name)),
         "functions": Value::from_iter(functions().map(|function| &*function.name)),
         "files": files,
         "reasons": Value::from_iter(WaitReason::ALL.iter().map(|reason| reason.name())),
     });
     (description, nodes)
+}
+
+/// The columns of the table of events. Null if there is nothing to put side by side.
+fn describe_events(query: &Query) -> Option<Value> {
+    let columns = EventColumns::new(query, None, &[], &[]).ok().filter(|columns| columns.measures.len() > 1)?;
+    let measures = columns.measures.iter();
+    let measures = measures.map(|measure| json!({"name": measure.name(), "coverage": columns.coverage_of(measure)}));
+    let ratios = columns.ratios.iter().map(|ratio| {
+        json!({
+            "name": ratio.name, "meaning": columns.meaning(ratio), "numerator": ratio.numerator,
+            "denominator": ratio.denominator, "factor": ratio.factor, "isPercent": ratio.is_percent,
+        })
+    });
+    Some(json!({"columns": Value::from_iter(measures), "ratios": Value::from_iter(ratios)}))
 }
 
 fn describe_run(run: &Run) -> Value {

@@ -15,11 +15,12 @@ macro_rules! modules {
 const MODULES: &[(&str, &str)] = modules!(
     "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "resident"
         "spans" "critical_path" "query"
-        "keyings" "wrappers" "edges" "table" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls"
+        "keyings" "wrappers" "edges" "table" "events" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls"
         "highlights" "waits" "processes" "occupancy" "tracks";
     "ui/": "text" "dom" "theme" "state" "session" "tooltip" "grid" "parts" "toolbar" "keys";
-    "views/": "timeline_paint" "threads" "timeline" "process_tree" "card" "overview_time" "overview_costs" "overview"
-        "trees" "flame_paint" "flame" "outline" "call_tree" "functions" "source" "syscalls" "waits" "diff";
+    "views/": "timeline_paint" "threads" "timeline" "process_tree" "card" "overview_time" "overview_costs"
+        "trees" "flame_paint" "flame" "outline" "call_tree" "functions" "events" "overview" "source"
+        "syscalls" "waits" "diff";
     "": "main";
 );
 

@@ -57,6 +57,14 @@ fn of_call_counts_and_sampled_events() {
 }
 
 #[test]
+fn of_ratios() {
+    let lab = Lab::new();
+    require!(lab, Need::Tool("node"));
+    lab.write("script", crate::counters::cycles_and_instructions());
+    compare(&lab, &["script"]).prints("instructions");
+}
+
+#[test]
 fn of_imported_files() {
     let lab = Lab::new();
     require!(lab, Need::Tool("node"));

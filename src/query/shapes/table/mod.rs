@@ -2,8 +2,9 @@
 //!
 //! [`Table::new`] asks the query for one measure's weights, and the function of a [`GroupBy`] key sums them into
 //! [`TableRow`]s. Further measures can be added as columns. Last, [`Table::arrange`] sorts the rows and hides the small
-//! ones, keeping their sum so that the table still adds up.
+//! ones, keeping their sum so that the table still adds up. An [`EventTable`] joins the tables of all sampled events.
 
+mod events;
 mod files;
 mod grouping;
 mod keys;
@@ -12,6 +13,7 @@ mod locks;
 mod row;
 mod spans;
 
+pub use events::{EventColumns, EventRow, EventTable};
 pub use files::has_queued_io;
 pub use grouping::rows_by_name;
 pub use keys::GroupBy;
@@ -98,7 +100,7 @@ impl Table {
 
     /// Adds the figures of `other` as a column. Rows that only it has are added, with zero for this table's measure.
     pub fn add_column(&mut self, other: Table) {
-        let key = |row: &TableRow| (row.name.clone(), row.module.clone(), row.function.clone(), row.pid, row.tid);
+        let key = TableRow::key;
         let mut indexes: FxHashMap<_, usize> = self.rows.iter().map(key).zip(0..).collect();
         let column = self.columns.len();
         self.columns.push(other.measure);

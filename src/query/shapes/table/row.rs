@@ -44,6 +44,11 @@ pub struct SyscallFigures {
 }
 
 impl TableRow {
+    /// What is the same for this row in the table of another measure.
+    pub(super) fn key(&self) -> impl std::hash::Hash + Eq + use<> {
+        (self.name.clone(), self.module.clone(), self.function.clone(), self.pid, self.tid)
+    }
+
     /// Whether it is listed after the other rows, however large it is.
     pub fn is_set_apart(&self) -> bool {
         self.lock.as_ref().is_some_and(|lock| lock.is_idle)

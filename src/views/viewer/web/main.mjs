@@ -12,6 +12,7 @@ import { createToolbar } from "./ui/toolbar.mjs";
 import { hideTooltip, tooltip } from "./ui/tooltip.mjs";
 import { createCallTree } from "./views/call_tree.mjs";
 import { createDiff } from "./views/diff.mjs";
+import { createEvents } from "./views/events.mjs";
 import { createFlame } from "./views/flame.mjs";
 import { createFunctions } from "./views/functions.mjs";
 import { createOverview, warningsOf } from "./views/overview.mjs";
@@ -58,6 +59,7 @@ const TABS = [
     obstacles: [needs("wait", "Waits", "`wallprof record` takes them by default.")],
   },
   { id: "diff", title: "Diff", create: createDiff, obstacles: [] },
+  { id: "events", title: "Events", create: createEvents, obstacles: [] },
 ];
 
 /** The chosen metric's total, and a way to the warnings from any tab. @param {Session} session */
@@ -85,7 +87,8 @@ function tabBarEnd(session) {
 /** @param {Recording[]} recordings */
 function start(recordings) {
   const session = new Session(recordings, render);
-  const tabs = TABS.filter(({ id }) => id !== "diff" || session.isDiff);
+  const hasEvents = recordings.every(({ about }) => about.events);
+  const tabs = TABS.filter(({ id }) => (id === "diff" ? session.isDiff : id !== "events" || hasEvents));
   const help = createHelp();
   const [toolbar, timeline] = [createToolbar(session, () => help.showModal()), createTimeline(session)];
   const [tabBar, panel] = [make("nav", { className: "tabs", role: "tablist" }), make("main", { role: "tabpanel" })];

@@ -4,7 +4,7 @@ import { floats, integers } from "./scratch.mjs";
 
 /** @typedef {{weight: number, estimated: number, samples: number}} Amount */
 
-const FEW_SAMPLES = 25;
+export const FEW_SAMPLES = 25;
 
 /** @param {number} weight @returns {Amount} */
 export function exact(weight) {

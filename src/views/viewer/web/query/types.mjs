@@ -2,6 +2,16 @@
 
 /** @typedef {"nanoseconds" | "bytes" | "count"} Unit */
 /** @typedef {{name: string, unit: Unit, isEvent: boolean}} Measure */
+
+/**
+ * @typedef {object} Ratio One column of the table of events, divided by another.
+ * @property {string} name
+ * @property {string} meaning
+ * @property {number} numerator
+ * @property {number} denominator
+ * @property {number} factor
+ * @property {boolean} isPercent
+ */
 /** @typedef {[start: number, end: number]} Span The end is left out. */
 
 /**
@@ -76,6 +86,7 @@
  * @property {Thread[]} threads
  * @property {{name: string, kind: "user" | "anonymous" | "marker" | "kernel" | "kernel_module" | "bpf"}[]} modules
  * @property {Measure[]} measures
+ * @property {{columns: {name: string, coverage: number | null}[], ratios: Ratio[]} | null} events
  * @property {string[]} metrics
  * @property {string[]} functions
  * @property {string[]} files

@@ -5,7 +5,7 @@ import { isDark } from "./theme.mjs";
 /** @import { Session } from "./session.mjs" */
 
 const HELP = [
-  ["1 … 8", "Go to a tab"],
+  ["1 … 9", "Go to a tab"],
   ["m  M", "Next and previous metric"],
   ["/", "Search. Then Enter keeps the matching stacks, and Shift+Enter drops them"],
   ["k", "Kernel frames on and off"],

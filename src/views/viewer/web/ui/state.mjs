@@ -11,6 +11,7 @@
  * @property {boolean} sumsByName Processes of one name are one root of a tree.
  * @property {string[]} zoom The names on the path to the flame graph's root.
  * @property {string} by What the table's rows are.
+ * @property {boolean} withCallees The table of events shows totals.
  * @property {string} sort A column, after `-` for the reverse of its usual order.
  * @property {string} function
  * @property {string} file
@@ -29,6 +30,7 @@ export function openingState({ opening }, tab) {
     inverted: false,
     zoom: [],
     by: "function",
+    withCallees: false,
     sort: "",
     showsBefore: false,
     hidesThreads: false,

@@ -8,13 +8,15 @@ import { Grid } from "../ui/grid.mjs";
 import { amountColumns, functionActions, nameOf, segmented, shortPlace } from "../ui/parts.mjs";
 import { counted } from "../ui/text.mjs";
 import { Outline } from "./outline.mjs";
+/** @import { Label } from "../query/keyings.mjs" */
+/** @import { Recording } from "../query/recording.mjs" */
 /** @import { GroupBy, Row } from "../query/table.mjs" */
 /** @import { Column } from "../ui/grid.mjs" */
 /** @import { Session, View } from "../ui/session.mjs" */
 /** @import { Line } from "./outline.mjs" */
 
 /** @type {[GroupBy, string][]} */
-const GROUPINGS = [
+export const GROUPINGS = [
   ["function", "Function"],
   ["line", "Line"],
   ["module", "Module"],
@@ -26,19 +28,8 @@ const GROUPINGS = [
 /** @param {Session} session @param {GroupBy} by @param {string} title @returns {Column<Row>[]} */
 function columnsOf({ shown: { query, recording, measure } }, by, title) {
   const whole = query.weights(measure).total.weight;
-  const isOfTasks = by === "process" || by === "thread";
-  const hasCallees = !isOfTasks && familyOf(measure) !== "calls";
-  /** @param {Row} row */
-  const name = ({ label }) =>
-    by === "line" && label.file
-      ? span(
-          "",
-          nameOf({ ...label, name: shortPlace(recording.about.files[label.file], label.line ?? 0) }),
-          span("dim name", `  ${label.function}`),
-        )
-      : nameOf(label);
-  /** @type {Column<Row>[]} */
-  const columns = [
+  const hasCallees = by !== "process" && by !== "thread" && familyOf(measure) !== "calls";
+  return [
     ...amountColumns("Self", (/** @type {Row} */ { own }) => own, whole, measure.unit),
     ...(hasCallees
       ? amountColumns(
@@ -48,8 +39,27 @@ function columnsOf({ shown: { query, recording, measure } }, by, title) {
           measure.unit,
         )
       : []),
-    { title, width: "minmax(160px, 1fr)", order: ({ label }) => label.name, cell: name },
+    ...labelColumns(recording, by, title),
   ];
+}
+
+/**
+ * The columns that say what a row stands for.
+ * @param {Recording} recording @param {GroupBy} by @param {string} title @returns {Column<{label: Label}>[]}
+ */
+export function labelColumns(recording, by, title) {
+  const isOfTasks = by === "process" || by === "thread";
+  /** @param {{label: Label}} row */
+  const name = ({ label }) =>
+    by === "line" && label.file
+      ? span(
+          "",
+          nameOf({ ...label, name: shortPlace(recording.about.files[label.file], label.line ?? 0) }),
+          span("dim name", `  ${label.function}`),
+        )
+      : nameOf(label);
+  /** @type {Column<{label: Label}>[]} */
+  const columns = [{ title, width: "minmax(160px, 1fr)", order: ({ label }) => label.name, cell: name }];
   if (by === "function" || by === "line") {
     columns.push({
       title: "Module",

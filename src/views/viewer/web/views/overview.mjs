@@ -4,6 +4,7 @@ import { div, fill } from "../ui/dom.mjs";
 import { emptyState } from "../ui/parts.mjs";
 import { duration } from "../ui/text.mjs";
 import { card } from "./card.mjs";
+import { ratiosCard } from "./events.mjs";
 import { functionsCard, goroutinesCard, heapCard, modulesCard, residentCard, syscallsCard } from "./overview_costs.mjs";
 import { isMostlyBlocked, pathCard, threadsCard } from "./overview_time.mjs";
 import { createProcessTree } from "./process_tree.mjs";
@@ -41,7 +42,7 @@ export function createOverview(session) {
       session.shown.query.hasWakers() && !isMostlyBlocked(session)
         ? [functionsCard, threadsCard]
         : [threadsCard, functionsCard];
-    const cards = [pathCard, ...order, modulesCard, goroutinesCard, syscallsCard, heapCard, residentCard]
+    const cards = [pathCard, ...order, ratiosCard, modulesCard, goroutinesCard, syscallsCard, heapCard, residentCard]
       .map((build) => build(session))
       .filter(Boolean);
     fill(notes, ...warningsOf(session.shown.recording).map((line) => div("note", line)));
