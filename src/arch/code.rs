@@ -17,6 +17,11 @@ pub trait Executable {
 
     /// Where the section of PLT stubs that holds `address` starts, if one does.
     fn plt_section_start(&self, address: u64) -> Option<u64>;
+
+    /// The address from which a 32-bit file's position-independent PLT stubs count.
+    fn global_offset_table(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Reads one processor's instructions. The unwinder keeps the answers, so it asks once for each address.

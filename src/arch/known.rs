@@ -24,6 +24,21 @@ pub fn by_elf_machine(machine: object::elf::Machine) -> Option<&'static Processo
     processors().find(|processor| processor.elf_machine == machine)
 }
 
+/// The processor as its 32-bit programs see it, if those are understood.
+pub fn compat_of(processor: &Processor) -> Option<&'static Processor> {
+    std::ptr::eq(processor, &x86_64::PROCESSOR).then_some(&x86_64::i386::PROCESSOR)
+}
+
+/// As [`by_elf_machine`], for a 32-bit ELF file.
+pub fn by_32_bit_elf_machine(machine: object::elf::Machine) -> Option<&'static Processor> {
+    processors().filter_map(compat_of).find(|processor| processor.elf_machine == machine)
+}
+
+/// The code of a 32-bit program for this processor that writes its own vDSO to its standard output.
+pub fn compat_vdso_writer(processor: &Processor) -> Option<&'static [u8]> {
+    std::ptr::eq(processor, &x86_64::PROCESSOR).then_some(x86_64::i386::VDSO_WRITER)
+}
+
 /// The known processors, in words for a message.
 pub fn known_titles() -> String {
     Vec::from_iter(processors().map(|processor| processor.title)).join(" or ")

@@ -30,5 +30,6 @@ pub use boundaries::{Boundaries, Exit, Part, Parts, Reference, ReturnSite};
 pub use code::{Disassembled, Executable, Inference, PltStub};
 pub use go::{GoEntry, GoFrame, GoRole};
 pub use known::{ASSUMED_PAGE_SIZE, abi_of, abis, by_elf_machine, by_name, known_titles, processors};
+pub use known::{by_32_bit_elf_machine, compat_of, compat_vdso_writer};
 pub use processor::{FrameConvention, Processor};
 pub use registers::{RegisterMask, Registers};

@@ -10,11 +10,13 @@
 //! Files come from the target, so any of them may be damaged, hostile or overwritten. They are read with `pread`, a
 //! section at a time, and damage costs names or frames but never the run.
 
+mod compat_vdso;
 mod elf;
 mod frame_tables;
 mod names;
 mod unwind;
 
+pub use compat_vdso::{compat_vdso_in, compat_vdso_of_kernel};
 pub use elf::{
     Binary, BinaryError, Callers, DebugSearch, Functions, RuntimeSymbol, RuntimeTable, UsdtProbe, open_binary,
 };

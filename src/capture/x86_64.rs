@@ -27,9 +27,8 @@ pub fn blocked_in(number: i64, arguments: &[u64], sp: u64, ip: u64) -> (Option<u
     let mut registers = Registers::unknown(HOST);
     registers.set_sp(sp);
     registers.set_ip(ip);
-    if !is_compat {
-        SYSCALL_ARGUMENTS.into_iter().zip(arguments).for_each(|(number, &value)| registers.set(number, value));
-    }
+    let numbers = if is_compat { x86_64::registers::COMPAT_SYSCALL_ARGUMENTS } else { SYSCALL_ARGUMENTS };
+    numbers.into_iter().zip(arguments).for_each(|(number, &value)| registers.set(number, value));
     let abi = if is_compat { &COMPAT } else { &NATIVE };
     (u16::try_from(number).ok().map(|number| abi.id(number.into())), registers)
 }

@@ -263,6 +263,8 @@ pub struct Unwound<'a> {
     pub used_registers: RegisterMask,
     /// The address and value of each word that was read from the copy.
     pub words: &'a [(u64, u64)],
+    /// The bits of those registers and words that counted: in a 32-bit program, the low half.
+    pub word_mask: u64,
     /// The walk needed memory that is not in the copy.
     pub lacked_memory: bool,
 }

@@ -1,8 +1,8 @@
 //! Gives `resolve` the files, memory and command lines of running processes.
 
 use super::attention::Attention;
-use crate::binary::{Binary, DebugSearch};
-use crate::capture::{Target, procfs, system};
+use crate::binary::{Binary, DebugSearch, compat_vdso_in, compat_vdso_of_kernel};
+use crate::capture::{HOST, Target, procfs, system};
 use crate::events::{FileIdentity, Mapping};
 use crate::resolve::{CodeFile, CodeMappings, CommandLine, DataMapping, Host, MapFile};
 use rustc_hash::FxHashMap;
@@ -19,6 +19,7 @@ const LONGEST_COMMAND: usize = 32 << 10;
 /// A mapping this large has its unwind tables read at once. They take so long to read that deep stacks could fill the
 /// buffer meanwhile, whereas stacks are few and shallow while the loader is still at work.
 const LARGE_CODE: u64 = 8 << 20;
+const LARGEST_VDSO: u64 = 1 << 20;
 const SANDBOXES_REMEMBERED: usize = 8;
 
 struct OpenFile {
@@ -37,6 +38,8 @@ pub struct LiveHost {
     target: Target,
     files: FxHashMap<(u32, u32, u64), OpenFile>,
     vdso: Option<CodeFile>,
+    compat_vdso: Option<CodeFile>,
+    has_asked_for_compat_vdso: bool,
     /// Handles that keep a sandbox's folders within reach, by device and inode.
     folders: FxHashMap<(u64, u64), File>,
     /// Threads that see other mounts than we do. A process that is gone may have shared them.
@@ -76,8 +79,8 @@ fn under_root_of(tid: u32, path: &Path) -> PathBuf {
 
 impl LiveHost {
     pub fn new(target: Target) -> Self {
-        let (files, vdso, folders, sandboxed, attention) = Default::default();
-        Self { target, files, vdso, folders, sandboxed, attention }
+        let (files, vdso, compat_vdso, folders, sandboxed, attention) = Default::default();
+        Self { target, files, vdso, compat_vdso, has_asked_for_compat_vdso: false, folders, sandboxed, attention }
     }
 
     /// Opens the C library and the loader that we run with ourselves. Most commands use the same two.
@@ -145,17 +148,30 @@ impl LiveHost {
     }
 
     /// Reads our own vDSO, since all 64-bit processes have the same one.
-    fn vdso(&mut self, mapping: &Mapping) -> Option<CodeFile> {
-        if mapping.start <= u64::from(u32::MAX) {
-            return None;
-        }
+    fn vdso(&mut self) -> Option<CodeFile> {
         if self.vdso.is_none() {
-            let binary = Arc::new(Binary::from_bytes(system::own_vdso()?).ok()?);
-            self.vdso =
-                Some(CodeFile { binary, search: DebugSearch { roots: vec!["/".into()], ..DebugSearch::default() } });
+            self.vdso = Binary::from_bytes(system::own_vdso()?).ok().map(without_path);
         }
         self.vdso.clone()
     }
+
+    /// All 32-bit processes share another. The thread that mapped it may be gone already.
+    fn compat_vdso(&mut self, tid: u32, mapping: &Mapping) -> Option<CodeFile> {
+        if self.compat_vdso.is_none() {
+            let mut bytes = vec![0; mapping.len.min(LARGEST_VDSO) as usize];
+            let is_read = system::read_memory(tid, mapping.start, &mut bytes) == bytes.len();
+            let mut binary = compat_vdso_in(bytes).filter(|_| is_read);
+            if binary.is_none() && !std::mem::replace(&mut self.has_asked_for_compat_vdso, true) {
+                binary = compat_vdso_of_kernel(HOST);
+            }
+            self.compat_vdso = binary.map(without_path);
+        }
+        self.compat_vdso.clone()
+    }
+}
+
+fn without_path(binary: Binary) -> CodeFile {
+    CodeFile { binary: Arc::new(binary), search: DebugSearch { roots: vec!["/".into()], ..DebugSearch::default() } }
 }
 
 const TOO_MANY_FILES: &str = "too many files are open; raise `ulimit -n`";
@@ -163,7 +179,9 @@ const TOO_MANY_FILES: &str = "too many files are open; raise `ulimit -n`";
 impl Host for LiveHost {
     fn open(&mut self, tid: u32, mapping: &Mapping) -> Result<CodeFile, String> {
         if mapping.is_vdso() {
-            return self.vdso(mapping).ok_or_else(|| "only the 64-bit vDSO can be read".into());
+            let is_compat = mapping.start < HOST.compat_address_limit;
+            let vdso = if is_compat { self.compat_vdso(tid, mapping) } else { self.vdso() };
+            return vdso.ok_or_else(|| "neither the process nor the kernel gave a copy of it".into());
         }
         let FileIdentity::Inode { major, minor, inode } = mapping.identity else {
             return Err("the kernel did not say which file it is".into());

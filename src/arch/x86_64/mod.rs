@@ -1,9 +1,11 @@
 //! x86-64, whose kernel also runs i386 programs.
 //!
 //! [`PROCESSOR`] ties together the register numbers of [`registers`], the two ABIs of [`syscalls`], and `code/`, which
-//! reads instructions. Outside `arch/`, only `capture/` and tests name this folder; all else uses the description.
+//! reads instructions. [`i386`] is the same for 32-bit programs.
+//! Outside `arch/`, only `capture/` and tests name this folder; all else uses the description.
 
 mod code;
+pub mod i386;
 pub mod registers;
 pub mod syscalls;
 

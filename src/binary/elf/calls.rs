@@ -13,7 +13,7 @@ use crate::arch::{Boundaries, Part, Parts, Reference, ReturnSite};
 /// A file is searched in pieces of this size, each of which overlaps the next by the longest instruction.
 const SEARCHED_AT_ONCE: u64 = 1 << 20;
 const OVERLAP: u64 = 16;
-const UNKNOWN_PROCESSOR: &str = "its file is for another processor, or is a 32-bit one";
+const UNKNOWN_PROCESSOR: &str = "its file is for another processor";
 
 /// A file's functions. Unwind entries say how far each goes, and symbols where there are none.
 pub struct Functions<'a> {

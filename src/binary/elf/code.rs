@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use object::elf;
 
+use super::dynamic;
 use super::file::Binary;
 use super::source::SIZE_LIMIT;
 use crate::arch::{Disassembled, Executable, GoEntry, PltStub};
@@ -91,6 +92,12 @@ impl Executable for Binary {
 
     fn entry_point(&self) -> u64 {
         self.entry
+    }
+
+    fn global_offset_table(&self) -> Option<u64> {
+        let entries = dynamic::entries(&self.source, &self.segments, self.is_64);
+        let stated = entries.into_iter().find(|entry| entry.0 == elf::DT_PLTGOT).map(|entry| entry.1);
+        stated.or_else(|| Some(self.section(".got.plt")?.address))
     }
 
     fn plt_section_start(&self, address: u64) -> Option<u64> {

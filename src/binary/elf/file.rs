@@ -40,7 +40,7 @@ pub enum BinaryError {
 pub struct Binary {
     pub(in crate::binary) source: Source,
     pub(in crate::binary) is_64: bool,
-    /// `None` for a 32-bit file or an unknown processor. Such a file has names, but is not unwound or disassembled.
+    /// `None` for an unknown processor. Such a file has names, but is not unwound or disassembled.
     pub(in crate::binary) processor: Option<&'static Processor>,
     pub(in crate::binary) entry: u64,
     /// Without them, `sections` holds only nameless stand-ins for the tables that the loader reads.
@@ -139,9 +139,10 @@ impl Binary {
         let build_id = note_sections.chain(note_segments).take(64).find_map(|((offset, size), align)| {
             find_build_id::<Elf>(&source.read(offset, size.min(NOTES_LIMIT))?, align)
         });
+        let by_machine = if header.is_class_64() { arch::by_elf_machine } else { arch::by_32_bit_elf_machine };
         let mut binary = Binary {
             is_64: header.is_class_64(),
-            processor: arch::by_elf_machine(header.e_machine(LE)).filter(|_| header.is_class_64()),
+            processor: by_machine(header.e_machine(LE)),
             entry: header.e_entry(LE).into(),
             has_section_headers: sections.len() > 1,
             sections: sections.iter().map(Section::from_header).collect(),
@@ -153,8 +154,7 @@ impl Binary {
             source,
         };
         if !binary.has_section_headers {
-            let stand_ins = if binary.is_64 { dynamic::sections(&binary.source, &binary.segments) } else { None };
-            binary.sections = stand_ins.unwrap_or_default();
+            binary.sections = dynamic::sections(&binary.source, &binary.segments, binary.is_64).unwrap_or_default();
         }
         binary.build_id = binary.build_id.take().or_else(|| binary.id_as_supplement());
         Ok(binary)

@@ -22,7 +22,8 @@ pub struct UsdtProbe {
 impl Binary {
     /// A note that does not point at a no-op is damaged or out of date, and is left out.
     pub fn usdt_probes(&self) -> Vec<UsdtProbe> {
-        let bytes = self.processor.and_then(|_| self.read_named(".note.stapsdt")).unwrap_or_default();
+        let bytes =
+            self.processor.filter(|_| self.is_64).and_then(|_| self.read_named(".note.stapsdt")).unwrap_or_default();
         let Ok(mut notes) = NoteIterator::<FileHeader64<LE>>::new(LE, 4, &bytes) else { return Vec::new() };
         let notes = std::iter::from_fn(|| notes.next().ok().flatten());
         let notes = notes.filter(|note| note.name() == b"stapsdt" && note.n_type(LE).0 == NOTE_TYPE);

@@ -1,7 +1,7 @@
 //! Where a file's functions begin, under all of their names.
 
 use object::LittleEndian as LE;
-use object::elf::{self, Sym64};
+use object::elf::{self, Sym32, Sym64};
 use object::read::elf::Sym;
 use std::ops::Range;
 
@@ -25,18 +25,32 @@ impl Binary {
             for table in file.sections.iter().filter(|table| matches!(table.kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM)) {
                 let strings = file.sections.get(table.link as usize).and_then(|strings| file.read_section(strings));
                 let (Some(strings), Some(bytes)) = (strings, file.read_section(table)) else { continue };
-                let symbols = object::pod::slice_from_bytes::<Sym64<LE>>(&bytes, bytes.len() / size_of::<Sym64<LE>>());
-                for symbol in symbols.map_or(&[][..], |symbols| symbols.0) {
-                    let address = symbol.st_value(LE);
-                    if symbol.st_type() == elf::STT_FUNC
-                        && file.is_code_symbol(symbol.st_shndx(LE).0, address)
-                        && address != self.entry
-                        && let Ok(name) = std::str::from_utf8(string_at(&strings, symbol.st_name(LE) as usize))
-                        && !is_piece(name)
-                    {
-                        visit(name, address..address.saturating_add(symbol.st_size(LE)));
-                    }
+                match file.is_64 {
+                    true => self.visit_functions::<Sym64<LE>>(file, &bytes, &strings, &mut visit),
+                    false => self.visit_functions::<Sym32<LE>>(file, &bytes, &strings, &mut visit),
                 }
+            }
+        }
+    }
+
+    /// `table` and `strings` are from `file`, which is this one or its debug file.
+    fn visit_functions<S: Sym<Endian = LE>>(
+        &self,
+        file: &Binary,
+        table: &[u8],
+        strings: &[u8],
+        visit: &mut impl FnMut(&str, Range<u64>),
+    ) {
+        let symbols = object::pod::slice_from_bytes::<S>(table, table.len() / size_of::<S>());
+        for symbol in symbols.map_or(&[][..], |symbols| symbols.0) {
+            let address = symbol.st_value(LE).into();
+            if symbol.st_type() == elf::STT_FUNC
+                && file.is_code_symbol(symbol.st_shndx(LE).0, address)
+                && address != self.entry
+                && let Ok(name) = std::str::from_utf8(string_at(strings, symbol.st_name(LE) as usize))
+                && !is_piece(name)
+            {
+                visit(name, address..address.saturating_add(symbol.st_size(LE).into()));
             }
         }
     }

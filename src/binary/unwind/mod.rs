@@ -5,7 +5,9 @@
 //! words through [`Memory`]. It ends with a [`Stop`] that says whether it reached the root. The table takes a rule from
 //! the file's unwind entries, or failing those from its machine code, and keeps it, so that a warm walk costs one hash
 //! lookup for each frame. [`SimpleRule`] is a reduced form, which the preloaded library follows inside the target.
+//! `compat.rs` lets the same walk serve 32-bit programs.
 
+mod compat;
 mod expression;
 mod record;
 mod registers;
@@ -14,8 +16,9 @@ mod stop;
 mod table;
 mod walk;
 
+pub use compat::unwind;
 pub use registers::{Memory, Word};
 pub use simple_rule::SimpleRule;
 pub use stop::Stop;
 pub use table::UnwindTable;
-pub use walk::{Code, CodeMap, FrameAddress, Walk, unwind};
+pub use walk::{Code, CodeMap, FrameAddress, Walk};

@@ -33,6 +33,11 @@ pub enum Code<'a> {
 /// The executable mappings of one process.
 pub trait CodeMap {
     fn locate(&mut self, address: u64) -> Code<'_>;
+
+    /// Whether all of them are known to end at or below `limit`.
+    fn lies_below(&self, _limit: u64) -> bool {
+        false
+    }
 }
 
 /// The run-time address that a frame is at.
@@ -61,13 +66,20 @@ pub struct Walk {
     pub frames: Vec<FrameAddress>,
     /// The mask of the initial registers whose values fed the result.
     pub used_registers: RegisterMask,
+    /// Only the low half of each register and word counted.
+    pub is_32_bit: bool,
     /// Where the stack pointer landed each time that it did not rise. A walk that goes round in a circle repeats one of
     /// these, which is how that is noticed.
     switches: Vec<u64>,
 }
 
-/// Fills `walk` with the frames of a thread that has these registers, as far as they can be found.
-pub fn unwind(registers: &Registers, code: &mut impl CodeMap, memory: &mut impl Memory, walk: &mut Walk) -> Stop {
+/// Fills `walk` with the frames of a thread whose code is for the processor of these registers.
+pub fn unwind_native(
+    registers: &Registers,
+    code: &mut impl CodeMap,
+    memory: &mut impl Memory,
+    walk: &mut Walk,
+) -> Stop {
     walk.frames.clear();
     walk.switches.clear();
     let convention = registers.processor.frames;
@@ -431,8 +443,8 @@ impl<M: Memory> Walker<'_, M> {
         if frame == 0 && in_pointer_chain {
             return Err(Stop::Root);
         }
-        let is_plausible =
-            frame % 8 == 0 && frame.checked_sub(stack_pointer).is_some_and(|size| size <= FRAME_SIZE_LIMIT);
+        let is_plausible = frame & (u64::from(self.convention.record_size) / 2 - 1) == 0
+            && frame.checked_sub(stack_pointer).is_some_and(|size| size <= FRAME_SIZE_LIMIT);
         let cfa = frame.checked_add(self.convention.record_size.into()).filter(|_| is_plausible).ok_or(Stop::NoRule)?;
         let return_slot = frame + u64::from(self.convention.record_return_address);
         let return_address = self.memory.read(return_slot, Word::ReturnAddress).ok_or(Stop::MemoryMissing)?;

@@ -31,6 +31,7 @@ pub struct Evidence {
     registers: Registers,
     pub checks: Vec<Check>,
     pub anchors: Anchors,
+    pub word_mask: u64,
     groups: Vec<Group>,
 }
 
@@ -43,6 +44,8 @@ pub struct Reads {
     pub used_registers: RegisterMask,
     /// Addresses and values.
     pub words: Vec<(u64, u64)>,
+    /// The bits of each value that counted.
+    pub word_mask: u64,
 }
 
 impl Evidence {
@@ -64,7 +67,7 @@ impl Evidence {
         let (mut groups, mut checks, mut memberships) = (Vec::new(), Vec::new(), Vec::new());
         for (spot, signed) in spots {
             // The probes ignore the signature of a return address, which differs with the process and the thread.
-            let value = signed & address_mask();
+            let value = signed & address_mask() & reads.word_mask;
             // A return address may lie just past the end of its mapping.
             let inside = if spot == ip { registers.ip() } else { value.wrapping_sub(1) };
             let group = join_group(&mut groups, inside, || sink.code_at(pid, inside));
@@ -86,7 +89,7 @@ impl Evidence {
                 }
             }
         }
-        Self { registers, checks, anchors, groups }
+        Self { registers, checks, anchors, word_mask: reads.word_mask, groups }
     }
 
     /// Whether other processes can have this stack although their code is mapped elsewhere.
@@ -116,7 +119,8 @@ impl Evidence {
 
     /// What the same walk would have read with the code at these anchors.
     pub fn moved_to(&self, anchors: &Anchors) -> Reads {
-        let mut reads = Reads { registers: self.registers, ip: 0, used_registers: 0, words: Vec::new() };
+        let (registers, word_mask) = (self.registers, self.word_mask);
+        let mut reads = Reads { registers, ip: 0, used_registers: 0, words: Vec::new(), word_mask };
         for check in &self.checks {
             let shift = if let Base::Anchor(index) = check.base { self.shift(Some(index), anchors) } else { 0 };
             match check.spot {

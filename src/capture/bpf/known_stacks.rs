@@ -123,6 +123,7 @@ impl KnownStacks {
 
     fn add(&mut self, key: Key, sp: u64, mut checks: Vec<Check>, meaning: Meaning) {
         let Some(mut described) = pattern::describe(sp, &checks) else { return };
+        described.word_mask = if let Meaning::User(user) = &meaning { user.evidence.word_mask } else { u64::MAX };
         for (check, difference) in checks.iter_mut().zip(described.differences) {
             let in_page = if let Base::Anchor(_) = check.base { check.value % page_size() as u64 } else { 0 };
             check.value = difference.wrapping_add(in_page);

@@ -52,6 +52,7 @@ structs_as_in_c! {
     Range = range { from: i64, to: u32, length: u32 }
     KnownStack = known_stack {
         id: u32, shape: u32, program: u64, ip: u64, depth: u64, range_count: u16, word_count: u16, uses_registers: u32,
+        word_mask: u64,
         anchor_offsets: [u16; MAX_ANCHORS], anchors: [u64; MAX_ANCHORS], ranges: [Range; MAX_RANGES],
         offsets: [u16; MAX_WORDS], references: [u16; MAX_WORDS], differences: [u64; MAX_WORDS],
     }

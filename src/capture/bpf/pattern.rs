@@ -57,7 +57,7 @@ fn lay_out(offsets: &[i64], known: &mut KnownStack) -> Option<Vec<u16>> {
             known.range_count += 1;
             8
         });
-        end = step.checked_add(end).filter(|&end| end < MATCH_SIZE as u64 && offset % 8 == 0)?;
+        end = step.checked_add(end).filter(|&end| end < MATCH_SIZE as u64 && offset % 4 == 0)?;
         known.ranges[known.range_count as usize - 1].length += step as u32;
         Some(end as u16 - 8)
     };

@@ -136,7 +136,8 @@ impl Stacks {
         let stack = unwound.stack;
         if stack.is_whole && !unwound.lacked_memory && piece.flags & layout::PIECE_REPEATS != 0 {
             let (ip, used_registers) = (registers.ip(), unwound.used_registers);
-            let reads = Reads { registers: at_call, ip, used_registers, words: unwound.words.to_vec() };
+            let (words, word_mask) = (unwound.words.to_vec(), unwound.word_mask);
+            let reads = Reads { registers: at_call, ip, used_registers, words, word_mask };
             self.known.learn_user_stack(piece.program, piece.top, reads, stack, head.pid, sink);
         }
         self.fill_slot(head, Some(stack));

@@ -1,7 +1,7 @@
 //! Finds the files that a recording mapped. A file is used only on evidence that it is the same one.
 
 use super::features::{BuildId, Features};
-use crate::binary::{Binary, DebugSearch};
+use crate::binary::{Binary, DebugSearch, compat_vdso_of_kernel};
 use crate::events::{FileIdentity, Mapping};
 use crate::resolve::{CodeFile, Host, MapFile};
 use crate::symbols::Finder;
@@ -20,7 +20,7 @@ use std::time::{Duration, SystemTime};
 enum Evidence {
     BuildId(BuildId),
     Inode { device: u64, inode: u64 },
-    SameKernel,
+    SameKernel { is_32_bit: bool },
     None,
 }
 
@@ -45,16 +45,25 @@ impl RecordedHost {
         Self { features, is_this_host, is_this_kernel, written_at, finder, files: FxHashMap::default() }
     }
 
+    fn is_vdso32(&self, mapping: &Mapping) -> bool {
+        mapping.is_vdso()
+            && self.features.processor().is_some_and(|processor| mapping.start < processor.compat_address_limit)
+    }
+
+    fn vdso_of_this_kernel(&self, is_32_bit: bool) -> Result<Binary, String> {
+        let compat = || self.features.processor().and_then(compat_vdso_of_kernel).ok_or(NO_VDSO.into());
+        if is_32_bit { compat() } else { own_vdso() }
+    }
+
     fn evidence(&self, mapping: &Mapping) -> Evidence {
-        let is_vdso32 = mapping.is_vdso()
-            && self.features.processor().is_some_and(|processor| mapping.start < processor.compat_address_limit);
+        let is_vdso32 = self.is_vdso32(mapping);
         let build_id = match mapping.identity {
             FileIdentity::BuildId(id) => BuildId::new(id),
             _ => self.features.build_id(if is_vdso32 { b"[vdso32]" } else { mapping.path }),
         };
         match (build_id, mapping.identity) {
             (Some(id), _) => Evidence::BuildId(id),
-            _ if mapping.is_vdso() && !is_vdso32 && self.is_this_kernel => Evidence::SameKernel,
+            _ if mapping.is_vdso() && self.is_this_kernel => Evidence::SameKernel { is_32_bit: is_vdso32 },
             (_, FileIdentity::Inode { major, minor, inode: inode @ 1.. }) if self.is_this_host != Some(false) => {
                 Evidence::Inode { device: libc::makedev(major, minor), inode }
             }
@@ -69,7 +78,7 @@ impl RecordedHost {
             Evidence::BuildId(id) => {
                 let has_id = |binary: &Binary| binary.build_id().and_then(BuildId::new) == Some(id);
                 let local = match mapping.is_vdso() {
-                    true if self.is_this_kernel => own_vdso(),
+                    true if self.is_this_kernel => self.vdso_of_this_kernel(self.is_vdso32(mapping)),
                     true => Err("it is not from the running kernel".into()),
                     false => open(path).map(|(binary, _)| binary),
                 };
@@ -91,7 +100,7 @@ impl RecordedHost {
                 let is_same = is_same_disk && metadata.ino() == inode && !self.changed_since_recording(&metadata);
                 is_same.then_some(binary).ok_or(NOT_THE_SAME)?
             }
-            Evidence::SameKernel => own_vdso()?,
+            Evidence::SameKernel { is_32_bit } => self.vdso_of_this_kernel(is_32_bit)?,
             Evidence::None => return Err(NO_EVIDENCE.into()),
         };
         let search = DebugSearch { path: path.into(), directories, roots: vec!["/".into()], files: Vec::new() };
@@ -109,6 +118,7 @@ impl RecordedHost {
     }
 }
 
+const NO_VDSO: &str = "the running kernel's copy cannot be read";
 const OTHER_BUILD: &str = "the file here is another build";
 const NOT_THE_SAME: &str = "the recording has no build id for it, and the file here is another one or has changed";
 const NO_EVIDENCE: &str = "the recording has no build id to know it by; add --buildid-mmap to `perf record`";
@@ -180,5 +190,5 @@ fn own_vdso() -> Result<Binary, String> {
         File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
         Binary::from_bytes(bytes).ok()
     };
-    read().ok_or("the running kernel's copy cannot be read".into())
+    read().ok_or(NO_VDSO.into())
 }

@@ -89,6 +89,9 @@ impl<'a> Search<'a> {
                 let advice = "A function that is inlined or stripped has no name; `nm -C` lists those that have";
                 format!("--spans '{pattern}' matches no function in {place}. {near}{advice}. {LATER}")
             }
+            Self::Probe(_) if !files[0].1.is_64_bit() => {
+                format!("--spans: {:?} is a 32-bit program, whose USDT probes cannot be timed", files[0].0)
+            }
             Self::Probe(name) => {
                 let probes = files.iter().flat_map(|(_, binary)| binary.usdt_probes());
                 let names = BTreeSet::from_iter(probes.map(|UsdtProbe { provider, name, .. }| provider + ":" + &name));

@@ -86,7 +86,7 @@ fn find_beginnings<'a>(
 ) -> Finder<'a> {
     let (mut symbols, mut hooks, mut matches) = (Vec::new(), BTreeMap::new(), BTreeMap::<u64, Match>::new());
     binary.for_each_function(search, |symbol, range| {
-        hooks.extend(hook_of(symbol).map(|hook| (range.start, hook)));
+        hooks.extend(hook_of(symbol).filter(|_| binary.is_64_bit()).map(|hook| (range.start, hook)));
         for index in (0..patterns.len()).filter(|&index| patterns[index].matches_function(symbol)) {
             let name = Arc::<str>::from(demangle(symbol));
             let found =

@@ -170,4 +170,8 @@ impl CodeMap for MappedCode<'_> {
             None => Code::NoTable,
         }
     }
+
+    fn lies_below(&self, limit: u64) -> bool {
+        self.space.regions().last().is_some_and(|region| region.end <= limit)
+    }
 }

@@ -35,6 +35,7 @@ struct Walked {
     pid: u32,
     registers: Registers,
     used_registers: RegisterMask,
+    is_32_bit: bool,
     frames: Range<usize>,
     words: Range<usize>,
     known: KnownPart,
@@ -141,7 +142,7 @@ impl WalksAhead {
             self.taken += 1;
             walker.frames[walked.frames.clone()].clone_into(&mut walk.frames);
             read.clone_into(words);
-            walk.used_registers = walked.used_registers;
+            (walk.used_registers, walk.is_32_bit) = (walked.used_registers, walked.is_32_bit);
             walked.known
         })
     }
@@ -174,6 +175,7 @@ impl Walker {
             pid: copy.pid,
             registers: copy.registers,
             used_registers: self.walk.used_registers,
+            is_32_bit: self.walk.is_32_bit,
             frames: first_frame..self.frames.len(),
             words: first_word..self.words.len(),
             known: shared.known_part(&self.walk.frames, layout),
@@ -231,5 +233,9 @@ impl CodeMap for WalkerCode<'_> {
         let new = || Box::new(UnwindTable::new(file.binary.clone(), file.search.clone()));
         let table = self.tables[region.module.index()].get_or_insert_with(new);
         Code::Table { table, address: address.wrapping_sub(region.bias) }
+    }
+
+    fn lies_below(&self, limit: u64) -> bool {
+        self.regions.all.last().is_some_and(|region| region.end <= limit)
     }
 }

@@ -188,7 +188,8 @@ impl Stacks {
             Some(_) => Stop::Root,
             None => unwind(copy.registers, &mut code, &mut memory, &mut self.walk),
         };
-        let partial = PartialCopy { tid, copy, last_returns: memory.last_returns };
+        let word_mask = if self.walk.is_32_bit { u32::MAX.into() } else { u64::MAX };
+        let partial = PartialCopy { tid, copy, last_returns: memory.last_returns.masked(word_mask), word_mask };
         let finished = match stop {
             Stop::MemoryMissing if thread.holds_still => Some(self.finisher.finish_still(&partial, &mut code, host)),
             Stop::OtherStackMissing if copy.is_still => Some(self.finisher.finish_still(&partial, &mut code, host)),
@@ -213,6 +214,7 @@ impl Stacks {
             stack: KnownStack { id: id.0, is_whole },
             used_registers: self.walk.used_registers,
             words: &self.words,
+            word_mask,
             lacked_memory: matches!(stop, Stop::MemoryMissing | Stop::OtherStackMissing),
         }
     }

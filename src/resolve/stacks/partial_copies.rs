@@ -20,6 +20,12 @@ type Slot = (u64, u64);
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct LastReturns([Option<Slot>; 2]);
 
+impl LastReturns {
+    pub fn masked(self, word_mask: u64) -> Self {
+        Self(self.0.map(|slot| slot.map(|(address, value)| (address, value & word_mask))))
+    }
+}
+
 /// Lets the unwinder read a copy, and remembers what it read.
 pub struct CopyMemory<'a> {
     pub copy: &'a StackCopy<'a>,
@@ -70,6 +76,8 @@ pub struct PartialCopy<'a> {
     pub tid: u32,
     pub copy: &'a StackCopy<'a>,
     pub last_returns: LastReturns,
+    /// The bits of a word that belong to a return address. In a 32-bit program the rest is an argument.
+    pub word_mask: u64,
 }
 
 impl PartialCopy<'_> {
@@ -80,7 +88,7 @@ impl PartialCopy<'_> {
             if host.read_memory(self.tid, address, &mut word) != word.len() {
                 return Check::Unreadable;
             }
-            if u64::from_le_bytes(word) != value {
+            if u64::from_le_bytes(word) & self.word_mask != value {
                 return Check::Changed;
             }
             check = Check::Same;

@@ -2,6 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind, Register};
 
+use super::mode::Mode;
 use crate::arch::x86_64::registers::{FRAME_POINTER, STACK_POINTER};
 
 /// DWARF numbers, in the order in which instructions number the registers.
@@ -15,6 +16,7 @@ const RSI: u16 = 1 << 4;
 const RDI: u16 = 1 << 5;
 const R11: u16 = 1 << 11;
 const CALLER_SAVED: u16 = RAX | RDX | RCX | RSI | RDI | 0xf << 8;
+const CALLER_SAVED_32: u16 = RAX | RDX | RCX;
 
 /// What an instruction does that matters to the frame. Registers are given by their DWARF numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +73,7 @@ pub enum Flow {
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
     pub address: u64,
+    mode: Mode,
     pub effect: Effect,
     pub flow: Flow,
     /// The mask of the registers that it overwrites in ways that `effect` does not describe.
@@ -88,8 +91,8 @@ impl Instruction {
             | Effect::Pop(Some(STACK_POINTER))
             | Effect::CompareStack(_)
             | Effect::Leave => None,
-            Effect::Push(_) => Some(-8),
-            Effect::Pop(_) => Some(8),
+            Effect::Push(_) => Some(-self.mode.word()),
+            Effect::Pop(_) => Some(self.mode.word()),
             _ => Some(0),
         }
     }
@@ -106,28 +109,55 @@ impl Instruction {
 
 /// Bytes that are no instruction come out as halts.
 pub fn decode(code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
-    Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter().map(|full| {
+    decode_in(Mode::Bits64, code, address)
+}
+
+pub fn decode_in(mode: Mode, code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+    Decoder::with_ip(mode.bits(), code, address, DecoderOptions::NONE).into_iter().map(move |full| {
         let (mnemonic, flow) = (full.mnemonic(), flow(&full));
-        let effect = effect(&full, mnemonic);
+        if mode == Mode::Bits32
+            && let Flow::Call(Some(target)) = flow
+            && let Some(after) = code.get(full.next_ip().wrapping_sub(address) as usize..)
+            && let Some((effect, overwritten)) = load_of_own_address(target == full.next_ip(), after)
+        {
+            return Instruction { address: full.ip(), mode, effect, flow: Flow::Next, overwritten };
+        }
+        let effect = effect(&full, mnemonic, mode);
         let overwritten = match effect {
+            Effect::None if mode == Mode::Bits32 && mnemonic == Mnemonic::Call => CALLER_SAVED_32,
+            Effect::SystemCall if mode == Mode::Bits32 => RAX,
             Effect::None | Effect::AlignStack | Effect::ClearFramePointer => overwritten(&full, mnemonic),
             Effect::SystemCall => RAX | RCX | R11,
             _ => 0,
         };
-        Instruction { address: full.ip(), effect, flow, overwritten }
+        Instruction { address: full.ip(), mode, effect, flow, overwritten }
     })
 }
 
+/// 32-bit code learns its own address by a call: of the next instruction, or of a thunk that returns it in a register,
+/// to which the caller adds a distance. Such a call keeps the other registers, and is made off the ABI's boundary.
+/// This gives its effect and what it overwrites. `after` is the code that follows it.
+fn load_of_own_address(calls_next: bool, after: &[u8]) -> Option<(Effect, u16)> {
+    let register = match *after {
+        _ if calls_next => return Some((Effect::Push(None), 0)),
+        [0x05, ..] => DWARF_NUMBER[0],
+        [0x81, operand @ 0xc0..=0xc7, ..] => DWARF_NUMBER[usize::from(operand & 7)],
+        _ => return None,
+    };
+    (register != STACK_POINTER).then_some((Effect::None, 1 << register))
+}
+
 /// Whether the last bytes of `code` can be a call.
-pub fn ends_with_call(code: &[u8]) -> bool {
+pub fn ends_with_call(mode: Mode, code: &[u8]) -> bool {
     (0..code.len()).any(|start| {
-        let instruction = Decoder::new(64, &code[start..], DecoderOptions::NONE).decode();
+        let instruction = Decoder::new(mode.bits(), &code[start..], DecoderOptions::NONE).decode();
         instruction.mnemonic() == Mnemonic::Call && start + instruction.len() == code.len()
     })
 }
 
 fn flow(full: &iced_x86::Instruction) -> Flow {
-    let target = (full.op0_kind() == OpKind::NearBranch64).then(|| full.near_branch64());
+    let target =
+        matches!(full.op0_kind(), OpKind::NearBranch64 | OpKind::NearBranch32).then(|| full.near_branch_target());
     match (full.mnemonic(), target) {
         (Mnemonic::Call, _) => Flow::Call(target),
         (Mnemonic::Jmp, Some(target)) => Flow::Jump(target),
@@ -141,7 +171,7 @@ fn flow(full: &iced_x86::Instruction) -> Flow {
 }
 
 enum Operand {
-    /// All 64 bits of a general register.
+    /// The whole of a general register.
     Register(u8),
     Memory {
         base: u8,
@@ -151,33 +181,44 @@ enum Operand {
     Other,
 }
 
-fn operand(full: &iced_x86::Instruction, index: u32) -> Operand {
-    let whole = |register| number(register).filter(|_| register >= Register::RAX);
+fn operand(full: &iced_x86::Instruction, index: u32, mode: Mode) -> Operand {
+    let first_whole = if mode == Mode::Bits64 { Register::RAX } else { Register::EAX };
+    let whole = |register| number(register).filter(|_| register >= first_whole);
     let found = match full.op_kind(index) {
         OpKind::Register => whole(full.op_register(index)).map(Operand::Register),
         OpKind::Memory if full.memory_index() == Register::None && !full.has_segment_prefix() => {
             whole(full.memory_base()).map(|base| Operand::Memory { base, offset: full.memory_displacement32() as i32 })
         }
         OpKind::Immediate8to64 | OpKind::Immediate32to64 => Some(Operand::Number(full.immediate(index) as i32)),
+        OpKind::Immediate8to32 | OpKind::Immediate32 if mode == Mode::Bits32 => {
+            Some(Operand::Number(full.immediate(index) as i32))
+        }
         _ => None,
     };
     found.unwrap_or(Operand::Other)
 }
 
-fn effect(full: &iced_x86::Instruction, mnemonic: Mnemonic) -> Effect {
+fn effect(full: &iced_x86::Instruction, mnemonic: Mnemonic, mode: Mode) -> Effect {
     use Mnemonic::*;
     use Operand::{Memory, Number, Register as Whole};
-    let first_register = || if let Whole(register) = operand(full, 0) { Some(register) } else { None };
+    let first_register = || if let Whole(register) = operand(full, 0, mode) { Some(register) } else { None };
     match mnemonic {
         Nop | Int3 => Effect::Padding,
-        Push | Pushfq => Effect::Push(first_register()),
-        Pop | Popfq => Effect::Pop(first_register()),
+        Push | Pushfq | Pushfd => Effect::Push(first_register()),
+        Pop | Popfq | Popfd => Effect::Pop(first_register()),
         Leave => Effect::Leave,
         Syscall => Effect::SystemCall,
+        Int if mode == Mode::Bits32 && full.immediate8() == 0x80 => Effect::SystemCall,
         Xor if [full.op0_register(), full.op1_register()].map(number) == [Some(FRAME_POINTER); 2] => {
             Effect::ClearFramePointer
         }
-        Mov | Lea | Add | Sub | And | Cmp => match (mnemonic, operand(full, 0), operand(full, 1)) {
+        Mov | Lea | Add | Sub | And | Cmp => match (mnemonic, operand(full, 0, mode), operand(full, 1, mode)) {
+            // Old 32-bit processors lack the long `nop`.
+            (Mov, Whole(to), Whole(from)) | (Lea, Whole(to), Memory { base: from, offset: 0 })
+                if mode == Mode::Bits32 && to == from =>
+            {
+                Effect::Padding
+            }
             (Mov, Whole(to), Whole(from)) => Effect::Copy { to, from, offset: 0 },
             (Mov, Whole(to), Memory { base, offset }) => Effect::Load { to, base, offset },
             (Mov, Memory { base, offset }, Whole(from)) => Effect::Store { from, base, offset },
@@ -199,7 +240,8 @@ fn overwritten(full: &iced_x86::Instruction, mnemonic: Mnemonic) -> u16 {
     use Mnemonic::*;
     let mask = |register| number(register).map_or(0, |number| 1 << number);
     let first = mask(full.op0_register());
-    let is_string = |kind| matches!(kind, OpKind::MemorySegRSI | OpKind::MemoryESRDI);
+    let is_string =
+        |kind| matches!(kind, OpKind::MemorySegRSI | OpKind::MemoryESRDI | OpKind::MemorySegESI | OpKind::MemoryESEDI);
     match mnemonic {
         Cmp | Test | Bt | Jmp => 0,
         Call => CALLER_SAVED,
@@ -211,6 +253,8 @@ fn overwritten(full: &iced_x86::Instruction, mnemonic: Mnemonic) -> u16 {
         Loop | Loope | Loopne | Pcmpestri | Pcmpistri | Vpcmpestri | Vpcmpistri => RCX,
         Cpuid => RAX | RBX | RCX | RDX,
         Rdtscp => RAX | RCX | RDX,
+        Pushad => 1 << STACK_POINTER,
+        Popad => u16::from(u8::MAX),
         Enter => 1 << STACK_POINTER | 1 << FRAME_POINTER,
         _ if is_string(full.op0_kind()) || is_string(full.op1_kind()) => first | RCX | RSI | RDI,
         _ => first,

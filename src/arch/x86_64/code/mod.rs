@@ -3,15 +3,18 @@
 //! `stubs.rs` knows a few fixed sequences of bytes. For all other code, `instruction.rs` reduces each instruction to
 //! its effect on the stack, and `prologue.rs`, `inference/` and `go.rs` reason about those effects. `disassembly.rs`
 //! makes text. `boundaries.rs` and `callers.rs` choose places for probes, among the instructions that `reach.rs` is
-//! sure of.
+//! sure of. `i386.rs` reads 32-bit code, with the parts that take a [`Mode`].
 
 mod boundaries;
 mod callers;
 mod disassembly;
 mod go;
 mod go_entry;
+pub mod i386;
+mod i386_stubs;
 mod inference;
 mod instruction;
+mod mode;
 mod prologue;
 mod reach;
 mod stubs;
@@ -23,12 +26,13 @@ use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::rule::Rule;
+use mode::Mode;
 
 pub struct Instructions;
 
 impl InstructionSet for Instructions {
     fn follows_call(&self, file: &dyn Executable, address: u64) -> bool {
-        instruction::ends_with_call(&stubs::code_before(file, address))
+        instruction::ends_with_call(Mode::Bits64, &stubs::code_before(file, address))
     }
 
     fn callee(&self, file: &dyn Executable, return_address: u64) -> Option<u64> {
@@ -78,11 +82,11 @@ impl InstructionSet for Instructions {
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {
-        Box::new(inference::InferredBlocks::default())
+        Box::new(inference::InferredBlocks::new(Mode::Bits64))
     }
 
     fn disassemble(&self, code: &[u8], address: u64) -> Vec<Disassembled> {
-        disassembly::disassemble(code, address)
+        disassembly::disassemble(Mode::Bits64, code, address)
     }
 }
 

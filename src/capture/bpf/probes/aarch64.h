@@ -56,6 +56,11 @@ INLINE void order_reads(u64 *spare) { __sync_lock_test_and_set(spare, 0); }
 /* A 32-bit Arm program has its stack pointer and its frames elsewhere. */
 INLINE bool has_foreign_stack(struct pt_regs *registers) { return registers->flags & IN_32_BIT_MODE; }
 
+/* These two are asked only about a thread whose stack is taken or whose code is probed. */
+INLINE bool runs_32_bit_code(struct pt_regs *registers) { return false; }
+
+INLINE u64 sp_in_compat_context(u64 context) { return 0; }
+
 INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
 #pragma unroll
     for (u32 number = 0; number < REGISTER_SP; number++) to[number] = from->x[number];

@@ -8,6 +8,8 @@
 /* The state of each thread that has hit a uprobe, by owner. */
 MAP(probed_threads, MAP_LRU_HASH, u64, struct probed_thread, 1, 0);
 
+INLINE u32 pointer_size(void) { return runs_32_bit_code(user_registers(current_task())) ? sizeof(u32) : sizeof(u64); }
+
 /* The word at this offset of the stack bytes in an area that holds a piece. NULL unless it is below `length`. */
 INLINE u64 *copied_word(struct area *area, u64 offset, u64 length) {
     if (offset >= length) return NULL;

@@ -30,12 +30,12 @@ INLINE u64 top_of_stack(struct task *target, struct task_struct *task) {
     return top ?: top_of_thread(target, task);
 }
 
-INLINE u64 *word_at(struct area *area, u64 offset) { return (u64 *)(area->bytes + (offset & (MATCH_SIZE - 8))); }
+INLINE u64 *word_at(struct area *area, u64 offset) { return (u64 *)(area->bytes + (offset & (MATCH_SIZE - 4))); }
 
 INLINE struct moved_stack *moved_record(struct area *area) { return (void *)area->bytes + MATCH_SIZE; }
 
 INLINE bool read_range(struct range *range, struct stack_key *key, struct area *area) {
-    u64 from = key->base + range->from, length = range->length & (MATCH_SIZE - 8);
+    u64 from = key->base + range->from, length = range->length & (MATCH_SIZE - 4);
     void *to = word_at(area, range->to);
     return !(key->program ? read_user(to, length, from) : read_kernel(to, length, from));
 }
@@ -62,7 +62,7 @@ VERIFIED_ONCE int compare(struct known_stack *known, struct stack_key *key, stru
     u64 moved = 0;
 #pragma unroll
     for (u32 index = 0; index < MAX_ANCHORS; index++) {
-        u64 anchor = without_signature(*word_at(area, known->anchor_offsets[index]));
+        u64 anchor = without_signature(*word_at(area, known->anchor_offsets[index])) & known->word_mask;
         moved_record(area)->anchors[index] = anchor, moved |= anchor ^ known->anchors[index];
     }
     if (moved % PAGE_SIZE) return UNLIKE;
@@ -73,7 +73,8 @@ VERIFIED_ONCE int compare(struct known_stack *known, struct stack_key *key, stru
     ((*word_at(area, known->offsets[index]) - *word_at(area, known->references[index])) ^ known->differences[index])
 #pragma nounroll
     for (u64 index = 0; index < MAX_WORDS && index < count; index += 4)
-        if (without_signature(DIFFERS(index) | DIFFERS(index + 1) | DIFFERS(index + 2) | DIFFERS(index + 3)))
+        if (without_signature(DIFFERS(index) | DIFFERS(index + 1) | DIFFERS(index + 2) | DIFFERS(index + 3)) &
+            known->word_mask)
             return UNLIKE;
     return moved ? SAME_BUT_MOVED : SAME;
 }

@@ -317,6 +317,8 @@ struct known_stack {
     u16 range_count, word_count;
     /* Whether it depends on any register but the stack and instruction pointers. */
     u32 uses_registers;
+    /* The bits of each word that count. A 32-bit program's words are read eight bytes at a time too. */
+    u64 word_mask;
     /* An anchor may have moved by whole pages from the value that it had here. Unused ones are the word of zero. */
     u16 anchor_offsets[MAX_ANCHORS];
     u64 anchors[MAX_ANCHORS];

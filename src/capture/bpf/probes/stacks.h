@@ -13,6 +13,8 @@
  * So only this much of each end is sent then, which is all of the frames if one large frame lies between. */
 #define COPY_UNDER_PRESSURE (2 * PIECE_BYTES)
 #define LARGEST_MAIN_STACK (1 << 30)
+/* A 32-bit program's other memory may begin 120 MiB below the top of that stack, and `mmap_base` does not say so. */
+#define LARGEST_LOW_MAIN_STACK (96 << 20)
 /* The return address of a thread's first function may lie a little above the stack pointer that it began with. */
 #define ABOVE_TOP 64
 #define LARGEST_SIGNAL_FRAME (16 << 10)
@@ -34,7 +36,8 @@ INLINE bool find_span(struct span *span, u64 sp, struct task *target) {
     struct mm_struct *mm = current_task()->mm;
     u64 main_top = mm->start_stack + ABOVE_TOP, top = target->stack_top + ABOVE_TOP;
     /* Other stacks lie below `mmap_base`, which is near on arm64, and wherever addresses are not random. */
-    bool on_main_stack = main_top - sp <= LARGEST_MAIN_STACK && main_top - sp <= main_top - mm->mmap_base;
+    u64 largest = main_top >> 32 ? LARGEST_MAIN_STACK : LARGEST_LOW_MAIN_STACK;
+    bool on_main_stack = main_top - sp <= largest && main_top - sp <= main_top - mm->mmap_base;
     bool is_blind = !on_main_stack && top - sp > LARGEST_COPY;
     u64 size = on_main_stack ? main_top - sp : is_blind ? BLIND_COPY : top - sp;
     *span = (struct span){sp, sp + (size < LARGEST_COPY ? size : LARGEST_COPY)};
@@ -56,6 +59,13 @@ static long look_for_context(u32 step, struct context_search *search) {
     return 1;
 }
 
+/* The same for a 32-bit program. It has two kinds of signal frame, whose contexts are aligned differently. */
+static long look_for_compat_context(u32 step, struct context_search *search) {
+    u64 context = search->position - step * 16ull;
+    search->found = sp_in_compat_context(context) ?: sp_in_compat_context(context + sizeof(u32));
+    return search->found != 0;
+}
+
 /* On an alternate signal stack there are two spans. The signal frame at its top says where the second starts. */
 VERIFIED_ONCE int find_spans(struct copy *copy, struct task *target) {
     if (!copy || !target) return 0;
@@ -66,7 +76,8 @@ VERIFIED_ONCE int find_spans(struct copy *copy, struct task *target) {
         return 0;
     }
     struct context_search search = {base, size, (base + size - 512) & ~15ull, 0};
-    repeat(LARGEST_SIGNAL_FRAME / 16, look_for_context, &search, 0);
+    if (runs_32_bit_code(user_registers(task))) repeat(LARGEST_SIGNAL_FRAME / 16, look_for_compat_context, &search, 0);
+    else repeat(LARGEST_SIGNAL_FRAME / 16, look_for_context, &search, 0);
     copy->left = (struct span){sp, base + size};
     if (search.found) copy->next_is_blind = find_span(&copy->next, search.found, target);
     return 0;

@@ -142,7 +142,7 @@ SECTION("uretprobe") int wallprof_allocated(struct pt_regs *context) {
     if (!thread || !thread->role || context->sp < thread->sp + PUSHED_BY_CALL) return 0;
     u64 block = function_result(context), role = thread->role;
     thread->role = 0;
-    if (role == POSIX_MEMALIGN && ((u32)block || read_user(&block, sizeof(block), thread->pointer))) return 0;
+    if (role == POSIX_MEMALIGN && ((u32)block || read_user(&block, pointer_size(), thread->pointer))) return 0;
     if (role == REALLOC && thread->pointer)
         report_block(target, block || !thread->size ? MOVED : KEPT, 0, 0, STACK_NONE);
     if (!block) return 0;

@@ -4,7 +4,9 @@
 #include "layout.h"
 
 struct pt_regs {
-    u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+    u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip;
+    u16 cs;
+    u64 flags, sp, ss;
 };
 
 /* What the context of a perf event begins with. */
@@ -15,7 +17,7 @@ struct thread_info {
     u32 status;
 };
 struct thread_struct {
-    unsigned long fsbase;
+    unsigned long fsbase, gsbase;
 };
 struct task_struct___x86 {
     struct thread_info thread_info;
@@ -26,8 +28,8 @@ struct task_struct___x86 {
 #define PAGE_SHIFT 12
 #define PAGE_SIZE 4096
 
-/* The size of a return address on the stack. */
-#define PUSHED_BY_CALL 8
+/* The least size of a return address on the stack. */
+#define PUSHED_BY_CALL 4
 #define REMEMBERS_KERNEL_STACKS true
 /* Those of user code begin on the task's. */
 #define INTERRUPTS_HAVE_OWN_STACK false
@@ -47,6 +49,24 @@ INLINE u64 without_tag(u64 address) { return address; }
 INLINE void order_reads(u64 *spare) { barrier(); }
 
 INLINE bool has_foreign_stack(struct pt_regs *registers) { return false; }
+
+/* The segments of a 32-bit program, and offsets in its `sigcontext`. There `ss` follows a second copy of `sp`. */
+#define COMPAT_CODE_SEGMENT 0x23
+#define COMPAT_STACK_SEGMENT 0x2b
+#define COMPAT_CONTEXT_SP 28
+#define COMPAT_CONTEXT_SP_AND_SS 68
+
+INLINE bool runs_32_bit_code(struct pt_regs *registers) { return registers->cs == COMPAT_CODE_SEGMENT; }
+
+/* The stack pointer in the 32-bit `sigcontext` at this address, or zero if there is none. */
+INLINE u64 sp_in_compat_context(u64 context) {
+    u64 word = 0;
+    read_user(&word, sizeof(word), context + COMPAT_CONTEXT_SP_AND_SS);
+    u32 sp = word;
+    if (word >> 32 != COMPAT_STACK_SEGMENT) return 0;
+    read_user(&word, sizeof(word), context + COMPAT_CONTEXT_SP);
+    return (u32)word == sp ? sp : 0;
+}
 
 INLINE void copy_in_dwarf_order(u64 *to, struct pt_regs *from) {
     to[0] = from->ax, to[1] = from->dx, to[2] = from->cx, to[3] = from->bx;
@@ -100,7 +120,11 @@ INLINE u64 third_argument(struct pt_regs *registers) { return registers->dx; }
 
 INLINE bool is_in_futex(struct pt_regs *registers) { return registers->orig_ax == FUTEX_SYSCALL; }
 
-INLINE u64 thread_pointer(struct task_struct *task) { return ((struct task_struct___x86 *)task)->thread.fsbase; }
+/* A 32-bit program keeps it in the other segment. */
+INLINE u64 thread_pointer(struct task_struct *task) {
+    struct task_struct___x86 *own = (void *)task;
+    return own->thread.fsbase ?: own->thread.gsbase;
+}
 
 /* The same for a task that the verifier knows only as a number. */
 INLINE u64 fetch_thread_pointer(struct task_struct *task) {
@@ -119,6 +143,10 @@ INLINE bool is_kernel_address(u64 address) { return (s64)address < 0; }
 
 INLINE void copy_function_arguments(u64 *to, struct pt_regs *from) {
     to[0] = from->di, to[1] = from->si, to[2] = from->dx;
+    if (!runs_32_bit_code(from)) return;
+    /* They are on the stack, above the return address. */
+    read_user(to, 2 * sizeof(u64), from->sp + sizeof(u32));
+    to[2] = (u32)to[1], to[1] = to[0] >> 32, to[0] = (u32)to[0];
 }
 
 INLINE u64 function_result(struct pt_regs *registers) { return registers->ax; }
@@ -126,7 +154,7 @@ INLINE u64 function_result(struct pt_regs *registers) { return registers->ax; }
 INLINE u64 return_address_at_entry(struct pt_regs *registers) {
     u64 address = 0;
     read_user(&address, sizeof(address), registers->sp);
-    return address;
+    return runs_32_bit_code(registers) ? (u32)address : address;
 }
 
 /* Whether the thread has trapped, and is not yet back at its breakpoint. It is at the same place after a one-byte push,
@@ -138,6 +166,7 @@ INLINE bool has_just_trapped(u64 *registers) {
     read_user(&word, 1, registers[REGISTER_IP] - 1);
     if (word != 0xcc) return false;
     read_user(&word, sizeof(word), registers[REGISTER_SP]);
+    if (runs_32_bit_code(user_registers(current_task()))) word = (u32)word;
     for (u32 number = 0; number < REGISTER_SP; number++)
         if (registers[number] == word) return false;
     return true;

@@ -19,7 +19,7 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
     } else if (page && ip - fetch(page->vaddr) < STEP_SLOT_SIZE) {
         if (thread)
             piece->registers[REGISTER_IP] = thread->return_address,
-            piece->registers[REGISTER_SP] = thread->sp + sizeof(u64);
+            piece->registers[REGISTER_SP] = thread->sp + pointer_size();
     } else if (piece->head.stack < STACK_FIRST_SLOT + SLOT_FIRST_PROBE && has_just_trapped(piece->registers)) {
         piece->registers[REGISTER_IP] = ip - 1;
     }
@@ -27,8 +27,10 @@ VERIFIED_ONCE int restore_registers(struct piece *piece) {
 }
 
 INLINE void restore_word(struct area *area, u64 offset, u64 length, u64 original) {
-    u64 *word = copied_word(area, offset, length);
-    if (word) *word = original;
+    bool is_whole = pointer_size() == sizeof(u64);
+    u32 *halves = (u32 *)copied_word(area, offset, length);
+    if (halves) halves[0] = original;
+    if (halves && is_whole) halves[1] = original >> 32;
 }
 
 VERIFIED_ONCE int restore_return_addresses(u32 slot, u64 start, u64 length) {

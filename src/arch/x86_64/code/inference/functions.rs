@@ -70,7 +70,7 @@ pub fn analyse(listing: &Listing, entry: u64, wanted: Range<u64>) -> Box<[Run]> 
     {
         let visit = search.visits[index];
         let function = visit.map(|visit| listing.instructions[visit.function].address);
-        let layout = visit.and_then(|visit| visit.layout).or_else(|| search.ways_out[index]?.layout());
+        let layout = visit.and_then(|visit| visit.layout).or_else(|| search.ways_out[index]?.layout(listing.mode));
         if runs.last().is_none_or(|last| (last.function, last.layout) != (function, layout)) {
             runs.push(Run { start: listing.instructions[index].address, function, layout });
         }
@@ -89,12 +89,12 @@ impl Search<'_> {
         }
         for index in 0..self.listing.len() {
             if self.is_called[index] {
-                self.follow(index, index, Machine::new());
+                self.follow(index, index, Machine::new(self.listing.mode));
             }
         }
         // Linkers give a library its first function for an entry point. A real one never returns.
         if let Some(entry) = self.listing.index_of(entry).filter(|&entry| self.height(entry).is_none()) {
-            self.follow(entry, entry, Machine::root());
+            self.follow(entry, entry, Machine::root(self.listing.mode));
         }
     }
 
@@ -105,7 +105,9 @@ impl Search<'_> {
         for index in 0..self.listing.len() {
             if self.visits[index].is_none() && self.may_start_block(index) {
                 match (self.position(index), self.switch_that_leads_to(index, function)) {
-                    (Position::Start, _) | (Position::Unclear, None) => self.follow(index, index, Machine::new()),
+                    (Position::Start, _) | (Position::Unclear, None) => {
+                        self.follow(index, index, Machine::new(self.listing.mode))
+                    }
                     (_, Some(machine)) => self.follow(index, function, machine),
                     (Position::Inside, None) => {}
                 }
@@ -150,7 +152,9 @@ impl Search<'_> {
             if let Some(height) = self.visits[index].map_or(self.height(index), |visit| visit.height) {
                 return start_if(i64::from(height) == pushed);
             }
-            if instruction.effect == Effect::AlignStack || instruction.sets_frame_pointer() && pushed == 8 {
+            if instruction.effect == Effect::AlignStack
+                || instruction.sets_frame_pointer() && pushed == i64::from(self.listing.mode.word())
+            {
                 return Position::Start;
             }
             match instruction.stack_change().map(|change| pushed - i64::from(change)) {
@@ -159,8 +163,8 @@ impl Search<'_> {
                 None => return start_if(pushed > 0),
             }
             index = match (instruction.flow, self.listing.targets[index]) {
-                // Calls are made on a 16-byte boundary, and a function starts 8 bytes off one.
-                (Flow::Call(_), _) => return start_if(pushed % 16 == 8),
+                // Calls are made on a 16-byte boundary, and a function starts a word off one.
+                (Flow::Call(_), _) => return start_if(self.listing.mode.is_aligned_for_call(pushed)),
                 (Flow::Next | Flow::Branch(_), _) => index + 1,
                 (Flow::Jump(_), Some(target)) => target,
                 _ => break,
@@ -232,7 +236,7 @@ impl Search<'_> {
             // A loader's entry code goes on after its first call, and may then align the stack as a prologue would.
             (_, None) if machine.is_root && !self.listing.follows_padding(next) => true,
             // Assembly that calls off the boundary gives no such hints.
-            (Some(height), None) if height % 16 != 8 => true,
+            (Some(height), None) if !self.listing.mode.is_aligned_for_call(height.into()) => true,
             _ => match self.position(next) {
                 Position::Start => false,
                 Position::Inside => true,

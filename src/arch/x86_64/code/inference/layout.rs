@@ -1,10 +1,8 @@
 //! Where a frame keeps its caller's registers: a rule in a form that is cheap to make and compare.
 
 use crate::arch::rule::{Cfa, Expression, Rule, Saved, Step};
-use crate::arch::x86_64::registers::{FRAME_POINTER, INSTRUCTION_POINTER, STACK_POINTER};
-
-/// What a function must give back to its caller: the callee-saved registers, and last the return address.
-pub const PRESERVED: [u8; 7] = [FRAME_POINTER, 3, 12, 13, 14, 15, INSTRUCTION_POINTER];
+use crate::arch::x86_64::code::mode::{Mode, PRESERVED_COUNT};
+use crate::arch::x86_64::registers::STACK_POINTER;
 
 /// Where the caller's value of one register is.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,41 +34,52 @@ pub enum Top {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
     Root,
-    /// `top` is the CFA, and `places` are those of `PRESERVED`.
+    /// `top` is the CFA, and `places` are those of [`Mode::preserved`].
     Frame {
         top: Top,
-        places: [Place; PRESERVED.len()],
+        places: [Place; PRESERVED_COUNT],
     },
 }
 
 impl Layout {
     /// A frame of which little is known but its height: how many bytes the return address is above the stack pointer.
-    pub fn of_height(height: i32, frame_pointer: Place) -> Option<Layout> {
+    pub fn of_height(mode: Mode, height: i32, frame_pointer: Place) -> Option<Layout> {
         let other = if height == 0 { Place::Unchanged } else { Place::Lost };
-        let top = Top::Register { number: STACK_POINTER, offset: height.checked_add(8).filter(|_| height >= 0)? };
-        Some(Layout::Frame { top, places: [frame_pointer, other, other, other, other, other, Place::InFrame(-8)] })
+        let top =
+            Top::Register { number: STACK_POINTER, offset: height.checked_add(mode.word()).filter(|_| height >= 0)? };
+        Some(Layout::Frame {
+            top,
+            places: [frame_pointer, other, other, other, other, other, Place::InFrame(-mode.word())],
+        })
     }
 
-    pub fn rule(self) -> Rule {
-        let Layout::Frame { top, places: [places @ .., return_address] } = self else { return Rule::Root };
+    pub fn rule(self, mode: Mode) -> Option<Rule> {
+        let Layout::Frame { top, places: [places @ .., return_address] } = self else { return Some(Rule::Root) };
         let cfa = match top {
-            Top::Register { number, offset } => Cfa::Register { number, offset: offset.into() },
-            Top::Stored { number, slot, offset } => Cfa::Expression(Expression::word_plus(number, slot, offset)),
+            Top::Register { number, offset } => {
+                Cfa::Register { number: mode.number_in_rules(number)?, offset: offset.into() }
+            }
+            Top::Stored { number, slot, offset } => {
+                Cfa::Expression(Expression::word_plus(mode.number_in_rules(number)?, slot, offset))
+            }
         };
-        let saved = PRESERVED.into_iter().zip(places).filter_map(|(number, place)| Some((number, place.saved()?)));
-        let return_address = return_address.saved().unwrap_or(Saved::Lost);
-        Rule::Step(Step { cfa, return_address, saved: saved.collect(), is_signal: false, is_inferred: true })
+        let saved = mode.preserved().into_iter().zip(places);
+        let saved = saved.filter_map(|(number, place)| mode.number_in_rules(number).zip(place.saved(mode)));
+        let return_address = return_address.saved(mode).unwrap_or(Saved::Lost);
+        Some(Rule::Step(Step { cfa, return_address, saved: saved.collect(), is_signal: false, is_inferred: true }))
     }
 }
 
 impl Place {
-    fn saved(self) -> Option<Saved> {
+    fn saved(self, mode: Mode) -> Option<Saved> {
         Some(match self {
             Place::Unchanged => return None,
             Place::Lost => Saved::Lost,
-            Place::InRegister(number) => Saved::InRegister(number),
+            Place::InRegister(number) => Saved::InRegister(mode.number_in_rules(number)?),
             Place::InFrame(offset) => Saved::AtCfa(offset.into()),
-            Place::Near(number, offset) => Saved::AtExpression(Expression::register_offset(number, offset)),
+            Place::Near(number, offset) => {
+                Saved::AtExpression(Expression::register_offset(mode.number_in_rules(number)?, offset))
+            }
         })
     }
 }

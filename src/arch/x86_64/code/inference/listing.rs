@@ -2,9 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::arch::x86_64::code::instruction::{Effect, Flow, Instruction, decode};
+use crate::arch::x86_64::code::instruction::{Effect, Flow, Instruction, decode_in};
+use crate::arch::x86_64::code::mode::Mode;
 
 pub struct Listing {
+    pub mode: Mode,
     pub instructions: Vec<Instruction>,
     /// For each instruction, the one that it calls or jumps to, if that is in the listing.
     pub targets: Vec<Option<usize>>,
@@ -14,9 +16,10 @@ pub struct Listing {
 
 impl Listing {
     /// `code` may start inside an instruction, or hold data: decoding falls back into step within a few bytes.
-    pub fn new(code: &[u8], address: u64) -> Listing {
+    pub fn new(mode: Mode, code: &[u8], address: u64) -> Listing {
         let mut listing = Listing {
-            instructions: decode(code, address).collect(),
+            mode,
+            instructions: decode_in(mode, code, address).collect(),
             targets: Vec::new(),
             dead_ends: FxHashSet::default(),
         };

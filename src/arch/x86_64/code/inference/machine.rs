@@ -1,13 +1,12 @@
 //! Runs instructions on symbols in place of numbers, to follow the stack pointer and the caller's registers.
 
-use super::layout::{Layout, PRESERVED, Place, Top};
+use super::layout::{Layout, Place, Top};
 use crate::arch::x86_64::code::instruction::{Effect, Flow, Instruction};
+use crate::arch::x86_64::code::mode::{Mode, PRESERVED_COUNT};
 use crate::arch::x86_64::registers::{FRAME_POINTER, INSTRUCTION_POINTER, STACK_POINTER};
 
 const SP: usize = STACK_POINTER as usize;
 const FP: usize = FRAME_POINTER as usize;
-/// Where a function that follows the frame pointer convention points it, and saves its caller's.
-const FRAME_RECORD: Address = Address { base: Base::Cfa, offset: -16 };
 
 /// An unknown address on the stack, from which others lie at known distances.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,9 +39,10 @@ enum Value {
 /// What is known of the registers and the stack at one instruction, on one path through its function.
 #[derive(Clone, Copy)]
 pub struct Machine {
+    mode: Mode,
     registers: [Value; 16],
-    /// Where each of `PRESERVED` was stored.
-    slots: [Option<Address>; PRESERVED.len()],
+    /// Where each of [`Mode::preserved`] was stored.
+    slots: [Option<Address>; PRESERVED_COUNT],
     /// Where a function that moved its stack pointer stored the old one, and that one's offset from the CFA.
     way_back: Option<(Address, i32)>,
     /// The register that the last instruction compared with the stack pointer.
@@ -54,21 +54,21 @@ pub struct Machine {
 
 impl Machine {
     /// The state at a function's first instruction.
-    pub fn new() -> Machine {
-        let return_address = Address { base: Base::Cfa, offset: -8 };
+    pub fn new(mode: Mode) -> Machine {
+        let return_address = Address { base: Base::Cfa, offset: -mode.word() };
         let mut registers = std::array::from_fn(|number| Value::Callers(number as u8));
         registers[SP] = Value::Stack(return_address);
-        let slots = PRESERVED.map(|number| (number == INSTRUCTION_POINTER).then_some(return_address));
-        Machine { registers, slots, way_back: None, compared: None, has_called_kernel: false, is_root: false }
+        let slots = mode.preserved().map(|number| (number == INSTRUCTION_POINTER).then_some(return_address));
+        Machine { mode, registers, slots, way_back: None, compared: None, has_called_kernel: false, is_root: false }
     }
 
-    pub fn root() -> Machine {
-        Machine { is_root: true, ..Machine::new() }
+    pub fn root(mode: Mode) -> Machine {
+        Machine { is_root: true, ..Machine::new(mode) }
     }
 
     /// How many bytes the return address is above the stack pointer, if that is a constant.
     pub fn height(&self) -> Option<i32> {
-        self.offset_from_cfa(SP).filter(|_| !self.is_root).map(|offset| (-8i32).wrapping_sub(offset))
+        self.offset_from_cfa(SP).filter(|_| !self.is_root).map(|offset| (-self.mode.word()).wrapping_sub(offset))
     }
 
     pub fn run(&mut self, instruction: &Instruction) {
@@ -83,8 +83,8 @@ impl Machine {
         match instruction.effect {
             Effect::None | Effect::Padding | Effect::AlignStack => {}
             Effect::Push(from) => {
-                self.store(self.address(STACK_POINTER, -8), from);
-                self.copy(STACK_POINTER, STACK_POINTER, -8);
+                self.store(self.address(STACK_POINTER, -self.mode.word()), from);
+                self.copy(STACK_POINTER, STACK_POINTER, -self.mode.word());
             }
             Effect::Pop(to) => self.pop(to),
             Effect::Leave => {
@@ -120,7 +120,7 @@ impl Machine {
         if self.is_root {
             return Some(Layout::Root);
         }
-        let places = std::array::from_fn(|index| self.place(PRESERVED[index], self.slots[index]));
+        let places = std::array::from_fn(|index| self.place(self.mode.preserved()[index], self.slots[index]));
         Some(Layout::Frame { top: self.top()?, places }).filter(|_| places.last() != Some(&Place::Lost))
     }
 
@@ -128,8 +128,10 @@ impl Machine {
         let from = |number: usize| {
             Some(Top::Register { number: number as u8, offset: self.offset_from_cfa(number)?.wrapping_neg() })
         };
+        // Where a function that follows the frame pointer convention points it, and saves its caller's.
+        let record = Address { base: Base::Cfa, offset: -2 * self.mode.word() };
         // `alloca` may move the stack pointer on one path and not on another, so a frame pointer is the better guide.
-        if self.registers[FP] == Value::Stack(FRAME_RECORD) && self.slots[0] == Some(FRAME_RECORD) {
+        if self.registers[FP] == Value::Stack(record) && self.slots[0] == Some(record) {
             return from(FP);
         }
         let stored = || {
@@ -188,7 +190,7 @@ impl Machine {
 
     fn pop(&mut self, to: Option<u8>) {
         let value = self.load(self.address(STACK_POINTER, 0));
-        self.copy(STACK_POINTER, STACK_POINTER, 8);
+        self.copy(STACK_POINTER, STACK_POINTER, self.mode.word());
         if let Some(to) = to {
             self.registers[usize::from(to)] = value;
         }
@@ -197,7 +199,7 @@ impl Machine {
     fn load(&self, address: Option<Address>) -> Value {
         let Some(address) = address else { return Value::Unknown };
         match (self.slots.iter().position(|&slot| slot == Some(address)), self.way_back) {
-            (Some(index), _) => Value::Callers(PRESERVED[index]),
+            (Some(index), _) => Value::Callers(self.mode.preserved()[index]),
             (_, Some((slot, offset))) if slot == address => Value::Stack(Address { base: Base::Cfa, offset }),
             _ => Value::Unknown,
         }
@@ -208,7 +210,7 @@ impl Machine {
         let (Some(address), Some(from)) = (address, from) else { return };
         match self.registers[usize::from(from)] {
             Value::Callers(number) => {
-                if let Some(index) = PRESERVED.iter().position(|&preserved| preserved == number) {
+                if let Some(index) = self.mode.preserved().iter().position(|&preserved| preserved == number) {
                     self.slots[index].get_or_insert(address);
                 }
             }

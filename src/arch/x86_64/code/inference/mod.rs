@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::arch::code::{Executable, Inference};
 use crate::arch::rule::Rule;
+use crate::arch::x86_64::code::mode::Mode;
 use functions::Run;
 use listing::Listing;
 
@@ -28,15 +29,15 @@ const MARGIN: u64 = 24 << 10;
 const CACHE_LIMIT: usize = 1024;
 
 /// What has been inferred for one binary.
-#[derive(Default)]
 pub struct InferredBlocks {
+    mode: Mode,
     /// By the first address of a block, or of the part of it that has no unwind entries.
     blocks: FxHashMap<u64, Box<[Run]>>,
 }
 
 impl Inference for InferredBlocks {
     fn rule(&mut self, file: &dyn Executable, uncovered: Range<u64>, address: u64) -> Option<Rule> {
-        Some(self.run(file, uncovered, address)?.layout?.rule())
+        self.run(file, uncovered, address)?.layout?.rule(self.mode)
     }
 
     fn function_start(&mut self, file: &dyn Executable, uncovered: Range<u64>, address: u64) -> Option<u64> {
@@ -45,6 +46,10 @@ impl Inference for InferredBlocks {
 }
 
 impl InferredBlocks {
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, blocks: FxHashMap::default() }
+    }
+
     /// The run of instructions that holds `address`. Its block is analysed when it is first asked about.
     fn run(&mut self, file: &dyn Executable, uncovered: Range<u64>, address: u64) -> Option<&Run> {
         if !uncovered.contains(&address) {
@@ -59,7 +64,7 @@ impl InferredBlocks {
             let start = block.start.saturating_sub(MARGIN).max(uncovered.start);
             let end = block.end.saturating_add(MARGIN).min(uncovered.end);
             let code = file.read_loaded(start, end - start).unwrap_or_default();
-            functions::analyse(&Listing::new(&code, start), file.entry_point(), block)
+            functions::analyse(&Listing::new(self.mode, &code, start), file.entry_point(), block)
         });
         runs[..runs.partition_point(|run| run.start <= address)].last()
     }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::layout::{Layout, Place};
 use super::listing::Listing;
 use crate::arch::x86_64::code::instruction::{Effect, Flow, Instruction};
+use crate::arch::x86_64::code::mode::Mode;
 use crate::arch::x86_64::registers::FRAME_POINTER;
 
 /// What the way to a return says about the frame before an instruction.
@@ -17,14 +18,14 @@ pub struct WayOut {
 }
 
 impl WayOut {
-    pub fn layout(self) -> Option<Layout> {
-        Layout::of_height(self.height, self.frame_pointer)
+    pub fn layout(self, mode: Mode) -> Option<Layout> {
+        Layout::of_height(mode, self.height, self.frame_pointer)
     }
 
     /// The way out before `instruction`, given this one after it. `None` if it moves the stack by an unknown amount.
-    fn before(self, instruction: &Instruction) -> Option<WayOut> {
+    fn before(self, instruction: &Instruction, mode: Mode) -> Option<WayOut> {
         let height = self.height.checked_add(instruction.stack_change()?)?;
-        let slot_at = |height: i32| Place::InFrame((-8i32).wrapping_sub(height));
+        let slot_at = |height: i32| Place::InFrame((-mode.word()).wrapping_sub(height));
         let frame_pointer = match (instruction.effect, self.frame_pointer) {
             (Effect::Pop(Some(FRAME_POINTER)), Place::Unchanged) => slot_at(height),
             (Effect::Push(Some(FRAME_POINTER)), place) if place == slot_at(self.height) => Place::Unchanged,
@@ -63,7 +64,7 @@ pub fn ways_out(listing: &Listing) -> Vec<Option<WayOut>> {
         if ways[index].is_some() || is_last_call {
             continue;
         }
-        let Some(way) = after.before(&instructions[index]) else { continue };
+        let Some(way) = after.before(&instructions[index], listing.mode) else { continue };
         ways[index] = Some(way);
         match index.checked_sub(1).map(|previous| instructions[previous].flow) {
             Some(Flow::Next | Flow::Branch(_)) => queue.push_front((index - 1, way)),
