@@ -73,7 +73,9 @@ fn record(args: Args) -> Result<ExitCode> {
     args.spans.check(&args.target)?;
     let in_process = RuntimeRequest { heap, small_objects: args.small_objects, calls: counts_pg };
     let request = Request {
-        runtime: (!is_attaching && (heap.is_some() || counts_pg)).then(|| Runtime::prepare(in_process)).transpose()?,
+        runtime: (!is_attaching && (heap.is_some() || counts_pg))
+            .then(|| Runtime::prepare(in_process, args.target.program()))
+            .transpose()?,
         uprobes: uprobe_request(heap, args.calls.flatten(), args.goroutines, args.uprobes, args.spans.spans),
         without_waits: args.no_waits,
         without_switches: args.no_waits,

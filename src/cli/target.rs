@@ -7,7 +7,7 @@ use crate::record::{Subject, Whom};
 use crate::views::console::tell;
 use anyhow::{Result, bail};
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -37,6 +37,11 @@ impl TargetArgs {
     pub fn pids(&self) -> Vec<u32> {
         let mut seen = HashSet::new();
         self.pid.iter().flatten().copied().filter(|&pid| seen.insert(pid)).collect()
+    }
+
+    /// The first word of the command.
+    pub fn program(&self) -> Option<&OsStr> {
+        self.command.first().map(OsString::as_os_str)
     }
 
     /// Fails on `--heap 512K -- CMD`, where the size was taken for the command although a flag or `--` follows it.

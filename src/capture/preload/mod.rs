@@ -11,6 +11,7 @@
 //! us.
 
 mod client;
+mod first_program;
 mod greeters;
 mod heartbeat;
 mod identify;

@@ -1,11 +1,12 @@
 //! Makes the library and the shared memory, and arranges for a launched command to inherit them.
 
+use super::first_program;
 use super::layout::{self, RUNTIME_VARIABLE};
 use super::watchdog::Watchdog;
 use crate::capture::system::check;
 use crate::events::RUNTIME_LIBRARY_NAME;
 use anyhow::{Context, Result};
-use std::ffi::{CStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -79,13 +80,14 @@ fn inheritable_pair(first: &File, second: &File) -> io::Result<(File, File)> {
 
 impl Runtime {
     /// Makes the two files, and names them in our own environment, which the command inherits. So call it before any
-    /// thread starts, and before the fork.
-    pub fn prepare(request: RuntimeRequest) -> Result<Self> {
-        Self::create(request)
+    /// thread starts, and before the fork. The loader of a 32-bit `command` would complain of the library, and so
+    /// is not told of it.
+    pub fn prepare(request: RuntimeRequest, command: Option<&OsStr>) -> Result<Self> {
+        Self::create(request, !command.is_some_and(first_program::is_32_bit))
             .context("cannot make the shared memory; check `ulimit -n`, `ulimit -f`, `ulimit -u` and vm.memfd_noexec")
     }
 
-    fn create(request: RuntimeRequest) -> io::Result<Self> {
+    fn create(request: RuntimeRequest, preloads: bool) -> io::Result<Self> {
         // Kernels before 6.3 lack the flag, and need none.
         let library =
             memory_file(RUNTIME_LIBRARY_NAME, libc::MFD_EXEC).or_else(|_| memory_file(RUNTIME_LIBRARY_NAME, 0));
@@ -106,7 +108,9 @@ impl Runtime {
         // SAFETY: there is no other thread yet.
         unsafe {
             std::env::set_var(RUNTIME_VARIABLE, address);
-            std::env::set_var("LD_PRELOAD", preload);
+            if preloads {
+                std::env::set_var("LD_PRELOAD", preload);
+            }
         }
         Ok(Self { request, _watchdog: Watchdog::start(&memory)?, memory, _library: library })
     }

@@ -15,6 +15,7 @@ pub struct Awaited {
     vdso_time: Option<u64>,
     has_loader: bool,
     is_go: bool,
+    is_32_bit: bool,
     has_library: bool,
     /// The library runs in it, but cannot see its heap.
     has_greeted: bool,
@@ -51,6 +52,10 @@ impl Awaited {
     fn reason(&self) -> &'static str {
         match self {
             Self { was_running: true, .. } => "it was running already, so nothing could be preloaded",
+            Self { is_32_bit: true, .. } => {
+                "it is a 32-bit program, which cannot load wallprof's library; as root, uprobes see its malloc if that \
+                 has a symbol, and --calls=REGEX counts calls"
+            }
             Self { has_loader: false, has_go_probes: true, .. } => {
                 "its C code is static, and has no symbols for uprobes"
             }
@@ -65,7 +70,9 @@ impl Awaited {
             Self { has_library: true, .. } => {
                 "it ended before it reached wallprof, or `ulimit -v` kept it from mapping the shared memory"
             }
-            _ => "its environment was cleared, or its sandbox or credentials kept it from preloading",
+            _ => {
+                "its environment was cleared, or its sandbox, its credentials or a 32-bit parent kept it from preloading"
+            }
         }
     }
 }
@@ -88,6 +95,7 @@ impl Missed {
                 awaited.name = String::from_utf8_lossy(file_name).into();
             }
             awaited.vdso_time = awaited.vdso_time.or(mapping.is_vdso().then_some(time));
+            awaited.is_32_bit |= mapping.is_vdso() && mapping.start <= u32::MAX.into();
             if awaited.first_file.is_empty() && mapping.has_file() {
                 awaited.first_file = mapping.path.into();
             }

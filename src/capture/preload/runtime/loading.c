@@ -15,6 +15,9 @@
 #include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD="
+/* The kernel reads this much of a script's first line, and follows this many interpreters. */
+#define FIRST_LINE 256
+#define MOST_INTERPRETERS 5
 
 #define FUNCTIONS(each)                                                                                       \
     each(dlclose) each(execve) each(execvpe) each(fexecve) each(posix_spawn) each(posix_spawnp) each(unshare) \
@@ -95,7 +98,8 @@ OWN static struct room measure(char *const *environment) {
 }
 
 /* An environment that the program has cleared is left as it is. */
-OWN static char *const *adjust(char *const *environment, char **variables, char *preload, bool *follows) {
+OWN static char *const *adjust(char *const *environment, char **variables, char *preload, bool can_load,
+                               bool *follows) {
     const char *others = "";
     size_t count = 0;
     bool is_recorded = false;
@@ -106,7 +110,7 @@ OWN static char *const *adjust(char *const *environment, char **variables, char 
     }
     if (!is_recorded || !wallprof_connection.library_inode) return environment;
     char *start = stpcpy(preload, PRELOAD);
-    choose_path(start);
+    if (can_load) choose_path(start);
     *follows = *start;
     char *end = start + strlen(start);
     for (size_t length; *others; others += length + (others[length] != 0)) {
@@ -121,6 +125,10 @@ OWN static char *const *adjust(char *const *environment, char **variables, char 
     return variables;
 }
 
+OWN static bool may_get_uprobes(void) {
+    return wallprof_connection.heap && load(wallprof_connection.shared->header.can_escort);
+}
+
 /* Go's linker leaves a note of type 4, whose owner is "Go". */
 OWN static bool has_go_note(int file, const Elf64_Phdr *segment) {
     Elf64_Word words[64] = {};
@@ -130,43 +138,67 @@ OWN static bool has_go_note(int file, const Elf64_Phdr *segment) {
     return false;
 }
 
-/* A static program loads no library, and Go's allocator calls none. */
-OWN static bool needs_uprobes(int file) {
+/* A 32-bit program's loader would complain of our library. A static program loads none, and Go's allocator calls none.
+ */
+enum kind { ORDINARY, IS_32_BIT, NEEDS_UPROBES };
+
+OWN static enum kind kind_of_file(int file) {
     bool is_static = true;
     Elf64_Ehdr header;
     Elf64_Phdr segment;
-    if (read_at(file, &header, sizeof header, 0) != sizeof header) return false;
-    if (memcmp(header.e_ident, ELFMAG, SELFMAG)) return false;
-    for (size_t index = 0; index < header.e_phnum; index++) {
-        if (read_at(file, &segment, sizeof segment, header.e_phoff + index * sizeof segment) <= 0) return false;
-        if (segment.p_type == PT_NOTE && has_go_note(file, &segment)) return true;
+    if (read_at(file, &header, sizeof header, 0) != sizeof header) return ORDINARY;
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG)) return ORDINARY;
+    if (header.e_ident[EI_CLASS] == ELFCLASS32) return IS_32_BIT;
+    for (size_t index = 0; may_get_uprobes() && index < header.e_phnum; index++) {
+        if (read_at(file, &segment, sizeof segment, header.e_phoff + index * sizeof segment) <= 0) return ORDINARY;
+        if (segment.p_type == PT_NOTE && has_go_note(file, &segment)) return NEEDS_UPROBES;
         is_static &= segment.p_type != PT_INTERP;
     }
-    return is_static;
+    return is_static && may_get_uprobes() ? NEEDS_UPROBES : ORDINARY;
+}
+
+/* Opening a device has effects. */
+OWN static bool is_regular(const char *path) {
+    struct stat status;
+    return !stat_path(path, &status) && S_ISREG(status.st_mode);
+}
+
+/* A script is of its interpreter's kind. */
+OWN static enum kind kind_of_program(int file, unsigned interpreters_left) {
+    char line[FIRST_LINE + 1] = {};
+    read_at(file, line, FIRST_LINE, 0);
+    if (strncmp(line, "#!", 2) || !interpreters_left) return kind_of_file(file);
+    char *path = line + 2 + strspn(line + 2, " \t");
+    path[strcspn(path, " \t\n")] = 0;
+    int interpreter = is_regular(path) ? open_path(path, O_RDONLY) : -1;
+    if (interpreter < 0) return ORDINARY;
+    enum kind kind = kind_of_program(interpreter, interpreters_left - 1);
+    close_file(interpreter);
+    return kind;
 }
 
 /* Finds the program as `execvp` would if `searches`. These are calls that a loader makes too. */
-OWN static bool names_probed_program(const char *name, bool searches) {
-    const char *folders = searches && !strchr(name, '/') ? getenv("PATH") : NULL;
-    for (size_t length;; folders += length + 1) {
+OWN static enum kind kind_of_name(const char *name, bool searches) {
+    const char *folders = name && searches && !strchr(name, '/') ? getenv("PATH") ?: "/bin:/usr/bin" : NULL;
+    for (size_t length; name; folders += length + 1) {
         char path[PATH_MAX];
-        struct stat status;
         length = folders ? strcspn(folders, ":") : 0;
         snprintf(path, sizeof path, "%.*s%s%s", (int)length, folders ? folders : "", length ? "/" : "", name);
-        if (!stat_path(path, &status) && S_ISREG(status.st_mode)) {
+        if (is_regular(path)) {
             int file = open_path(path, O_RDONLY);
-            bool result = file >= 0 && needs_uprobes(file);
-            if (file >= 0) close_file(file);
-            return result;
+            if (file < 0) break;
+            enum kind kind = kind_of_program(file, MOST_INTERPRETERS);
+            close_file(file);
+            return kind;
         }
-        if (!folders || !folders[length]) return false;
+        if (!folders || !folders[length]) break;
     }
+    return ORDINARY;
 }
 
 /* Uprobes must be in place before a program starts, and that takes ptrace. So we ask for it only where we must. */
-OWN static void ask_for_escort(bool follows, const char *name, bool searches) {
-    if (!wallprof_connection.heap || !load(wallprof_connection.shared->header.can_escort)) return;
-    struct thread *thread = !follows || (name && names_probed_program(name, searches)) ? begin_writing() : NULL;
+OWN static void ask_for_escort(bool follows, enum kind kind) {
+    struct thread *thread = may_get_uprobes() && (!follows || kind == NEEDS_UPROBES) ? begin_writing() : NULL;
     if (thread) {
         /* The child of a `vfork` writes to its parent's ring, and may have a sandbox that its parent lacks. */
         if (begin_record(thread, ESCAPING, 1))
@@ -176,31 +208,33 @@ OWN static void ask_for_escort(bool follows, const char *name, bool searches) {
 }
 
 /* The new environment is built on the stack, since the child of a `vfork` must not allocate. */
-#define WITH_ADJUSTED(environment, name, searches, call)             \
-    wallprof_look_up();                                              \
-    struct room room = measure(environment);                         \
-    char *variables[room.variables], preload[room.preload_bytes];    \
-    bool follows = false;                                            \
-    environment = adjust(environment, variables, preload, &follows); \
-    ask_for_escort(follows, name, searches);                         \
+#define WITH_ADJUSTED(environment, kind_of_next, call)                                  \
+    wallprof_look_up();                                                                 \
+    struct room room = measure(environment);                                            \
+    char *variables[room.variables], preload[room.preload_bytes];                       \
+    enum kind kind = kind_of_next;                                                      \
+    bool follows = false;                                                               \
+    environment = adjust(environment, variables, preload, kind != IS_32_BIT, &follows); \
+    ask_for_escort(follows, kind);                                                      \
     return call
 
 OWN int execve(const char *path, char *const *words, char *const *environment) {
-    WITH_ADJUSTED(environment, path, false, real_execve(path, words, environment));
+    WITH_ADJUSTED(environment, kind_of_name(path, false), real_execve(path, words, environment));
 }
 
 OWN int execvpe(const char *name, char *const *words, char *const *environment) {
-    WITH_ADJUSTED(environment, name, true, real_execvpe(name, words, environment));
+    WITH_ADJUSTED(environment, kind_of_name(name, true), real_execvpe(name, words, environment));
 }
 
 OWN int fexecve(int file, char *const *words, char *const *environment) {
-    WITH_ADJUSTED(environment, NULL, false, real_fexecve(file, words, environment));
+    WITH_ADJUSTED(environment, kind_of_program(file, MOST_INTERPRETERS), real_fexecve(file, words, environment));
 }
 
-#define SPAWN(name, searches)                                                                                        \
-    OWN int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,                            \
-                 const posix_spawnattr_t *attributes, char *const *words, char *const *environment) {                \
-        WITH_ADJUSTED(environment, path, searches, real_##name(pid, path, actions, attributes, words, environment)); \
+#define SPAWN(name, searches)                                                                         \
+    OWN int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,             \
+                 const posix_spawnattr_t *attributes, char *const *words, char *const *environment) { \
+        WITH_ADJUSTED(environment, kind_of_name(path, searches),                                      \
+                      real_##name(pid, path, actions, attributes, words, environment));               \
     }
 SPAWN(posix_spawn, false)
 SPAWN(posix_spawnp, true)
