@@ -12,6 +12,8 @@ pub enum Blocking {
     Lock,
     /// For a lock on the file in its first argument.
     FileLock,
+    /// For a socket whose descriptor is not among the arguments.
+    Socket,
     Timer,
     Child,
     Poll,
@@ -30,6 +32,7 @@ pub fn blocking(number: u32) -> Blocking {
         | "sendfile64" | "vmsplice" | "fsync" | "fdatasync" | "syncfs" | "sync_file_range" | "ftruncate"
         | "fallocate" => Blocking::Descriptor { writes: true },
         "futex" | "futex_wait" | "futex_waitv" | "semop" | "semtimedop" => Blocking::Lock,
+        "socketcall" => Blocking::Socket,
         "flock" | "fcntl" | "fcntl64" => Blocking::FileLock,
         "nanosleep" | "clock_nanosleep" => Blocking::Timer,
         "wait4" | "waitid" | "waitpid" | "vfork" => Blocking::Child,

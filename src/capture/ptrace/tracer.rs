@@ -297,11 +297,10 @@ fn is_ignored(tid: u32, signal: i32) -> bool {
 }
 
 fn has_no_timeout(syscall: u32, arguments: [u64; 4]) -> bool {
-    crate::arch::abi_of(syscall).is_some_and(|abi| abi.word == 8)
-        && match &*syscalls::name(syscall) {
-            "epoll_wait" | "epoll_pwait" => (arguments[3] as i32) < 0,
-            "epoll_pwait2" | "semtimedop" => arguments[3] == 0,
-            "rt_sigtimedwait" => arguments[2] == 0,
-            name => name == "semop",
-        }
+    match syscalls::name(syscall).trim_end_matches("_time64") {
+        "epoll_wait" | "epoll_pwait" => (arguments[3] as i32) < 0,
+        "epoll_pwait2" | "semtimedop" => arguments[3] == 0,
+        "rt_sigtimedwait" => arguments[2] == 0,
+        name => name == "semop",
+    }
 }

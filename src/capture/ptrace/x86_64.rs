@@ -35,9 +35,9 @@ impl Registers {
         self.0.rsp
     }
 
-    /// C libraries put it just above a thread's stack.
+    /// C libraries put it just above a thread's stack. 32-bit programs keep it in the other segment.
     pub fn thread_pointer(&self) -> u64 {
-        self.0.fs_base
+        if self.0.cs == COMPAT_CODE_SEGMENT { self.0.gs_base } else { self.0.fs_base }
     }
 
     /// At a system call's entry. It then fails with ENOSYS.
@@ -75,11 +75,13 @@ impl Restarts {
         Self {}
     }
 
-    /// The system call that is about to fail with EINTR, and the first four arguments of a native one.
+    /// The system call that is about to fail with EINTR, and its first four arguments.
     pub fn interrupted_syscall(&self, Registers(r): &Registers) -> Option<(u32, [u64; 4])> {
         let number = u16::try_from(r.orig_rax).ok().filter(|_| r.rax as i64 == -i64::from(libc::EINTR))?;
-        let abi = if r.cs == COMPAT_CODE_SEGMENT { &COMPAT } else { &NATIVE };
-        Some((abi.id(number.into()), [r.rdi, r.rsi, r.rdx, r.r10]))
+        Some(match r.cs {
+            COMPAT_CODE_SEGMENT => (COMPAT.id(number.into()), [r.rbx, r.rcx, r.rdx, r.rsi]),
+            _ => (NATIVE.id(number.into()), [r.rdi, r.rsi, r.rdx, r.r10]),
+        })
     }
 
     pub fn restart(&mut self, tid: u32, mut failed: Registers) {

@@ -1,5 +1,6 @@
 //! Finds the thread that could end a blocked thread's wait.
 
+use crate::arch::abi_of;
 use crate::capture::blocked::Blocked;
 use crate::capture::procfs::{self, Status, Task};
 use crate::capture::system;
@@ -15,6 +16,10 @@ const MUTEX_OWNER: u64 = 8;
 const RWLOCK_WRITER: u64 = 24;
 /// A rwlock is aligned to 8 bytes. Its waiters sleep on the word at this offset, or on the next.
 const RWLOCK_FIRST_FUTEX: u64 = 8;
+/// In a 32-bit program its alignment does not tell those two words apart. The writer is this far past the second, and
+/// as far past the first are flags: the lock's kind, which is below 3, and above that byte whether it is shared.
+const RWLOCK_32_WRITER_PAST_FUTEX: u64 = 16;
+const RWLOCK_32_FLAGS: u32 = 0x103;
 
 /// What a thread waits for, where another can be to blame.
 pub enum Awaited {
@@ -73,8 +78,11 @@ impl Family {
         let [first, second, ..] = blocked.arguments;
         let is_pipe = blocked.file.as_ref().is_some_and(|file| file.kind == FileKind::Pipe);
         match (&*syscalls::name(syscall), syscalls::blocking(syscall)) {
-            ("futex", _) => Awaited::Futex(self.futex(task, blocked.arguments)),
-            ("wait4", _) => Awaited::Child(self.child(task, Some(first as i32).filter(|&pid| pid > 0))),
+            ("futex" | "futex_time64", _) => {
+                let is_32_bit = abi_of(syscall).is_some_and(|abi| abi.word == 4);
+                Awaited::Futex(self.futex(task, blocked.arguments, is_32_bit))
+            }
+            ("wait4" | "waitpid", _) => Awaited::Child(self.child(task, Some(first as i32).filter(|&pid| pid > 0))),
             ("waitid", _) => Awaited::Child(self.child(task, (first as u32 == libc::P_PID).then_some(second as i32))),
             (_, Blocking::FileLock) => {
                 Awaited::FileLock(file_lock_holder(task, first as i32).unwrap_or(Holder::Unknown))
@@ -93,7 +101,7 @@ impl Family {
         self.ids.get(&(namespace, id)).copied().or(Some(id).filter(|&id| is_as_ours && procfs::state(id).is_some()))
     }
 
-    fn futex(&self, task: &Task, [address, operation, value, timeout, ..]: [u64; 6]) -> Futex {
+    fn futex(&self, task: &Task, [address, operation, value, timeout, ..]: [u64; 6], is_32_bit: bool) -> Futex {
         let word = |address| {
             let mut bytes = [0; 4];
             system::read_memory(task.tid, address, &mut bytes);
@@ -112,10 +120,17 @@ impl Family {
         let inherits = matches!(operation as i32 & libc::FUTEX_CMD_MASK, libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2);
         let owner = if inherits { word(address) & libc::FUTEX_TID_MASK } else { word(address + MUTEX_OWNER) };
         let rwlock = (address & !7).wrapping_sub(RWLOCK_FIRST_FUTEX);
+        let writer = match is_32_bit.then(|| word(address + RWLOCK_32_WRITER_PAST_FUTEX)) {
+            // In a pid namespace, that could as well be the id of a thread.
+            Some(id @ 1..) if id & !RWLOCK_32_FLAGS == 0 && matches!(holder(id, true), Holder::Thread(_)) => 0,
+            Some(flags) if flags & !RWLOCK_32_FLAGS == 0 => word(address + RWLOCK_32_WRITER_PAST_FUTEX + 4),
+            Some(writer) => writer,
+            None => word(rwlock.wrapping_add(RWLOCK_WRITER)),
+        };
         Futex {
             has_timeout: timeout != 0,
             as_mutex: holder(owner, is_private),
-            as_rwlock: holder(word(rwlock.wrapping_add(RWLOCK_WRITER)), is_private),
+            as_rwlock: holder(writer, is_private),
             as_join: match holder(value as u32, true) {
                 joined @ Holder::Thread(_) if !is_private && joined != Holder::Thread(task.tid) => joined,
                 _ => Holder::Unknown,

@@ -49,6 +49,7 @@ impl WaitReasons {
                 None => WaitReason::Unknown,
             },
             Some(Some(Blocking::Lock | Blocking::FileLock)) => WaitReason::Lock,
+            Some(Some(Blocking::Socket)) => WaitReason::Socket,
             Some(Some(Blocking::Timer)) => WaitReason::Timer,
             Some(Some(Blocking::Child)) => WaitReason::Child,
             Some(Some(Blocking::Poll)) => WaitReason::Poll,
