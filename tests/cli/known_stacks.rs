@@ -21,7 +21,7 @@ const DRIVER: &str = r#"
 typedef void step(void);
 extern step *steps[STEPS];
 static __thread const char *volatile names[64];
-static __thread volatile unsigned long state, depth, limit;
+static __thread volatile unsigned long long state, depth, limit;
 static void (*library)(void (*)(void));
 static const char *library_name;
 
@@ -54,7 +54,7 @@ static void prepare_signals(void) {
 "#;
 
 /// One thread that comes back to the same paths again and again.
-const ONE_THREAD: &str = r#"
+pub const ONE_THREAD: &str = r#"
 int main(void) {
     prepare_signals();
     for (int round = 0; round < 12; round++) {
@@ -137,7 +137,7 @@ fn totals<K: Ord>(rows: impl IntoIterator<Item = (K, u64)>) -> BTreeMap<K, u64> 
 }
 
 /// The libraries' code is laid out alike, so their return addresses agree. Only the frame of `wide` is another size.
-fn compile_libraries(lab: &Lab) {
+pub fn compile_libraries(lab: &Lab, flags: &[&str]) {
     for (name, frame) in [("even", 16), ("odd", 16), ("wide", 48)] {
         let source = format!(
             "volatile int calls;
@@ -148,16 +148,23 @@ fn compile_libraries(lab: &Lab) {
             }}
             void step_{name}(void (*next)(void)) {{ inner(next); calls++; }}"
         );
-        lab.compile(&format!("{name}.so"), &source, &["-shared", "-fPIC"]);
+        lab.compile(&format!("{name}.so"), &source, &[&["-shared", "-fPIC"], flags].concat());
     }
 }
 
 /// Records the program with known stacks and without, and holds both to the paths that it printed. Returns what the
 /// first recording said on its standard error.
-fn assert_stacks_are_true(lab: &Lab, seed: u64, main: &str, frequency: &str, roots: &str) -> String {
+pub fn assert_stacks_are_true(
+    lab: &Lab,
+    seed: u64,
+    main: &str,
+    frequency: &str,
+    roots: &str,
+    flags: &[&str],
+) -> String {
     let step = Regex::new(r"step_\w+;").unwrap();
     let path = |(stack, count): &(String, u64)| (String::from_iter(step.find_iter(stack).map(|m| m.as_str())), *count);
-    let program = lab.compile("random", &random_program(seed, main), &["-pthread"]);
+    let program = lab.compile("random", &random_program(seed, main), flags);
     let [recognised, copied] = [&[][..], &["--copy-stacks"]].map(|option| {
         let options =
             [option, &["-q", "-F", frequency, "--syscalls", "--buffer-size", "256M", "--", &program]].concat();
@@ -175,21 +182,27 @@ fn assert_stacks_are_true(lab: &Lab, seed: u64, main: &str, frequency: &str, roo
 }
 
 fn random_programs_get_their_true_stacks(lab: &Lab) {
-    compile_libraries(lab);
+    compile_libraries(lab, &[]);
     lab.run_alone();
     for seed in 1..=4 {
-        assert_stacks_are_true(lab, seed, ONE_THREAD, "999", "^random;_start;.*;main;next;");
+        assert_stacks_are_true(lab, seed, ONE_THREAD, "999", "^random;_start;.*;main;next;", &[]);
     }
 }
 
 fn stacks_known_from_other_threads_and_processes_are_true(lab: &Lab) {
-    compile_libraries(lab);
+    compile_libraries(lab, &[]);
     lab.run_alone();
     let count = Regex::new(r"(\d+) were known from elsewhere").unwrap();
     for seed in 1..=3 {
         // Samples are few, since one that falls while the kernel copies a child's stack page cannot read that page.
-        let said =
-            assert_stacks_are_true(lab, seed, CROWD, "1", "^random[^;]*;(_start;.*;main|.*;start_thread);walk;next;");
+        let said = assert_stacks_are_true(
+            lab,
+            seed,
+            CROWD,
+            "1",
+            "^random[^;]*;(_start;.*;main|.*;start_thread);walk;next;",
+            &[],
+        );
         let moved = count.captures(&said).unwrap()[1].parse::<u64>();
         // There are 5,760 paths after the first `exec`. Without this, the test could pass by copying them all.
         assert!(moved.unwrap() > 1500, "{said}");

@@ -31,6 +31,7 @@ mod heap;
 mod heap_bypasses;
 mod heap_faults;
 mod heap_processes;
+mod i386;
 mod imports;
 mod jit;
 mod kernel_code;
