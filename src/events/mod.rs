@@ -239,7 +239,10 @@ pub enum UserStack<'a> {
     Addresses(&'a [u64]),
     /// As `Addresses`, found by frame pointers. They skip the caller of a function that has no frame, whose return
     /// address is in the `link` register.
-    Linked { chain: &'a [u64], link: u64 },
+    Linked {
+        chain: &'a [u64],
+        link: u64,
+    },
     Copy(StackCopy<'a>),
     Known(KnownStack),
     /// A full buffer left no room for it.

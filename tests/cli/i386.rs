@@ -248,7 +248,7 @@ fn inlining_stubs_and_instructions_are_named(lab: &Lab) {
     let stacks = lab.folded(&["--metric", "cpu"]).matching("leaf|Till");
     stacks.assert_share("^till;_start;.*;main;shop::Till<int>::sum", 1.0..=1.0);
     assert!(stacks.sum("::sum[^;]*;[^;]*add[^;]*;leaf(@plt|;__x86.get_pc_thunk.*)$") > 0, "{stacks}");
-    let listing = lab.wallprof(&["annotate", "Till<int>::sum", "--disassemble"]).succeeds();
+    let listing = lab.wallprof(&["annotate", "Till<int>::sum", "--all"]).succeeds();
     listing.prints("total = add(total);").prints("esp").prints("leaf@plt");
 }
 

@@ -35,7 +35,7 @@ pub static PROCESSOR: Processor = Processor {
     instructions: &code::i386::Instructions,
     abis: &[&syscalls::COMPAT],
     // The kernel is x86-64's.
-    kernel: Kernel { first_module_address: u64::MAX, page_fault_handlers: &[], exception_entry_prefixes: &[] },
+    kernel: Kernel { first_module_address: None, page_fault_handlers: &[], exception_entry_prefixes: &[] },
 };
 
 /// The code of a program that writes its own vDSO to its standard output. It runs at any address.

@@ -400,7 +400,9 @@ impl<M: Memory> Walker<'_, M> {
                 slot => slot,
             });
         }
-        for (slot, restored) in self.registers.slots.iter_mut().zip(&restored).take(self.convention.register_count.into()) {
+        for (slot, restored) in
+            self.registers.slots.iter_mut().zip(&restored).take(self.convention.register_count.into())
+        {
             *slot = restored.unwrap_or(*slot);
         }
     }

@@ -61,7 +61,7 @@ impl InstructionSet for Instructions {
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {
-        Box::new(inference::InferredBlocks::new(Mode::Bits32))
+        inference::new(Mode::Bits32)
     }
 
     fn disassemble(&self, code: &[u8], address: u64) -> Vec<Disassembled> {

@@ -82,7 +82,7 @@ impl InstructionSet for Instructions {
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {
-        Box::new(inference::InferredBlocks::new(Mode::Bits64))
+        inference::new(Mode::Bits64)
     }
 
     fn disassemble(&self, code: &[u8], address: u64) -> Vec<Disassembled> {

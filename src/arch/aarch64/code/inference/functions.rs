@@ -219,9 +219,15 @@ impl Search {
     }
 
     /// Runs on from `path` to the next call or jump.
-    fn follow(&mut self, Path { index: first, function, mut machine }: Path, region: &mut Region, paths: &mut Vec<Path>) {
+    fn follow(
+        &mut self,
+        Path { index: first, function, mut machine }: Path,
+        region: &mut Region,
+        paths: &mut Vec<Path>,
+    ) {
         for index in first..self.code.len() {
-            let (instruction, height, pointer_depth) = (self.code[index], machine.height(), machine.depth(FRAME_POINTER));
+            let (instruction, height, pointer_depth) =
+                (self.code[index], machine.height(), machine.depth(FRAME_POINTER));
             if self.is_called[index] && index != function {
                 return region.leaves(&machine);
             }
@@ -251,7 +257,8 @@ impl Search {
                 // Others may call the code that a root goes on in.
                 Flow::Jump(_) if machine.is_root => return,
                 Flow::Jump(target) => {
-                    let is_local = |&at: &usize| height != Some(0) || (function..index + LOCAL_JUMP_LIMIT).contains(&at);
+                    let is_local =
+                        |&at: &usize| height != Some(0) || (function..index + LOCAL_JUMP_LIMIT).contains(&at);
                     match self.index_of(target).filter(is_local) {
                         Some(target) => paths.push(to(target)),
                         None if height.is_some_and(|height| height > 0) => {}

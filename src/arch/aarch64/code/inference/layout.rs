@@ -23,7 +23,11 @@ pub enum Place {
 pub enum Layout {
     Root,
     /// The CFA is `offset` above the register `base`, and `places` are those of [`PRESERVED`].
-    Frame { base: u8, offset: i32, places: [Place; PRESERVED_COUNT] },
+    Frame {
+        base: u8,
+        offset: i32,
+        places: [Place; PRESERVED_COUNT],
+    },
 }
 
 impl IntoRule for Layout {

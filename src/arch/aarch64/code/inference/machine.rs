@@ -67,9 +67,7 @@ impl Machine {
             (Effect::Store(store), _) if store.registers.contains(&Some(LINK_REGISTER)) => link != Value::Spent,
             (_, Flow::Return(register)) => !self.is_root && self.can_leave(register),
             _ if self.is_root => true,
-            (_, Flow::Call(_)) => {
-                self.place(LINK_REGISTER, LINK_REGISTER) != Place::Lost || self.height().is_none()
-            }
+            (_, Flow::Call(_)) => self.place(LINK_REGISTER, LINK_REGISTER) != Place::Lost || self.height().is_none(),
             _ => self.height().zip(instruction.stack_change()).is_none_or(|(height, change)| change <= height),
         }
     }

@@ -9,19 +9,16 @@ use super::layout::Layout;
 use super::listing::Listing;
 use super::machine::Machine;
 use super::returns::{WayOut, ways_out};
+use crate::arch::inferred;
 use crate::arch::x86_64::code::instruction::{Effect, Flow};
+use crate::arch::x86_64::code::mode::Mode;
 
 /// How many instructions are read to tell a prologue from the middle of a function.
 const PROLOGUE_LIMIT: usize = 128;
 /// With nothing on the stack, a jump further than this is taken for a tail call.
 const LOCAL_JUMP_LIMIT: u64 = 256;
 
-/// Instructions in a row that have the same function and layout.
-pub struct Run {
-    pub start: u64,
-    pub function: Option<u64>,
-    pub layout: Option<Layout>,
-}
+type Run = inferred::Run<(Mode, Layout)>;
 
 /// What was found when a path first reached an instruction.
 #[derive(Clone, Copy)]
@@ -71,6 +68,7 @@ pub fn analyse(listing: &Listing, entry: u64, wanted: Range<u64>) -> Box<[Run]> 
         let visit = search.visits[index];
         let function = visit.map(|visit| listing.instructions[visit.function].address);
         let layout = visit.and_then(|visit| visit.layout).or_else(|| search.ways_out[index]?.layout(listing.mode));
+        let layout = layout.map(|layout| (listing.mode, layout));
         if runs.last().is_none_or(|last| (last.function, last.layout) != (function, layout)) {
             runs.push(Run { start: listing.instructions[index].address, function, layout });
         }

@@ -1,5 +1,6 @@
 //! Where a frame keeps its caller's registers: a rule in a form that is cheap to make and compare.
 
+use crate::arch::inferred::IntoRule;
 use crate::arch::rule::{Cfa, Expression, Rule, Saved, Step};
 use crate::arch::x86_64::code::mode::{Mode, PRESERVED_COUNT};
 use crate::arch::x86_64::registers::STACK_POINTER;
@@ -53,7 +54,7 @@ impl Layout {
         })
     }
 
-    pub fn rule(self, mode: Mode) -> Option<Rule> {
+    fn rule(self, mode: Mode) -> Option<Rule> {
         let Layout::Frame { top, places: [places @ .., return_address] } = self else { return Some(Rule::Root) };
         let cfa = match top {
             Top::Register { number, offset } => {
@@ -67,6 +68,12 @@ impl Layout {
         let saved = saved.filter_map(|(number, place)| mode.number_in_rules(number).zip(place.saved(mode)));
         let return_address = return_address.saved(mode).unwrap_or(Saved::Lost);
         Some(Rule::Step(Step { cfa, return_address, saved: saved.collect(), is_signal: false, is_inferred: true }))
+    }
+}
+
+impl IntoRule for (Mode, Layout) {
+    fn rule(self) -> Rule {
+        self.1.rule(self.0).unwrap_or(Rule::FramePointer)
     }
 }
 
