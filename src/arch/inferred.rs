@@ -26,8 +26,8 @@ pub struct Run<L> {
     pub layout: Option<L>,
 }
 
-/// Gives the runs of the instructions in `wanted`. `code` is at `address`, and `entry` is the file's entry point.
-pub type Analysis<L> = fn(code: &[u8], address: u64, entry: u64, wanted: Range<u64>) -> Box<[Run<L>]>;
+/// Gives the runs of the instructions in `wanted`. `code` is at `address` in `file`.
+pub type Analysis<L> = fn(code: &[u8], address: u64, file: &dyn Executable, wanted: Range<u64>) -> Box<[Run<L>]>;
 
 /// What has been inferred for one binary.
 pub struct InferredBlocks<L> {
@@ -65,7 +65,7 @@ impl<L> InferredBlocks<L> {
             let start = block.start.saturating_sub(MARGIN).max(uncovered.start);
             let end = block.end.saturating_add(MARGIN).min(uncovered.end);
             let code = file.read_loaded(start, end - start).unwrap_or_default();
-            (self.analyse)(&code, start, file.entry_point(), block)
+            (self.analyse)(&code, start, file, block)
         });
         runs[..runs.partition_point(|run| run.start <= address)].last()
     }

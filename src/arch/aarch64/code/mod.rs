@@ -42,7 +42,7 @@ impl InstructionSet for Instructions {
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {
-        Box::new(InferredBlocks::new(inference::analyse))
+        Box::new(InferredBlocks::new(|code, at, file, wanted| inference::analyse(code, at, file.entry_point(), wanted)))
     }
 
     fn far_jumps(&self, code: &[u8], address: u64) -> Vec<u64> {

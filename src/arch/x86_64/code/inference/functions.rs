@@ -191,6 +191,7 @@ impl Search<'_> {
                     (Flow::Call(_), _) => {
                         // While the callee runs, the registers that it may overwrite are no guide.
                         layout = machine.layout();
+                        machine.release(self.listing.popped_by(index));
                         paths.push_back((index + 1, function, machine, true));
                     }
                     (Flow::Jump(to), Some(target))

@@ -1,7 +1,9 @@
 //! A stretch of code as a numbered list of instructions.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::callees;
+use crate::arch::code::Executable;
 use crate::arch::x86_64::code::instruction::{Effect, Flow, Instruction, decode_in};
 use crate::arch::x86_64::code::mode::Mode;
 
@@ -12,16 +14,19 @@ pub struct Listing {
     pub targets: Vec<Option<usize>>,
     /// The addresses of the functions that are seen not to return.
     dead_ends: FxHashSet<u64>,
+    /// How many bytes of arguments each callee takes off the stack. In 64-bit code none does.
+    popped: FxHashMap<u64, i32>,
 }
 
 impl Listing {
     /// `code` may start inside an instruction, or hold data: decoding falls back into step within a few bytes.
-    pub fn new(mode: Mode, code: &[u8], address: u64) -> Listing {
+    pub fn new(mode: Mode, code: &[u8], address: u64, file: &dyn Executable) -> Listing {
         let mut listing = Listing {
             mode,
             instructions: decode_in(mode, code, address).collect(),
             targets: Vec::new(),
             dead_ends: FxHashSet::default(),
+            popped: FxHashMap::default(),
         };
         let target = |instruction: &Instruction| match instruction.flow {
             Flow::Call(Some(target)) | Flow::Branch(target) | Flow::Jump(target) => listing.index_of(target),
@@ -29,7 +34,18 @@ impl Listing {
         };
         listing.targets = listing.instructions.iter().map(target).collect();
         listing.dead_ends = listing.find_dead_ends();
+        for instruction in listing.instructions.iter().filter(|_| mode == Mode::Bits32) {
+            if let Flow::Call(Some(callee)) = instruction.flow {
+                listing.popped.entry(callee).or_insert_with(|| callees::popped_by(file, callee));
+            }
+        }
         listing
+    }
+
+    /// What the return from the call at `index` adds to the stack pointer. Zero for any other instruction.
+    pub fn popped_by(&self, index: usize) -> i32 {
+        let Flow::Call(Some(callee)) = self.instructions[index].flow else { return 0 };
+        self.popped.get(&callee).copied().unwrap_or(0)
     }
 
     /// If another function starts right after a call, the callee does not return.

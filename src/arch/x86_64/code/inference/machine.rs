@@ -115,6 +115,11 @@ impl Machine {
         }
     }
 
+    /// Takes arguments off the stack, as a callee may.
+    pub fn release(&mut self, bytes: i32) {
+        self.copy(STACK_POINTER, STACK_POINTER, bytes);
+    }
+
     /// `None` if the CFA or the return address can no longer be found.
     pub fn layout(&self) -> Option<Layout> {
         if self.is_root {

@@ -5,6 +5,7 @@
 //! address is from the stack pointer. With that, [`functions`] finds where functions start, and runs each forwards on
 //! the abstract [`machine`], which gives a [`layout`] for each instruction. No symbols are needed.
 
+mod callees;
 mod functions;
 mod layout;
 mod listing;
@@ -20,12 +21,12 @@ use listing::Listing;
 /// An empty cache of inferred frames, for one file.
 pub fn new(mode: Mode) -> Box<dyn Inference> {
     let analyse: Analysis<(Mode, Layout)> = match mode {
-        Mode::Bits64 => {
-            |code, at, entry, wanted| functions::analyse(&Listing::new(Mode::Bits64, code, at), entry, wanted)
-        }
-        Mode::Bits32 => {
-            |code, at, entry, wanted| functions::analyse(&Listing::new(Mode::Bits32, code, at), entry, wanted)
-        }
+        Mode::Bits64 => |code, at, file, wanted| {
+            functions::analyse(&Listing::new(Mode::Bits64, code, at, file), file.entry_point(), wanted)
+        },
+        Mode::Bits32 => |code, at, file, wanted| {
+            functions::analyse(&Listing::new(Mode::Bits32, code, at, file), file.entry_point(), wanted)
+        },
     };
     Box::new(InferredBlocks::new(analyse))
 }

@@ -64,14 +64,19 @@ pub fn ways_out(listing: &Listing) -> Vec<Option<WayOut>> {
         if ways[index].is_some() || is_last_call {
             continue;
         }
+        let after = WayOut { height: after.height.saturating_add(listing.popped_by(index)), ..after };
         let Some(way) = after.before(&instructions[index], listing.mode) else { continue };
         ways[index] = Some(way);
+        let first = jumps.partition_point(|&(target, _)| target < index);
+        // 32-bit code leaves its arguments on the stack at a call that never returns, and a jump leads to what follows.
+        let may_be_unrelated = listing.mode == Mode::Bits32
+            && (jumps.get(first).is_some_and(|jump| jump.0 == index) || instructions[index].effect == Effect::Padding)
+            && instructions[index].stack_change().is_some_and(|change| change <= 0);
         match index.checked_sub(1).map(|previous| instructions[previous].flow) {
             Some(Flow::Next | Flow::Branch(_)) => queue.push_front((index - 1, way)),
-            Some(Flow::Call(_)) if listing.goes_on(index - 1) => queue.push_back((index - 1, way)),
+            Some(Flow::Call(_)) if listing.goes_on(index - 1) && !may_be_unrelated => queue.push_back((index - 1, way)),
             _ => {}
         }
-        let first = jumps.partition_point(|&(target, _)| target < index);
         for &(_, source) in jumps[first..].iter().take_while(|&&(target, _)| target == index) {
             queue.push_front((source, way));
         }
