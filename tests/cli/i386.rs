@@ -7,7 +7,7 @@ for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY, ptrace: PTRACE] st
 for_each_recorder!([bpf: BPF, perf: PERF] brief_programs_and_their_children_have_whole_stacks);
 for_each_recorder!([bpf: BPF] known_stacks_are_true, uprobes_count_allocations_and_calls, spans_are_refused);
 for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY] the_loader_never_sees_the_library);
-for_each_recorder!([perf: PERF] code_without_tables_is_unwound, inlining_stubs_and_instructions_are_named, perf_data_has_whole_stacks);
+for_each_recorder!([perf: PERF] code_without_tables_is_unwound, a_wrong_unwind_entry_loses_no_callers, inlining_stubs_and_instructions_are_named, perf_data_has_whole_stacks);
 for_each_recorder!([ptrace: PTRACE] our_stops_interrupt_no_system_call);
 
 /// The kernel's headers are the same for both sizes, so gcc-multilib is not needed.
@@ -224,6 +224,24 @@ fn code_without_tables_is_unwound(lab: &Lab) {
         assert_eq!(lab.folded(&["--metric", "syscalls"]).sum(&format!("{whole}ask;.*getppid")), 75);
         lab.folded(&["--metric", "cpu"]).matching(";work").assert_share(whole, 1.0..=1.0);
     }
+}
+
+/// As in glibc's `memcpy`, the entry misses a push. What it takes for the return address is zero in the first loop.
+const MISCOUNTS: &str = r#"
+#include "common.h"
+asm(".globl copy; .type copy, @function; copy: .cfi_startproc; push $0; mov $50000000, %ecx;"
+    "1: dec %ecx; jnz 1b; movl $7, (%esp); mov $20000000, %ecx;"
+    "2: call thunk; dec %ecx; jnz 2b; pop %ecx; ret; .cfi_endproc; .size copy, . - copy;"
+    "thunk: .cfi_startproc; mov (%esp), %eax; ret; .cfi_endproc");
+void copy(void);
+KEEP void outer(void) { copy(); }
+int main(void) { outer(); }
+"#;
+
+fn a_wrong_unwind_entry_loses_no_callers(lab: &Lab) {
+    require!(lab, RUNS_32_BIT);
+    lab.record(&["--", &compile(lab, "miscounts", MISCOUNTS, &[])]).succeeds();
+    lab.folded(&["--metric", "cpu"]).matching(";copy").assert_share(";_start;.*;main;outer;copy", 1.0..=1.0);
 }
 
 const CALLS_A_LIBRARY: &str = r#"extern "C" int leaf(int);

@@ -5,10 +5,14 @@
 
 use super::registers::{Memory, Word};
 use super::stop::Stop;
-use super::walk::{Code, CodeMap, Walk, unwind_native};
+use super::walk::{Code, CodeMap, FrameAddress, Walk, unwind_native};
+use crate::arch::rule::{Cfa, Rule, Step};
 use crate::arch::{self, Processor, Registers};
 
 const LOW_HALF: u64 = u32::MAX as u64;
+const WORD: u64 = 4;
+/// A function that calls no other seldom has more on the stack than the four registers that it must keep.
+const MOST_PUSHED: u64 = 4;
 
 /// Fills `walk` with the frames of a thread that has these registers, as far as they can be found.
 #[inline]
@@ -57,9 +61,66 @@ fn unwind_32_bit(
     for (wide, narrow) in numbers.clone() {
         registers.get(wide).into_iter().for_each(|value| narrowed.set(narrow, value & LOW_HALF));
     }
-    let stop = unwind_native(&narrowed, code, &mut HalfWords(memory), walk);
+    let memory = &mut HalfWords(memory);
+    let mut stop = unwind_native(&narrowed, code, memory, walk);
+    let is_short = matches!(stop, Stop::Root | Stop::UnmappedCode)
+        && match walk.frames[..] {
+            [_] => true,
+            [leaf, _] => is_frameless(leaf.lookup(), code),
+            _ => false,
+        };
+    if stop == Stop::UnmappedCode && has_reached_entry_point(walk, code)
+        || is_short && has_passed_wrong_entry(narrowed, code, memory, walk)
+    {
+        stop = Stop::Root;
+    }
     walk.used_registers = numbers.map(|(wide, narrow)| (walk.used_registers >> narrow & 1) << wide).sum();
-    if stop == Stop::UnmappedCode && has_reached_entry_point(walk, code) { Stop::Root } else { stop }
+    stop
+}
+
+/// The unwind entries of glibc's 32-bit `memcpy` and its like miscount what they have pushed. `walk` has ended in such
+/// a function, or in it and the thunk that gives it its address. This goes on from the nearest return address on the
+/// stack, and extends `walk` if that leads to a root.
+#[cold]
+fn has_passed_wrong_entry(
+    mut registers: Registers,
+    code: &mut impl CodeMap,
+    memory: &mut impl Memory,
+    walk: &mut Walk,
+) -> bool {
+    let Some(&last) = walk.frames.last() else { return false };
+    let Code::Table { table, address } = code.locate(last.lookup()) else { return false };
+    let is_return = matches!(last, FrameAddress::Return(_));
+    let stack_pointer = registers.processor.frames.stack_pointer;
+    let is_stated = matches!(
+        table.rule(address, is_return),
+        Rule::Step(Step { cfa: Cfa::Register { number, .. }, is_inferred: false, is_signal: false, .. })
+            if *number == stack_pointer
+    );
+    let return_address_at = |slot| {
+        let word = memory.read(slot, Word::Other)?;
+        let Code::Table { table, address } = code.locate(word.wrapping_sub(1)) else { return None };
+        table.is_call(address).then_some((slot, word))
+    };
+    let lowest = registers.sp() + WORD * u64::from(is_return);
+    let mut slots = (0..=MOST_PUSHED).filter(|_| is_stated).map(|pushed| lowest + WORD * pushed);
+    let Some((slot, return_address)) = slots.find_map(return_address_at) else { return false };
+    registers.set_sp(slot + WORD);
+    registers.set_ip(return_address - 1);
+    let mut rest = Walk::default();
+    let is_whole = unwind_native(&registers, code, memory, &mut rest) == Stop::Root;
+    walk.used_registers |= rest.used_registers;
+    if is_whole {
+        walk.frames.push(FrameAddress::Return(return_address));
+        walk.frames.extend(rest.frames.into_iter().skip(1));
+    }
+    is_whole
+}
+
+/// Whether the function has nothing but its return address on the stack here, as a thunk has.
+fn is_frameless(address: u64, code: &mut impl CodeMap) -> bool {
+    let Code::Table { table, address } = code.locate(address) else { return false };
+    matches!(table.rule(address, false), Rule::Step(Step { cfa: Cfa::Register { offset, .. }, .. }) if *offset as u64 == WORD)
 }
 
 /// In a program without a C library, the entry point is often an ordinary function, whose table claims a caller.
