@@ -11,6 +11,8 @@ use crate::binary::{Binary, RuntimeSymbol, RuntimeTable};
 
 const UNKNOWN_TABLE: &str =
     "Its Go function table is damaged or of an unknown version, so its stacks may lack callers or have false ones.";
+const IS_32_BIT: &str =
+    "It is 32-bit Go, whose function table is not read, so stacks in the runtime or without DWARF may lack callers.";
 
 struct GoFile {
     table: Table,
@@ -21,7 +23,7 @@ struct GoFile {
 pub fn attach_table(binary: &Binary) {
     if is_go(binary) {
         binary.attach_runtime_table(|| {
-            let table = Table::read(binary).ok_or(UNKNOWN_TABLE)?;
+            let table = Table::read(binary).ok_or(if binary.is_64_bit() { UNKNOWN_TABLE } else { IS_32_BIT })?;
             let system_stack = table.find("runtime.systemstack").map(|function| function.range.start);
             Ok(Box::new(GoFile { table, system_stack }))
         });

@@ -39,6 +39,9 @@ impl Interpreter {
     fn read(binary: &Binary, symbol: impl Fn(&str) -> Option<Range<u64>>) -> Result<Self, String> {
         let lacking = || "it lacks the symbols of its Python".to_owned();
         let unknown = |version: &str| format!("it is {version}, and wallprof knows {KNOWN_VERSIONS}");
+        if !binary.is_64_bit() {
+            return Err("it is a 32-bit Python".into());
+        }
         symbol("PyEval_EvalCode").ok_or_else(lacking)?;
         let stated = symbol("Py_Version").and_then(|place| binary.read_loaded(place.start, 4));
         let version = match stated.as_deref() {
@@ -52,7 +55,7 @@ impl Interpreter {
         };
         let runtime = symbol("_PyRuntime").ok_or_else(lacking)?;
         let table = binary.read_loaded(runtime.start, Layout::TABLE_BYTES).unwrap_or_default();
-        let offsets = Layout::of_version(version.into(), &table).filter(|_| binary.is_64_bit());
+        let offsets = Layout::of_version(version.into(), &table);
         let offsets = offsets.ok_or_else(|| unknown(&format!("Python 3.{version} in an unknown form")))?;
         let layout = Layout {
             runtime: runtime.start,
