@@ -4,8 +4,7 @@
 
 use object::elf;
 
-use super::registers::i386 as registers;
-use super::{code, syscalls};
+use super::{code, i386_registers, syscalls};
 use crate::arch::processor::{FrameConvention, Kernel, Processor, Relocations};
 
 pub static PROCESSOR: Processor = Processor {
@@ -15,11 +14,11 @@ pub static PROCESSOR: Processor = Processor {
     page_size: 4096,
     compat_address_limit: 1 << 32,
     frames: FrameConvention {
-        register_count: registers::COUNT,
-        instruction_pointer: registers::INSTRUCTION_POINTER,
-        stack_pointer: registers::STACK_POINTER,
-        frame_pointer: registers::FRAME_POINTER,
-        syscall_result: registers::EAX,
+        register_count: i386_registers::COUNT,
+        instruction_pointer: i386_registers::INSTRUCTION_POINTER,
+        stack_pointer: i386_registers::STACK_POINTER,
+        frame_pointer: i386_registers::FRAME_POINTER,
+        syscall_result: i386_registers::EAX,
         link_register: None,
         record_return_address: 4,
         record_size: 8,
@@ -27,7 +26,7 @@ pub static PROCESSOR: Processor = Processor {
         code_address_mask: u64::MAX,
         narrower_address_bits: &[],
     },
-    perf_registers: &registers::BY_PERF_NUMBER,
+    perf_registers: &i386_registers::BY_PERF_NUMBER,
     relocations: Relocations {
         symbol: &[elf::R_386_JMP_SLOT.0, elf::R_386_GLOB_DAT.0],
         indirect: elf::R_386_IRELATIVE.0,

@@ -6,6 +6,7 @@
 
 mod code;
 pub mod i386;
+mod i386_registers;
 pub mod registers;
 pub mod syscalls;
 

@@ -2,7 +2,7 @@
 
 use crate::arch::code::{Executable, PltStub};
 use crate::arch::rule::{Cfa, Expression, Rule, Saved, Step};
-use crate::arch::x86_64::registers::i386::{EAX, EBX, ECX, EDI, EDX, ESI, FRAME_POINTER, STACK_POINTER};
+use crate::arch::x86_64::i386_registers::{EAX, EBX, ECX, EDI, EDX, ESI, FRAME_POINTER, STACK_POINTER};
 
 /// `pop %eax; mov $SYS_sigreturn,%eax; int $0x80`, to which a handler without `SA_SIGINFO` returns.
 const SIGRETURN: &[u8] = &[0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80];

@@ -2,7 +2,8 @@
 //!
 //! Both are reasoned about with x86-64's register numbers, and only a finished rule gets those of its own ABI.
 
-use crate::arch::x86_64::registers::{FRAME_POINTER, INSTRUCTION_POINTER, i386};
+use crate::arch::x86_64::i386_registers;
+use crate::arch::x86_64::registers::{FRAME_POINTER, INSTRUCTION_POINTER};
 
 /// How many registers [`Mode::preserved`] lists.
 pub const PRESERVED_COUNT: usize = 7;
@@ -34,7 +35,7 @@ impl Mode {
 
     /// The number by which this mode's rules know a register. `None` if the mode lacks it.
     pub fn number_in_rules(self, number: u8) -> Option<u8> {
-        if self == Mode::Bits64 { Some(number) } else { i386::from_x86_64(number) }
+        if self == Mode::Bits64 { Some(number) } else { i386_registers::from_x86_64(number) }
     }
 
     /// Whether a call is on the ABI's 16-byte boundary, with this many bytes on the stack below the return address.
