@@ -76,7 +76,7 @@ int main(void) {
 
 /// Many short processes and threads take the same paths, each only a few times. The program runs itself again with
 /// `exec`, so that all is mapped elsewhere, and loads one of three libraries at an address that varies.
-const CROWD: &str = r#"
+pub const CROWD: &str = r#"
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -110,7 +110,7 @@ int main(int argc, char **argv) {
 }
 "#;
 
-fn random_program(seed: u64, main: &str) -> String {
+pub fn random_program(seed: u64, main: &str) -> String {
     const KINDS: [&str; 8] =
         ["FIXED", "FIXED", "VARYING", "VARYING", "ALIGNED", "SCRIBBLES", "SIGNALS", "CALLS_LIBRARY"];
     const STEPS: usize = 12;
@@ -152,6 +152,17 @@ pub fn compile_libraries(lab: &Lab, flags: &[&str]) {
     }
 }
 
+/// The stacks of a random program's recording, which must be the paths that it has printed.
+pub fn true_stacks(lab: &Lab, printed: &str, roots: &str) -> BTreeMap<String, u64> {
+    let step = Regex::new(r"step_\w+;").unwrap();
+    let path = |(stack, count): &(String, u64)| (String::from_iter(step.find_iter(stack).map(|m| m.as_str())), *count);
+    assert_nothing_is_missing(lab);
+    let stacks = lab.folded(&["--metric", "syscalls"]).matching("getppid");
+    stacks.assert_share(roots, 1.0..=1.0);
+    assert_eq!(totals(stacks.stacks.iter().map(path)), totals(crate::support::Folded::parse(printed).stacks));
+    totals(stacks.stacks)
+}
+
 /// Records the program with known stacks and without, and holds both to the paths that it printed. Returns what the
 /// first recording said on its standard error.
 pub fn assert_stacks_are_true(
@@ -162,20 +173,14 @@ pub fn assert_stacks_are_true(
     roots: &str,
     flags: &[&str],
 ) -> String {
-    let step = Regex::new(r"step_\w+;").unwrap();
-    let path = |(stack, count): &(String, u64)| (String::from_iter(step.find_iter(stack).map(|m| m.as_str())), *count);
     let program = lab.compile("random", &random_program(seed, main), flags);
     let [recognised, copied] = [&[][..], &["--copy-stacks"]].map(|option| {
         let options =
             [option, &["-q", "-F", frequency, "--syscalls", "--buffer-size", "256M", "--", &program]].concat();
         let outcome =
             lab.run(&[&["env", "WALLPROF_COUNT_STACKS=1"], &lab.record_words(&options)[..]].concat()).succeeds();
-        assert_nothing_is_missing(lab);
-        let stacks = lab.folded(&["--metric", "syscalls"]).matching("getppid");
-        stacks.assert_share(roots, 1.0..=1.0);
-        let truth = totals(crate::support::Folded::parse(&outcome.stdout).stacks);
-        assert_eq!(totals(stacks.stacks.iter().map(path)), truth, "seed {seed}, {option:?}");
-        (totals(stacks.stacks), outcome.stderr)
+        eprintln!("seed {seed}, {option:?}");
+        (true_stacks(lab, &outcome.stdout, roots), outcome.stderr)
     });
     assert_eq!(recognised.0, copied.0, "seed {seed}");
     recognised.1

@@ -37,7 +37,7 @@ KEEP void end_by_unlock(int fd) { flock(fd, LOCK_UN); }
 
 #define READS(name) KEEP void name(int fd) { CHECK(read(fd, bytes, 1) == 1); }
 READS(on_pipe) READS(on_tcp) READS(on_unix)
-KEEP void on_full_pipe(int fd) { CHECK(write(fd, bytes, 4096) == 4096); }
+KEEP void on_full_pipe(int fd) { CHECK(write(fd, bytes, getpagesize()) > 0); }
 KEEP void on_poll(int fd) { CHECK(poll(&(struct pollfd){fd, POLLIN}, 1, -1) == 1); }
 KEEP void on_file_lock(int fd) { CHECK(!flock(fd, LOCK_EX)); }
 KEEP void on_child(void) { while (wait(NULL) > 0) {} }
@@ -59,7 +59,7 @@ int main(void) {
     int ends[2];
     CHECK(!pipe(ends));
     later(end_by_write, ends[1]), on_pipe(ends[0]);
-    CHECK(fcntl(ends[1], F_SETPIPE_SZ, 4096) == 4096 && write(ends[1], bytes, 4096) == 4096);
+    CHECK(fcntl(ends[1], F_SETPIPE_SZ, 1) == getpagesize() && write(ends[1], bytes, getpagesize()) > 0);
     later(end_by_read, ends[0]), on_full_pipe(ends[1]);
 
     struct sockaddr_in loopback = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};

@@ -11,13 +11,13 @@ enum memory_call { OTHER_CALL, MMAP, MUNMAP, MREMAP, MADVISE, BRK, MLOCK, READ_I
 /* A stack serves for the faults that follow at the same instruction and depth and at nearby addresses, with no system
  * call between, and within these limits. */
 #define NEARBY(kind) ((kind) == ANONYMOUS_PAGES ? 4 * PAGE_SIZE : 32 * PAGE_SIZE)
-#define PLACE_PAGES 64
+#define PLACE_PAGES (256 << 10 >> PAGE_SHIFT)
 #define PLACE_NS 4000000
 /* Each CPU earns one stack for a new place in this time, and can save up so many. */
 #define STACK_EARNED_NS 10000000
 #define MOST_SAVED_STACKS 512
-/* Beyond that, one page in this many is a sample, and gets a stack. Those of files come 16 at a time. */
-#define SAMPLE_PAGES(kind) ((kind) == ANONYMOUS_PAGES ? 256 : 1024)
+/* Beyond that, one page in this many is a sample, and gets a stack. Those of files come 64 KiB at a time. */
+#define SAMPLE_PAGES(kind) ((kind) == ANONYMOUS_PAGES ? 1 << 20 >> PAGE_SHIFT : 4 << 20 >> PAGE_SHIFT)
 
 #define PF_FORKNOEXEC 0x40
 #define MAP_FIXED 0x10
