@@ -9,6 +9,9 @@ pub trait Parts {
 
     /// Whether the function is known to have more than its return address on the stack at this instruction.
     fn has_frame_at(&self, address: u64) -> bool;
+
+    /// How far above the stack pointer its caller's is, if that is said to be a constant.
+    fn frame_size_at(&self, address: u64) -> Option<i64>;
 }
 
 #[derive(Clone)]
@@ -25,7 +28,7 @@ pub struct Part {
 pub struct Boundaries {
     /// The first instruction, or one just after it that is cheaper to probe.
     pub entry: u64,
-    /// How far the stack pointer lies below the return address at `entry`.
+    /// How far the stack pointer lies at `entry` below the one that the function began with.
     pub depth: u32,
     /// A jump leads back to `entry`, so one call can pass it many times.
     pub loops: bool,
@@ -39,9 +42,13 @@ pub struct Boundaries {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Return,
+    /// The one before a return that cannot be probed. It raises the stack pointer by `above`, to that of the caller.
+    BeforeReturn {
+        above: u32,
+    },
     /// A tail call into another file, or through a pointer. The condition is in the processor's own numbers.
     Jump {
-        condition: Option<u8>,
+        condition: Option<u16>,
     },
 }
 

@@ -60,11 +60,17 @@ pub trait InstructionSet: Sync {
     /// Where probes can see a function's calls begin and end. The error is a clause that says why they cannot.
     fn boundaries(&self, file: &dyn Executable, tables: &dyn Parts, start: u64) -> Result<Boundaries, &'static str>;
 
-    /// Whatever in `code` may call one of `functions`, jump to it or take its address, each with that function.
+    /// Whatever in `code` may call one of `functions`, jump to it or take its address, each with that function. A
+    /// processor that never has a cheaper [`ReturnSite`] need find only the calls.
     fn references(&self, code: &[u8], address: u64, functions: &BTreeSet<u64>) -> Vec<(u64, Reference)>;
 
     /// `None` unless a call surely returns to `address`, and no loop passes there without making that call.
     fn return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite>;
+
+    /// Whether the instruction is a `nop`, as that of a USDT probe is.
+    fn is_no_operation(&self, _file: &dyn Executable, _address: u64) -> bool {
+        false
+    }
 
     /// An empty cache of inferred frames, for one file.
     fn new_inference(&self) -> Box<dyn Inference>;

@@ -36,12 +36,16 @@ pub enum GoEntry {
     Plain,
     /// With an instruction that a loop comes back to.
     Loop,
+    /// With an instruction that the kernel cannot probe safely.
+    Unsafe,
 }
 
 /// One address in a Go function. All addresses are ELF virtual addresses.
 pub struct GoFrame {
     pub role: GoRole,
     pub function_start: u64,
+    /// It was written by hand, so it may keep its return address anywhere.
+    pub is_assembly: bool,
     /// The last byte of a call if `is_call` is set, and otherwise the start of an instruction.
     pub address: u64,
     pub is_call: bool,

@@ -21,6 +21,7 @@ mod inferred;
 mod known;
 pub mod linux;
 mod processor;
+mod reach;
 mod registers;
 pub mod rule;
 pub mod x86_64;

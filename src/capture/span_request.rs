@@ -28,7 +28,7 @@ pub enum Probed {
     #[default]
     Other,
     /// A jump with this condition, in the processor's own numbers.
-    Branch(u8),
+    Branch(u16),
     /// The first instruction of `longjmp`.
     LongJump,
 }

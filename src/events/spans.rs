@@ -39,7 +39,9 @@ pub struct SpanEvent<'a> {
     pub steps: &'a [SpanStep],
     /// The stack pointer. For `longjmp`, it is the one that the jump will set.
     pub sp: u64,
-    /// That is on the thread's own stack, and not on a coroutine's or a signal handler's.
+    /// A call leaves the stack pointer where it was, and its return address in a register.
+    pub has_link_register: bool,
+    /// `sp` is on the thread's own stack, and not on a coroutine's or a signal handler's.
     pub is_on_own_stack: bool,
     /// For `Leaves`: a probe waits where the call will return to.
     pub is_return_probed: bool,

@@ -77,7 +77,7 @@ impl<'a> GoFile<'a> {
     }
 
     fn add_counted(&self, functions: &[Function], go: &mut GoSites, sites: &mut Sites) {
-        let (mut looping, mut checksummed) = (Vec::new(), Vec::new());
+        let (mut looping, mut checksummed, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for function in functions {
             let name = name_of(function);
             match self.binary.go_entry(function.range.clone()) {
@@ -85,13 +85,18 @@ impl<'a> GoFile<'a> {
                 Some(GoEntry::StackCheck(branch)) => go.stack_checks.extend(self.binary.code_offset(branch)),
                 Some(GoEntry::Plain) => sites.counted.extend(self.binary.code_offset(function.range.start)),
                 Some(GoEntry::Loop) => looping.push(name),
+                Some(GoEntry::Unsafe) => refused.push(name),
                 None => {}
             }
         }
         go.stack_checks.sort_unstable();
         sites.counted.extend(&go.stack_checks);
-        let reasons = ["a loop returns to the first instruction", "Go may refuse to start with probes in that code"];
-        for (names, reason) in [looping, checksummed].into_iter().zip(reasons).filter(|(names, _)| !names.is_empty()) {
+        let uncounted = [
+            (looping, "a loop returns to the first instruction"),
+            (checksummed, "Go may refuse to start with probes in that code"),
+            (refused, "the kernel cannot probe the first instruction safely"),
+        ];
+        for (names, reason) in uncounted.into_iter().filter(|(names, _)| !names.is_empty()) {
             let more = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
             sites.problems.push(format!("calls of {}{more} are not counted, since {reason}", names[0]));
             sites.has_uncounted = true;

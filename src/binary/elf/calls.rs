@@ -48,6 +48,12 @@ impl<'a> Functions<'a> {
         self.binary.processor?.instructions.return_site(self.binary, self, address)
     }
 
+    /// How far a call lowers the stack pointer.
+    pub fn pushed_by_call(&self) -> u32 {
+        let has_link_register = self.binary.processor.is_some_and(|it| it.frames.link_register.is_some());
+        if has_link_register { 0 } else { size_of::<u64>() as u32 }
+    }
+
     /// It reads all that is loaded of the file. A function to which nothing refers has no entry.
     pub fn callers(&self, functions: &BTreeSet<u64>) -> BTreeMap<u64, Callers> {
         let mut all = BTreeMap::<u64, Callers>::new();
@@ -72,6 +78,12 @@ impl<'a> Functions<'a> {
         all
     }
 
+    fn cfa_at(&self, address: u64) -> Option<Cfa> {
+        let rule =
+            self.binary.eh_frame()?.rule(address, &self.binary.processor?.frames, &mut self.context.borrow_mut());
+        if let Rule::Step(Step { cfa, .. }) = rule? { Some(cfa) } else { None }
+    }
+
     fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Vec<u8>)> {
         let starts = range.step_by(SEARCHED_AT_ONCE as usize);
         starts.map_while(|start| Some((start, self.binary.read_loaded(start, SEARCHED_AT_ONCE + OVERLAP)?)))
@@ -94,10 +106,11 @@ impl Parts for Functions<'_> {
     }
 
     fn has_frame_at(&self, address: u64) -> bool {
-        let Some((table, processor)) = self.binary.eh_frame().zip(self.binary.processor) else { return false };
-        let frames = &processor.frames;
-        let offset = if frames.link_register.is_some() { 0 } else { size_of::<u64>() as i64 };
-        let rule = table.rule(address, frames, &mut self.context.borrow_mut());
-        matches!(rule, Some(Rule::Step(Step { cfa, .. })) if cfa != Cfa::Register { number: frames.stack_pointer, offset })
+        self.cfa_at(address).is_some() && self.frame_size_at(address) != Some(self.pushed_by_call().into())
+    }
+
+    fn frame_size_at(&self, address: u64) -> Option<i64> {
+        let Cfa::Register { number, offset } = self.cfa_at(address)? else { return None };
+        (number == self.binary.processor?.frames.stack_pointer).then_some(offset)
     }
 }

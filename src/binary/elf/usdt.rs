@@ -8,7 +8,6 @@ use super::file::Binary;
 
 /// The type of a note in the third version of the format, which is the only one in use.
 const NOTE_TYPE: u32 = 3;
-const NO_OPERATIONS: [&[u8]; 2] = [&[0x90], &[0x0f, 0x1f]];
 
 /// One place at which a probe fires. A probe may have several.
 pub struct UsdtProbe {
@@ -36,8 +35,7 @@ impl Binary {
         // Prelinking moves the code and this section, and leaves the notes as they were.
         let moved = self.section_range(".stapsdt.base").map_or(0, |section| section.start.wrapping_sub(base));
         let address = address.wrapping_add(moved);
-        let code = self.read_loaded(address, 2)?;
-        NO_OPERATIONS.iter().find(|bytes| code.starts_with(bytes))?;
+        self.processor?.instructions.is_no_operation(self, address).then_some(())?;
         let semaphore = match semaphore {
             0 => None,
             _ => Some(self.segments.file_offset(semaphore.wrapping_add(moved))?),

@@ -176,13 +176,13 @@ impl Finder<'_> {
         }
         for (start, hook) in std::mem::take(&mut self.hooks) {
             match hook {
-                Hook::Catch => _ = self.add(start, SpanStep::Lands { above: size_of::<u64>() as u32 }),
+                Hook::Catch => _ = self.add(start, SpanStep::Lands { above: self.functions.pushed_by_call() }),
                 Hook::LongJump => self.add(start, SpanStep::Lands { above: 0 }).instruction = Probed::LongJump,
             }
         }
     }
 
-    /// A probed return instruction must be single-stepped. If all callers are known, probes in those can do instead.
+    /// On x86-64 a probed return must be single-stepped. If all callers are known, probes in those can do instead.
     fn cheaper_returns(&self, Callers { calls, has_others }: &Callers) -> Option<Vec<u64>> {
         (!has_others && (1..=MOST_CALLERS).contains(&calls.len())).then_some(())?;
         calls.iter().map(|&address| self.functions.return_site(address)?.cheaper).collect()
@@ -194,12 +194,13 @@ impl Finder<'_> {
         for &(address, exit) in exits {
             match exit {
                 Exit::Return => _ = self.add(address, SpanStep::Returns),
+                Exit::BeforeReturn { above } => _ = self.add(address, SpanStep::Lands { above }),
                 Exit::Jump { condition } => {
                     self.add(address, SpanStep::Leaves).instruction = condition.map_or(Probed::Other, Probed::Branch);
                 }
             }
         }
-        let leaves = exits.iter().any(|(_, exit)| *exit != Exit::Return);
+        let leaves = exits.iter().any(|(_, exit)| matches!(exit, Exit::Jump { .. }));
         callers.calls.iter().copied().filter(|&at| leaves && self.functions.return_site(at).is_some()).collect()
     }
 

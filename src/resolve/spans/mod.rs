@@ -1,8 +1,9 @@
 //! Pairs the beginning of each span with its end.
 //!
-//! A call is known by its frame: the address at which its return address lies. It ends when its thread returns from
-//! that frame, or lands above it after an exception or a `longjmp`. So recursion needs no count, and a function that
-//! makes a tail call ends with the one that it has jumped to. A USDT pair nests like brackets.
+//! A call is known by its frame: the word below its caller's stack pointer, where x86-64 has the return address. It
+//! ends when its thread returns from that frame, or lands above it after an exception or a `longjmp`. So recursion
+//! needs no count, and a function that makes a tail call ends with the one that it has jumped to. A USDT pair nests
+//! like brackets.
 //!
 //! Where an end was not seen, the span ends at the first sign that its frame is gone, and a loss says so.
 

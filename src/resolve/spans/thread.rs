@@ -28,6 +28,15 @@ impl Frame {
     }
 }
 
+/// The frame of the call that the thread is in, whose function has lowered the stack pointer by `depth`.
+fn frame_of_call(event: &SpanEvent, depth: u32) -> Frame {
+    let unpushed = if event.has_link_register { size_of::<u64>() as u64 } else { 0 };
+    Frame {
+        is_on_own_stack: event.is_on_own_stack,
+        address: event.sp.wrapping_add(depth.into()).wrapping_sub(unpushed),
+    }
+}
+
 struct Call {
     begun: Begun,
     jumps_away: bool,
@@ -81,11 +90,12 @@ impl OpenSpans {
                     self.start(Pair { begun, frame: frame(0), ends_with_frame, is_overtaken: false }, closer);
                 }
                 SpanStep::Enters { ref name, depth, loops, jumps_away } => {
-                    self.enter(frame(depth), Call { begun: begin(name, closer), jumps_away }, loops, closer);
+                    let call = Call { begun: begin(name, closer), jumps_away };
+                    self.enter(frame_of_call(event, depth), call, loops, closer);
                 }
-                SpanStep::Returns => self.leave(frame(0), Ending::Seen, closer),
+                SpanStep::Returns => self.leave(frame_of_call(event, 0), Ending::Seen, closer),
                 SpanStep::Leaves if event.is_return_probed => {}
-                SpanStep::Leaves => self.leave(frame(0), Ending::Left, closer),
+                SpanStep::Leaves => self.leave(frame_of_call(event, 0), Ending::Left, closer),
             }
         }
     }
@@ -147,7 +157,7 @@ impl OpenSpans {
     pub fn follow_coroutine(&mut self, event: &SpanEvent, closer: &mut Closer) {
         for step in event.steps {
             let address = match *step {
-                SpanStep::Returns => event.sp,
+                SpanStep::Returns => frame_of_call(event, 0).address,
                 SpanStep::Lands { above } => event.sp.wrapping_add(above.into()).wrapping_sub(size_of::<u64>() as u64),
                 _ => continue,
             };

@@ -33,7 +33,8 @@ impl Frames<'_> {
             b"runtime.newstack" if is_call && self.calls_scheduler(next) => Rule::Root,
             name if is_root(name, &function) => Rule::Root,
             _ => {
-                let frame = GoFrame { role, function_start, address, is_call, size, system_stack: self.system_stack };
+                let (is_assembly, system_stack) = (function.is_assembly(), self.system_stack);
+                let frame = GoFrame { role, function_start, is_assembly, address, is_call, size, system_stack };
                 instructions.go_rule(self.file, &frame).unwrap_or(Rule::Missing)
             }
         })

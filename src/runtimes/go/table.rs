@@ -29,6 +29,7 @@ const INLINED_DATA: usize = 3;
 
 const TOP_FRAME: u8 = 1;
 const WRITES_STACK_POINTER: u8 = 2;
+const ASSEMBLY: u8 = 4;
 
 // These are far above what a compiler makes.
 const TEXT_LIMIT: usize = 64 << 10;
@@ -180,6 +181,10 @@ impl<'a> Function<'a> {
     /// Whether it sets the stack pointer in ways that `frame_size` does not follow.
     pub fn writes_stack_pointer(&self) -> bool {
         self.flags() & WRITES_STACK_POINTER != 0
+    }
+
+    pub fn is_assembly(&self) -> bool {
+        self.flags() & ASSEMBLY != 0
     }
 
     /// How far the stack pointer at `address` lies below the one that the function began with. `None` for C code.

@@ -8,6 +8,16 @@ mod instruction;
 mod prologue;
 mod stubs;
 
+mod boundaries;
+mod disassembly;
+mod go;
+mod go_entry;
+mod go_path;
+mod instruction;
+mod probing;
+mod reach;
+
+use instruction::Instruction;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -53,31 +63,35 @@ impl InstructionSet for Instructions {
         targets.collect()
     }
 
-    fn callee(&self, _: &dyn Executable, _: u64) -> Option<u64> {
-        None
+    fn callee(&self, file: &dyn Executable, return_address: u64) -> Option<u64> {
+        go::callee(file, return_address)
     }
 
-    fn go_rule(&self, _: &dyn Executable, _: &GoFrame) -> Option<Rule> {
-        None
+    fn go_rule(&self, file: &dyn Executable, frame: &GoFrame) -> Option<Rule> {
+        go::rule(file, frame)
     }
 
-    fn go_entry(&self, _: &dyn Executable, _: Range<u64>) -> Option<GoEntry> {
-        None
+    fn go_entry(&self, file: &dyn Executable, function: Range<u64>) -> Option<GoEntry> {
+        go_entry::find(file, function)
     }
 
-    fn boundaries(&self, _: &dyn Executable, _: &dyn Parts, _: u64) -> Result<Boundaries, &'static str> {
-        Err("its instructions are not known")
+    fn boundaries(&self, file: &dyn Executable, tables: &dyn Parts, start: u64) -> Result<Boundaries, &'static str> {
+        boundaries::find(file, tables, start)
     }
 
-    fn references(&self, _: &[u8], _: u64, _: &BTreeSet<u64>) -> Vec<(u64, Reference)> {
-        Vec::new()
+    fn references(&self, code: &[u8], address: u64, functions: &BTreeSet<u64>) -> Vec<(u64, Reference)> {
+        boundaries::references(code, address, functions)
     }
 
-    fn return_site(&self, _: &dyn Executable, _: &dyn Parts, _: u64) -> Option<ReturnSite> {
-        None
+    fn return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite> {
+        boundaries::return_site(file, tables, address)
     }
 
-    fn disassemble(&self, _: &[u8], _: u64) -> Vec<Disassembled> {
-        Vec::new()
+    fn is_no_operation(&self, file: &dyn Executable, address: u64) -> bool {
+        Instruction::at(file, address).is_some_and(|instruction| instruction.effect == instruction::Effect::Padding)
+    }
+
+    fn disassemble(&self, code: &[u8], address: u64) -> Vec<Disassembled> {
+        disassembly::disassemble(code, address)
     }
 }

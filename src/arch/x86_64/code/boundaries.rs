@@ -7,41 +7,30 @@ use std::collections::BTreeSet;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::reach::{Reach, UNSURE, branch_target, jump_target};
+use super::reach::{Reach, branch_target};
 use crate::arch::boundaries::{Boundaries, Exit, Parts};
 use crate::arch::code::Executable;
-
-/// Tail calls are followed through this many functions and pieces of them.
-const MOST_PARTS: usize = 64;
-/// How many instructions may run between an entry or a return and the probe that stands for it.
-pub const LONGEST_PRELUDE: usize = 12;
-const NO_ENTRY: &str = "it begins with instructions that the kernel cannot probe safely";
+use crate::arch::reach::{LONGEST_PRELUDE, NO_ENTRY, UNSURE};
 
 pub fn find(file: &dyn Executable, tables: &dyn Parts, start: u64) -> Result<Boundaries, &'static str> {
-    // A function's own code may be clear although that of one which it jumps to is not.
-    let reach = Reach::from(file, tables, start, MOST_PARTS).or_else(|_| Reach::from(file, tables, start, 1))?;
+    let reach = Reach::of_call(file, tables, start)?;
     let returns = reach.instructions.values().filter(|it| it.mnemonic() == Mnemonic::Ret);
     let mut exits = Vec::from_iter(returns.map(|it| (it.ip(), Exit::Return)));
     for &address in &reach.departures {
-        // With a frame on the stack it is no tail call, and the function may return from code that we cannot see.
-        if tables.has_frame_at(address) {
-            return Err(UNSURE);
-        }
         exits.push((address, Exit::Jump { condition: condition(&reach, &reach.instructions[&address])? }));
     }
-    let targets = BTreeSet::from_iter(reach.instructions.values().filter_map(jump_target));
+    let targets = reach.jump_targets();
     let (entry, depth) = cheaper_entry(&reach, &targets, start)
         .or_else(|| Some((safe_entry(&reach, &targets, start)?, 0)))
         .ok_or(NO_ENTRY)?;
-    let jumps_away = reach.has_several_parts() || !reach.departures.is_empty();
-    Ok(Boundaries { entry, depth, loops: targets.contains(&start), jumps_away, exits })
+    Ok(Boundaries { entry, depth, loops: targets.contains(&start), jumps_away: reach.jumps_away(), exits })
 }
 
 /// The low half of a conditional jump's opcode.
-fn condition(reach: &Reach, jump: &Instruction) -> Result<Option<u8>, &'static str> {
+fn condition(reach: &Reach, jump: &Instruction) -> Result<Option<u16>, &'static str> {
     match *reach.bytes(jump) {
         _ if jump.mnemonic() == Mnemonic::Jmp => Ok(None),
-        [opcode @ 0x70..=0x7f, _] | [.., 0x0f, opcode @ 0x80..=0x8f, _, _, _, _] => Ok(Some(opcode & 0xf)),
+        [opcode @ 0x70..=0x7f, _] | [.., 0x0f, opcode @ 0x80..=0x8f, _, _, _, _] => Ok(Some(u16::from(opcode & 0xf))),
         _ => Err(UNSURE),
     }
 }

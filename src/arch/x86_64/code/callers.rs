@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::Instruction;
 
-use super::boundaries::{LONGEST_PRELUDE, is_brief, is_emulated, is_safe};
-use super::reach::{Reach, goes_on, jump_target};
+use super::boundaries::{is_brief, is_emulated, is_safe};
+use super::reach::Reach;
 use crate::arch::boundaries::{Parts, Reference, ReturnSite};
 use crate::arch::code::Executable;
+use crate::arch::reach::LONGEST_PRELUDE;
 
 const CALL: u8 = 0xe8;
 
@@ -36,32 +37,13 @@ pub fn references(code: &[u8], address: u64, functions: &BTreeSet<u64>) -> Vec<(
 }
 
 pub fn return_site(file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite> {
-    let reach = Reach::from(file, tables, tables.part_at(address)?.range.start, 1).ok()?;
-    let (_, call) = reach.instructions.range(..address).next_back()?;
+    let (reach, call) = Reach::around_return(file, tables, address)?;
     let first = reach.instructions.get(&address).filter(|first| is_safe(&reach, first))?;
-    let targets = BTreeSet::from_iter(reach.instructions.values().filter_map(jump_target));
-    let may_loop = |at| targets.contains(&at) && (reach.has_switch || leads_to(&reach, at, at, Some(call.ip())));
-    if call.mnemonic() != Mnemonic::Call || call.next_ip() != address || may_loop(address) {
-        return None;
-    }
+    let targets = reach.jump_targets();
     // A loop around the call is often entered just after it. Any other way there could be taken far more often.
-    let is_in_loop = leads_to(&reach, address, call.ip(), None);
-    let follows_call = |at| !targets.contains(&at) || (is_in_loop && !may_loop(at));
+    let is_in_loop = reach.leads_to(address, call, None);
+    let follows_call = |at| !targets.contains(&at) || (is_in_loop && !reach.may_loop(at, call));
     let run = std::iter::successors(Some(first), |it| reach.instructions.get(&it.next_ip()).filter(|_| is_brief(it)));
     let mut run = run.take(LONGEST_PRELUDE).take_while(|it| follows_call(it.ip()));
     Some(ReturnSite { cheaper: run.find(|it| is_emulated(it)).map(Instruction::ip) })
-}
-
-/// Whether the instruction at `goal` can run after that at `start`, with none at `avoided` between them.
-fn leads_to(reach: &Reach, start: u64, goal: u64, avoided: Option<u64>) -> bool {
-    let (mut pending, mut seen) = (vec![start], BTreeSet::from_iter(avoided));
-    while let Some(at) = pending.pop() {
-        let Some(instruction) = reach.instructions.get(&at).filter(|_| seen.insert(at)) else { continue };
-        let next = [jump_target(instruction), goes_on(instruction).then(|| instruction.next_ip())];
-        if next.contains(&Some(goal)) {
-            return true;
-        }
-        pending.extend(next.into_iter().flatten());
-    }
-    false
 }

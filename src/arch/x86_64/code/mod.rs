@@ -81,6 +81,10 @@ impl InstructionSet for Instructions {
         callers::return_site(file, tables, address)
     }
 
+    fn is_no_operation(&self, file: &dyn Executable, address: u64) -> bool {
+        matches!(file.read_loaded(address, 2).as_deref(), Some([0x90, ..] | [0x0f, 0x1f]))
+    }
+
     fn new_inference(&self) -> Box<dyn Inference> {
         inference::new(Mode::Bits64)
     }

@@ -4,7 +4,7 @@ use super::super::layout::{Head, SpanRecord, span};
 use super::super::maps::SharedArray;
 use super::returns::ReturnProber;
 use super::span_sites::SiteTable;
-use crate::capture::Sink;
+use crate::capture::{HOST, Sink};
 use crate::events::{SpanEvent, SpanStep, UserStack};
 
 /// Turns records into events.
@@ -36,6 +36,7 @@ impl SpanReports {
         let event = SpanEvent {
             steps: if has(span::SPAN_STAYS) { steps.strip_suffix(&[SpanStep::Leaves])? } else { steps },
             sp: record.sp,
+            has_link_register: HOST.frames.link_register.is_some(),
             is_on_own_stack: has(span::SPAN_ON_OWN_STACK),
             is_return_probed: has(span::SPAN_RETURN_IS_PROBED),
             losses: record.losses,
