@@ -15,3 +15,10 @@ INLINE u64 goroutine_register(struct pt_regs *registers) { return registers->x[2
 INLINE u64 first_go_argument(struct pt_regs *registers) { return registers->x[0]; }
 
 INLINE u64 third_go_argument(struct pt_regs *registers) { return registers->x[2]; }
+
+/* In a program without C code, only its register points to a thread's `g`. */
+#define MAY_LACK_LOCAL_GOROUTINE true
+/* How much of a `g` the unwinder needs after the address at which it goes on: up to its link register. */
+#define REST_OF_GO_CONTEXT 32
+/* Where in its frame `cgocallback` saves the stack pointer of the thread's context. */
+#define SAVED_GO_CONTEXT 16

@@ -9,3 +9,6 @@
 #define REGISTER_LINK 30
 #define REGISTER_SP 31
 #define REGISTER_IP 32
+
+/* How many bits say when a conditional jump is taken. */
+#define CONDITION_BITS 13

@@ -6,6 +6,7 @@
  * them are checked. So the probes need not be told of a program, and its first stack is whole too. */
 #pragma once
 #include "output.h"
+#include OF_PROCESSOR(_go.h)
 
 /* The runtime gives each thread a signal stack of this size, which rules out most other threads at no cost. */
 #define GO_SIGNAL_STACK (32 << 10)
@@ -15,7 +16,7 @@
 #define GO_THREADS 4096
 /* The offset in an `m` of the goroutine that it runs, from Go 1.25 on. Before, it is the next word. */
 #define GO_CURRENT 184
-/* Where no C library is used, a thread's local words are in its `m`. */
+/* Where no C library is used, any local words of a thread are in its `m`. */
 #define GO_THREAD_BYTES 512
 #define VDSO_FRAME_WORDS 64
 #define LARGEST_GO_COPY (8 << 20)
@@ -58,17 +59,31 @@ static long look_for_goroutine(u32 step, u64 *found) {
     return 1;
 }
 
+INLINE u64 *go_thread_entry(u64 owner) {
+    return entry_at(&go_threads, (owner * HASH_FACTOR >> HASH_SHIFT) % GO_THREADS);
+}
+
 /* The address of the `g` that the current thread runs as, or zero. */
 VERIFIED_ONCE u64 running_goroutine(u64 owner) {
-    u64 *entry = entry_at(&go_threads, (owner * HASH_FACTOR >> HASH_SHIFT) % GO_THREADS);
+    u64 *entry = go_thread_entry(owner);
     if (!entry) return 0;
     u64 known = *(volatile u64 *)entry, number = known ^ owner << 16;
+    /* It may still get local storage, so nothing is remembered. */
+    if (MAY_LACK_LOCAL_GOROUTINE && !thread_pointer(current_task())) number = NOT_GO;
     if (number > NOT_GO) {
         number = NOT_GO;
         repeat(GO_LOCAL_WORDS, look_for_goroutine, &number, 0);
         *entry = owner << 16 | number;
     }
-    return number == NOT_GO ? 0 : user_word(thread_local_word(current_task(), number));
+    if (number != NOT_GO) return user_word(thread_local_word(current_task(), number));
+    return MAY_LACK_LOCAL_GOROUTINE ? goroutine_register(user_registers(current_task())) : 0;
+}
+
+/* Whether a C library made the current thread, for which `running_goroutine` has been called. */
+INLINE bool is_thread_from_c(struct go_scratch *go, u64 owner) {
+    if (!MAY_LACK_LOCAL_GOROUTINE) return thread_pointer(current_task()) - go->system.thread > GO_THREAD_BYTES;
+    u64 *entry = go_thread_entry(owner);
+    return entry && (*entry ^ owner << 16) < NOT_GO;
 }
 
 /* The top of the stack that the current thread is on, or zero if its `g` does not say. */
@@ -125,18 +140,18 @@ VERIFIED_ONCE int read_go_thread(struct go_scratch *go, u64 owner) {
 /* `own` starts at the stack pointer, or at the one that a signal interrupted. This sets its end, fills in the other
  * spans, and returns their number, or -1 if it is on neither stack. `thread_top` is the top of the thread's own stack,
  * if a C library made that. */
-INLINE int find_go_spans(struct go_scratch *go, struct span *own, u64 thread_top) {
+INLINE int find_go_spans(struct go_scratch *go, struct span *own, u64 thread_top, u64 owner) {
     /* Of a stack that a C library made, the runtime knows only a part. */
-    bool is_from_c = thread_pointer(current_task()) - go->system.thread > GO_THREAD_BYTES;
+    bool is_from_c = is_thread_from_c(go, owner);
     u64 system_top = is_from_c ? thread_top : go->system.high, sp = own->start;
-    go->spans[0] = (struct span){go->user_at, go->user_at + sizeof(go->user)};
+    go->spans[0] = (struct span){go->user_at, go->user_at + sizeof(go->user) + REST_OF_GO_CONTEXT};
     if (go->user_at && is_on(&go->user, sp)) {
         *own = go_span(sp, go->user.high);
-        /* When C calls Go, the thread's context points to the place where its former stack pointer is saved. */
+        /* When C calls Go, the thread's context points to a frame in which its former stack pointer is saved. */
         u64 start = go->system.sp;
         if (!is_from_c || system_top - start > LARGEST_GO_COPY) return 0;
         go->spans[1] = (struct span){start, system_top};
-        return user_word(start) - start + LARGEST_GO_COPY <= 2 * LARGEST_GO_COPY ? 2 : 0;
+        return user_word(start + SAVED_GO_CONTEXT) - start + LARGEST_GO_COPY <= 2 * LARGEST_GO_COPY ? 2 : 0;
     }
     if (system_top - sp > LARGEST_GO_COPY) return -1;
     own->end = system_top;

@@ -475,12 +475,12 @@ struct edge {
 };
 
 /* The lower half of the cookie of a span's probe: the number of its site, these flags, and a jump's condition. */
-#define MOST_SPAN_SITES (1 << 24)
-#define SPAN_BEGINS (1 << 24)
-#define SPAN_LEAVES (1 << 25)
-#define SPAN_IS_CONDITIONAL (1 << 26)
-#define SPAN_LONG_JUMPS (1 << 27)
-#define SPAN_CONDITION_SHIFT 28
+#define SPAN_CONDITION_SHIFT (32 - CONDITION_BITS)
+#define MOST_SPAN_SITES (1 << (SPAN_CONDITION_SHIFT - 4))
+#define SPAN_BEGINS MOST_SPAN_SITES
+#define SPAN_LEAVES (MOST_SPAN_SITES << 1)
+#define SPAN_IS_CONDITIONAL (MOST_SPAN_SITES << 2)
+#define SPAN_LONG_JUMPS (MOST_SPAN_SITES << 3)
 /* The length of the small tables in spans.h. */
 #define SPAN_PLACES 4096
 

@@ -25,8 +25,8 @@ INLINE u32 take_span_stack(struct task *target, struct task_struct *task) {
 /* Notes where a tail call will come back to, unless a probe waits there. Returns whether the recorder should hear of it
  * at once, so that the next call finds one. */
 INLINE bool note_return(struct span_event *record, u32 pid) {
-    u64 address = user_word(record->sp), key = address ^ (u64)pid << 40;
-    if ((u8)user_word(address) == BREAKPOINT) {
+    u64 address = return_address_at_entry(user_registers(current_task())), key = address ^ (u64)pid << 40;
+    if (has_breakpoint(address)) {
         record->flags |= SPAN_RETURN_IS_PROBED;
         return false;
     }
@@ -56,7 +56,7 @@ SECTION("uprobe/span") int wallprof_span(struct pt_regs *registers) {
     u64 cookie = attach_cookie(registers);
     struct task *target = mode & PAUSED ? NULL : probed_target(cookie);
     if (!target) return 0;
-    bool stays = cookie & SPAN_IS_CONDITIONAL && !is_taken(cookie >> SPAN_CONDITION_SHIFT, registers->flags);
+    bool stays = cookie & SPAN_IS_CONDITIONAL && !is_taken((u32)cookie >> SPAN_CONDITION_SHIFT, registers);
     u64 sp = cookie & SPAN_LONG_JUMPS ? jump_destination(registers, task) : registers->sp;
     report_span(target, task, cookie, sp, stays);
     return 0;

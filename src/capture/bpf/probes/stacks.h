@@ -92,7 +92,7 @@ VERIFIED_ONCE int add_go_spans(struct copy *copy, struct task *target, struct go
     if (!copy || !target || !go) return 0;
     bool is_in_handler = copy->next.start;
     u64 thread_top = top_of_thread(target, current_task()) + ABOVE_TOP;
-    int count = find_go_spans(go, is_in_handler ? &copy->next : &copy->left, thread_top);
+    int count = find_go_spans(go, is_in_handler ? &copy->next : &copy->left, thread_top, target->owner);
     if (count < 0) return 0;
     copy->go_spans = count, copy->is_blind = copy->next_is_blind = false;
     if (!is_in_handler && count) take_go_span(copy, go);

@@ -1,7 +1,6 @@
 /* Calls and allocations, seen from breakpoints in the target. Unlike the others, these probes can be preempted. */
 #pragma once
 #include "stacks.h"
-#include OF_PROCESSOR(_go.h)
 
 /* The serial of each process's program, by pid. The upper half of a probe's cookie must match it, since an ended
  * program's probes take a while to go. */

@@ -13,3 +13,10 @@ INLINE u64 goroutine_register(struct pt_regs *registers) { return registers->r14
 INLINE u64 first_go_argument(struct pt_regs *registers) { return registers->ax; }
 
 INLINE u64 third_go_argument(struct pt_regs *registers) { return registers->cx; }
+
+/* A thread's local storage always points to its `g`. */
+#define MAY_LACK_LOCAL_GOROUTINE false
+/* How much of a `g` the unwinder needs after the address at which it goes on. */
+#define REST_OF_GO_CONTEXT 0
+/* Where in its frame `cgocallback` saves the stack pointer of the thread's context. */
+#define SAVED_GO_CONTEXT 0

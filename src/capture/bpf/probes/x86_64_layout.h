@@ -8,3 +8,6 @@
 #define REGISTER_COUNT 17
 #define REGISTER_SP 7
 #define REGISTER_IP 16
+
+/* How many bits say when a conditional jump is taken. */
+#define CONDITION_BITS 4

@@ -8,8 +8,11 @@
 #define POINTER_GUARD 0x30
 #define USER_ADDRESS_BITS 47
 
+INLINE bool has_breakpoint(u64 address) { return (u8)user_word(address) == BREAKPOINT; }
+
 /* `condition` is the low half of the jump's opcode. Each odd one is the opposite of the one before. */
-INLINE bool is_taken(u32 condition, u64 flags) {
+INLINE bool is_taken(u32 condition, struct pt_regs *registers) {
+    u64 flags = registers->flags;
     u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
     u32 overflow = flags >> 11 & 1, less = sign ^ overflow;
     u32 truths = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 | less << 6 |
