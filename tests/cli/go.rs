@@ -13,14 +13,14 @@ for_each_recorder!([ptrace: PTRACE] samples_cross_stacks);
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn toolchains() -> Vec<String> {
+pub fn toolchains() -> Vec<String> {
     let folders = fs::read_dir(Path::new(PROJECT).join("target/runtimes")).into_iter().flatten().flatten();
     let folders = folders.filter(|folder| folder.file_name().to_string_lossy().starts_with("go"));
     let programs = folders.map(|folder| folder.path().join("bin/go")).filter(|program| program.exists());
     ["go".into()].into_iter().chain(programs.map(|program| program.to_str().unwrap().into())).collect()
 }
 
-fn case(name: &str) -> PathBuf {
+pub fn case(name: &str) -> PathBuf {
     Path::new(PROJECT).join("tests/language-cases").join(name)
 }
 

@@ -47,14 +47,14 @@ fn build(lab: &Lab, go_build: &str) {
 }
 
 #[track_caller]
-fn assert_calls(lab: &Lab) {
+pub fn assert_calls(lab: &Lab) {
     let calls = lab.folded(&["--metric", "calls"]);
     let edges = [";main.descend$", "main.descend;main.medium$", "main.medium;main.huge$", "main.huge;main.leaf$"];
     assert_eq!((edges.map(|edge| calls.sum(edge)), calls.total()), ([20_000, 100, 100, 100], 20_300), "{calls}");
 }
 
 #[track_caller]
-fn assert_heap(lab: &Lab) {
+pub fn assert_heap(lab: &Lab) {
     for (metric, expected) in [("alloc-count", [1000, 1000, 4000]), ("alloc-bytes", [48_000, 1000, 41_028_000])] {
         let heap = lab.folded(&["--metric", metric]);
         // A collection that an allocation starts may allocate too, further in.
@@ -67,7 +67,7 @@ fn assert_heap(lab: &Lab) {
 }
 
 #[track_caller]
-fn assert_waits(lab: &Lab) {
+pub fn assert_waits(lab: &Lab) {
     let waits = lab.events("interval");
     let of = |function: &str| {
         let has_it = |wait: &&Value| wait["stack"].as_array().unwrap().iter().any(|it| it["function"] == function);

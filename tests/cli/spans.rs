@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 const MILLISECOND: u64 = 1_000_000;
 /// Each timed call of the programs here sleeps for the first, and the second passes after they have ended.
-const NAP: u64 = 2 * MILLISECOND;
+pub const NAP: u64 = 2 * MILLISECOND;
 const REST: u64 = 300 * MILLISECOND;
 
-const THROWER: &str = r#"
+pub const THROWER: &str = r#"
 #include <cstdio>
 #include <stdexcept>
 #include <unistd.h>
@@ -29,6 +29,7 @@ int main() {
     printf("caught %d, cleaned %d\n", caught, cleaned);
 }
 "#;
+pub const THROWN: [(&str, u64); 4] = [("pay", 20), ("order", 10), ("serve", 10), ("retry", 10)];
 
 const PANICKER: &str = r#"
 use std::{thread::sleep, time::Duration};
@@ -82,7 +83,7 @@ for_each_recorder!([perf_as_nobody: PERF_AS_NOBODY] without_root_the_advice_is_g
 
 /// The rows of `--by span`, by name.
 #[track_caller]
-fn spans_in(lab: &Lab, file: &str) -> BTreeMap<String, Value> {
+pub fn spans_in(lab: &Lab, file: &str) -> BTreeMap<String, Value> {
     let table = lab.json(&["report", file, "--by", "span"]);
     table["rows"].as_array().unwrap().iter().map(|row| (row["name"].as_str().unwrap().into(), row.clone())).collect()
 }
@@ -93,7 +94,7 @@ fn calls(lab: &Lab, name: &str) -> u64 {
 }
 
 /// How many spans the recording's losses are about.
-fn doubtful_spans(lab: &Lab) -> u64 {
+pub fn doubtful_spans(lab: &Lab) -> u64 {
     let gaps = lab.info()["gaps"].as_array().unwrap().clone();
     let of_spans = gaps.iter().filter(|gap| gap["reason"].as_str().unwrap().starts_with("spans "));
     of_spans.map(|gap| gap["count"].as_u64().unwrap()).sum()
@@ -101,12 +102,12 @@ fn doubtful_spans(lab: &Lab) -> u64 {
 
 /// The spans are exactly these. Each kind holds its sleep, and none holds the rest that comes after.
 #[track_caller]
-fn assert_spans(lab: &Lab, prefix: &str, expected: &[(&str, u64)]) {
+pub fn assert_spans(lab: &Lab, prefix: &str, expected: &[(&str, u64)]) {
     assert_spans_with_doubts(lab, prefix, expected, 0);
 }
 
 #[track_caller]
-fn assert_spans_with_doubts(lab: &Lab, prefix: &str, expected: &[(&str, u64)], doubtful: u64) {
+pub fn assert_spans_with_doubts(lab: &Lab, prefix: &str, expected: &[(&str, u64)], doubtful: u64) {
     let spans = spans_in(lab, "wallprof.data");
     let counts = BTreeMap::from_iter(spans.iter().map(|(name, row)| (name.clone(), row["calls"].as_u64().unwrap())));
     assert_eq!(counts, BTreeMap::from_iter(expected.iter().map(|(name, count)| (format!("{prefix}{name}"), *count))));
@@ -118,36 +119,42 @@ fn assert_spans_with_doubts(lab: &Lab, prefix: &str, expected: &[(&str, u64)], d
 
 fn each_request_is_one_span(lab: &Lab) {
     lab.record(&["--spans", "^handle_request$", "--", &lab.workload("request_server")]).succeeds();
+    assert_each_request_is_one_span(lab);
+}
+
+pub fn assert_each_request_is_one_span(lab: &Lab) {
     assert_eq!(calls(lab, "handle_request"), 2000);
     let stacks = lab.folded(&["--metric", "span-time"]);
     assert_eq!(stacks.sum(";worker;handle_request$"), stacks.total(), "{stacks}");
     assert!(stacks.total() >= 5 * 20 * MILLISECOND, "{stacks}");
 }
 
+/// The calls that tests/targets/span_shapes.c makes.
+pub const SHAPES: [(&str, u64); 14] = [
+    ("recursion", 5),
+    ("chain", 3),
+    ("tail_call", 4),
+    ("library_tail_call", 2),
+    ("pointer_tail_call", 1),
+    ("if_set", 2),
+    ("switch", 6),
+    ("cold_part", 6),
+    ("with_data", 1),
+    ("thread_exit", 1),
+    ("in_child", 2),
+    ("coroutine", 1),
+    ("resumer", 2),
+    ("long_jump", 1),
+];
+
 fn every_way_to_end_is_seen(lab: &Lab) {
-    let expected = [
-        ("recursion", 5),
-        ("chain", 3),
-        ("tail_call", 4),
-        ("library_tail_call", 2),
-        ("pointer_tail_call", 1),
-        ("if_set", 2),
-        ("switch", 6),
-        ("cold_part", 6),
-        ("with_data", 1),
-        ("thread_exit", 1),
-        ("in_child", 2),
-        ("coroutine", 1),
-        ("resumer", 2),
-        ("long_jump", 1),
-    ];
     // Only a function that is not exported can be probed in its callers.
     let builds: [&[&str]; 3] = [&[], &["-rdynamic", "-fcf-protection", "-D_FORTIFY_SOURCE=2"], &["-O0", "-static"]];
     for (index, flags) in builds.into_iter().enumerate() {
         let flags = [&["-foptimize-sibling-calls"], flags].concat();
         let program = lab.compile(&format!("shapes{index}"), include_str!("../targets/span_shapes.c"), &flags);
         lab.record(&["--spans", "^timed_", "--", &program]).succeeds();
-        assert_spans(lab, "timed_", &expected);
+        assert_spans(lab, "timed_", &SHAPES);
     }
 }
 
@@ -157,7 +164,7 @@ fn exceptions_end_spans_and_pass_unharmed(lab: &Lab) {
     lab.shell("g++ -O2 -c thrower.cc && g++ thrower.o -o plain && g++ -rdynamic thrower.o -o exported").succeeds();
     for program in ["./plain", "./exported"] {
         lab.record(&["--spans", "^shop::", "--", program]).succeeds().prints("caught 10, cleaned 10");
-        assert_spans(lab, "shop::", &[("pay", 20), ("order", 10), ("serve", 10), ("retry", 10)]);
+        assert_spans(lab, "shop::", &THROWN);
     }
 }
 
@@ -295,7 +302,7 @@ fn a_coroutine_may_end_on_another_thread(lab: &Lab) {
 }
 
 /// One function has both probes, and fires them in different calls. An unrelated `longjmp` lies between.
-const STATE_MACHINE: &str = r#"
+pub const STATE_MACHINE: &str = r#"
 #include "common.h"
 #include <setjmp.h>
 #define PROBE(name) asm volatile("0: nop\n.pushsection .note.stapsdt, \"\", \"note\"\n.balign 4\n" \

@@ -54,13 +54,23 @@ KEEP long timed_switch(int which) {
 /* The bytes that look like returns are data. The conditional jump is a tail call. */
 int timed_with_data(void);
 void timed_if_set(long microseconds);
+#ifdef __aarch64__
+#define RETURN 0xd65f03c0
+#define NAP_IN_FRAME "str x30, [sp, -16]!\n.cfi_def_cfa_offset 16\nbl nap\nldr x30, [sp], 16\n.cfi_def_cfa_offset 0\n"
+#define READS_DATA "b 2f\n1: .word 0xd65f03c0\n2: ldr w0, 1b\n"
+/* A conditional branch does not reach another file, so it goes through code that no table covers. */
+#define SLEEPS_IF_SET "cbnz x0, .Lsleep\n"
+asm(".text\n.Lsleep: b usleep");
+#else
+#define RETURN 0xc3c3c3c3
 #define NAP_IN_FRAME "push %rbx\n.cfi_adjust_cfa_offset 8\ncall nap\npop %rbx\n.cfi_adjust_cfa_offset -8\n"
-asm(".text\n.type timed_with_data, @function\ntimed_with_data: .cfi_startproc\n" NAP_IN_FRAME
-    "jmp 2f\n1: .byte 0xc3, 0xc3, 0xc3, 0xc3\n2: mov 1b(%rip), %eax\nret\n"
-    ".cfi_endproc\n.size timed_with_data, . - timed_with_data\n"
-    ".type timed_if_set, @function\ntimed_if_set: .cfi_startproc\n"
-    "test %rdi, %rdi\njnz usleep@PLT\n" NAP_IN_FRAME "ret\n"
-    ".cfi_endproc\n.size timed_if_set, . - timed_if_set\n");
+#define READS_DATA "jmp 2f\n1: .byte 0xc3, 0xc3, 0xc3, 0xc3\n2: mov 1b(%rip), %eax\n"
+#define SLEEPS_IF_SET "test %rdi, %rdi\njnz usleep@PLT\n"
+#endif
+asm(".text\n.type timed_with_data, @function\ntimed_with_data: .cfi_startproc\n" NAP_IN_FRAME READS_DATA
+    "ret\n.cfi_endproc\n.size timed_with_data, . - timed_with_data\n"
+    ".type timed_if_set, @function\ntimed_if_set: .cfi_startproc\n" SLEEPS_IF_SET NAP_IN_FRAME
+    "ret\n.cfi_endproc\n.size timed_if_set, . - timed_if_set\n");
 
 int main(void) {
     timed_recursion(4);
@@ -70,7 +80,7 @@ int main(void) {
     timed_pointer_tail_call(nap);
     timed_if_set(NAP), timed_if_set(0);
     for (int i = 0; i < 6; i++) timed_switch(i), timed_cold_part(i % 2);
-    if (timed_with_data() != (int)0xc3c3c3c3) return 1;
+    if (timed_with_data() != (int)RETURN) return 1;
     pthread_t thread;
     pthread_create(&thread, NULL, timed_thread_exit, NULL), pthread_join(thread, NULL);
     for (int i = 0; i < 2; i++)

@@ -1,13 +1,16 @@
 //! Reads arm64 machine code, in which every instruction has four bytes.
 //!
 //! `instruction.rs` reduces each instruction to its effect on the stack. `stubs.rs` knows a few fixed sequences, and
-//! `prologue.rs` and `inference/` reason about all other code.
+//! `prologue.rs` and `inference/` reason about all other code, and `go.rs` about Go's. `disassembly.rs` makes text.
+//! `boundaries.rs` and `go_entry.rs` choose places for probes, among the instructions that `probing.rs` allows.
 
 mod inference;
 mod instruction;
 mod prologue;
 mod stubs;
 
+#[cfg(test)]
+mod any_bytes;
 mod boundaries;
 mod disassembly;
 mod go;
