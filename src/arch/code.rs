@@ -67,6 +67,11 @@ pub trait InstructionSet: Sync {
     /// `None` unless a call surely returns to `address`, and no loop passes there without making that call.
     fn return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite>;
 
+    /// False if the kernel may do harm with a probe on a function's first instruction.
+    fn can_probe(&self, _file: &dyn Executable, _function_start: u64) -> bool {
+        true
+    }
+
     /// Whether the instruction is a `nop`, as that of a USDT probe is.
     fn is_no_operation(&self, _file: &dyn Executable, _address: u64) -> bool {
         false

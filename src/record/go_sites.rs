@@ -15,6 +15,7 @@ const SIZED_ALLOCATORS: [&str; 3] =
 const LAST_SIZE_CLASS: u32 = 26;
 /// In FIPS mode, a program takes a checksum of this code as it starts, and would panic at a breakpoint.
 const CHECKSUMMED: &str = "crypto/internal/fips140";
+pub const UNSAFE_ENTRY: &str = "the kernel cannot probe the first instruction safely";
 
 /// One Go file, with its table.
 pub struct GoFile<'a> {
@@ -24,6 +25,13 @@ pub struct GoFile<'a> {
 
 fn name_of<'a>(function: &Function<'a>) -> &'a str {
     function.name().and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()
+}
+
+pub fn note_uncounted(names: &[&str], reason: &str, sites: &mut Sites) {
+    let [first, others @ ..] = names else { return };
+    let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    sites.problems.push(format!("calls of {first}{more} are not counted, since {reason}"));
+    sites.has_uncounted = true;
 }
 
 impl<'a> GoFile<'a> {
@@ -91,16 +99,9 @@ impl<'a> GoFile<'a> {
         }
         go.stack_checks.sort_unstable();
         sites.counted.extend(&go.stack_checks);
-        let uncounted = [
-            (looping, "a loop returns to the first instruction"),
-            (checksummed, "Go may refuse to start with probes in that code"),
-            (refused, "the kernel cannot probe the first instruction safely"),
-        ];
-        for (names, reason) in uncounted.into_iter().filter(|(names, _)| !names.is_empty()) {
-            let more = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
-            sites.problems.push(format!("calls of {}{more} are not counted, since {reason}", names[0]));
-            sites.has_uncounted = true;
-        }
+        note_uncounted(&looping, "a loop returns to the first instruction", sites);
+        note_uncounted(&checksummed, "Go may refuse to start with probes in that code", sites);
+        note_uncounted(&refused, UNSAFE_ENTRY, sites);
     }
 
     fn site(&self, function: &Function, role: GoProbe) -> Option<(u64, GoProbe)> {

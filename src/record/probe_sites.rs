@@ -1,11 +1,12 @@
 //! Chooses the functions of a file that get uprobes.
 
-use super::go_sites::GoFile;
+use super::go_sites::{GoFile, UNSAFE_ENTRY, note_uncounted};
 use super::spans::{SpanPattern, find_span_sites, is_return_site};
 use crate::binary::{Binary, DebugSearch, demangle};
 use crate::capture::{Role, Sites, UprobeRequest};
 use crate::runtimes::go::is_go;
 use regex::Regex;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -39,6 +40,7 @@ fn find_sites(
     let mut sites = Sites::default();
     let Ok(binary) = Binary::open(file) else { return sites };
     let search = DebugSearch { path: path.into(), roots: vec!["/".into()], ..DebugSearch::default() };
+    let mut refused = BTreeMap::new();
     binary.for_each_entry_point(&search, |name, offset| {
         sites.allocator.extend(role_of(name).map(|role| (offset, role)));
         sites.has_runtime |= name == "wallprof_hooks_heap";
@@ -47,7 +49,11 @@ fn find_sites(
             sites.library_hook = Some(offset);
         }
         if pattern.is_some_and(|pattern| pattern.is_match(name) || pattern.is_match(&demangle(name))) {
-            sites.counted.push(offset);
+            if binary.can_probe(offset) {
+                sites.counted.push(offset);
+            } else {
+                refused.insert(offset, demangle(name).into_owned());
+            }
         }
     });
     sites.allocator.sort_by_key(|site| site.0);
@@ -64,8 +70,10 @@ fn find_sites(
     let (go, mut in_go) = (go.flatten(), Vec::new());
     if let Some((go, pattern)) = go.as_ref().zip(pattern) {
         sites.counted.retain(|&offset| !go.holds(offset));
+        refused.retain(|&offset, _| !go.holds(offset));
         in_go = go.matching(pattern);
     }
+    note_uncounted(&Vec::from_iter(refused.values().map(String::as_str)), UNSAFE_ENTRY, &mut sites);
     let count = sites.counted.len() + in_go.len();
     if count > MOST_COUNTED {
         (sites.counted, in_go, sites.has_uncounted) = (Vec::new(), Vec::new(), true);

@@ -32,6 +32,12 @@ impl Binary {
         self.processor?.instructions.go_entry(self, function)
     }
 
+    /// False if the kernel may do harm with a probe on the function that starts at this offset in the file.
+    pub fn can_probe(&self, offset: u64) -> bool {
+        let start = self.load_bias(0, 1, offset).map(u64::wrapping_neg);
+        self.processor.zip(start).is_none_or(|(processor, start)| processor.instructions.can_probe(self, start))
+    }
+
     pub(in crate::binary) fn plt_stub(&self, address: u64) -> Option<PltStub> {
         // Without section headers, any code may be a stub. It is one if it jumps through an import's slot.
         let section_start = if self.has_section_headers { self.plt_section_start(address)? } else { 0 };

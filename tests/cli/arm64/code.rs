@@ -62,6 +62,16 @@ pub const CHECKS: &[Check] = &[
         verify: verify_exits,
     },
     Check {
+        name: "counted_exits",
+        runs: Runs::OnUsualGuest,
+        prepare: |lab| drop(lab.compile("counted_exits", include_str!("../../targets/arm64_exits.c"), &[])),
+        script: "$record --calls='^timed_(literal|exclusive|signed)' -- ./counted_exits",
+        verify: |lab, printed| {
+            assert_eq!((printed, lab.folded(&["--metric", "calls"]).total()), ("unharmed\n", 1));
+            assert!(lab.info().to_string().contains("calls of timed_literal and 1 more are not counted"));
+        },
+    },
+    Check {
         name: "span_usdt",
         runs: Runs::OnUsualGuest,
         prepare: |lab| drop(lab.compile("span_machine", STATE_MACHINE, &["-O0"])),

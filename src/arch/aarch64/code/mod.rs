@@ -4,11 +4,6 @@
 //! `prologue.rs` and `inference/` reason about all other code, and `go.rs` about Go's. `disassembly.rs` makes text.
 //! `boundaries.rs` and `go_entry.rs` choose places for probes, among the instructions that `probing.rs` allows.
 
-mod inference;
-mod instruction;
-mod prologue;
-mod stubs;
-
 #[cfg(test)]
 mod any_bytes;
 mod boundaries;
@@ -16,11 +11,13 @@ mod disassembly;
 mod go;
 mod go_entry;
 mod go_path;
+mod inference;
 mod instruction;
 mod probing;
+mod prologue;
 mod reach;
+mod stubs;
 
-use instruction::Instruction;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -88,6 +85,10 @@ impl InstructionSet for Instructions {
 
     fn return_site(&self, file: &dyn Executable, tables: &dyn Parts, address: u64) -> Option<ReturnSite> {
         boundaries::return_site(file, tables, address)
+    }
+
+    fn can_probe(&self, file: &dyn Executable, function_start: u64) -> bool {
+        Instruction::at(file, function_start).is_some_and(|first| probing::is_safe(&first))
     }
 
     fn is_no_operation(&self, file: &dyn Executable, address: u64) -> bool {

@@ -28,13 +28,17 @@ pub fn is_arithmetic(instruction: &Instruction) -> bool {
 
 /// Whether it is safe, unless it lies between an exclusive load and its store.
 pub fn is_safe(instruction: &Instruction) -> bool {
-    const STEPPED: [(u32, u32); 4] = [
+    const STEPPED: [(u32, u32); 7] = [
         // Floating point and vectors of a fixed length.
         (0x0e00_0000, 0x0e00_0000),
         // Loads and stores of one register, and atomic operations.
         (0x3800_0000, 0x3a00_0000),
-        // `ldar` and `stlr`.
+        // Loads and stores of vectors of structures.
+        (0x0c00_0000, 0xbe00_0000),
+        // `ldar` and `stlr`, `cas`, and barriers.
         (0x0880_0000, 0x3fa0_0000),
+        (0x08a0_7c00, 0x3fa0_7c00),
+        (0xd503_309f, 0xffff_f09f),
         // `mrs` of the thread pointer. The kernel itself stands in for some other registers.
         (0xd53b_d040, 0xffff_ffe0),
     ];

@@ -477,7 +477,7 @@ struct edge {
 /* The lower half of the cookie of a span's probe: the number of its site, these flags, and a jump's condition. */
 #define SPAN_CONDITION_SHIFT (32 - CONDITION_BITS)
 #define MOST_SPAN_SITES (1 << (SPAN_CONDITION_SHIFT - 4))
-#define SPAN_BEGINS MOST_SPAN_SITES
+#define SPAN_BEGINS (MOST_SPAN_SITES << 0)
 #define SPAN_LEAVES (MOST_SPAN_SITES << 1)
 #define SPAN_IS_CONDITIONAL (MOST_SPAN_SITES << 2)
 #define SPAN_LONG_JUMPS (MOST_SPAN_SITES << 3)
