@@ -1,6 +1,6 @@
 //! `annotate` and `--spans` on arm64 code.
 
-use std::fs;
+use std::path::Path;
 
 use regex::{Captures, Regex};
 
@@ -123,19 +123,31 @@ fn plainly(text: &str) -> String {
     Vec::from_iter(hexadecimal.replace_all(&text, decimal).replace("0x", "").split_whitespace()).join(" ")
 }
 
+/// A perf.data with one event, a mapping of `program` with the build id 07070707, and a sample. So no guest is needed.
+fn one_sample(program: &Path, address: u64) -> Vec<u8> {
+    const HAS_BUILD_ID_IN_USER_CODE: u64 = 0x4002;
+    let words = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let record = |kind: u64, mut body: Vec<u8>| {
+        body.resize(body.len().next_multiple_of(8), 0);
+        [words(&[(8 + body.len() as u64) << 48 | HAS_BUILD_ID_IN_USER_CODE << 32 | kind]), body].concat()
+    };
+    let (task, path) = (7 << 32 | 7, format!("{}\0", program.display()).into_bytes());
+    let event = record(64, words(&[64 << 32 | 1, 0, 1000, 0x27, 0, 0, 0, 0, 1]));
+    let mapping = words(&[task, 0x40_0000, 0x1_0000, 0, 0x0707_0707 << 32 | 4, 0, 0, 2 << 32 | 5]);
+    let sample = record(9, words(&[address, task, 5, 1, address]));
+    [b"PERFILE2".into(), words(&[16]), event, record(10, [mapping, path].concat()), sample].concat()
+}
+
 #[test]
 fn instructions_are_objdumps() {
     let lab = Lab::for_arm64();
     require!(lab, Need::Root);
-    lab.compile("annotated", ANNOTATED, &["-no-pie", "-fno-pie", "-mbranch-protection=standard"]);
+    let flags = ["-no-pie", "-fno-pie", "-mbranch-protection=standard", "-Wl,--build-id=0x07070707"];
+    lab.compile("annotated", ANNOTATED, &flags);
     let listing = lab.shell("objdump --disassemble=work --no-show-raw-insn annotated").succeeds().stdout;
     let theirs = Vec::from_iter(listing.lines().filter_map(|line| line.trim().split_once(":\t")));
-    // A histogram of one bin over the first instruction, as `-pg` writes it.
-    let start = u64::from_str_radix(theirs[0].0, 16).unwrap();
-    let mut profile = [&b"gmon\x01"[..], &[0; 16], &start.to_le_bytes(), &(start + 4).to_le_bytes()].concat();
-    profile.extend([&1u32.to_le_bytes()[..], &100u32.to_le_bytes(), b"seconds\0\0\0\0\0\0\0\0s", &[9, 0]].concat());
-    fs::write(lab.path("gmon.out"), profile).unwrap();
-    let json = lab.json(&["annotate", "work", "gmon.out", "--exe", "annotated"]);
+    lab.write("perf.data", one_sample(&lab.path("annotated"), u64::from_str_radix(theirs[0].0, 16).unwrap()));
+    let json = lab.json(&["annotate", "work", "perf.data"]);
     let ours = json["bodies"][0]["instructions"].as_array().unwrap();
     assert_eq!(theirs.len(), ours.len());
     for ((address, text), ours) in theirs.into_iter().zip(ours) {
