@@ -3,9 +3,9 @@
 
 KEEP void nap(void) { usleep(2000), sink++; }
 
-#define FUNCTION(name, body)                                                                   \
-    long name(long, long);                                                                     \
-    asm(".text\n.arch armv8.3-a\n.type " #name ", %function\n" #name ": .cfi_startproc\n" body \
+#define FUNCTION(name, body)                                                                                     \
+    long name(long, long);                                                                                       \
+    asm(".text\n.arch armv8.3-a\n.globl " #name "\n.type " #name ", %function\n" #name ": .cfi_startproc\n" body \
         "\n.cfi_endproc\n.size " #name ", . - " #name)
 #define NAP_IN_FRAME                                                                 \
     "stp x29, x30, [sp, -16]!\n.cfi_def_cfa_offset 16\n.cfi_offset 30, -8\nbl nap\n" \

@@ -5,7 +5,7 @@ use std::fs;
 use super::{Check, Runs};
 use crate::go::{case, toolchains};
 use crate::go_probes::{assert_calls, assert_heap, assert_waits};
-use crate::support::Lab;
+use crate::support::{Lab, Need};
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -45,7 +45,7 @@ macro_rules! probed {
 }
 
 pub const CHECKS: &[Check] = &[
-    case!("go-runtime-paths", Runs::OnEveryGuest, "--syscalls"),
+    case!("go-runtime-paths", Runs::Always, "--syscalls"),
     case!("go-nested-callbacks", Runs::OnEveryGuest, "--syscalls"),
     case!("go-cgo", Runs::OnUsualGuest, "--syscalls"),
     case!("go-cpu-split", Runs::OnUsualGuest, ""),
@@ -58,6 +58,7 @@ pub const CHECKS: &[Check] = &[
 
 /// Runs `build` with `$GO`, and with `$at` for the folder that it is to fill.
 fn build_with_each(lab: &Lab, name: &str, build: &str) {
+    require!(lab, Need::Tool("go"));
     for (index, go) in toolchains().iter().enumerate() {
         let environment = format!("GO='{go}' GOARCH=arm64 GOCACHE={PROJECT}/target/go-cache");
         lab.shell(&format!("export {environment}; at={name}.{index}; mkdir -p $at && {build}")).succeeds();
@@ -74,6 +75,7 @@ fn build_probed(lab: &Lab) {
 }
 
 fn for_each_recording(lab: &Lab, name: &str, file: &str, verify: impl Fn(&Lab)) {
+    require!(lab, Need::Tool("go"));
     for (index, go) in toolchains().iter().enumerate() {
         eprintln!("with {go}");
         fs::copy(lab.path(&format!("{name}.{index}/{file}")), lab.path("wallprof.data")).unwrap();
