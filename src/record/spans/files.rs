@@ -1,7 +1,7 @@
 //! The files whose code a target runs, as far as that can be known before it starts.
 
 use crate::binary::Binary;
-use crate::capture::{find_program, procfs};
+use crate::capture::{HOST, find_program, procfs};
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -68,7 +68,9 @@ pub fn of_command(command: &[OsString]) -> impl Iterator<Item = CodeFile> {
 fn libraries(path: &Path, binary: &Binary, cache: &[u8]) -> Vec<PathBuf> {
     let (needed, origin) = (binary.needed(), path.parent().unwrap_or(path).to_string_lossy());
     let lists = needed.search_paths.iter().map(|list| list.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin));
-    let lists = Vec::from_iter(lists.chain(std::env::var("LD_LIBRARY_PATH")));
+    // A small image may have no cache.
+    let debian_folder = format!("/usr/lib/{}-linux-gnu", HOST.name);
+    let lists = Vec::from_iter(lists.chain(std::env::var("LD_LIBRARY_PATH")).chain([debian_folder]));
     let folders = || lists.iter().flat_map(|list| list.split(':')).chain(USUAL_FOLDERS).map(Path::new);
     let cached = cache.split(|&byte| byte == 0).filter(|text| text.starts_with(b"/"));
     let cached = cached.map(|text| Path::new(OsStr::from_bytes(text)));
