@@ -28,10 +28,11 @@ pub const CHECKS: &[Check] = &[
         script: "$record --source bpf -- waits",
         verify: waits,
     },
-    // While ksoftirqd waits for a CPU, Linux 6.1 leaves a loopback packet to it, and the sender is then no waker.
+    // While ksoftirqd waits for a CPU, Linux 6.1 leaves a loopback packet to it, and the sender is then no waker. The
+    // lengths of its waits hold only by the usual guest's clock.
     Check {
         name: "bpf_reasons",
-        runs: Runs::OnEveryGuest,
+        runs: Runs::OnUsualGuest,
         prepare: |lab| drop(lab.workload("wait_reasons")),
         script: "cd /tmp; each() { for pid in $(pgrep ksoftirqd); do chrt $1 -p $2 $pid; done; }
             each --fifo 50 && $record --source bpf -- wait_reasons; each --other 0",
@@ -56,7 +57,7 @@ pub const CHECKS: &[Check] = &[
         name: "bpf_arguments",
         runs: Runs::OnEveryGuest,
         prepare: |lab| drop(lab.compile("arguments", ARGUMENTS, &[])),
-        script: "wallprof trace --source bpf -o arguments.txt -- arguments
+        script: "wallprof trace --source bpf -s 32 -o arguments.txt -- arguments
             $record --memory -- arguments > /dev/null",
         verify: arguments,
     },
@@ -103,7 +104,8 @@ pub const CHECKS: &[Check] = &[
         name: "bpf_cgroup",
         runs: Runs::OnEveryGuest,
         prepare: |lab| drop(lab.workload("syscall_storm")),
-        script: "mount -t tracefs none /sys/kernel/tracing; mkdir /sys/fs/cgroup/probed
+        script: "mount -t tracefs none /sys/kernel/tracing
+            echo +pids > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/probed
             $record --source bpf --syscalls -e sched:sched_switch --cgroup /probed -- sh -c \\
                 'syscall_storm 400 16 2; echo $$ > /sys/fs/cgroup/probed/cgroup.procs; syscall_storm 1000 16 2'",
         verify: |lab, _| {
@@ -189,7 +191,7 @@ int main(void) {
 
 fn arguments(lab: &Lab, ends: &str) {
     let calls = lab.read("arguments.txt");
-    for text in [&format!("pipe2({ends}"), r#""/dev/null", O_WRONLY"#, r#"</dev/null>, "with a tag", 10)"#] {
+    for text in [&format!("pipe2(fds: {ends}"), r#"path: "/dev/null""#, r#"</dev/null>, buf: "with a tag""#] {
         assert!(calls.contains(text), "{text} is not in\n{calls}");
     }
     let resident = lab.folded(&["--metric", "resident-bytes"]);

@@ -59,6 +59,8 @@ pub fn clone_parting(code: &[Instruction]) -> Option<usize> {
         [SVC, 0xb400_0040, RETURN, ..] => Some(1),
         // glibc's `cmp x0, #0; b.eq child; b.lt error; ret`
         [SVC, COMPARE_WITH_ZERO, 0x5400_0060, _, RETURN] => Some(2),
+        // In its shared library, a jump to the handler of errors and some padding come before the child's code.
+        [SVC, COMPARE_WITH_ZERO, to_child, 0x5400_004b, RETURN] if to_child & !0x1e0 == 0x5400_0000 => Some(2),
         _ => None,
     }
 }
