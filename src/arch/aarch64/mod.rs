@@ -4,7 +4,9 @@
 //! instructions. Its kernel may also run 32-bit Arm programs, of which nothing is known here.
 
 mod code;
+#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code, reason = "some are only for recording"))]
 pub mod registers;
+#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code, reason = "some are only for recording"))]
 pub mod syscalls;
 
 use object::elf;

@@ -7,7 +7,9 @@
 mod code;
 pub mod i386;
 mod i386_registers;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "some are only for recording"))]
 pub mod registers;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "some are only for recording"))]
 pub mod syscalls;
 
 #[cfg(test)]

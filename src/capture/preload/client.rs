@@ -8,6 +8,7 @@ use super::slots;
 use crate::arch::Registers;
 use crate::capture::host::{CALLER_REGISTERS, HOST};
 use crate::events::{HeapEvent, ReportSink, Reporter, Segment, StackCopy};
+use std::sync::atomic::{Ordering, fence};
 
 /// No address space holds a larger block.
 const LARGEST_BLOCK: u64 = 1 << 57;
@@ -147,6 +148,8 @@ fn handle(
         ) => (address, size, round.reporters.extend_stack(reporter, same as usize, inner, kind == record::ALLOCATED)?),
         (record::ALLOCATED_WITH_COPY, &[address, size @ ..LARGEST_BLOCK, sp, ref rest @ ..]) => {
             let stack = unwind(reporter, sp, rest, round)?;
+            // The live stack was read with plain loads, which must not come after this one.
+            fence(Ordering::Acquire);
             let has_moved = round.memory.get(left_early) == ticket;
             chain.truncate(if has_moved { 0 } else { chain.len() });
             (address, size, if has_moved { round.reporters.dropped_stack(round.time) } else { stack })

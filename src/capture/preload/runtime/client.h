@@ -16,7 +16,11 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define load(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define store(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+/* Enough against a signal handler, which runs on the same processor. */
 #define barrier() __asm__ volatile("" ::: "memory")
+/* Keep later plain writes behind all earlier accesses, and all later accesses behind earlier plain reads. */
+#define release_fence() __atomic_thread_fence(__ATOMIC_RELEASE)
+#define acquire_fence() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 
 #define DEEPEST_WALK 1024
 
@@ -186,7 +190,8 @@ ALWAYS_INLINE void put(struct thread *thread, u64 word) {
 ALWAYS_INLINE bool begin_record(struct thread *thread, enum record_kind kind, u64 words) {
     store(thread->slot->begun, true);
     if (!likely(thread->head + words < thread->room_until) && !wallprof_await_room(thread, words + 1)) return false;
-    u64 sequence = __atomic_fetch_add(&thread->program->sequence, 1, __ATOMIC_RELAXED);
+    /* Whoever sees this record must also see all that was published before any lower number was drawn. */
+    u64 sequence = __atomic_fetch_add(&thread->program->sequence, 1, __ATOMIC_ACQ_REL);
     thread->ticket = (u64)(u32)sequence + 1;
     put(thread, kind | (words + 1) << RECORD_LENGTH_SHIFT |
                     (thread->head & RECORD_POSITION_MASK) << RECORD_POSITION_SHIFT | sequence << RECORD_SEQUENCE_SHIFT);

@@ -58,7 +58,7 @@ void wallprof_greet(struct thread *thread) {
     slot->flags = connection->flags | origin, slot->founder = epoch % SLOTS;
     slot->code_start = (u64)__start_wallprof_text, slot->code_end = (u64)__stop_wallprof_text;
     slot->cookie_address = (u64)&thread->cookie;
-    u64 number = __atomic_add_fetch(&shared->header.greetings, 1, __ATOMIC_RELAXED);
+    u64 number = __atomic_add_fetch(&shared->header.greetings, 1, __ATOMIC_RELEASE);
     thread->cookie = slot->cookie = number * SLOTS + index;
     store(slot->state, GREETING);
 

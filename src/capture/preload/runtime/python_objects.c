@@ -18,6 +18,9 @@ struct python_allocator {
 static struct python_allocator real[3];
 static bool skips_small;
 
+/* Python reads the address of a hook with a plain load, while another thread may still be putting the hooks in. */
+ALWAYS_INLINE const struct python_allocator *real_of(unsigned domain) { return acquire_fence(), &real[domain]; }
+
 /* Where small objects are skipped, so are their frees. The table of sampled blocks tells which those are. */
 ALWAYS_INLINE bool keeps_table(void) { return skips_small && wallprof_connection.heap == 1; }
 
@@ -36,19 +39,21 @@ ALWAYS_INLINE bool log_end_of_object(enum record_kind kind, size_t block) {
     INTERNAL void *wallprof_python_##name(size_t context, size_t a, size_t b, const struct caller *caller, \
                                           unsigned domain)
 
-HOOK(malloc) { return log_object(call_real(real[domain].malloc, context, a, b), a, caller); }
+HOOK(malloc) { return log_object(call_real(real_of(domain)->malloc, context, a, b), a, caller); }
 
-HOOK(calloc) { return log_object(call_real(real[domain].calloc, context, a, b), a * b, caller); }
+HOOK(calloc) { return log_object(call_real(real_of(domain)->calloc, context, a, b), a * b, caller); }
 
 HOOK(free) {
+    allocator_function *release = real_of(domain)->free;
     log_end_of_object(FREED, a);
-    return call_real(real[domain].free, context, a, b);
+    return call_real(release, context, a, b);
 }
 
 /* Unlike C's, it never frees a block for a size of zero. */
 HOOK(realloc) {
+    allocator_function *resize = real_of(domain)->realloc;
     bool is_known = log_end_of_object(MOVING, a);
-    void *block = call_real(real[domain].realloc, context, a, b);
+    void *block = call_real(resize, context, a, b);
     if (is_known) log_end_of_move((void *)a, block);
     if (is_known && !block && keeps_table()) remember_sampled(a);
     return log_object(block, b, caller);
@@ -64,6 +69,7 @@ void wallprof_hook_python_objects(const struct python_layout *layout) {
         ((void (*)(int, void *))layout->get_allocator)(domain, &present);
         struct python_allocator ours = {present.context, STUB(malloc), STUB(calloc), STUB(realloc), STUB(free)};
         copy_words((u64 *)&real[domain], (u64 *)&present, sizeof present / sizeof(u64));
+        release_fence();
         ((void (*)(int, void *))layout->set_allocator)(domain, &ours);
     }
 }

@@ -1,6 +1,12 @@
 /* The memory that the runtime library shares with the recorder.
  *
- * The build gives the numbers and offsets in this file to ../layout.rs, which reads every member as 64-bit words. */
+ * The build gives the numbers and offsets in this file to ../layout.rs, which reads every member as 64-bit words.
+ *
+ * arm64 reorders plain accesses, and no test here would show it. So both sides keep to these rules, which cost x86-64
+ * nothing. A word that announces other words (a head, a tail, a state, a count of calls, a ticket) is written with
+ * release after them, and read with acquire before them. A word that disowns plain memory, as `left_early` does, needs
+ * a fence on each side instead. Only statistics and unique numbers are relaxed. A store is not ordered before a later
+ * load, so a wake-up can be missed, and every sleep has a timeout. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

@@ -91,7 +91,9 @@ OWN __attribute__((noinline)) static void log_copy(struct thread *thread, u64 ad
     thread->head += words;
     end_record(thread);
     struct slot *slot = thread->slot;
-    if (!is_whole && !wallprof_await_handling(thread, true)) store(slot->left_early, thread->ticket);
+    if (is_whole || wallprof_await_handling(thread, true)) return;
+    /* The recorder must not see the stack change before it can see this. */
+    store(slot->left_early, thread->ticket), release_fence();
 }
 
 void wallprof_log_allocation(struct thread *thread, u64 address, u64 size, const struct caller *caller) {
