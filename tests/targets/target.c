@@ -31,8 +31,15 @@ int main(void) {
         if (!fork()) {
             free(malloc(1));
             /* Without the C library, so that no hook on it can tell. */
+#ifdef __aarch64__
+            register long x0 __asm__("x0") = PR_SET_SECCOMP, x1 __asm__("x1") = SECCOMP_MODE_STRICT;
+            register long x8 __asm__("x8") = SYS_prctl;
+            __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x8));
+            long result = x0;
+#else
             long result = SYS_prctl;
             __asm__ volatile("syscall" : "+a"(result) : "D"(PR_SET_SECCOMP), "S"(SECCOMP_MODE_STRICT) : "rcx", "r11");
+#endif
             work(NULL), syscall(SYS_exit, result);
         }
         if (wait(&status) < 0 || status) return 1;

@@ -11,12 +11,14 @@ mod definitions;
 mod demangle;
 mod dwarf;
 mod entry_points;
+mod linkage;
 mod plt;
 mod symbol_table;
 mod symbolizer;
 mod variables;
 
 pub use demangle::demangle;
+pub(super) use linkage::{CallSites, Linkage, function_around};
 #[cfg(test)]
 pub use symbol_table::SymbolTable;
 pub use symbolizer::{Location, Symbolizer};

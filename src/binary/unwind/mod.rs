@@ -9,6 +9,7 @@
 
 mod compat;
 mod expression;
+mod lost_link;
 mod record;
 mod registers;
 mod simple_rule;

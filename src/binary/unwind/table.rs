@@ -10,6 +10,7 @@ use crate::arch::Inference;
 use crate::arch::rule::{Cfa, Rule, Saved, Step};
 use crate::binary::elf::{Binary, DebugSearch};
 use crate::binary::frame_tables::FrameSection;
+use crate::binary::names::Linkage;
 
 /// The cache starts again at this many addresses, which keeps a long recording's memory flat.
 const CACHE_LIMIT: usize = 200_000;
@@ -23,6 +24,8 @@ pub struct UnwindTable {
     inference: Option<Box<dyn Inference>>,
     /// Whether each address that was asked about is the last byte of a call.
     calls: FxHashMap<u64, bool>,
+    /// It is read only for a thread whose link register is not known.
+    linkage: Option<Box<Linkage>>,
     /// gimli's working space, which is large, and so is made only once and only if it is needed.
     context: Option<Box<UnwindContext<usize>>>,
     /// From an address, shifted left to hold whether it is a call, to an index in `rules`.
@@ -41,6 +44,7 @@ impl UnwindTable {
             search,
             debug_frame: OnceCell::new(),
             calls: FxHashMap::default(),
+            linkage: None,
             context: None,
             by_address: FxHashMap::default(),
             rules: Vec::new(),
@@ -50,6 +54,10 @@ impl UnwindTable {
 
     pub fn binary(&self) -> &Binary {
         &self.binary
+    }
+
+    pub(super) fn linkage(&mut self) -> &mut Linkage {
+        self.linkage.get_or_insert_with(|| Linkage::read(self.binary.clone()).into())
     }
 
     /// What the table was made from.
