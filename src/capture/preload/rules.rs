@@ -75,8 +75,11 @@ fn saved_field(return_address: u64, frame_pointer: Option<u64>) -> Option<u64> {
     if HOST.frames.link_register.is_none() {
         return (return_address == 8).then_some(frame_pointer.unwrap_or(0));
     }
-    let record = Some(return_address + 8).filter(|record| record.is_multiple_of(8))?;
-    frame_pointer.map_or(Some(record | layout::ONLY_RETURN_ADDRESS), |found| (found == record).then_some(record))
+    match frame_pointer {
+        _ if !return_address.is_multiple_of(8) => None,
+        Some(record) => (record == return_address + 8).then_some(record),
+        None => Some(return_address | layout::ONLY_RETURN_ADDRESS),
+    }
 }
 
 /// `None` if the library could not follow it.

@@ -83,9 +83,10 @@ ALWAYS_INLINE long system_call(long number, long a, long b, long c, long d, long
  * Before 2.27, glibc gives zero to a program without libpthread. */
 extern u64 thread_block(void) __asm__("pthread_self");
 
-/* Where a frame keeps its return address: just above the frame pointer, or above the place where that would be. */
+/* Where a frame keeps its return address: just above the frame pointer, if it saves that. */
 ALWAYS_INLINE u64 return_address_in(u64 rule, u64 frame_top) {
-    register u64 x30 __asm__("x30") = ((const u64 *)(frame_top - (saved_field(rule) & ~ONLY_RETURN_ADDRESS)))[1];
+    const u64 *saved = (const u64 *)(frame_top - (saved_field(rule) & ~ONLY_RETURN_ADDRESS));
+    register u64 x30 __asm__("x30") = saved[!(saved_field(rule) & ONLY_RETURN_ADDRESS)];
     __asm__("hint #7" : "+r"(x30));
     return x30;
 }

@@ -150,7 +150,7 @@ struct rule_entry {
 #define RULE_SIZE_SHIFT 32
 ALWAYS_INLINE u64 saved_field(u64 rule) { return (u32)rule >> RULE_SAVED_SHIFT; }
 /* On arm64 that distance also finds the return address, which is in the next word. This bit in it says that the frame
- * pointer itself is not saved. */
+ * pointer is not saved, and that the distance is that of the return address itself. */
 #define ONLY_RETURN_ADDRESS 1ul
 enum rule_kind { NO_RULE, ROOT, DEAD_END, FROM_SP, FROM_BP, GUESS_FROM_BP };
 /* In place of a rule, under a file's own key: the recorder has that file open. */
