@@ -60,7 +60,9 @@ pub const CHECKS: &[Check] = &[
             lab.workload("alloc_storm");
             lab.compile("framed_storm", storm, &["-fno-omit-frame-pointer", "-O0"]);
             lab.write("linked_storm.c", storm);
-            // The archive that the guest's wallprof holds, which only that can write.
+            // The guest has no linker, so the archive that its wallprof would write is taken from the build.
+            let guest = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest-arm64");
+            assert!(std::process::Command::new(guest).arg("--prepare").status().unwrap().success());
             let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/target/arm64/aarch64-unknown-linux-gnu/debug/build");
             lab.shell(&format!(
                 "./wallprof runtime > link-flags && cp $(ls -t {archive}/wallprof-*/out/libwallprof.a | head -1) . &&
@@ -121,14 +123,13 @@ pub const CHECKS: &[Check] = &[
             lab.workload("syscall_storm");
         },
         script: ". ./sources.sh; run all_traced --source ptrace --syscalls -- ./syscall_storm 200 16 2
-            run filtered --source ptrace --syscalls=getppid -- ./syscall_storm 200 16 2",
+            $nobody wallprof trace --source ptrace -e getppid -- ./syscall_storm 200 16 2 > filtered.txt 2>&1",
         verify: |lab, printed| {
-            for name in ["all_traced", "filtered"] {
-                open(lab, printed, name, "", 0);
-                assert_sum(lab, "syscalls", r";storm(;descend){17};common_caller;syscall;\[syscall getppid\]$", 300);
-                assert_sum(lab, "syscalls", r";storm(;descend){17};rare_caller;syscall;\[syscall getppid\]$", 100);
-            }
-            assert_eq!(lab.folded(&["--metric", "syscalls"]).total(), 400);
+            open(lab, printed, "all_traced", "", 0);
+            assert_sum(lab, "syscalls", r";storm(;descend){17};common_caller;syscall;\[syscall getppid\]$", 300);
+            assert_sum(lab, "syscalls", r";storm(;descend){17};rare_caller;syscall;\[syscall getppid\]$", 100);
+            let filtered = lab.read("filtered.txt");
+            assert!(filtered.matches("getppid() = ").count() == 400 && !filtered.contains("mmap("), "{filtered}");
         },
     },
     Check {
@@ -145,7 +146,7 @@ pub const CHECKS: &[Check] = &[
             run traced_waits --source ptrace -F 4000 --syscalls -- ./interrupted 100
             run sampled_arm32 --source ptrace -F 4000 -- ./arm32
             run traced_arm32 --source ptrace --syscalls -- ./arm32
-            run filtered_arm32 --source ptrace --syscalls=epoll_pwait,exit -- ./arm32
+            $nobody wallprof trace --source ptrace -e io_destroy -- ./arm32 2>&1; echo filtered: $?
             run preloaded_arm32 --source perf --heap -- ./arm32
             $nobody python3 -c 'import ctypes; print(ctypes.CDLL(None).epoll_wait(
                 ctypes.CDLL(None).epoll_create1(0), ctypes.create_string_buffer(16), 1, 4000), "after attaching")' &
@@ -154,12 +155,13 @@ pub const CHECKS: &[Check] = &[
         verify: |lab, printed| {
             open(lab, printed, "sampled_waits", "failed 0 missed 0\n", 0);
             open(lab, printed, "traced_waits", "failed 0 missed 0\n", 0);
-            for name in ["sampled_arm32", "filtered_arm32", "preloaded_arm32", "traced_arm32"] {
+            for name in ["sampled_arm32", "preloaded_arm32", "traced_arm32"] {
                 open(lab, printed, name, "", 7);
             }
             // On arm64, 252 is no system call, and 1 is `io_destroy`.
             let syscalls = lab.folded(&["--metric", "syscalls"]);
             assert!(syscalls.sum(r"252\]$") >= 200 && syscalls.sum("io_destroy") == 0, "{syscalls}");
+            assert!(printed.contains("filtered: 7\n") && !printed.contains("io_destroy("), "{printed}");
             assert!(printed.lines().any(|line| line == "0 after attaching"), "{printed}");
         },
     },
