@@ -9,8 +9,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::plt::PltTargets;
 use super::symbol_table::SymbolTable;
+use crate::arch::Inference;
 use crate::binary::elf::{Binary, Functions};
 
+/// No instruction is shorter, on a processor that has a link register.
+const INSTRUCTION_STEP: usize = 4;
 /// No stub is shorter.
 const STUB_STEP: usize = 16;
 /// Only this much of a function is searched for the jumps that leave it.
@@ -27,6 +30,7 @@ pub type CallSites = Arc<BTreeMap<u64, Vec<u64>>>;
 /// All addresses are the file's own.
 pub struct Linkage {
     binary: Arc<Binary>,
+    extents: Extents,
     definitions: FxHashMap<Name, u64>,
     /// Where each PLT stub leads, by its start.
     stubs: FxHashMap<u64, Name>,
@@ -52,7 +56,12 @@ impl Linkage {
         let stubs = places.map_while(|place| binary.is_loaded_at(place).then(|| binary.plt_stub(place))).flatten();
         let stubs = stubs.filter_map(|stub| Some((stub.start, FxBuildHasher.hash_one(targets.name(stub.slot)?))));
         let (stubs, (names, callees, tail_calls, call_sites)) = (stubs.collect(), Default::default());
-        Self { binary, definitions, stubs, names, callees, tail_calls, call_sites }
+        let extents = Extents(binary.processor.map(|processor| processor.instructions.new_inference()));
+        Self { binary, extents, definitions, stubs, names, callees, tail_calls, call_sites }
+    }
+
+    pub fn function_start(&mut self, address: u64) -> Option<u64> {
+        self.extents.start(&self.binary, address)
     }
 
     pub fn definition(&self, name: Name) -> Option<u64> {
@@ -79,8 +88,8 @@ impl Linkage {
     /// Where the direct jumps go that leave the function around `address`.
     pub fn tail_calls(&mut self, address: u64) -> Arc<[u64]> {
         let binary = &*self.binary;
-        let find = || {
-            let function = function_around(binary, address)?;
+        let mut find = || {
+            let function = self.extents.range(binary, address)?;
             let code = binary.read_loaded(function.start, (function.end - function.start).min(LONGEST_FUNCTION))?;
             let targets = binary.processor?.instructions.far_jumps(&code, function.start).into_iter();
             Some(BTreeSet::from_iter(targets.filter(|target| !function.contains(target))))
@@ -97,8 +106,8 @@ impl Linkage {
             let callers = Functions::new(binary, []).callers(&stubs.chain(own).collect());
             let mut sites = BTreeMap::<u64, Vec<u64>>::new();
             for after in callers.into_values().flat_map(|callers| callers.calls) {
-                if let Some(caller) = function_around(binary, after.wrapping_sub(1)) {
-                    sites.entry(caller.start).or_default().push(after);
+                if let Some(caller) = self.extents.start(binary, after.wrapping_sub(1)) {
+                    sites.entry(caller).or_default().push(after);
                 }
             }
             sites.into()
@@ -106,8 +115,25 @@ impl Linkage {
     }
 }
 
-/// As far as the file's tables tell.
-pub fn function_around(binary: &Binary, address: u64) -> Option<Range<u64>> {
-    let of_runtime = binary.runtime_table().and_then(|table| table.function_range(address));
-    of_runtime.or_else(|| Some(binary.eh_frame()?.extent(address)?.range))
+/// Finds the function around an address, by the file's tables, or else by its instructions.
+struct Extents(Option<Box<dyn Inference>>);
+
+impl Extents {
+    fn stated(binary: &Binary, address: u64) -> Option<Range<u64>> {
+        let of_runtime = binary.runtime_table().and_then(|table| table.function_range(address));
+        of_runtime.or_else(|| Some(binary.eh_frame()?.extent(address)?.range))
+    }
+
+    fn start(&mut self, binary: &Binary, address: u64) -> Option<u64> {
+        let inferred = || self.0.as_mut()?.function_start(binary, binary.uncovered_code(address, None)?, address);
+        Self::stated(binary, address).map(|range| range.start).or_else(inferred)
+    }
+
+    fn range(&mut self, binary: &Binary, address: u64) -> Option<Range<u64>> {
+        Self::stated(binary, address).or_else(|| {
+            let start = self.start(binary, address)?;
+            let mut later = (address..address.saturating_add(LONGEST_FUNCTION)).step_by(INSTRUCTION_STEP);
+            Some(start..later.find(|&next| self.start(binary, next) != Some(start))?)
+        })
+    }
 }

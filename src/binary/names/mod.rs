@@ -18,7 +18,7 @@ mod symbolizer;
 mod variables;
 
 pub use demangle::demangle;
-pub(super) use linkage::{CallSites, Linkage, function_around};
+pub(super) use linkage::{CallSites, Linkage};
 #[cfg(test)]
 pub use symbol_table::SymbolTable;
 pub use symbolizer::{Location, Symbolizer};

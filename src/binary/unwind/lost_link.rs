@@ -10,7 +10,7 @@ use super::registers::{Memory, Word};
 use super::stop::Stop;
 use super::walk::{self, Code, CodeMap, FrameAddress, Walk};
 use crate::arch::Registers;
-use crate::binary::names::{CallSites, function_around};
+use crate::binary::names::CallSites;
 
 /// How much of the stack is searched for addresses in the files that may hold the caller.
 const SEARCHED_WORDS: u64 = 1024;
@@ -96,9 +96,9 @@ fn unwind_without_link(
 
 fn candidates(registers: &Registers, code: &mut impl CodeMap, memory: &mut impl Memory) -> Vec<Candidate> {
     let Code::Table { table, address } = code.locate(registers.ip()) else { return Vec::new() };
-    let Some(leaf) = function_around(table.binary(), address) else { return Vec::new() };
-    let names = table.linkage().names_of(leaf.start);
-    let own_sites = table.linkage().calls_of(Some(leaf.start), &names);
+    let Some(leaf) = table.linkage().function_start(address) else { return Vec::new() };
+    let names = table.linkage().names_of(leaf);
+    let own_sites = table.linkage().calls_of(Some(leaf), &names);
     // Each file by its load bias.
     let mut files: Vec<(u64, CallSites)> = vec![(registers.ip().wrapping_sub(address), own_sites)];
     let places =

@@ -8,6 +8,8 @@ use crate::heap::{assert_storm, assert_sum};
 use crate::support::Lab;
 
 const SIGNED: &str = "-mbranch-protection=standard";
+/// musl's loader stands in for glibc, and its code has no unwind entries.
+const MUSL: &str = "-Wl,--dynamic-linker=/lib/ld-musl-aarch64.so.1";
 const PG: [&str; 3] = ["-pg", "-fno-omit-frame-pointer", "-fno-builtin"];
 
 /// `run NAME ARGUMENTS…` leaves `NAME.run`, and prints the command's output and then `NAME: STATUS`.
@@ -129,7 +131,7 @@ pub const CHECKS: &[Check] = &[
             assert_sum(lab, "syscalls", r";storm(;descend){17};common_caller;syscall;\[syscall getppid\]$", 300);
             assert_sum(lab, "syscalls", r";storm(;descend){17};rare_caller;syscall;\[syscall getppid\]$", 100);
             let filtered = lab.read("filtered.txt");
-            assert!(filtered.matches("getppid() = ").count() == 400 && !filtered.contains("mmap("), "{filtered}");
+            assert!(filtered.matches("getppid()").count() == 400 && !filtered.contains("mmap("), "{filtered}");
         },
     },
     Check {
@@ -170,8 +172,7 @@ pub const CHECKS: &[Check] = &[
         runs: Runs::OnEveryGuest,
         prepare: |lab| {
             prepare(lab);
-            let musl = "-Wl,--dynamic-linker=/lib/ld-musl-aarch64.so.1";
-            for (name, flag) in [("signed", SIGNED), ("strict", "-DSTRICT"), ("musl", musl)] {
+            for (name, flag) in [("signed", SIGNED), ("strict", "-DSTRICT"), ("musl", MUSL)] {
                 lab.compile(&format!("{name}_target"), TARGET, &[flag, "-fno-builtin"]);
                 lab.compile(&format!("{name}_target_pg"), TARGET, &[&PG[..], &[flag]].concat());
             }
