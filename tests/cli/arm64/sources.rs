@@ -144,7 +144,7 @@ pub const CHECKS: &[Check] = &[
             lab.shell("clang-14 --target=armv7-linux-gnueabi -c arm32.s && ld.lld -o arm32 arm32.o").succeeds();
         },
         script: r#". ./sources.sh
-            run sampled_waits --source ptrace -F 4000 -- ./interrupted
+            run sampled_waits --source ptrace -F 4000 -- ./interrupted 1000
             run traced_waits --source ptrace -F 4000 --syscalls -- ./interrupted 100
             run sampled_arm32 --source ptrace -F 4000 -- ./arm32
             run traced_arm32 --source ptrace --syscalls -- ./arm32
@@ -210,6 +210,21 @@ pub const CHECKS: &[Check] = &[
             let blocked: Value = serde_json::from_str(&lab.read("blocked.json")).unwrap();
             for stack in ["first_twin;syscall", "second_twin;syscall", "locks;.*mutex_lock", "[^;]*mutex_lock"] {
                 thread_in(&blocked, &format!("start_thread;run;{stack}"));
+            }
+        },
+    },
+    Check {
+        name: "stuck_without_tables",
+        runs: Runs::OnUsualGuest,
+        prepare: |lab| {
+            prepare(lab);
+            lab.compile("musl_blocked", include_str!("../../targets/blocked.c"), &[MUSL]);
+        },
+        script: ". ./sources.sh; look musl_blocked /mnt/musl_blocked",
+        verify: |lab, _| {
+            let blocked: Value = serde_json::from_str(&lab.read("musl_blocked.json")).unwrap();
+            for stack in [";run;first_twin;syscall", ";run;locks;pthread_mutex_", ";main;sleep;"] {
+                thread_in(&blocked, stack);
             }
         },
     },

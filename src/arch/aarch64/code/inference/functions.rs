@@ -15,6 +15,8 @@ use crate::arch::aarch64::code::stubs::clone_parting;
 use crate::arch::aarch64::registers::{FRAME_POINTER, LINK_REGISTER};
 use crate::arch::inferred::Run;
 
+/// `mov x8, #SYS_exit` and the system call.
+const EXIT: [u32; 2] = [0xd280_0ba8, 0xd400_0001];
 /// How often each instruction may be tried on average. Data that looks like code must not take quadratic time.
 const TRIES: usize = 64;
 /// With no frame, a jump further than this many instructions is taken for a tail call.
@@ -74,7 +76,13 @@ enum Entered {
 /// The runs of the instructions in `wanted`. `bytes` are at `address`, and `entry` is the binary's entry point.
 pub fn analyse(bytes: &[u8], address: u64, entry: u64, wanted: Range<u64>) -> Box<[Run<Layout>]> {
     let start = address.wrapping_add(address.wrapping_neg() % LENGTH);
-    let code = Vec::from_iter(decode(bytes.get(start.wrapping_sub(address) as usize..).unwrap_or_default(), start));
+    let mut code = Vec::from_iter(decode(bytes.get(start.wrapping_sub(address) as usize..).unwrap_or_default(), start));
+    // A thread that `clone` starts calls its function and then exits, so what follows is another function.
+    for last in 2..code.len() {
+        if code[last - 2].flow == Flow::Call(None) && [code[last - 1].word, code[last].word] == EXIT {
+            code[last].flow = Flow::Halt;
+        }
+    }
     let mut search = Search {
         is_called: vec![false; code.len()],
         visits: vec![None; code.len()],
