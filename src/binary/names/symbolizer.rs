@@ -16,6 +16,7 @@ use crate::binary::frame_tables::{Extent, FrameSection};
 
 const CHANGED: &str = "The file changed on disk after it was mapped, so its functions are not named.";
 const DAMAGED_DWARF: &str = "The debug information is damaged, so some lines and inlined functions are not shown.";
+const OTHER_32_BIT: &str = "The file has 32-bit code that wallprof cannot unwind, so its callers are not shown.";
 const DAMAGED_MINI_DEBUG_INFO: &str = "The .gnu_debugdata section is damaged, so some functions are not named.";
 
 /// What is known of the code at one address.
@@ -59,6 +60,7 @@ impl Symbolizer {
     /// Never fails: what is damaged or missing gives fewer names, and an entry in `problems`.
     pub fn new(binary: Arc<Binary>, search: &DebugSearch) -> Symbolizer {
         let mut problems = Vec::from_iter(binary.runtime_problem().map(str::to_owned));
+        problems.extend((binary.processor.is_none() && !binary.is_64_bit()).then(|| OTHER_32_BIT.to_owned()));
         let has = |name| binary.section(name).is_some();
         let is_covered = is_covered_by_runtime(&binary);
         let needs_debug_file = !(is_covered || has(".debug_info") && has(".symtab"));
