@@ -226,11 +226,11 @@ fn code_without_tables_is_unwound(lab: &Lab) {
     }
 }
 
-/// As in glibc's `memcpy`, the entry misses a push. What it takes for the return address is zero in the first loop.
+/// As in glibc's `memcpy`, the entry miscounts. It finds a zero in the first loop, and points below the stack in the second.
 const MISCOUNTS: &str = r#"
 #include "common.h"
 asm(".globl copy; .type copy, @function; copy: .cfi_startproc; push $0; mov $50000000, %ecx;"
-    "1: dec %ecx; jnz 1b; movl $7, (%esp); mov $20000000, %ecx;"
+    "1: dec %ecx; jnz 1b; .cfi_def_cfa_offset 0; mov $20000000, %ecx;"
     "2: call thunk; dec %ecx; jnz 2b; pop %ecx; ret; .cfi_endproc; .size copy, . - copy;"
     "thunk: .cfi_startproc; mov (%esp), %eax; ret; .cfi_endproc");
 void copy(void);

@@ -64,12 +64,11 @@ fn unwind_32_bit(
     }
     let memory = &mut HalfWords(memory);
     let mut stop = unwind_native(&narrowed, code, memory, walk);
-    let is_short = matches!(stop, Stop::Root | Stop::UnmappedCode)
-        && match walk.frames[..] {
-            [_] => true,
-            [leaf, _] => is_frameless(leaf.lookup(), code),
-            _ => false,
-        };
+    let is_short = match walk.frames[..] {
+        [_] => true,
+        [leaf, _] => is_frameless(leaf.lookup(), code),
+        _ => false,
+    };
     if stop == Stop::UnmappedCode && has_reached_entry_point(walk, code)
         || is_short && has_passed_wrong_entry(narrowed, code, memory, walk)
     {
@@ -93,10 +92,10 @@ fn has_passed_wrong_entry(
     let Code::Table { table, address } = code.locate(last.lookup()) else { return false };
     let is_return = matches!(last, FrameAddress::Return(_));
     let stack_pointer = registers.processor.frames.stack_pointer;
-    let is_stated = matches!(
+    let is_small = matches!(
         table.rule(address, is_return),
-        Rule::Step(Step { cfa: Cfa::Register { number, .. }, is_inferred: false, is_signal: false, .. })
-            if *number == stack_pointer
+        Rule::Step(Step { cfa: Cfa::Register { number, offset }, is_inferred: false, is_signal: false, .. })
+            if *number == stack_pointer && *offset <= (WORD * (1 + MOST_PUSHED)) as i64
     );
     let return_address_at = |slot| {
         let word = memory.read(slot, Word::Other)?;
@@ -104,7 +103,7 @@ fn has_passed_wrong_entry(
         table.is_call(address).then_some((slot, word))
     };
     let lowest = registers.sp() + WORD * u64::from(is_return);
-    let mut slots = (0..=MOST_PUSHED).filter(|_| is_stated).map(|pushed| lowest + WORD * pushed);
+    let mut slots = (0..=MOST_PUSHED).filter(|_| is_small).map(|pushed| lowest + WORD * pushed);
     let Some((slot, return_address)) = slots.find_map(return_address_at) else { return false };
     registers.set_sp(slot + WORD);
     registers.set_ip(return_address - 1);

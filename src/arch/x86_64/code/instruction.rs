@@ -122,6 +122,11 @@ pub fn decode_in(mode: Mode, code: &[u8], address: u64) -> impl Iterator<Item = 
         {
             return Instruction { address: full.ip(), mode, effect, flow: Flow::Next, overwritten };
         }
+        // The C library keeps the address of the vDSO's way into the kernel beside the thread's own data.
+        if mode == Mode::Bits32 && flow == Flow::Call(None) && is_vdso_entry(&full) {
+            let (effect, flow) = (Effect::SystemCall, Flow::Next);
+            return Instruction { address: full.ip(), mode, effect, flow, overwritten: RAX };
+        }
         let effect = effect(&full, mnemonic, mode);
         let overwritten = match effect {
             Effect::None if mode == Mode::Bits32 && mnemonic == Mnemonic::Call => CALLER_SAVED_32,
@@ -132,6 +137,11 @@ pub fn decode_in(mode: Mode, code: &[u8], address: u64) -> impl Iterator<Item = 
         };
         Instruction { address: full.ip(), mode, effect, flow, overwritten }
     })
+}
+
+/// Whether the operand is `%gs:0x10`.
+fn is_vdso_entry(full: &iced_x86::Instruction) -> bool {
+    (full.segment_prefix(), full.memory_base(), full.memory_displacement32()) == (Register::GS, Register::None, 0x10)
 }
 
 /// 32-bit code learns its own address by a call: of the next instruction, or of a thunk that returns it in a register,

@@ -9,7 +9,7 @@ use crate::arch::code::Executable;
 
 /// How many bytes are read at once, and how often, on the way to a function's return.
 const PIECE: u64 = 256;
-const MOST_PIECES: usize = 32;
+const MOST_PIECES: usize = 256;
 
 /// How many bytes above its return address the function removes. Zero if no return is found, as behind a PLT stub.
 pub fn popped_by(file: &dyn Executable, function: u64) -> i32 {
