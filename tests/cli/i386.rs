@@ -68,7 +68,7 @@ fn stacks_are_whole(lab: &Lab) {
     for flags in [&[][..], &["-static"]] {
         let program = compile(lab, "everywhere", EVERYWHERE, flags);
         lab.record(&[&["--syscalls", "--", &program][..], &["both"][..has_both_stacks.into()]].concat()).succeeds();
-        assert_all_are_whole(&lab.folded(&["--metric", "cpu"]).matching(";work"), &places);
+        assert_all_are_whole(&lab.folded(&["--metric", "cpu"]).matching(";work(;|$)"), &places);
         assert_all_are_whole(&lab.folded(&["--metric", "wait"]).matching(";nap;.*;__kernel_vsyscall"), &places);
         let asked = lab.folded(&["--metric", "syscalls"]).matching(";ask;.*getppid;__kernel_vsyscall;.*getppid");
         places.iter().for_each(|place| assert_eq!(asked.sum(place), 25, "{place} in\n{asked}"));
@@ -107,9 +107,11 @@ fn a_running_program_has_whole_stacks(lab: &Lab) {
     require!(lab, RUNS_32_BIT);
     let target = lab.start(&[&compile(lab, "running", RUNNING, &[])]);
     let (pid, mut found) = (target.pid().to_string(), serde_json::Value::Null);
-    wait_until("four threads wait", || {
+    wait_until("four threads wait, and one works", || {
         found = lab.json(&["stacks", "-p", &pid]);
-        found["threads"].as_array().unwrap().iter().filter(|thread| thread["waits_for"].is_string()).count() == 4
+        let is_stuck = |what: &&str| ["mutex ledger", "rwlock table", "socket"].iter().any(|it| what.starts_with(it));
+        let waits = found["threads"].as_array().unwrap().iter().filter_map(|thread| thread["waits_for"].as_str());
+        waits.filter(is_stuck).count() == 4 && found.to_string().contains("\"work\"")
     });
     let inside = |function: &str| {
         let is_inside = |thread: &&serde_json::Value| thread["stack"].to_string().contains(&format!("\"{function}\""));
@@ -124,7 +126,7 @@ fn a_running_program_has_whole_stacks(lab: &Lab) {
     assert_eq!(inside("receives")["waits_for"], "socket", "{found:#}");
 
     lab.record(&["-p", &pid, "-d", "500ms"]).succeeds();
-    lab.folded(&["--metric", "cpu"]).matching(";work").assert_share("^running;_start;.*;main;work", 1.0..=1.0);
+    lab.folded(&["--metric", "cpu"]).matching(";work(;|$)").assert_share("^running;_start;.*;main;work", 1.0..=1.0);
     let places = ["locks", "reads", "writes", "receives"].map(|it| format!(r"^running;[^\[;]+;[^;]+;{it};"));
     assert_all_are_whole(&lab.folded(&["--metric", "wait"]).matching("__kernel_vsyscall"), &places);
 }
@@ -142,7 +144,7 @@ int main(int argc, char **argv) {
 }
 "#;
 
-/// Each is gone before its vDSO can be read.
+/// With eBPF, each may be gone before its vDSO can be read.
 fn brief_programs_and_their_children_have_whole_stacks(lab: &Lab) {
     require!(lab, RUNS_32_BIT);
     let (narrow, wide) = (compile(lab, "narrow", RELAY, &[]), lab.compile("wide", RELAY, &[]));
@@ -222,7 +224,7 @@ fn code_without_tables_is_unwound(lab: &Lab) {
         lab.record(&["--syscalls", "--", &program]).succeeds();
         let whole = r"^bare;(_start;.*;main;on_own_stack;signals;.*;on_\w+|[^\[;]+;[^;]+;in_thread);all;";
         assert_eq!(lab.folded(&["--metric", "syscalls"]).sum(&format!("{whole}ask;.*getppid")), 75);
-        lab.folded(&["--metric", "cpu"]).matching(";work").assert_share(whole, 1.0..=1.0);
+        lab.folded(&["--metric", "cpu"]).matching(";work(;|$)").assert_share(whole, 1.0..=1.0);
     }
 }
 
@@ -241,7 +243,7 @@ int main(void) { outer(); }
 fn a_wrong_unwind_entry_loses_no_callers(lab: &Lab) {
     require!(lab, RUNS_32_BIT);
     lab.record(&["--", &compile(lab, "miscounts", MISCOUNTS, &[])]).succeeds();
-    lab.folded(&["--metric", "cpu"]).matching(";copy").assert_share(";_start;.*;main;outer;copy", 1.0..=1.0);
+    lab.folded(&["--metric", "cpu"]).matching(";copy(;|$)").assert_share(";_start;.*;main;outer;copy", 1.0..=1.0);
 }
 
 const CALLS_A_LIBRARY: &str = r#"extern "C" int leaf(int);
@@ -263,7 +265,7 @@ fn inlining_stubs_and_instructions_are_named(lab: &Lab) {
     lab.write("till.cc", CALLS_A_LIBRARY);
     lab.run(&["g++", "-m32", "-O2", "-g", "-o", "till", "till.cc", "./leaf.so"]).succeeds();
     lab.record(&["-F", "9999", "--", "./till"]).succeeds();
-    let stacks = lab.folded(&["--metric", "cpu"]).matching("leaf|Till");
+    let stacks = lab.folded(&["--metric", "cpu"]).matching(";leaf(@plt|;|$)|Till");
     stacks.assert_share("^till;_start;.*;main;shop::Till<int>::sum", 1.0..=1.0);
     assert!(stacks.sum("::sum[^;]*;[^;]*add[^;]*;leaf(@plt|;__x86.get_pc_thunk.*)$") > 0, "{stacks}");
     let listing = lab.wallprof(&["annotate", "Till<int>::sum", "--all"]).succeeds();
