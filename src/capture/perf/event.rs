@@ -106,7 +106,7 @@ impl PerfEvent {
         };
         loop {
             match open(&mut attributes) {
-                Err(error) if concede(&mut attributes, cpu, &error) => {}
+                Err(error) if concede(&mut attributes, &error) => {}
                 result => return result,
             }
         }
@@ -160,7 +160,7 @@ impl PerfEvent {
 }
 
 /// Gives up one more thing that may have caused the error, and that the event can do without. False if none is left.
-fn concede(attributes: &mut Attributes, cpu: Option<u32>, error: &io::Error) -> bool {
+fn concede(attributes: &mut Attributes, error: &io::Error) -> bool {
     let is_generic = matches!(attributes.type_, sys::PERF_TYPE_HARDWARE | sys::PERF_TYPE_HW_CACHE);
     let lost = u64::from(sys::PERF_FORMAT_LOST);
     match error.raw_os_error() {
@@ -171,7 +171,7 @@ fn concede(attributes: &mut Attributes, cpu: Option<u32>, error: &io::Error) -> 
         // Apple's cores cannot count in guests, and must be told not to.
         Some(libc::EOPNOTSUPP) if attributes.exclude_guest() == 0 => attributes.set_exclude_guest(1),
         // Arm's driver long took no PMU in the high half. Without one, the kernel finds the PMU of the CPU by itself.
-        Some(libc::ENOENT) if is_generic && cpu.is_some() && attributes.config >> 32 != 0 => {
+        Some(libc::ENOENT) if is_generic && attributes.config >> 32 != 0 => {
             attributes.config &= u64::from(u32::MAX);
         }
         _ => return false,
