@@ -87,11 +87,11 @@ inPage("events stand side by side, with their ratios", offline, async (page) => 
     await page.getByRole("button", { name: title, exact: true }).click();
     const { rows, columns, ratios } = report("--events", "--sort", side);
     const [first] = await rowsOf(page, "Events");
-    const row = rows.find(({ name }) => name === first.at(-2));
+    const row = rows.find(({ name }) => name === first[0]);
     assert.equal(row[side], rows[0][side]);
     assert.equal(first.length, columns.length + ratios.length + 2);
     assert.deepEqual(
-      first.slice(0, columns.length).map((text) => text.replace("~", "")),
+      first.slice(-columns.length).map((text) => text.replace("~", "")),
       columns.map(({ name, unit }) => quantity(row.columns[name][side], unit)),
     );
   }

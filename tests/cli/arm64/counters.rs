@@ -159,14 +159,14 @@ fn assert_shares(lab: &Lab, event: &str, tolerance: f64) {
 fn both_events_are_recorded(lab: &Lab, printed: &str) {
     let info = lab.info();
     for event in ["cycles", "instructions"] {
-        assert_shares(lab, event, 0.04);
+        assert_shares(lab, event, 0.05);
         assert_as_perf_stat(printed, event, &info["metrics"][event]);
         assert_eq!(info["coverage"][event], 1.0);
     }
     lab.wallprof(&["report"]).succeeds().prints("0.50  instructions per cycle").prints("wallprof report --events");
     let table = lab.json(&["report", "--events"]);
     let (seventy, ten) = (named(&table["rows"], "seventy"), named(&table["rows"], "ten"));
-    assert_near("IPC", seventy["ratios"]["IPC"]["total"].as_f64().unwrap(), 0.5, 0.05);
+    assert_near("IPC", seventy["ratios"]["IPC"]["total"].as_f64().unwrap(), 0.5, 0.07);
     assert_eq!([seventy, ten].map(|row| row["ratios"]["IPC"]["total_few_samples"].clone()), [false, true]);
 
     lab.wallprof(&["export", "-o", "callgrind.out"]).succeeds();

@@ -65,7 +65,7 @@ function figureColumns(query, side) {
       return span(found && !found.isRough ? "" : "dim", figure(ratio, found));
     },
   }));
-  return [...events, ...ratios];
+  return [...ratios, ...events];
 }
 
 /** @param {Session} session @returns {View} */
@@ -107,7 +107,8 @@ export function createEvents(session) {
       ),
       span("dim", ROUGH),
     );
-    grid.show([...figureColumns(query, side), ...labelColumns(recording, by, title)], rows);
+    // With many events the table is wider than the window, and names and ratios must stay in sight.
+    grid.show([...labelColumns(recording, by, title), ...figureColumns(query, side)], rows);
   };
   return { element: div("view", legend, bar, grid.element), render, focus: () => grid.element.focus() };
 }
