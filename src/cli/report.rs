@@ -206,9 +206,10 @@ fn write_report(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -
 fn write_events(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {
     let first = args.input.filters.metric.as_deref().map(|name| Measure::find(query.catalog, Some(name)));
     let columns = EventColumns::new(query, first.transpose()?, &args.columns(query)?, &args.ratio)?;
-    let warnings = caveats(query, &Quality::new(query, &columns.measures)?);
+    let mut warnings = caveats(query, &Quality::new(query, &columns.measures)?);
     let (by, order) = (args.by.unwrap_or(GroupBy::Function), args.sort.unwrap_or(Order::Own));
     let table = EventTable::new(query, columns, by, order, args.limits(TEXT_TABLE_LIMITS))?;
+    warnings.extend(events::caveats(&table));
     if args.json {
         return Ok(json::write_events(&table, &warnings, out)?);
     }

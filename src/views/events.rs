@@ -2,7 +2,7 @@
 
 use super::grid::{Align, Grid};
 use super::table::{hidden_name, short_source};
-use super::text::{Ink, Style, count, escape, quantity, share};
+use super::text::{Ink, Style, count, escape, percentage, quantity, share};
 use crate::query::{Amount, EventColumns, EventRow, EventTable, GroupBy, Query, Quotient, Ratio, TableRow, coverage};
 
 const ROUGH: &str = "~ rests on so few samples that it may be off by a fifth or more";
@@ -51,6 +51,19 @@ pub fn render(table: &EventTable, style: Style) -> String {
     legend.extend(is_rough.then(|| ROUGH.into()));
     let legend = String::from_iter(legend.iter().map(|line| style.paint(Ink::Dim, &escape(line)) + "\n"));
     grid.render(style) + if legend.is_empty() { "" } else { "\n" } + &legend
+}
+
+/// A sentence for each side of a ratio of which over a fifth is in no row, since the rows' ratios are then skewed.
+pub fn caveats(table: &EventTable) -> Vec<String> {
+    let columns = &table.columns;
+    let is_divided = |index| columns.ratios.iter().any(|ratio| [ratio.numerator, ratio.denominator].contains(&index));
+    let sentence = |(index, &part): (usize, &u64)| {
+        let (name, whole) = (escape(columns.measures[index].name()), columns.totals[index].weight);
+        (is_divided(index) && part > whole / 5).then(|| {
+            format!("{} of {name} is [unsampled], which can skew its ratios in the other rows", percentage(part, whole))
+        })
+    };
+    table.unsampled.iter().enumerate().filter_map(sentence).collect()
 }
 
 /// The share of the first measure, then each measure and each ratio.

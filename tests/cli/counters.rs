@@ -76,6 +76,13 @@ fn each_kind_of_core_is_sampled_and_none_is_scaled(lab: &Lab) {
 }
 
 #[test]
+fn a_ratio_of_an_event_that_samples_mostly_missed_has_a_note() {
+    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+    lab.record(&["-c", "1000000", "-e", "page-faults", "--", "true"]).succeeds();
+    lab.wallprof(&["report", "--events"]).succeeds().prints("100.0% of page-faults is [unsampled]");
+}
+
+#[test]
 fn the_table_has_the_figures_of_each_event_s_own_report() {
     let Some(lab) = Lab::recording(Recorder::BPF) else { return };
     let program = lab.compile("touches", TOUCHES, &[]);

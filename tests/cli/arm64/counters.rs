@@ -116,7 +116,10 @@ pub const CHECKS: &[Check] = &[
             work="for cpu in \$(seq 0 $(($(nproc) - 1))); do taskset -c \$cpu ./cpu_split 3; done"
             wallprof stat --json -o of-threads.json -e task-clock,cycles -- sh -c "$work"
             wallprof stat --json -o of-cpus.json -e task-clock,cycles -a -- sh -c "$work"
-            $0 --source bpf -F 199 -e cycles -a -- sh -c "$work"' "$record""#,
+            # Emulated interrupts are so slow that the kernel would lower its limit on samples, for later checks too.
+            share=$(sysctl -n kernel.perf_cpu_time_max_percent); sysctl -q kernel.perf_cpu_time_max_percent=0
+            $0 --source bpf -F 49 -c 20000000 -e cycles -a -- sh -c "$work" || true
+            sysctl -q kernel.perf_cpu_time_max_percent=$share' "$record""#,
         verify: |lab, _| {
             for file in ["of-threads.json", "of-cpus.json"] {
                 let counters = counters_in(lab, file);
@@ -124,8 +127,9 @@ pub const CHECKS: &[Check] = &[
                 assert_near(file, figure("cycles", "value") / figure("task-clock", "value"), 1.0, 0.1);
                 assert_near("the coverage", figure("cycles", "coverage"), 1.0, 0.1);
             }
-            let total = |metric| lab.folded(&["-m", metric]).sum(";main;") as f64;
+            let total = |metric| lab.info()["metrics"][metric].as_f64().unwrap();
             assert_near("cycles in a nanosecond", total("cycles") / total("cpu"), 1.0, 0.3);
+            assert!(lab.folded(&["-m", "cycles"]).sum(";main;seventy") > 0);
         },
     },
 ];

@@ -113,6 +113,8 @@ pub struct EventTable {
     pub hidden_rows: usize,
     /// The sum of the hidden rows' own amounts.
     pub hidden: EventRow,
+    /// For each measure, the part that no sample stands for. Only a key of frames has a row for it.
+    pub unsampled: Vec<u64>,
 }
 
 impl EventTable {
@@ -138,6 +140,8 @@ impl EventTable {
                 rows[index].total[column] += total;
             }
         }
+        let unsampled = rows.iter().filter(|row| row.is_unsampled()).flat_map(|row| &row.own);
+        let unsampled = unsampled.map(|amount| amount.weight).collect();
         let is_by_total = order == Order::Total && has_totals;
         rows.sort_by_cached_key(|row| {
             let (first, second) = if is_by_total { (&row.total, &row.own) } else { (&row.own, &row.total) };
@@ -153,6 +157,6 @@ impl EventTable {
             hidden.own.iter_mut().zip(&row.own).filter(|_| !shows).for_each(|(sum, own)| *sum += *own);
             shows
         });
-        Ok(Self { by, columns, is_by_total, has_totals, hidden_rows: all - rows.len(), rows, hidden })
+        Ok(Self { by, columns, is_by_total, has_totals, hidden_rows: all - rows.len(), rows, hidden, unsampled })
     }
 }
