@@ -34,7 +34,27 @@ impl RowReader<'_> {
             .filter(|(register, rule)| *register != self.return_column && *rule != RegisterRule::SameValue)
             .filter_map(|(register, rule)| Some((self.tracked(*register)?, self.saved(rule))))
             .collect();
-        Some(Rule::Step(Step { cfa, return_address, saved, is_signal: self.is_signal_trampoline, is_inferred: false }))
+        let mut step = Step { cfa, return_address, saved, is_signal: self.is_signal_trampoline, is_inferred: false };
+        self.add_pushed_pair(&mut step);
+        Some(Rule::Step(step))
+    }
+
+    /// On arm64, glibc's resolver for lazy binding leaves out of its frame the two words that the PLT has pushed. That
+    /// shows, since the second is the return address, which no frame keeps above its own top.
+    fn add_pushed_pair(&self, step: &mut Step) {
+        const PAIR: i64 = 16;
+        if let (Some(link_register), Cfa::Register { number, offset }) = (self.convention.link_register, &mut step.cfa)
+            && (*number, &step.return_address, step.is_signal)
+                == (self.convention.stack_pointer, &Saved::AtCfa(8), false)
+        {
+            *offset = offset.wrapping_add(PAIR);
+            step.return_address = if *offset == 0 { Saved::InRegister(link_register) } else { Saved::AtCfa(8 - PAIR) };
+            for (_, saved) in &mut step.saved {
+                if let Saved::AtCfa(at) = saved {
+                    *at = at.wrapping_sub(PAIR);
+                }
+            }
+        }
     }
 
     /// The register's number, if it is one that the unwinder follows.
