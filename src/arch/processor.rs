@@ -52,6 +52,8 @@ pub struct FrameConvention {
     pub code_address_mask: u64,
     /// The sizes of address, in falling order, of kernels that leave more bits than those to a signature.
     pub narrower_address_bits: &'static [u8],
+    /// A word that the kernel puts in every signal's frame, after its distance from the frame's stack pointer.
+    pub signal_frame_mark: Option<(u16, u64)>,
 }
 
 /// The types of the ELF relocations that fill in the slots through which PLT stubs jump.

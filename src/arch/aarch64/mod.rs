@@ -32,6 +32,8 @@ pub static PROCESSOR: Processor = Processor {
         // Linux maps nothing above 48 bits unless a program asks for such an address.
         code_address_mask: (1 << 48) - 1,
         narrower_address_bits: &[47, 42, 39, 36],
+        // The header of the floating-point registers: `FPSIMD_MAGIC`, and their size.
+        signal_frame_mark: Some((592, 0x210_4650_8001)),
     },
     perf_registers: &registers::BY_PERF_NUMBER,
     relocations: Relocations {

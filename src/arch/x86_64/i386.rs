@@ -25,6 +25,7 @@ pub static PROCESSOR: Processor = Processor {
         record_ends_frame: true,
         code_address_mask: u64::MAX,
         narrower_address_bits: &[],
+        signal_frame_mark: None,
     },
     perf_registers: &i386_registers::BY_PERF_NUMBER,
     relocations: Relocations {

@@ -37,6 +37,7 @@ pub static PROCESSOR: Processor = Processor {
         record_ends_frame: true,
         code_address_mask: u64::MAX,
         narrower_address_bits: &[],
+        signal_frame_mark: None,
     },
     perf_registers: &registers::BY_PERF_NUMBER,
     relocations: Relocations {

@@ -1,5 +1,6 @@
 //! Tests on ELF files that are built in memory or compiled by `cc`.
 
+mod arm64;
 mod code_without_tables;
 mod damage;
 mod fixture;

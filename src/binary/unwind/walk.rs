@@ -180,7 +180,7 @@ impl<M: Memory> Walker<'_, M> {
                     if !has_frame_pointer {
                         self.work_out_frame_pointer(table, address, is_return)?;
                     }
-                    let is_in_sigreturn = !is_return && self.is_past_trampoline(table, address, frame.lookup());
+                    let is_in_sigreturn = !is_return && self.is_past_trampoline(table, address);
                     if is_in_sigreturn {
                         frame = FrameAddress::Instruction(frame.lookup().wrapping_sub(1));
                     }
@@ -277,7 +277,7 @@ impl<M: Memory> Walker<'_, M> {
 
     /// Whether the thread is returning from a signal handler. A signal trampoline ends with its system call, so a
     /// thread in that system call is just past its end, where another function may begin.
-    fn is_past_trampoline(&mut self, table: &mut UnwindTable, address: u64, in_process: u64) -> bool {
+    fn is_past_trampoline(&mut self, table: &mut UnwindTable, address: u64) -> bool {
         let may_be_function = match table.rule(address, false) {
             Rule::Step(step) if !step.is_inferred => return false,
             rule => matches!(rule, Rule::Step(_)),
@@ -285,10 +285,9 @@ impl<M: Memory> Walker<'_, M> {
         if !matches!(table.rule(address.wrapping_sub(1), true), Rule::Step(Step { is_signal: true, .. })) {
             return false;
         }
-        if let Some(link_register) = self.convention.link_register {
-            // The handler has returned to the trampoline's two instructions.
-            let link = self.value(link_register).map(|link| link & self.convention.code_address_mask);
-            return !may_be_function || link == Ok(in_process.wrapping_sub(8));
+        if let Some((offset, mark)) = self.convention.signal_frame_mark {
+            let address = self.value(self.convention.stack_pointer).map(|top| top.wrapping_add(offset.into()));
+            return !may_be_function || address.is_ok_and(|at| self.memory.read(at, Word::Other) == Some(mark));
         }
         // Where the next function would have its return address, the signal's context has a few flags.
         let lowest_code_address = self.lowest_code_address;
