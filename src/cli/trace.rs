@@ -6,7 +6,7 @@ pub use args::Args;
 
 use super::input::progress;
 use super::target;
-use crate::capture::SyscallRequest;
+use crate::capture::{HOST, SyscallRequest};
 use crate::live::trace::{CANNOT_PRINT, LiveTrace, Output};
 use crate::query::{Filter, Measure, Quality, Query, SyscallFilter, SyscallSummary, Tracer};
 use crate::record::{ensure_no_recorder_writes, scratch_file};
@@ -24,8 +24,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let filter = args.syscall_filter()?;
     match &args.input {
         Some(path) => print_file(&args, path, filter).map(|()| ExitCode::SUCCESS),
-        None => target::with_launch_status(trace(&args, filter)),
+        None => {
+            ensure_host_has(&filter)?;
+            target::with_launch_status(trace(&args, filter))
+        }
     }
+}
+
+/// arm64 lacks system calls such as `open`, and a trace that waited for one would look as if the program made none.
+fn ensure_host_has(filter: &SyscallFilter) -> Result<()> {
+    let Some(only @ [first, ..]) = filter.only.as_deref() else { return Ok(()) };
+    ensure!(
+        only.iter().any(|&id| HOST.abis.iter().any(|abi| abi.has(id))),
+        "{} has no system call {}; give the newer one that stands in for it, or a class such as %file or %poll",
+        HOST.title,
+        crate::syscalls::name(*first)
+    );
+    Ok(())
 }
 
 fn open_output(args: &Args) -> Result<Output> {

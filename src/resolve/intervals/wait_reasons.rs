@@ -1,6 +1,6 @@
 //! Gives a wait a plain reason, from its system call, its file and its kernel stack.
 
-use crate::events::{FileKind, Leave};
+use crate::events::{FileKind, Leave, LockArguments};
 use crate::profile::WaitReason;
 use crate::resolve::names::KernelRole;
 use crate::syscalls::{self, Blocking};
@@ -52,6 +52,7 @@ impl WaitReasons {
             Some(Some(Blocking::Socket)) => WaitReason::Socket,
             Some(Some(Blocking::Timer)) => WaitReason::Timer,
             Some(Some(Blocking::Child)) => WaitReason::Child,
+            Some(Some(Blocking::Poll)) if is_pause(leave) => WaitReason::Signal,
             Some(Some(Blocking::Poll)) => WaitReason::Poll,
             Some(Some(Blocking::Signal)) => WaitReason::Signal,
             Some(Some(Blocking::Disk)) => WaitReason::Disk,
@@ -59,6 +60,12 @@ impl WaitReasons {
             _ => roles.find_map(restarted_wait).unwrap_or(WaitReason::Kernel),
         }
     }
+}
+
+/// arm64 has no `pause`, so C libraries call `ppoll` with no descriptors and no timeout.
+fn is_pause(leave: &Leave) -> bool {
+    matches!(leave.lock, LockArguments { lock: 0, operation: 0, value: 0 })
+        && leave.syscall.is_some_and(|number| syscalls::name(number) == "ppoll")
 }
 
 fn restarted_wait(role: KernelRole) -> Option<WaitReason> {
