@@ -68,7 +68,12 @@ fn compare(lab: &Lab, command: &[&str]) -> String {
     lab.run(&[&quietly[..], &["strace", "-y", "-s", "0", "-o", "theirs"], command].concat()).succeeds();
     let ours = ["./wallprof", "trace", "--source", lab.recorder.source.name(), "--no-stacks", "-o", "ours", "--"];
     lab.run(&[&quietly[..], &ours, command].concat()).succeeds();
-    let (theirs, text) = (lab.read("theirs"), lab.read("ours"));
+    compare_logs(&lab.read("theirs"), &lab.read("ours"));
+    lab.read("ours")
+}
+
+/// `theirs` is from `strace -y -s 0`, and `text` from `trace --no-stacks`.
+pub fn compare_logs(theirs: &str, text: &str) {
     let theirs: Vec<_> = theirs.lines().filter_map(parse).filter(is_repeatable).collect();
     let call = |line: &str| parse(line.split_once("): ")?.1.split_once(' ')?.1.trim_start_matches("... [continued]: "));
     // A shell's search for the program is not part of it.
@@ -90,7 +95,6 @@ fn compare(lab: &Lab, command: &[&str]) -> String {
         }
     }
     assert!(compared > 2 * ours.len(), "only {compared} values of {} calls were compared", ours.len());
-    text
 }
 
 const STRACE: Need = Need::Works("strace -o /dev/null true");
