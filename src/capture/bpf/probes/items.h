@@ -2,6 +2,9 @@
 #pragma once
 #include "files.h"
 
+/* The length of the text with its NUL, which older kernels do not count for an empty one. */
+INLINE long read_argument_text(void *to, u32 size, u64 from) { return read_user_text(to, size, from) ?: 1; }
+
 #define ITEMS_END (FILE_RECORD_OFFSET - LONGEST_ITEM - LONGEST_LISTED_TEXT - sizeof(struct item))
 
 /* The items of a record that is being built. `values` are the system call's arguments and its result. */
@@ -26,7 +29,7 @@ static long add_listed_text(u32 index, struct text_list *list) {
         read_user(&pointer, list->pointer_size == 4 ? 4 : 8, list->pointers + (u64)index * list->pointer_size) != 0;
     opaque(position);
     if (!area || !pointer || list->length >= LONGEST_ITEM || position > FILE_RECORD_OFFSET) return 1;
-    long added = read_user_text(area->bytes + position, LONGEST_LISTED_TEXT, pointer);
+    long added = read_argument_text(area->bytes + position, LONGEST_LISTED_TEXT, pointer);
     list->length += added > 0 ? added : 0, list->failed = added <= 0;
     return added <= 0;
 }
@@ -130,7 +133,7 @@ VERIFIED_ONCE int add_item(struct items *items, struct read *read, u32 index) {
     if (!value) {
         return true;
     } else if (read->kind == READ_TEXT) {
-        length = read_user_text(item + 1, LONGEST_ITEM, value) - 1;
+        length = read_argument_text(item + 1, LONGEST_ITEM, value) - 1;
     } else if (read->kind == READ_TEXT_LIST) {
         struct text_list list = {value, items->slot, items->pointer_size, position + sizeof(*item), 0};
         repeat(MOST_LISTED_TEXTS, add_listed_text, &list, 0);
