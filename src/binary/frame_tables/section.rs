@@ -80,8 +80,9 @@ impl FrameSection {
     /// The part of `within` around `address`, which has no entry, up to the nearest code that has.
     pub fn uncovered_part(&self, address: u64, within: Range<u64>) -> Range<u64> {
         let next = self.index.partition_point(|&(start, _)| start <= address);
-        let before = self.index[..next].last().and_then(|&(start, _)| self.extent(start));
-        let start = before.map_or(0, |extent| extent.range.end).max(within.start);
+        // An entry that cannot be read, as one for arm64's second signing key, still says where a function starts.
+        let end_of = |&(start, _): &(u64, usize)| self.extent(start).map_or(start, |extent| extent.range.end);
+        let start = self.index[..next].last().map_or(0, end_of).max(within.start);
         start..self.index.get(next).map_or(u64::MAX, |&(start, _)| start).min(within.end)
     }
 

@@ -26,7 +26,7 @@ pub const CHECKS: &[Check] = &[
         name: "reading-strace",
         runs: Runs::OnEveryGuest,
         prepare: |_| (),
-        script: r#"cd /tmp; for command in "ls -l /usr" "python3 -I -c pass"; do
+        script: r#"cd /tmp; for command in "ls -l /usr" "python3 -IB -c pass"; do
             strace -y -s 0 -o "/mnt/${command%% *}.strace" $command
             wallprof trace --no-stacks -o "/mnt/${command%% *}.trace" -- $command; done > /dev/null 2>&1"#,
         verify: |lab, _| {
