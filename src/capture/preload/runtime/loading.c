@@ -196,6 +196,17 @@ OWN static enum kind kind_of_name(const char *name, bool searches) {
     return ORDINARY;
 }
 
+/* Opening the next program could break a sandbox's rules, and closing it drops the caller's locks on it. So that is
+ * done only where the answer can matter. `choose_path` makes the same kind of call as this. */
+OWN static bool needs_kind(char *const *environment) {
+    if (may_get_uprobes()) return true;
+    for (; environment && *environment; environment++)
+        if (!strncmp(*environment, RUNTIME_VARIABLE "=", sizeof RUNTIME_VARIABLE))
+            return wallprof_connection.library_inode &&
+                   (is_regular("/lib/ld-linux.so.2") || is_regular("/lib/ld-musl-i386.so.1"));
+    return false;
+}
+
 /* Uprobes must be in place before a program starts, and that takes ptrace. So we ask for it only where we must. */
 OWN static void ask_for_escort(bool follows, enum kind kind) {
     struct thread *thread = may_get_uprobes() && (!follows || kind == NEEDS_UPROBES) ? begin_writing() : NULL;
@@ -212,7 +223,7 @@ OWN static void ask_for_escort(bool follows, enum kind kind) {
     wallprof_look_up();                                                                 \
     struct room room = measure(environment);                                            \
     char *variables[room.variables], preload[room.preload_bytes];                       \
-    enum kind kind = kind_of_next;                                                      \
+    enum kind kind = needs_kind(environment) ? kind_of_next : ORDINARY;                 \
     bool follows = false;                                                               \
     environment = adjust(environment, variables, preload, kind != IS_32_BIT, &follows); \
     ask_for_escort(follows, kind);                                                      \
