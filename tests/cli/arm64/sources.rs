@@ -111,9 +111,9 @@ pub const CHECKS: &[Check] = &[
             for name in ["split_perf", "split_ptrace"] {
                 open(lab, printed, name, "", 0);
                 let cpu = lab.folded(&[]).sampled();
-                cpu.assert_share(";_start;.*;main;(seventy|twenty|ten)$", 0.9..=1.0);
-                cpu.assert_share(";main;seventy$", 0.6..=0.8);
-                cpu.assert_share(";main;ten$", 0.05..=0.15);
+                cpu.assert_share(";_start;.*;main;(seventy|twenty|ten)(;burn)?$", 0.9..=1.0);
+                cpu.assert_share(";main;seventy", 0.6..=0.8);
+                cpu.assert_share(";main;ten", 0.05..=0.15);
             }
         },
     },

@@ -186,7 +186,8 @@ OWN static bool log_chain(struct thread *thread, u64 innermost, u64 base) {
     return true;
 }
 
-ALWAYS_INLINE bool is_finalizing(void) { return ((int (*)(void))layout.is_finalizing)(); }
+/* The answer also vouches for what was read before the question. */
+ALWAYS_INLINE bool is_finalizing(void) { return acquire_fence(), ((int (*)(void))layout.is_finalizing)(); }
 
 /* `pthread_exit` unwinds the native stack before it runs destructors, and Python never hears of that. */
 ALWAYS_INLINE bool is_exiting(void) {

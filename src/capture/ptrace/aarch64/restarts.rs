@@ -30,6 +30,8 @@ pub struct Restarts {
     signalled: Vec<Registers>,
     /// We do not see its signals, since it is let go after this one stop.
     is_visited: bool,
+    /// We have seen it take a signal or enter a system call. Until then it may be in a handler that we know nothing of.
+    has_history: bool,
 }
 
 impl Restarts {
@@ -46,7 +48,8 @@ impl Restarts {
             return None;
         }
         let is_owed = self.signalled.iter().any(|earlier| earlier.are_in_same_call(registers))
-            || self.is_visited && (has_signal_to_handle(registers.tid) || has_left_signal_frame(registers));
+            || is_due_to_signal(registers.tid, self.is_visited)
+            || !self.has_history && has_left_signal_frame(registers);
         match registers.is_native {
             _ if is_owed => None,
             true => Some((NATIVE.id(words[usize::from(SYSCALL_NUMBER)]), [0, words[1], words[2], words[3]])),
@@ -80,11 +83,12 @@ impl Restarts {
         self.signalled.retain(|earlier| !earlier.are_in_same_call(&registers));
         self.signalled.drain(..(self.signalled.len() + 1).saturating_sub(MOST_HANDLERS));
         self.signalled.push(registers);
+        self.has_history = true;
     }
 
     /// Call it at the entry of a system call, which shows that an earlier one from the same place is over.
     pub fn note_entry(&mut self, registers: &Registers) {
-        self.stepped_back = None;
+        (self.stepped_back, self.has_history) = (None, true);
         self.signalled.retain(|earlier| earlier.stack_pointer() != registers.stack_pointer());
     }
 }
@@ -114,10 +118,16 @@ impl Registers {
     }
 }
 
-fn has_signal_to_handle(tid: u32) -> bool {
+/// Whether a handler is about to run. With `has_unseen_past`, also whether one may just have run: its frame may be on
+/// another stack, and a needless EINTR does less harm than a call with a wrong argument.
+fn is_due_to_signal(tid: u32, has_unseen_past: bool) -> bool {
+    // Faults interrupt no system call, and the C library's own two signals are rare.
+    let harmless = [libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV, 32, 33];
+    let harmless: u64 = harmless.iter().map(|signal| 1u64 << (signal - 1)).sum();
     let Some(status) = procfs::Status::of(tid) else { return false };
     let mask = |field| status.field(field).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0);
     (mask("SigPnd") | mask("ShdPnd")) & !mask("SigBlk") & mask("SigCgt") != 0
+        || has_unseen_past && mask("SigCgt") & !harmless != 0
 }
 
 /// Whether these very registers lie below the stack pointer, where `rt_sigreturn` would have taken them from.
