@@ -39,9 +39,9 @@ pub fn unwind_native(
 /// How well a function's caller fits it, the better last.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Fit {
-    CallsAnother,
-    CallsThroughPointer,
-    CallsIt,
+    OtherCallee,
+    ThroughPointer,
+    Direct,
 }
 
 /// A function that calls the innermost one. The addresses are those at run time.
@@ -66,7 +66,7 @@ fn unwind_without_link(
         registers.set(link_register, link);
         registers
     };
-    let (mut best, mut found) = (Fit::CallsAnother, Vec::new());
+    let (mut best, mut found) = (Fit::OtherCallee, Vec::new());
     for candidate in candidates(registers, code, memory) {
         let stop = walk::unwind_native(&with_link(candidate.link), code, memory, walk);
         let fit = match (stop, walk.frames.get(2)) {
@@ -75,13 +75,13 @@ fn unwind_without_link(
                 fit(outer, candidate.start, code)
             }
             // The kernel calls a signal handler.
-            (Stop::Root, Some(FrameAddress::Instruction(_))) => Fit::CallsThroughPointer,
+            (Stop::Root, Some(FrameAddress::Instruction(_))) => Fit::ThroughPointer,
             _ => continue,
         };
         if fit > best {
             (best, found) = (fit, Vec::new());
         }
-        found.extend((fit == best && fit > Fit::CallsAnother).then_some(candidate));
+        found.extend((fit == best && fit > Fit::OtherCallee).then_some(candidate));
     }
     let &[caller] = &found[..] else { return walk::unwind_native(registers, code, memory, walk) };
     let stop = walk::unwind_native(&with_link(caller.link), code, memory, walk);
@@ -124,13 +124,13 @@ fn candidates(registers: &Registers, code: &mut impl CodeMap, memory: &mut impl 
 /// Whether the call before `return_address` is one of `function`.
 fn fit(return_address: u64, function: u64, code: &mut impl CodeMap) -> Fit {
     let Code::Table { table, address } = code.locate(return_address.wrapping_sub(1)) else {
-        return Fit::CallsThroughPointer;
+        return Fit::ThroughPointer;
     };
     let (is_call, after) = (table.is_call(address), address.wrapping_add(1));
     match table.linkage().callee(after).map(|target| target.wrapping_add(return_address.wrapping_sub(after))) {
-        Some(target) if leads_to(target, function, MOST_TAIL_CALLS, code) => Fit::CallsIt,
-        None if is_call => Fit::CallsThroughPointer,
-        _ => Fit::CallsAnother,
+        Some(target) if leads_to(target, function, MOST_TAIL_CALLS, code) => Fit::Direct,
+        None if is_call => Fit::ThroughPointer,
+        _ => Fit::OtherCallee,
     }
 }
 
