@@ -121,7 +121,7 @@ pub const CHECKS: &[Check] = &[
         verify: |lab, _| {
             let stacks = lab.folded(&["--metric", "wait", "--wakers"]);
             assert!(stacks.sum(r";main;await_lock;.*\[woken by\];waits;.*;hold_lock;") > 0, "{stacks}");
-            assert!(stacks.sum("^kthreadd.*schedule") > 0, "{stacks}");
+            assert!(stacks.sum("^kthreadd;ret_from_fork.*;kthreadd_") > 0, "{stacks}");
         },
     },
     Check {

@@ -203,7 +203,7 @@ static u32 (*const random_word)(void) = (void *)7;
 static u32 (*const this_cpu)(void) = (void *)8;
 static u64 (*const current_task_address)(void) = (void *)35;
 static long (*const kernel_chain)(void *context, void *to, u32 size, u64 flags) = (void *)67;
-static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
+static long (*const read_untagged)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u32 size, u64 from) = (void *)113;
 static long (*const read_user_text)(void *to, u32 size, u64 from) = (void *)114;
 static long (*const read_kernel_text)(void *to, u32 size, u64 from) = (void *)115;
@@ -215,6 +215,10 @@ static struct task_struct *(*const current_task)(void) = (void *)158;
 static u64 (*const attach_cookie)(void *context) = (void *)174;
 static struct pt_regs *(*const user_registers)(struct task_struct *task) = (void *)175;
 static long (*const repeat)(u32 times, void *step, void *state, u64 flags) = (void *)181;
+
+/* The processor's header defines it. Unlike a system call, the helper refuses a pointer that has a tag. */
+INLINE u64 without_tag(u64 address);
+#define read_user(to, size, from) read_untagged(to, size, without_tag(from))
 
 #define ONLY_IF_NEW 1
 #define RING_UNREAD_BYTES 0
