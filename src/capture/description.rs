@@ -7,6 +7,8 @@ pub struct Description {
     pub source: String,
     /// What is sampled. Samples refer to these by index, and CPU time comes first.
     pub metrics: Vec<SampledMetric>,
+    /// Each sampled event of `-e`, with the CPUs that have it if others lack it.
+    pub events: Vec<(super::event_names::EventSpec, Option<String>)>,
     /// The nanoseconds between two samples of CPU time.
     pub cpu_period: u64,
     pub kernel_stacks: bool,

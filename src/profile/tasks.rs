@@ -46,6 +46,9 @@ pub struct Run {
     /// The metrics that need a hardware counter.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub counters: Vec<CounterTime>,
+    /// Where each event of `-e` counted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub event_scopes: Vec<EventScope>,
     /// Where the kernel's own code started and ended, if that could be read.
     pub kernel_text: Option<(u64, u64)>,
     /// Sentences about what the recording lacks or what was changed to make it.
@@ -68,6 +71,17 @@ impl Run {
     pub fn shape(&self) -> Shape {
         self.totals.as_ref().map_or(Shape::Stacks, |totals| totals.shape)
     }
+}
+
+/// Where an event counted, which its name need not tell. Only events that agree in this have a meaningful ratio.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EventScope {
+    pub metric: String,
+    pub user: bool,
+    pub kernel: bool,
+    /// The CPUs that have the event, as in `0-7`, if others lack it.
+    pub only_on: Option<String>,
 }
 
 /// For how long a metric had a hardware counter. Its samples are already scaled up to the time that it wanted one.

@@ -13,7 +13,7 @@ use super::spans::SpanWatch;
 use super::store_thread::StoreThread;
 use super::{Ending, SourceChoice, Subject, excess, sources};
 use crate::capture::{Capture, Description, HOST, Request, Target, Timing, procfs, system};
-use crate::profile::{IntervalKind, Metric, Recorded, Run, Unit};
+use crate::profile::{EventScope, IntervalKind, Metric, Recorded, Run, Unit};
 use crate::resolve::{Expected, Resolver, Settings};
 use anyhow::{Context, Result};
 use std::hash::{BuildHasher, RandomState};
@@ -85,6 +85,12 @@ fn describe_run(subject: &Subject, request: &Request, description: &Description)
             ..Recorded::default()
         },
         cpu_period: description.cpu_period,
+        event_scopes: Vec::from_iter(description.events.iter().map(|(spec, only_on)| EventScope {
+            metric: spec.name.clone(),
+            user: spec.user,
+            kernel: spec.kernel,
+            only_on: only_on.clone(),
+        })),
         notes: description.notes.clone(),
         ..Run::default()
     }

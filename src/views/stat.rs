@@ -2,7 +2,7 @@
 
 use super::events::{number, ratio_value, scaled_from};
 use super::text::{self, escape};
-use crate::profile::{Exit, Unit, Usage};
+use crate::profile::{EventScope, Exit, Unit, Usage};
 use crate::query::Ratio;
 use serde_json::json;
 use std::fmt::Write as _;
@@ -73,13 +73,14 @@ pub fn to_json(outcome: &Outcome) -> serde_json::Value {
 
 /// The ratio of which a count is the numerator, if another count of the same modes and CPUs gives one.
 fn ratio(count: &Counter, outcome: &Outcome) -> Option<String> {
-    let is_alike = |other: &&Counter| {
-        (other.modes, &other.only_on) == (count.modes, &count.only_on) && other.value.is_ok() && !other.is_time
-    };
-    let alike = Vec::from_iter(outcome.counts.iter().filter(is_alike));
-    let ratios = Ratio::well_known(&Vec::from_iter(alike.iter().map(|other| (&*other.name, Unit::Count))));
-    let ratio = ratios.iter().find(|ratio| alike[ratio.numerator].name == count.name)?;
-    let base = alike[ratio.denominator].amount().filter(|base| *base > 0.0)?;
+    let counted = Vec::from_iter(outcome.counts.iter().filter(|other| other.value.is_ok()));
+    let scopes = Vec::from_iter(counted.iter().map(|other| {
+        let (user, kernel) = other.modes;
+        EventScope { metric: other.name.clone(), user, kernel, only_on: other.only_on.clone() }
+    }));
+    let ratios = Ratio::well_known(&Vec::from_iter(counted.iter().map(|other| (&*other.name, Unit::Count))), &scopes);
+    let ratio = ratios.iter().find(|ratio| counted[ratio.numerator].name == count.name)?;
+    let base = counted[ratio.denominator].amount().filter(|base| *base > 0.0)?;
     Some(format!("{} {}", ratio_value(ratio, count.amount()? / base * ratio.factor), ratio.phrase))
 }
 

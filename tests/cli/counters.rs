@@ -26,6 +26,7 @@ const PMUS: &str = "mkdir -p pmus/big/events pmus/little/events pmus/power/event
     for pmu in *; do echo 1 >$pmu/type; done
     echo 0 >big/cpus; echo 1 >little/cpus; echo 0 >power/cpumask
     echo config=2 | tee big/events/touches little/events/touches power/events/energy-pkg big/events/patchy
+    echo config=6 >big/events/touch-misses
     echo config=999 >little/events/patchy";
 const MADE_UP_PMUS: Need =
     Need::Works("taskset -c 0 taskset -c 1 unshare -m mount --bind . /sys/bus/event_source/devices");
@@ -73,6 +74,20 @@ fn each_kind_of_core_is_sampled_and_none_is_scaled(lab: &Lab) {
     assert_near("many on the little core", own("many", "little/touches/"), 900.0, 20.0);
     assert_eq!(own("few", "little/touches/"), 0.0);
     assert_eq!(lab.info()["coverage"], serde_json::json!({"touches": 1.0, "little/touches/": 1.0}));
+}
+
+#[test]
+fn only_events_of_the_same_modes_and_cpus_are_divided() {
+    let Some(lab) = Lab::recording(Recorder::PERF) else { return };
+    require!(lab, MADE_UP_PMUS);
+    let denominator = |events| {
+        on_hybrid(&lab, &lab.record_words(&["-c", "61", "-e", events, "--", "true"])).succeeds();
+        lab.json(&["report", "--events"])["ratios"][0]["denominator"].take()
+    };
+    assert_eq!(denominator("page-faults:u,major-faults"), "cpu");
+    assert_eq!(denominator("page-faults,page-faults:u,major-faults:u"), "page-faults:u");
+    assert_eq!(denominator("touches,touch-misses"), "cpu");
+    assert_eq!(denominator("big/touches/,big/touch-misses/"), "big/touches/");
 }
 
 #[test]

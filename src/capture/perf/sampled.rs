@@ -100,6 +100,7 @@ pub fn choose(request: &Request, limits: &Limits, description: &mut Description)
             Err(problem) => description.notes.push(format!("`{}` is not recorded: {problem}.", spec.name)),
             Ok(usable) => {
                 description.metrics.push(SampledMetric { name: spec.name.clone(), is_time: spec.is_clock });
+                description.events.extend((metric > 0).then(|| (spec.clone(), trial::only_on(spec, &usable))));
                 description.notes.extend(peculiarities(spec, &usable, &request.events));
                 chosen.extend(usable.into_iter().map(|Usable { counter, cpus }| Sampled { cpus, ..sample(counter) }));
             }

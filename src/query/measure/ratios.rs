@@ -1,6 +1,6 @@
 //! Which events are worth dividing by which, and when the result can be trusted.
 
-use crate::profile::Unit;
+use crate::profile::{EventScope, Unit};
 use crate::query::{Amount, FEW_SAMPLES};
 
 /// Other names of the same event, the usual one first. Those with `_` are Arm's.
@@ -45,15 +45,17 @@ pub struct Quotient {
     pub is_rough: bool,
 }
 
-/// An event's name in parts: `cpu_core/cycles/u` and `cycles:u`. Only events of the same PMU and modes are divided.
+/// An event's name in parts: `cpu_core/cycles/u` and `cycles:u`. Only events of one PMU, modes and CPUs are divided.
 struct Name<'a> {
     pmu: &'a str,
     event: String,
     modes: String,
+    only_on: Option<&'a str>,
 }
 
 impl<'a> Name<'a> {
-    fn parse(name: &'a str) -> Self {
+    /// The event's scope, where it is known, says more than its name.
+    fn parse(name: &'a str, scope: Option<&'a EventScope>) -> Self {
         let (pmu, event, modifiers) = match (name.splitn(3, '/').collect::<Vec<_>>().as_slice(), name.split_once(':')) {
             (&[pmu, event, modifiers], _) => (pmu, event, modifiers),
             (_, Some((event, modifiers))) => ("", event, modifiers),
@@ -62,8 +64,16 @@ impl<'a> Name<'a> {
         let event = event.to_ascii_lowercase();
         let event = SYNONYMS.iter().find(|names| names.contains(&&*event)).map_or(event, |names| names[0].into());
         // perf's other modifiers, such as `p` for precision, do not change what is counted.
-        let modes = String::from_iter("uk".chars().filter(|&mode| modifiers.contains(mode)));
-        Self { pmu, event, modes: if modes.len() == 2 { String::new() } else { modes } }
+        let (user, kernel) =
+            scope.map_or((modifiers.contains('u'), modifiers.contains('k')), |it| (it.user, it.kernel));
+        let modes = if user == kernel {
+            ""
+        } else if user {
+            "u"
+        } else {
+            "k"
+        };
+        Self { pmu, event, modes: modes.into(), only_on: scope.and_then(|scope| scope.only_on.as_deref()) }
     }
 }
 
@@ -80,10 +90,12 @@ impl Ratio {
     }
 
     /// The ratios that the names of these metrics suggest, at most one for each numerator.
-    pub fn well_known(metrics: &[(&str, Unit)]) -> Vec<Self> {
-        let names = Vec::from_iter(metrics.iter().map(|(name, _)| Name::parse(name)));
+    pub fn well_known(metrics: &[(&str, Unit)], scopes: &[EventScope]) -> Vec<Self> {
+        let scope_of = |name: &str| scopes.iter().find(|scope| scope.metric == name);
+        let names = Vec::from_iter(metrics.iter().map(|(name, _)| Name::parse(name, scope_of(name))));
         let ratio_of = |(index, own): (usize, &Name)| {
-            let is_beside = |other: &Name| (other.pmu, &other.modes) == (own.pmu, &own.modes);
+            let is_beside =
+                |other: &Name| (other.pmu, &other.modes, other.only_on) == (own.pmu, &own.modes, own.only_on);
             let find = |event: &str| names.iter().position(|other| other.event == event && is_beside(other));
             let name = metrics[index].0;
             if own.event == "instructions" {
@@ -140,7 +152,7 @@ mod tests {
     use super::*;
 
     fn ratios(names: &str) -> Vec<Ratio> {
-        Ratio::well_known(&Vec::from_iter(names.split(' ').map(|name| (name, Unit::Count))))
+        Ratio::well_known(&Vec::from_iter(names.split(' ').map(|name| (name, Unit::Count))), &[])
     }
 
     #[test]

@@ -99,6 +99,7 @@ fn run(key: u64, [a, b, c, d, e, f, g, h, i, j, k, l]: Dice) -> Run {
             intervals,
         },
         cpu_period: k,
+        event_scopes: vec![EventScope { metric: text(k), user: heap, kernel, only_on: calls.then(|| text(a)) }],
         counters: vec![CounterTime { metric: text(k), wanted_ns: a, counted_ns: b }],
         kernel_text: kernel.then_some((a, b)),
         notes: vec![text(l)],

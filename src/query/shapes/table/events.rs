@@ -37,7 +37,8 @@ impl EventColumns {
         }
         let metrics = Vec::from_iter(measures.iter().map(|measure| (measure.name(), measure.unit())));
         let index = |wanted: &Measure| measures.iter().position(|measure| measure == wanted);
-        let mut ratios = Ratio::well_known(&metrics);
+        let scopes = Vec::from_iter(query.catalog.runs.iter().flat_map(|run| &run.event_scopes).cloned());
+        let mut ratios = Ratio::well_known(&metrics, &scopes);
         for [above, below] in &pairs {
             let ratio = index(above).zip(index(below)).map(|(above, below)| Ratio::between(&metrics, above, below));
             ratios.extend(ratio.filter(|ratio| !ratios.contains(ratio)));
