@@ -45,11 +45,11 @@ pub const CHECKS: &[Check] = &[
         runs: Runs::Always,
         prepare: |lab| {
             prepare(lab);
-            lab.compile("signed_storm", include_str!("../../workloads/alloc_storm.c"), &[SIGNED]);
+            lab.compile("signed_allocations", include_str!("../../workloads/alloc_storm.c"), &[SIGNED]);
         },
-        script: ". ./sources.sh; run signed_storm --source perf --heap -- ./signed_storm 20000",
+        script: ". ./sources.sh; run signed_allocations --source perf --heap -- ./signed_allocations 20000",
         verify: |lab, printed| {
-            open(lab, printed, "signed_storm", "", 0);
+            open(lab, printed, "signed_allocations", "", 0);
             assert_storm(lab, 20_000);
         },
     },
