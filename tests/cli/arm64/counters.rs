@@ -7,12 +7,14 @@ use super::{Check, Runs};
 use crate::counters::named;
 use crate::support::{Lab, assert_near};
 
-/// Sets `$many` to ten events, and prints perf's counts of the first two.
+/// Sets `$many` to ten events, and prints perf's counts of the first two. With the usual turns of 4 ms, ten take exactly
+/// half a round of `cpu_split`, and each event would miss the same function every time.
 macro_rules! after_perf_stat {
     ($script:literal) => {
         concat!(
             "many=cycles,instructions
             for i in 1 2 3 4 5 6 7 8; do many=$many,$(cd /sys/bus/event_source/devices; echo armv8*)/inst_retired,name=i$i/; done
+            echo 3 > $(echo /sys/bus/event_source/devices/armv8*)/perf_event_mux_interval_ms
             [ -f perf.csv ] || perf stat -x, -o perf.csv -e cycles,instructions ./cpu_split 5
             cat perf.csv\n",
             $script
