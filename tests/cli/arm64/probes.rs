@@ -239,7 +239,10 @@ fn write_32_bit_program(lab: &Lab) {
     let size = CODE_AT + size_of_val(&code) as u32;
     let header = [0x464c_457f, 0x01_0101, 0, 0, 40 << 16 | 2, 1, BASE + CODE_AT, 52, 0, 5 << 24, 32 << 16 | 52, 1, 0];
     let segment = [1, 0, BASE, BASE, size, size, 5, BASE];
-    lab.write("tiny_arm32", Vec::from_iter([&header[..], &segment, &code].concat().into_iter().flat_map(u32::to_le_bytes)));
+    lab.write(
+        "tiny_arm32",
+        Vec::from_iter([&header[..], &segment, &code].concat().into_iter().flat_map(u32::to_le_bytes)),
+    );
     lab.shell("chmod +x tiny_arm32").succeeds();
 }
 

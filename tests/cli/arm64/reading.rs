@@ -71,7 +71,7 @@ pub const CHECKS: &[Check] = &[
         runs: Runs::OnEveryGuest,
         prepare: |lab| build(lab, &format!("gcc -static {SIGNED}"), "edges", "edges-perf"),
         script: "for stacks in fp dwarf; do
-            HOME=/mnt perf record -q -e cpu-clock -F 2000 --call-graph $stacks -o edges.$stacks ./edges-perf 150; done",
+            HOME=/mnt perf record -q -e cpu-clock -F 5000 --call-graph $stacks -o edges.$stacks ./edges-perf 150; done",
         verify: |lab, _| {
             let folded = |arguments| {
                 let words = format!("HOME=$PWD ./wallprof export -f folded -o - {arguments}");

@@ -8,7 +8,9 @@ use super::Lab;
 /// A line of shell that runs a check's script, in which `$record` is `wallprof record` with the file `NAME.data`.
 pub fn line_for(name: &str, script: &str) -> String {
     let ended = "echo ended at $(cut -d' ' -f1 /proc/uptime) s >&2";
-    format!("(record='wallprof record -q -o /mnt/{name}.data'; {script}\n{ended}) > {name}.out 2> {name}.err")
+    let run = format!("(record='wallprof record -q -o /mnt/{name}.data'; {script}\n{ended})");
+    // The output goes to the guest's own disk first, so that no check rests on how the shared folder joins small writes.
+    format!("({run} > /tmp/{name}.printed 2> {name}.err; cp /tmp/{name}.printed {name}.out)")
 }
 
 /// Runs `script` in the lab's folder, through `tests/RUNNER`, which has a time limit of its own.
