@@ -21,7 +21,10 @@ pub use elf::{
     Binary, BinaryError, Callers, DebugSearch, Functions, RuntimeSymbol, RuntimeTable, UsdtProbe, open_binary,
 };
 pub use names::{Location, Symbolizer, Variables, demangle};
-pub use unwind::{Code, CodeMap, FrameAddress, Memory, SimpleRule, Stop, UnwindTable, Walk, Word, unwind};
+pub use unwind::{
+    Caller, Code, CodeMap, FrameAddress, FramePointer, Memory, SimpleRule, Stop, UnwindTable, VmFrame, Walk, Word,
+    unwind,
+};
 
 #[cfg(test)]
 mod tests;

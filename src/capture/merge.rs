@@ -75,6 +75,9 @@ pub trait Source {
     /// A source that can copy script frames does so for the processes that it is told of here.
     fn follow_interpreter(&mut self, _change: &InterpreterChange) {}
 
+    /// While this is set, a source that can do so wakes the recorder for each new stack of a system call.
+    fn set_eager(&mut self, _is_eager: bool) {}
+
     /// Called before the streams are looked at. A source whose events have no time notes here how far they have come.
     fn before_drain(&mut self) {}
 

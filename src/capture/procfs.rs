@@ -38,7 +38,7 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
 }
 
 /// Includes threads that have ended and are not yet reaped.
-pub(super) fn thread_ids(pid: u32) -> Vec<u32> {
+pub fn thread_ids(pid: u32) -> Vec<u32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 

@@ -109,6 +109,16 @@ pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> usize {
     unsafe { libc::process_vm_readv(tid as i32, &ours, 1, &theirs, 1, 0) }.max(0) as usize
 }
 
+/// Fills `buffer` with parts of another process's memory, each given by its address and length, in one system call.
+pub fn read_memory_parts(tid: u32, parts: &[(u64, usize)], buffer: &mut [u8]) -> std::io::Result<usize> {
+    let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let theirs = |&(address, iov_len): &(u64, usize)| libc::iovec { iov_base: address as *mut libc::c_void, iov_len };
+    let theirs = Vec::from_iter(parts.iter().map(theirs));
+    // SAFETY: the kernel reads only `theirs`, writes only inside `buffer`, and checks the other addresses itself.
+    let len = unsafe { libc::process_vm_readv(tid as i32, &ours, 1, theirs.as_ptr(), theirs.len() as _, 0) };
+    usize::try_from(len).map_err(|_| std::io::Error::last_os_error())
+}
+
 /// A copy of our own vDSO. It is read in place, since containers may forbid `process_vm_readv`.
 pub fn own_vdso() -> Option<Vec<u8>> {
     let maps = std::fs::read("/proc/self/maps").ok()?;

@@ -145,6 +145,9 @@ pub struct Module {
 #[serde(rename_all = "snake_case")]
 pub enum Language {
     Python,
+    Java,
+    #[serde(rename = "javascript")]
+    JavaScript,
     /// One that only a newer wallprof knows.
     #[serde(other)]
     Unknown,
@@ -155,6 +158,8 @@ impl Language {
     pub fn suffix(self) -> &'static str {
         match self {
             Self::Python => "_[py]",
+            Self::Java => "_[j]",
+            Self::JavaScript => "_[js]",
             Self::Unknown => "",
         }
     }

@@ -39,10 +39,12 @@ impl InterpreterFolder {
     }
 }
 
-/// In a program that has Python linked into it, only names tell the interpreter's code from the program's.
+/// A virtual machine's interpreter has a module of its own, with a name in brackets. In a program that has Python
+/// linked into it, only names tell the interpreter's code from the program's.
 fn is_of_interpreter(frame: &Frame, module: &Module) -> bool {
     module.has_interpreter
-        && (module.name().trim_start_matches("lib").starts_with("python")
+        && (module.path.starts_with('[')
+            || module.name().trim_start_matches("lib").starts_with("python")
             || frame.symbols[0].function.trim_start_matches('_').starts_with("Py"))
 }
 

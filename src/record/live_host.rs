@@ -1,10 +1,12 @@
 //! Gives `resolve` the files, memory and command lines of running processes.
 
 use super::attention::Attention;
+use super::process_memory::ProcessMemory;
 use crate::binary::{Binary, DebugSearch, compat_vdso_in, compat_vdso_of_kernel};
 use crate::capture::{HOST, Target, procfs, system};
 use crate::events::{FileIdentity, Mapping};
 use crate::resolve::{CodeFile, CodeMappings, CommandLine, DataMapping, Host, MapFile};
+use crate::runtimes::vm::LiveMemory;
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -207,6 +209,10 @@ impl Host for LiveHost {
 
     fn read_memory(&mut self, tid: u32, address: u64, buffer: &mut [u8]) -> usize {
         system::read_memory(tid, address, buffer)
+    }
+
+    fn live_memory(&self) -> Option<&'static dyn LiveMemory> {
+        Some(&ProcessMemory)
     }
 
     fn code_mappings(&mut self, tid: u32) -> Option<CodeMappings> {

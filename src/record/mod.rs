@@ -24,6 +24,7 @@ mod lock;
 mod output_file;
 mod perf_map;
 mod probe_sites;
+mod process_memory;
 mod recorder;
 mod remote;
 mod sink;

@@ -251,7 +251,10 @@ impl Recorder {
         if let Some(adoption) = self.adoption.take_if(|adoption| adoption.has_settled(now)) {
             adoption.end_missed_threads(&mut self.resolver);
         }
+        let vm_patience = self.resolver.patience_of_vms(now);
+        self.capture.sources.iter_mut().for_each(|source| source.set_eager(vm_patience.is_some()));
         self.patience = self.capture.drained(now).min(self.sizes.patience(now));
+        self.patience = vm_patience.map_or(self.patience, |patience| patience.min(self.patience));
         if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {
             self.capture.sources.iter_mut().for_each(|source| source.checkpoint(now, &mut self.resolver));
             self.control.iter_mut().for_each(|control| control.segment_rows += self.resolver.pending_rows());

@@ -3,6 +3,7 @@
 use super::jit_files::MapFile;
 use crate::binary::{Binary, DebugSearch};
 use crate::events::Mapping;
+use crate::runtimes::vm::LiveMemory;
 use std::fs::File;
 use std::sync::Arc;
 
@@ -58,6 +59,11 @@ pub trait Host {
     /// Reads a live thread's memory, and returns how many bytes it got.
     fn read_memory(&mut self, _tid: u32, _address: u64, _buffer: &mut [u8]) -> usize {
         0
+    }
+
+    /// The same for virtual machines, whose readers cannot borrow the host.
+    fn live_memory(&self) -> Option<&'static dyn LiveMemory> {
+        None
     }
 
     /// The code that a live thread has mapped by now.

@@ -5,6 +5,7 @@ mod memory;
 mod reports;
 mod scripts;
 mod spans;
+mod vms;
 
 use super::clock::Clock;
 use super::counters::Counters;
@@ -54,6 +55,8 @@ pub struct Resolver<H> {
     scripts: Scripts,
     /// What the sources have yet to be told. `None` if script frames are not wanted.
     interpreter_changes: Option<Vec<InterpreterChange>>,
+    /// The processes that have a virtual machine, each with the event time at which it got that.
+    vm_processes: Vec<(u32, u64)>,
     wait_reasons: WaitReasons,
     lock_names: LockNames,
     pending_syscalls: PendingSyscalls,
@@ -81,6 +84,7 @@ impl<H: Host> Resolver<H> {
             stacks: Stacks::new(settings.page_size),
             scripts: Scripts::default(),
             interpreter_changes: None,
+            vm_processes: Vec::new(),
             wait_reasons: WaitReasons::default(),
             lock_names: LockNames::default(),
             pending_syscalls: PendingSyscalls::default(),
@@ -102,6 +106,7 @@ impl<H: Host> Resolver<H> {
         let &Event { pid, tid, cpu, .. } = event;
         let (clock, time) = (self.clock, self.clock.since_origin(event.time));
         self.end_epochs(time);
+        self.locations.vms.event_time = event.time;
         let (tasks, output) = (&mut self.tasks, &mut self.output);
         match event.kind {
             EventKind::Sample { metric, weight, ref stack } => {
@@ -144,6 +149,7 @@ impl<H: Host> Resolver<H> {
                 self.epochs.fork(pid, parent_pid, time, tasks, &mut self.reporters, &mut self.host);
                 if pid != parent_pid {
                     self.pass_on_interpreter(pid, true);
+                    self.pass_on_vm(pid);
                 }
             }
             EventKind::Exec { name } => {
@@ -251,6 +257,7 @@ impl<H: Host> Resolver<H> {
         let time = self.clock.since_origin(event_time);
         self.end_epochs(time);
         self.stacks.ahead.turn = (event_time, tid);
+        self.locations.vms.event_time = event_time;
         self.look_for_unannounced_code(event_time, pid, tid, copy);
         let (thread, process) = self.tasks.get(pid, tid, time);
         self.stacks.unwind(copy, &mut thread.stack_owner(process), &mut self.locations, &mut self.host)
@@ -350,6 +357,7 @@ impl<H: Host> Resolver<H> {
             reporters.missed.found_go(pid, mapping);
         }
         self.look_for_interpreter(pid, module, mapping.start, time);
+        self.look_for_vm(pid, module, mapping.start);
         self.reporters.remap(pid, &self.tasks.get(pid, tid, time).1.space);
     }
 
@@ -409,6 +417,7 @@ impl<H: Host> Resolver<H> {
     /// Call it when all events so far have been handled.
     pub fn caught_up(&mut self) {
         self.tasks.read_unreported_commands(&mut self.host);
+        self.follow_vms();
     }
 
     /// Call it often. Every event up to `now` must have been handled.
@@ -494,6 +503,9 @@ impl<H: Host> Resolver<H> {
         self.pending_syscalls.announce(time, &mut self.output.rows.syscalls);
         for reason in self.locations.frames.take_problems() {
             self.output.loss(time, LossKind::UnreadableFiles, 1, &reason);
+        }
+        for reason in self.locations.vms.take_problems() {
+            self.output.loss(time, LossKind::Other, 1, &reason);
         }
         self.gate.apply(&mut self.output.rows);
         self.counters.end_batch(&self.output.rows.samples);

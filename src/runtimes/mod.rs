@@ -6,3 +6,13 @@
 
 pub mod go;
 pub mod python;
+pub mod vm;
+
+use crate::binary::Binary;
+use std::rc::Rc;
+
+/// The virtual machine in a file, if it has one. The error is a clause that says why its frames cannot be read.
+pub fn find_vm(binary: &Binary, file_name: &[u8]) -> Option<Result<Rc<dyn vm::Vm>, String>> {
+    let _ = (binary, file_name);
+    None
+}

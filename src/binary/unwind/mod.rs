@@ -5,7 +5,7 @@
 //! words through [`Memory`]. It ends with a [`Stop`] that says whether it reached the root. The table takes a rule from
 //! the file's unwind entries, or failing those from its machine code, and keeps it, so that a warm walk costs one hash
 //! lookup for each frame. [`SimpleRule`] is a reduced form, which the preloaded library follows inside the target.
-//! `compat.rs` lets the same walk serve 32-bit programs.
+//! `compat.rs` lets the same walk serve 32-bit programs, and `vm_frames.rs` lets a virtual machine step over its own frames.
 
 mod compat;
 mod expression;
@@ -15,6 +15,7 @@ mod registers;
 mod simple_rule;
 mod stop;
 mod table;
+mod vm_frames;
 mod walk;
 
 pub use compat::unwind;
@@ -22,4 +23,5 @@ pub use registers::{Memory, Word};
 pub use simple_rule::SimpleRule;
 pub use stop::Stop;
 pub use table::UnwindTable;
+pub use vm_frames::{Caller, FramePointer, VmFrame};
 pub use walk::{Code, CodeMap, FrameAddress, Walk};

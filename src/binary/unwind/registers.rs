@@ -1,7 +1,7 @@
 //! The registers of the frame that a walk has reached, and the memory from which it recovers them.
 
 use super::stop::Stop;
-use crate::arch::{RegisterMask, Registers};
+use crate::arch::{Processor, RegisterMask, Registers};
 
 /// Why a word of the target's memory is read.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -48,6 +48,10 @@ pub struct LazyRegisters<'a> {
 impl<'a> LazyRegisters<'a> {
     pub fn new(initial: &'a Registers) -> Self {
         LazyRegisters { initial, slots: std::array::from_fn(|number| Slot::Initial(number as u8)), used: 0 }
+    }
+
+    pub fn processor(&self) -> &'static Processor {
+        self.initial.processor
     }
 
     /// Reads the register if that has not been done, and keeps its value.

@@ -9,10 +9,11 @@ use super::record::distance_to_record;
 use super::registers::{LazyRegisters, Memory, Slot, Word};
 use super::stop::Stop;
 use super::table::UnwindTable;
+use super::vm_frames::{Caller, Turn, VmFrame};
 use crate::arch::rule::{Cfa, Rule, Saved, Step};
 use crate::arch::{FrameConvention, RegisterMask, Registers};
 
-const FRAME_LIMIT: usize = 65_536;
+pub(super) const FRAME_LIMIT: usize = 65_536;
 /// How often a walk may go on in a stack that lies no higher, as it does past a signal on an alternate stack.
 const STACK_SWITCH_LIMIT: usize = 256;
 /// A frame pointer further than this above the stack pointer is some other value.
@@ -38,6 +39,15 @@ pub trait CodeMap {
     fn lies_below(&self, _limit: u64) -> bool {
         false
     }
+
+    /// Whether the process has a virtual machine, to which `step_vm` offers each frame first.
+    fn has_vm(&self) -> bool {
+        false
+    }
+
+    fn step_vm(&mut self, _frame: &mut dyn VmFrame) -> Result<Caller, Stop> {
+        Ok(Caller::ByNativeRule)
+    }
 }
 
 /// The run-time address that a frame is at.
@@ -47,14 +57,26 @@ pub enum FrameAddress {
     Instruction(u64),
     /// The address after a call, which may be outside the calling function.
     Return(u64),
+    /// The number of a place that a virtual machine has named.
+    Named(u32),
 }
 
 impl FrameAddress {
+    /// The upper half of the address that stands for a named place. No processor has such an address.
+    const NAMED: u64 = 0xdead_c0de << 32;
+
+    /// The number of the place that an address from `lookup` stands for, if it is not a real one.
+    #[inline]
+    pub fn name_at(address: u64) -> Option<u32> {
+        u32::try_from(address ^ Self::NAMED).ok()
+    }
+
     /// An address inside the instruction that the frame is at.
     pub fn lookup(self) -> u64 {
         match self {
             FrameAddress::Instruction(address) => address,
             FrameAddress::Return(address) => address.wrapping_sub(1),
+            FrameAddress::Named(number) => Self::NAMED | u64::from(number),
         }
     }
 }
@@ -93,6 +115,7 @@ pub fn unwind_native(
         has_left_stack: false,
         wrappers: 0,
         has_only_bound: false,
+        vm_notes: [0; 4],
     };
     let Err(stop) = walker.run(code, registers.get(convention.frame_pointer).is_some());
     let lacks_other_stack =
@@ -149,20 +172,21 @@ fn keeps_frame_pointer(rule: &Rule, convention: &FrameConvention) -> bool {
     matches!(rule, Rule::Step(step) if step.is_inferred && !step.saved.iter().any(is_frame_pointer))
 }
 
-struct Walker<'a, M> {
-    registers: LazyRegisters<'a>,
-    convention: FrameConvention,
+pub(super) struct Walker<'a, M> {
+    pub registers: LazyRegisters<'a>,
+    pub convention: FrameConvention,
     /// The first page is never mapped.
     lowest_code_address: u64,
-    memory: &'a mut M,
-    walk: &'a mut Walk,
+    pub memory: &'a mut M,
+    pub walk: &'a mut Walk,
     /// How many frames were found before the first doubtful step. The later ones count only if they lead to a root.
     sure_frames: Option<usize>,
     has_left_stack: bool,
     /// How many frames were left out.
     wrappers: usize,
     /// The stack pointer is only the lowest that it could be, since a record in the middle of a frame led here.
-    has_only_bound: bool,
+    pub has_only_bound: bool,
+    pub vm_notes: [u64; 4],
 }
 
 impl<M: Memory> Walker<'_, M> {
@@ -170,7 +194,16 @@ impl<M: Memory> Walker<'_, M> {
     fn run(&mut self, code: &mut impl CodeMap, has_frame_pointer: bool) -> Result<std::convert::Infallible, Stop> {
         let mut frame = FrameAddress::Instruction(self.value(self.convention.instruction_pointer)?);
         let (mut in_pointer_chain, mut source) = (false, Source::Table);
+        let has_vm = code.has_vm();
         loop {
+            let is_named = has_vm
+                && match self.offer_to_vm(frame, code)? {
+                    Turn::Declined { is_named } => is_named,
+                    Turn::Stepped(caller) => {
+                        (frame, in_pointer_chain, source) = (caller, false, Source::Instructions);
+                        continue;
+                    }
+                };
             let rule = match code.locate(frame.lookup()) {
                 Code::Table { table, address } => {
                     let is_return = matches!(frame, FrameAddress::Return(_));
@@ -205,7 +238,9 @@ impl<M: Memory> Walker<'_, M> {
             if let (Rule::Step(Step { is_signal: true, .. }), FrameAddress::Return(address)) = (rule, frame) {
                 frame = FrameAddress::Instruction(address);
             }
-            self.walk.frames.push(frame);
+            if !is_named {
+                self.walk.frames.push(frame);
+            }
             let is_guess = self.has_only_bound && self.settle_stack_pointer(rule)?;
             frame = match rule {
                 Rule::AfterClone(_) if self.value(self.convention.syscall_result) == Ok(0) => return Err(Stop::Root),
@@ -321,7 +356,7 @@ impl<M: Memory> Walker<'_, M> {
     }
 
     #[inline]
-    fn value(&mut self, number: u8) -> Result<u64, Stop> {
+    pub fn value(&mut self, number: u8) -> Result<u64, Stop> {
         self.registers.value(number.into(), Word::Other, self.memory)
     }
 

@@ -58,6 +58,7 @@ pub struct BpfSource {
     tasks: HashMap<MapData, u64, layout::Task>,
     records_waits: bool,
     sees_switches: bool,
+    is_eager: bool,
     failed_resumptions: u64,
     losses_reported: [u64; LOSSES.len()],
 }
@@ -144,6 +145,7 @@ impl BpfSource {
             tasks: probes.hash("tasks")?,
             records_waits: !request.without_waits,
             sees_switches,
+            is_eager: false,
             failed_resumptions: 0,
             losses_reported: Default::default(),
             probes,
@@ -158,8 +160,9 @@ impl BpfSource {
     /// Has the next probe that finds much unread wake us, even if we have not gone to sleep yet.
     fn ask_to_be_woken(&self) {
         let sleeps = self.decoder.shared.word(shared::READER_SLEEPS);
-        if sleeps.load(Ordering::Relaxed) == 0 {
-            sleeps.store(1, Ordering::Relaxed);
+        let manner = if self.is_eager { layout::SLEEPS_LIGHTLY } else { 1 };
+        if sleeps.load(Ordering::Relaxed) != manner {
+            sleeps.store(manner, Ordering::Relaxed);
         }
     }
 
@@ -259,6 +262,12 @@ impl Source for BpfSource {
         self.decoder.stacks.scripts.follow(change);
         self.interpreters.follow(change);
         self.enter_interpreters();
+    }
+
+    fn set_eager(&mut self, is_eager: bool) {
+        if std::mem::replace(&mut self.is_eager, is_eager) != is_eager {
+            self.ask_to_be_woken();
+        }
     }
 
     fn after_drain(&mut self, now: u64, _sink: &mut dyn Sink) {

@@ -7,6 +7,7 @@ use super::kernel_roles::KernelRole;
 use super::kernel_symbols::KernelSymbols;
 use super::modules::Modules;
 use super::space::{AddressSpace, Region};
+use super::vms::Vms;
 use super::waiting::WaitingCode;
 use crate::arch::Processor;
 use crate::events::{KernelCode, Mapping};
@@ -22,6 +23,7 @@ pub struct Locations {
     pub frames: Frames,
     pub waiting: WaitingCode,
     pub interpreters: Interpreters,
+    pub vms: Vms,
     /// By module and the address inside it. Frames of generated code are kept in their epoch instead.
     user_frames: FxHashMap<(ModuleId, u64), FrameId>,
     kernel: Kernel,
@@ -37,10 +39,14 @@ impl Locations {
         let region = self.modules.region(tid, mapping, host);
         self.waiting.note_module(region.module, &self.modules);
         self.interpreters.note_module(region.module, mapping.file_name(), &mut self.modules);
+        self.vms.note_module(region.module, mapping.file_name(), &self.modules);
         region
     }
 
     pub fn user_frame(&mut self, space: &AddressSpace, address: u64) -> FrameId {
+        if let Some(frame) = self.vms.frame(address, &mut self.modules, &mut self.frames) {
+            return frame;
+        }
         let (module, address) = match space.find(address) {
             Some(region) => (region.module, address.wrapping_sub(region.bias)),
             None => (self.modules.without_file(ModuleKind::Anonymous, "[unknown]"), address),

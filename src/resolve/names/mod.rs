@@ -14,7 +14,9 @@ mod kernel_roles;
 mod kernel_symbols;
 mod locations;
 mod modules;
+mod running_vm;
 mod space;
+mod vms;
 mod waiting;
 
 pub use epoch::Epoch;

@@ -69,6 +69,14 @@ impl Modules {
         module
     }
 
+    /// The module for the code with which a virtual machine runs scripts, which is added if it is new.
+    pub fn of_interpreter(&mut self, name: &str) -> ModuleId {
+        let count = self.new.len();
+        let module = self.without_file(ModuleKind::User, name);
+        self.new[count..].iter_mut().for_each(|(new, _)| new.has_interpreter = true);
+        module
+    }
+
     pub fn mark_newest_as_interpreter(&mut self) {
         self.new.last_mut().into_iter().for_each(|(new, _)| new.has_interpreter = true);
     }

@@ -1,6 +1,7 @@
 //! The executable parts of one address space.
 
 use super::epoch::Epoch;
+use super::running_vm::RunningVm;
 use crate::profile::ModuleId;
 use crate::runtimes::python::Layout;
 use std::ops::Range;
@@ -40,6 +41,8 @@ pub struct AddressSpace {
     epoch: Option<Rc<Epoch>>,
     /// Where its CPython keeps its frames, if it has one.
     pub python: Option<Rc<Layout>>,
+    /// Its HotSpot or V8, if it has one.
+    pub vm: Option<Rc<RunningVm>>,
 }
 
 impl AddressSpace {

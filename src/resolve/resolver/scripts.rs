@@ -10,6 +10,7 @@ impl<H: Host> Resolver<H> {
     /// From now on, processes that have an interpreter are announced to the sources.
     pub fn follow_interpreters(&mut self) {
         self.interpreter_changes = Some(Vec::new());
+        self.locations.vms.memory = self.host.live_memory();
     }
 
     pub fn has_met_interpreter(&self) -> bool {

@@ -96,6 +96,8 @@ impl WalksAhead {
     ) {
         self.files.extend(locations.modules.files_from(self.files.len()));
         self.spaces.clear();
+        // The frames of a virtual machine depend on the live process too. In an empty space no walk reaches its root.
+        let space_of = |pid| space_of(pid).filter(|space| space.vm.is_none());
         for copy in copies {
             self.spaces.entry(copy.pid).or_insert_with(|| space_of(copy.pid).cloned().unwrap_or_default());
         }

@@ -180,7 +180,9 @@ impl Stacks {
         locations: &mut Locations,
         host: &mut impl Host,
     ) -> Unwound<'_> {
-        let mut code = locations.modules.code_map(space);
+        // A reporter walks most of its stacks itself, without the names of a virtual machine. The rest must match them.
+        let vm = space.vm.as_deref().filter(|_| !thread.holds_still);
+        let mut code = locations.vms.code_map(vm, space, &mut locations.modules);
         self.words.clear();
         let known = self.ahead.take(copy, space, &mut self.walk, &mut self.words);
         let mut memory = CopyMemory { copy, last_returns: LastReturns::default(), words: &mut self.words };

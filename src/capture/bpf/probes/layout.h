@@ -350,6 +350,9 @@ struct skipped_ranges {
 
 #define ANNOUNCED_FILES 4096
 
+/* As `reader_sleeps`: wake the recorder for each new stack. The names of a virtual machine go when its process does. */
+#define SLEEPS_LIGHTLY 2
+
 /* Flags and counters that the recorder reads and writes in place. */
 struct shared {
     u64 reader_sleeps, pid_level;

@@ -66,7 +66,10 @@ INLINE bool send_at_most(void *ring, struct task *target, void *record, u64 size
     u64 flags = RING_NO_WAKEUP, unchecked = target->unchecked_bytes + size;
     target->unchecked_bytes = unchecked < LOOK_AT_RING_EVERY ? unchecked : 0;
     struct shared *shared = unchecked < LOOK_AT_RING_EVERY ? NULL : entry_at(&shared_state, 0);
-    if (shared && shared->reader_sleeps && unread_bytes(ring) >= wake_after_bytes) {
+    /* Only a copy of a stack is this large. */
+    bool is_urgent =
+        records_syscalls && size >= LOOK_AT_RING_EVERY && shared && shared->reader_sleeps == SLEEPS_LIGHTLY;
+    if (shared && shared->reader_sleeps && (is_urgent || unread_bytes(ring) >= wake_after_bytes)) {
         shared->reader_sleeps = false;
         flags = RING_WAKEUP;
     }

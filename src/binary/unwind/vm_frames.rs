@@ -1,0 +1,133 @@
+//! Lets a virtual machine, such as the JVM, step over the frames that it lays out itself.
+//!
+//! The machine sees one frame at a time. What it reads of registers and of the stack is noted like any other read, so
+//! its stacks can be known stacks too.
+
+use super::registers::{Memory, Slot, Word};
+use super::stop::Stop;
+use super::walk::{CodeMap, FRAME_LIMIT, FrameAddress, Walker};
+use crate::arch::Processor;
+
+/// The frame that a walk has reached.
+pub trait VmFrame {
+    fn processor(&self) -> &'static Processor;
+
+    /// An `Instruction` may be anywhere in its function, even where the frame is not built yet.
+    fn address(&self) -> FrameAddress;
+
+    /// By DWARF number. Past a frame of the machine, only the stack pointer and the frame pointer are known.
+    fn register(&mut self, number: u8) -> Result<u64, Stop>;
+
+    /// A word of the stack, as it was at the event.
+    fn word(&mut self, address: u64) -> Result<u64, Stop>;
+
+    /// As `word`, for a return address. It has no signature.
+    fn return_address(&mut self, slot: u64) -> Result<u64, Stop>;
+
+    /// Adds a frame with the name that the machine has numbered so. Inlined functions come first.
+    fn push(&mut self, name: u32);
+
+    /// Words in which one step can leave something for the later ones. They are zero when a walk begins.
+    fn notes(&mut self) -> &mut [u64; 4];
+}
+
+/// Where a walk goes on after a step. If the step has pushed no name, the frame goes by its address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caller {
+    /// The frame is not the machine's, or is to be unwound as if it were not.
+    ByNativeRule,
+    At {
+        return_address: u64,
+        stack_pointer: u64,
+        frame_pointer: FramePointer,
+    },
+}
+
+/// The caller's frame pointer. Compiled code may use that register for data, so it is read only if it is needed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FramePointer {
+    Unchanged,
+    SavedAt(u64),
+    Is(u64),
+}
+
+/// What a walker does after the machine's turn.
+pub(super) enum Turn {
+    Stepped(FrameAddress),
+    /// The native rule applies. The frame has its name already, or else needs its address pushed.
+    Declined {
+        is_named: bool,
+    },
+}
+
+struct Reached<'a, 'b, M> {
+    walker: &'a mut Walker<'b, M>,
+    address: FrameAddress,
+}
+
+impl<M: Memory> VmFrame for Reached<'_, '_, M> {
+    fn processor(&self) -> &'static Processor {
+        self.walker.registers.processor()
+    }
+
+    fn address(&self) -> FrameAddress {
+        self.address
+    }
+
+    fn register(&mut self, number: u8) -> Result<u64, Stop> {
+        self.walker.value(number)
+    }
+
+    fn word(&mut self, address: u64) -> Result<u64, Stop> {
+        self.walker.memory.read(address, Word::Other).ok_or(Stop::MemoryMissing)
+    }
+
+    fn return_address(&mut self, slot: u64) -> Result<u64, Stop> {
+        let signed = self.walker.memory.read(slot, Word::ReturnAddress).ok_or(Stop::MemoryMissing)?;
+        Ok(signed & self.walker.convention.code_address_mask)
+    }
+
+    fn push(&mut self, name: u32) {
+        if self.walker.walk.frames.len() < FRAME_LIMIT {
+            self.walker.walk.frames.push(FrameAddress::Named(name));
+        }
+    }
+
+    fn notes(&mut self) -> &mut [u64; 4] {
+        &mut self.walker.vm_notes
+    }
+}
+
+impl<M: Memory> Walker<'_, M> {
+    #[inline(never)]
+    pub(super) fn offer_to_vm(&mut self, address: FrameAddress, code: &mut impl CodeMap) -> Result<Turn, Stop> {
+        let depth = self.walk.frames.len();
+        if depth >= FRAME_LIMIT {
+            return Err(Stop::TooDeep);
+        }
+        let caller = code.step_vm(&mut Reached { walker: self, address });
+        let is_named = self.walk.frames.len() > depth;
+        if caller == Ok(Caller::ByNativeRule) {
+            return Ok(Turn::Declined { is_named });
+        }
+        self.walk.frames.extend((!is_named).then_some(address));
+        let Caller::At { return_address, stack_pointer, frame_pointer } = caller? else { return Err(Stop::NoRule) };
+        // Only an interrupted function can have its return address in a register, and nothing on the stack.
+        let least_size = u64::from(matches!(address, FrameAddress::Return(_)));
+        if stack_pointer < self.value(self.convention.stack_pointer)?.saturating_add(least_size) {
+            return Err(Stop::NoProgress);
+        }
+        let (slots, convention) = (&mut self.registers.slots, self.convention);
+        let frame_pointer = match frame_pointer {
+            FramePointer::Unchanged => slots[usize::from(convention.frame_pointer)],
+            FramePointer::SavedAt(address) => Slot::At(address),
+            FramePointer::Is(value) => Slot::Value(value),
+        };
+        slots[..convention.register_count.into()].fill(Slot::Unknown(Stop::RegisterMissing));
+        slots[usize::from(convention.frame_pointer)] = frame_pointer;
+        slots[usize::from(convention.stack_pointer)] = Slot::Value(stack_pointer);
+        slots[usize::from(convention.instruction_pointer)] = Slot::Value(return_address);
+        self.has_only_bound = false;
+        Ok(Turn::Stepped(FrameAddress::Return(return_address)))
+    }
+}
