@@ -21,6 +21,7 @@ mod spans;
 mod table;
 mod tracing;
 mod viewer;
+mod vms;
 mod worst_cases;
 
 use std::process::ExitCode;
@@ -38,6 +39,14 @@ const GROUPS: &[(&str, Group)] = &[
     ("real-cxx-build", real_work::cxx_build),
     ("real-find", real_work::find),
     ("real-python", python::python),
+    ("vm-cost-javac", |bench| vms::JAVAC.cost(bench)),
+    ("vm-cost-jetty", |bench| vms::JETTY.cost(bench)),
+    ("vm-cost-tsc", |bench| vms::TSC.cost(bench)),
+    ("vm-cost-express", |bench| vms::EXPRESS.cost(bench)),
+    ("vm-names-javac", |bench| vms::JAVAC.agreement(bench)),
+    ("vm-names-jetty", |bench| vms::JETTY.agreement(bench)),
+    ("vm-names-tsc", |bench| vms::TSC.agreement(bench)),
+    ("vm-names-express", |bench| vms::EXPRESS.agreement(bench)),
     ("cost-storm", worst_cases::syscall_storm),
     ("cost-paused", worst_cases::paused),
     ("cost-ping-pong", worst_cases::ping_pong),
