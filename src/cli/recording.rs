@@ -28,7 +28,7 @@ pub struct RecordingArgs {
     /// With eBPF, interrupt every CPU at the -F rate, even one that the target does not use
     #[arg(long)]
     keep_timers: bool,
-    /// Take no Python frames, only the interpreter's native ones
+    /// Take no frames of Python, Java or JavaScript, only the runtime's native ones
     #[arg(long)]
     no_scripts: bool,
     /// Copy every stack, even one that was seen before
