@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::boundaries::{Boundaries, Parts, Reference, ReturnSite};
+use super::effect::StackEffect;
 use super::go::{GoEntry, GoFrame};
 use super::rule::Rule;
 
@@ -75,6 +76,11 @@ pub trait InstructionSet: Sync {
     /// Whether the instruction is a `nop`, as that of a USDT probe is.
     fn is_no_operation(&self, _file: &dyn Executable, _address: u64) -> bool {
         false
+    }
+
+    /// The length and the effect of the instruction that `code` begins with, which is at that run-time address.
+    fn stack_effect(&self, _code: &[u8], _address: u64) -> Option<(u64, StackEffect)> {
+        None
     }
 
     /// An empty cache of inferred frames, for one file.

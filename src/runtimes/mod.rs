@@ -5,6 +5,7 @@
 //! result, and an unknown version gives none.
 
 pub mod go;
+pub mod hotspot;
 pub mod python;
 pub mod vm;
 
@@ -13,6 +14,5 @@ use std::rc::Rc;
 
 /// The virtual machine in a file, if it has one. The error is a clause that says why its frames cannot be read.
 pub fn find_vm(binary: &Binary, file_name: &[u8]) -> Option<Result<Rc<dyn vm::Vm>, String>> {
-    let _ = (binary, file_name);
-    None
+    hotspot::find(binary, file_name)
 }

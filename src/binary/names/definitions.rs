@@ -20,16 +20,25 @@ impl Binary {
     /// Visits the raw name and the addresses of each symbol that a 64-bit file itself defines and others may use. One
     /// may come twice.
     pub fn for_each_definition(&self, mut visit: impl FnMut(&[u8], Range<u64>)) {
+        self.for_each_symbol(|name, place, is_local| {
+            if !is_local {
+                visit(name, place);
+            }
+        });
+    }
+
+    /// As `for_each_definition`, with the symbols that are local to the file. The last argument says which those are.
+    pub fn for_each_symbol(&self, mut visit: impl FnMut(&[u8], Range<u64>, bool)) {
         let tables = self.sections.iter().filter(|table| matches!(table.kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM));
         for table in tables.filter(|_| self.is_64) {
             let strings = self.sections.get(table.link as usize).and_then(|strings| self.read_section(strings));
             let (Some(strings), Some(bytes)) = (strings, self.read_section(table)) else { continue };
             let symbols = object::pod::slice_from_bytes::<Sym64<LE>>(&bytes, bytes.len() / size_of::<Sym64<LE>>());
             let symbols = symbols.map_or(&[][..], |symbols| symbols.0).iter();
-            for symbol in symbols.filter(|symbol| symbol.st_shndx(LE).0 != 0 && symbol.st_bind() != elf::STB_LOCAL) {
+            for symbol in symbols.filter(|symbol| symbol.st_shndx(LE).0 != 0) {
                 let start = symbol.st_value(LE);
                 let name = string_at(&strings, symbol.st_name(LE) as usize);
-                visit(name, start..start.saturating_add(symbol.st_size(LE)));
+                visit(name, start..start.saturating_add(symbol.st_size(LE)), symbol.st_bind() == elf::STB_LOCAL);
             }
         }
     }

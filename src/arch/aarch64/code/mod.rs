@@ -8,6 +8,7 @@
 mod any_bytes;
 mod boundaries;
 mod disassembly;
+mod effect;
 mod go;
 mod go_entry;
 mod go_path;
@@ -23,6 +24,7 @@ use std::ops::Range;
 
 use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
+use crate::arch::effect::StackEffect;
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::inferred::InferredBlocks;
 use crate::arch::rule::Rule;
@@ -49,6 +51,10 @@ impl InstructionSet for Instructions {
 
     fn frame_size(&self, file: &dyn Executable, function_start: u64) -> Option<u64> {
         prologue::frame_size(file, function_start)
+    }
+
+    fn stack_effect(&self, code: &[u8], address: u64) -> Option<(u64, StackEffect)> {
+        effect::stack_effect(code, address)
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {

@@ -8,6 +8,7 @@
 mod boundaries;
 mod callers;
 mod disassembly;
+mod effect;
 mod go;
 mod go_entry;
 pub mod i386;
@@ -24,6 +25,7 @@ use std::ops::Range;
 
 use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
+use crate::arch::effect::StackEffect;
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::rule::Rule;
 use mode::Mode;
@@ -83,6 +85,10 @@ impl InstructionSet for Instructions {
 
     fn is_no_operation(&self, file: &dyn Executable, address: u64) -> bool {
         matches!(file.read_loaded(address, 2).as_deref(), Some([0x90, ..] | [0x0f, 0x1f]))
+    }
+
+    fn stack_effect(&self, code: &[u8], address: u64) -> Option<(u64, StackEffect)> {
+        effect::stack_effect(code, address)
     }
 
     fn new_inference(&self) -> Box<dyn Inference> {

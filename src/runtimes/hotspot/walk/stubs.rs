@@ -1,0 +1,72 @@
+//! Steps over generated code that is no Java method.
+
+use super::callers::Proof;
+use super::step::{Candidate, PLUMBING, Step};
+use crate::binary::{Caller, Stop};
+use crate::runtimes::hotspot::blob::{Blob, Role};
+use crate::runtimes::hotspot::trace::Shape;
+use crate::runtimes::vm::Kind;
+
+/// Native code calls Java methods through it.
+const CALL_STUB: &str = "call_stub";
+const FRAMES_ON_HEAP: &str = "[outer frames of a virtual thread]";
+
+impl Step<'_, '_> {
+    pub fn over_call_stub(&mut self) -> Result<Caller, Stop> {
+        let add = || self.target.names.without_source(Kind::Interpreter, PLUMBING, CALL_STUB);
+        self.frame.push(*self.known.call_stub_name.get_or_insert_with(add));
+        self.past(Shape::Linked).map(Caller::from)
+    }
+
+    pub fn over_stub(&mut self, blob: &Blob, role: Role, name: &str) -> Result<Caller, Stop> {
+        let frameless = self.frameless();
+        let caller = match role {
+            Role::Dispatch => {
+                self.push_stub(if name == "vtable chunks" { "vtable or itable stub" } else { "inline cache stub" });
+                self.choose(Some((frameless, Proof::Possible)), &[])
+            }
+            Role::Adapter => {
+                self.push_plumbing(name);
+                self.past_adapter()
+            }
+            // A virtual thread that resumes gets back only its innermost frames. They return to a stub that fetches
+            // more, and they link to the frame in which the carrier thread entered them.
+            Role::Continuations if self.has_left_method() => {
+                self.push_stub(FRAMES_ON_HEAP);
+                self.choose(Some((Shape::Linked, Proof::Possible)), &[])
+            }
+            Role::Routines | Role::Continuations | Role::Other => {
+                self.push_routine(role, name);
+                let stated = (blob.frame_size > 0).then_some(Shape::Recorded(blob.frame_size));
+                let traced = self.traced_shape(blob);
+                let likely = if self.is_return { stated.or(traced) } else { traced };
+                // Native code calls only the routines, and the stubs that are made for its calls of Java.
+                let needed = if role == Role::Other && stated.is_some() { Proof::Possible } else { Proof::Native };
+                let guesses =
+                    Vec::from_iter([traced, stated, Some(frameless), Some(Shape::Linked)].into_iter().flatten());
+                self.choose(likely.map(|shape| (shape, needed)), &guesses)
+            }
+        };
+        caller.map(Caller::from)
+    }
+
+    fn push_routine(&mut self, role: Role, blob_name: &str) {
+        let address = self.frame.address().lookup();
+        let routine = if role == Role::Other { None } else { self.known.stub_names.at(address, self.target) };
+        let name = routine.unwrap_or(blob_name).to_owned();
+        if name == CALL_STUB { self.push_plumbing(&name) } else { self.push_stub(&name) }
+    }
+
+    fn past_adapter(&mut self) -> Result<Candidate, Stop> {
+        let registers = self.machine.entry_stack_registers;
+        if !self.is_return {
+            return self.choose(None, &[self.frameless()]).or_else(|_| self.choose_between_frames(registers));
+        }
+        // It asks the JVM to link the call anew. Meanwhile it has a record, or else keeps its stack pointer in a register.
+        let size = match self.frame.processor().frames.link_register {
+            Some(_) => return self.choose(None, &[Shape::Linked]),
+            None => self.frame.register(registers[0])?.wrapping_sub(self.sp).wrapping_add(8),
+        };
+        self.choose(None, &[Shape::Unrecorded(size)])
+    }
+}
