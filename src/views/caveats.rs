@@ -44,6 +44,10 @@ pub fn caveats(query: &Query, quality: &Quality) -> Vec<String> {
         let share = percentage(truncated, all);
         lines.push(format!("{} of {} truncated ({share})", count(truncated), counted(all, "stack")));
     }
+    for code in &quality.unnamed_code {
+        let (runtime, share) = (code.runtime, percentage(code.part, code.whole));
+        lines.push(format!("no names for {} code ({share} of the samples); {}", runtime.name, runtime.advice));
+    }
     if quality.has_unseen_wakeups {
         lines.push(UNSEEN_WAKEUPS.into());
     }

@@ -40,6 +40,7 @@ mod known_stacks;
 mod locks;
 mod manual;
 mod memory;
+mod other_runtimes;
 mod output_files;
 mod paused;
 mod perf_data;

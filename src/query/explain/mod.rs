@@ -17,6 +17,7 @@ mod replies;
 mod serving;
 mod slowest;
 mod trails;
+mod unnamed;
 
 pub use causes::{WaitCause, WokenBy};
 pub use failures::commonest_failure;

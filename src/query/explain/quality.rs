@@ -1,5 +1,6 @@
 //! What a recording lacks.
 
+use super::unnamed::{UnnamedCode, unnamed_code};
 use crate::profile::{Loss, LossKind, Marker, ModuleKind, Shape, StackId, TextId, ThreadId};
 use crate::query::amount::add;
 use crate::query::measure::Source;
@@ -23,6 +24,8 @@ pub struct Quality {
     /// The count of each loss, by kind and reason. It covers the whole file, since a lost event has no known thread or
     /// time.
     pub losses: BTreeMap<(LossKind, TextId), u64>,
+    /// The runtimes whose code has no names.
+    pub unnamed_code: Vec<UnnamedCode>,
 }
 
 impl Quality {
@@ -59,7 +62,7 @@ impl Quality {
             is_kept
         };
         let uses = |test: fn(&Measure) -> bool| measures.iter().any(test);
-        let (mut samples, mut has_unseen_wakeups) = (0, false);
+        let (mut samples, mut has_unseen_wakeups, mut unnamed) = (0, false, Vec::new());
         if uses(|measure| matches!(measure.source(), Source::CpuTime | Source::WallTime | Source::Samples)) {
             let sampled = |measure: &Measure| {
                 if *measure == Measure::Wall { Measure::Cpu.name().into() } else { measure.name().into() }
@@ -71,6 +74,7 @@ impl Quality {
                     add(&mut samples, sums.samples);
                 }
             }
+            unnamed = unnamed_code(query, &is_used)?;
         }
         if uses(|measure| measure.source().has_waits()) {
             for (key, sums) in query.tallies.waits()? {
@@ -102,7 +106,7 @@ impl Quality {
                 count(key.thread, key.stack, None, sums.count);
             }
         }
-        Ok(Quality { samples, has_unseen_wakeups, ..quality })
+        Ok(Quality { samples, has_unseen_wakeups, unnamed_code: unnamed, ..quality })
     }
 }
 
