@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use super::effect::StackEffect;
+use super::frame_state::{ChainedCode, FrameState};
 use super::go::{GoEntry, GoFrame};
 use super::rule::Rule;
 
@@ -51,6 +52,11 @@ pub trait InstructionSet: Sync {
     /// How far above its stack pointer a function puts its frame pointer, to judge by its prologue. This is wrong for a
     /// function that moves its stack pointer later, as `alloca` does, so the caller must check where it leads.
     fn frame_size(&self, file: &dyn Executable, function_start: u64) -> Option<u64>;
+
+    /// How far the frame is built when `next` runs next, to judge by what follows.
+    fn frame_state(&self, _code: &ChainedCode, _next: u64) -> FrameState {
+        FrameState::Unknown
+    }
 
     /// Where the jumps in `code` go that can leave their function. Bytes that only look like one may be among them.
     fn far_jumps(&self, code: &[u8], address: u64) -> Vec<u64>;

@@ -7,6 +7,7 @@
 pub mod go;
 pub mod hotspot;
 pub mod python;
+pub mod v8;
 pub mod vm;
 
 use crate::binary::Binary;
@@ -14,5 +15,5 @@ use std::rc::Rc;
 
 /// The virtual machine in a file, if it has one. The error is a clause that says why its frames cannot be read.
 pub fn find_vm(binary: &Binary, file_name: &[u8]) -> Option<Result<Rc<dyn vm::Vm>, String>> {
-    hotspot::find(binary, file_name)
+    hotspot::find(binary, file_name).or_else(|| v8::find(binary, file_name))
 }

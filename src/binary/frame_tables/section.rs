@@ -86,6 +86,13 @@ impl FrameSection {
         start..self.index.get(next).map_or(u64::MAX, |&(start, _)| start).min(within.end)
     }
 
+    /// The longest stretch of `within` that lies between two entries.
+    pub fn longest_uncovered_part(&self, within: Range<u64>) -> Option<Range<u64>> {
+        let pairs = self.index.windows(2).filter(|pair| within.contains(&pair[0].0) && within.contains(&pair[1].0));
+        let widest = pairs.max_by_key(|pair| pair[1].0 - pair[0].0)?;
+        Some(self.uncovered_part(widest[0].0, within))
+    }
+
     fn unindexed(bytes: Vec<u8>, is_eh_frame: bool, address_size: u8) -> FrameSection {
         FrameSection { bytes, is_eh_frame, address_size, bases: BaseAddresses::default(), index: Vec::new() }
     }

@@ -10,6 +10,7 @@
 mod definitions;
 mod demangle;
 mod dwarf;
+mod embedded;
 mod entry_points;
 mod linkage;
 mod plt;

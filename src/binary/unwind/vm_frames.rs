@@ -36,6 +36,8 @@ pub trait VmFrame {
 pub enum Caller {
     /// The frame is not the machine's, or is to be unwound as if it were not.
     ByNativeRule,
+    /// The frame pointer points to the frame's record, whatever the file's tables or instructions may suggest.
+    ByFramePointer,
     At {
         return_address: u64,
         stack_pointer: u64,
@@ -111,6 +113,9 @@ impl<M: Memory> Walker<'_, M> {
             return Ok(Turn::Declined { is_named });
         }
         self.walk.frames.extend((!is_named).then_some(address));
+        if caller == Ok(Caller::ByFramePointer) {
+            return self.follow_frame_pointer(false).map(Turn::Stepped);
+        }
         let Caller::At { return_address, stack_pointer, frame_pointer } = caller? else { return Err(Stop::NoRule) };
         // Only an interrupted function can have its return address in a register, and nothing on the stack.
         let least_size = u64::from(matches!(address, FrameAddress::Return(_)));

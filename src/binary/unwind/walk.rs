@@ -472,7 +472,7 @@ impl<M: Memory> Walker<'_, M> {
     }
 
     /// `in_pointer_chain` says that a frame pointer led to this frame too.
-    fn follow_frame_pointer(&mut self, in_pointer_chain: bool) -> Result<FrameAddress, Stop> {
+    pub(super) fn follow_frame_pointer(&mut self, in_pointer_chain: bool) -> Result<FrameAddress, Stop> {
         let stack_pointer = self.value(self.convention.stack_pointer)?;
         let frame = self.value(self.convention.frame_pointer)?;
         // Zero ends a chain. Where no chain led here, it may as well be any other variable.

@@ -166,7 +166,7 @@ impl<C: CodeMap> CodeMap for CodeWithVm<'_, C> {
             _ => return Ok(Caller::ByNativeRule),
         };
         let caller = vm.reader.borrow_mut().step(frame, code, target);
-        if matches!(caller, Ok(Caller::At { .. })) {
+        if matches!(caller, Ok(Caller::At { .. } | Caller::ByFramePointer)) {
             vm.namer.set(Namer::Reader);
         }
         caller

@@ -117,6 +117,14 @@ impl<V> Recall<V> {
         Some(Recalled { is_doubtful: moment.event > entry.checked_in + RECENT, value: &mut entry.found.value })
     }
 
+    /// Forgets what was found at `address`, which the caller knows to be wrong although its witness holds.
+    pub fn forget(&mut self, address: u64) {
+        let known = self.entries.range(..=address).next_back().filter(|(_, entry)| address < entry.found.range.end);
+        if let Some(entry) = known.map(|(&first, _)| first).and_then(|first| self.entries.remove(&first)) {
+            self.bytes -= entry.size();
+        }
+    }
+
     /// Adds a finding in place of all that it overlaps, and returns its key.
     fn insert(&mut self, found: Found<V>, target: &Target) -> u64 {
         if self.bytes > MOST_BYTES {

@@ -9,6 +9,7 @@ mod any_bytes;
 mod boundaries;
 mod disassembly;
 mod effect;
+mod frame_state;
 mod go;
 mod go_entry;
 mod go_path;
@@ -25,6 +26,7 @@ use std::ops::Range;
 use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
 use crate::arch::effect::StackEffect;
+use crate::arch::frame_state::{ChainedCode, FrameState};
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::inferred::InferredBlocks;
 use crate::arch::rule::Rule;
@@ -59,6 +61,10 @@ impl InstructionSet for Instructions {
 
     fn new_inference(&self) -> Box<dyn Inference> {
         Box::new(InferredBlocks::new(|code, at, file, wanted| inference::analyse(code, at, file.entry_point(), wanted)))
+    }
+
+    fn frame_state(&self, code: &ChainedCode, next: u64) -> FrameState {
+        frame_state::at(code, next)
     }
 
     fn far_jumps(&self, code: &[u8], address: u64) -> Vec<u64> {

@@ -9,6 +9,7 @@ mod boundaries;
 mod callers;
 mod disassembly;
 mod effect;
+mod frame_state;
 mod go;
 mod go_entry;
 pub mod i386;
@@ -26,6 +27,7 @@ use std::ops::Range;
 use crate::arch::boundaries::{Boundaries, Parts, Reference, ReturnSite};
 use crate::arch::code::{Disassembled, Executable, Inference, InstructionSet, PltStub};
 use crate::arch::effect::StackEffect;
+use crate::arch::frame_state::{ChainedCode, FrameState};
 use crate::arch::go::{GoEntry, GoFrame};
 use crate::arch::rule::Rule;
 use mode::Mode;
@@ -55,6 +57,10 @@ impl InstructionSet for Instructions {
 
     fn frame_size(&self, file: &dyn Executable, function_start: u64) -> Option<u64> {
         prologue::frame_size(file, function_start)
+    }
+
+    fn frame_state(&self, code: &ChainedCode, next: u64) -> FrameState {
+        frame_state::at(code, next)
     }
 
     fn far_jumps(&self, code: &[u8], address: u64) -> Vec<u64> {
