@@ -166,6 +166,10 @@ impl Language {
 }
 
 impl Module {
+    /// The names of HotSpot's file, and of the one that starts it in `java`.
+    pub const JVM: &str = "libjvm.so";
+    pub const JVM_LAUNCHER: &str = "libjli.so";
+
     /// Whether it is glibc or musl.
     pub fn is_c_library(&self) -> bool {
         let name = self.name();

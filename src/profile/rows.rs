@@ -101,7 +101,18 @@ wait_reasons!(
     Profiler "wallprof",
     /// A Python thread waits for the lock that lets one run at a time.
     Gil "GIL",
+    /// A thread of a Java program is stopped for the garbage collector, or waits for it to free memory.
+    Collector "GC",
+    /// The JVM has stopped it for something that is not known to be a collection.
+    Safepoint "safepoint",
 );
+
+impl WaitReason {
+    /// Whether a virtual machine stopped the thread. Where it then was, and who let it go on, say nothing of why.
+    pub fn is_pause(self) -> bool {
+        matches!(self, Self::Collector | Self::Safepoint)
+    }
+}
 
 /// What ended a wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

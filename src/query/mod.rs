@@ -37,7 +37,7 @@ pub use amount::{Amount, FEW_SAMPLES, percent};
 pub use diff::{Change, Diff};
 pub use entry::{Detail, Entry, State};
 pub use error::{QueryError, Result};
-pub use explain::{Culprit, SlowEvent, Slowest, Times, path_processes, trail};
+pub use explain::{Culprit, SlowEvent, Slowest, Times, own_threads_of_jvm, path_processes, stops, trail};
 pub use explain::{
     HotFunction, LongWait, ProcessGroup, Quality, ThreadTimes, WaitCause, WokenBy, commonest_failure, hot_functions,
     long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree, samples_by_process, stripped_modules,
@@ -50,7 +50,7 @@ pub use explain::{
 pub use measure::{
     Layer, Measure, Quotient, Ratio, Split, Weights, calls_of, coverage, creators, has_wakers, is_wrapper,
 };
-pub use select::{Filter, FunctionId, Query, SlowSpans, SyscallFilter, TimeSpan};
+pub use select::{Filter, FunctionId, JvmStack, JvmWait, Query, SlowSpans, SyscallFilter, TimeSpan};
 pub use shapes::{
     Annotation, Body, CallGraph, CallTree, Cell, Cost, FunctionTicks, GroupBy, HeapHistory, Instruction, Limits, Order,
     Place, ResidentHistory, Site, SourceFile, StackWalker, SyscallStats, SyscallSummary, Table, TableRow, TreeRow,

@@ -13,6 +13,7 @@
 //! | [`stacks`] | Unwinding, and one id for each distinct stack. |
 //! | [`scripts`] | Script frames, and their places among the native ones. |
 //! | [`intervals`] | How a thread's time was spent. The three models of time are explained there. |
+//! | [`jvm_waits`] | What a thread of a JVM waits for: the collector, a safepoint, a monitor. |
 //! | [`spans`] | The calls and USDT pairs that `--spans` times. |
 //! | [`tasks`] | Processes and threads, each with its share of the state of the parts above. |
 //! | [`heap`] | The allocations and calls that threads report themselves. |
@@ -27,6 +28,7 @@ mod heap;
 mod host;
 mod intervals;
 mod jit_files;
+mod jvm_waits;
 mod mappings;
 mod memory;
 mod names;

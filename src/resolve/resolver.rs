@@ -1,6 +1,7 @@
 //! Hands each event to the parts that follow it, and gathers what they find into batches.
 
 mod code;
+mod jvm_waits;
 mod memory;
 mod reports;
 mod scripts;
@@ -13,6 +14,7 @@ use super::gate::{Gate, Progress, Split};
 use super::heap::{Expected, Reporters};
 use super::host::{CodeMappings, CommandLine, Host};
 use super::intervals::{self, Cause, GoroutineWaits, LockNames, PendingSyscalls, WaitReasons, Waiter};
+use super::jvm_waits::JvmWaits;
 use super::mappings::{Epochs, GoPrograms, Mapper, unwatched};
 use super::memory::Memory;
 use super::names::{KernelRole, KernelSymbols, Locations};
@@ -59,6 +61,7 @@ pub struct Resolver<H> {
     vm_processes: Vec<(u32, u64)>,
     wait_reasons: WaitReasons,
     lock_names: LockNames,
+    jvm_waits: JvmWaits,
     pending_syscalls: PendingSyscalls,
     goroutine_waits: GoroutineWaits,
     spans: Spans,
@@ -87,6 +90,7 @@ impl<H: Host> Resolver<H> {
             vm_processes: Vec::new(),
             wait_reasons: WaitReasons::default(),
             lock_names: LockNames::default(),
+            jvm_waits: JvmWaits::default(),
             pending_syscalls: PendingSyscalls::default(),
             goroutine_waits: GoroutineWaits::default(),
             spans: Spans::default(),
@@ -107,6 +111,7 @@ impl<H: Host> Resolver<H> {
         let (clock, time) = (self.clock, self.clock.since_origin(event.time));
         self.end_epochs(time);
         self.locations.vms.event_time = event.time;
+        let waits_before = self.output.rows.waits.len();
         let (tasks, output) = (&mut self.tasks, &mut self.output);
         match event.kind {
             EventKind::Sample { metric, weight, ref stack } => {
@@ -250,6 +255,9 @@ impl<H: Host> Resolver<H> {
             EventKind::Total { .. } if self.gate.has_left_out_time() => {}
             EventKind::Total { metric, count } => self.add_unsampled(metric, count, time),
         }
+        if self.locations.jvm.has_any() {
+            self.follow_jvm_waits(event, waits_before);
+        }
     }
 
     /// Unwinds a stack ahead of the events that will refer to it.
@@ -299,6 +307,9 @@ impl<H: Host> Resolver<H> {
             let (&Event { pid, tid, time, .. }, host, output) = (event, &mut self.host, &mut self.output);
             let waiter = Waiter { pid, tid, time, parent, space, modules, host, output };
             (cause.lock, cause.object) = self.lock_names.of(syscall, leave.lock, waiter);
+        }
+        if self.locations.jvm.has_any() {
+            self.refine_jvm_cause(event, &mut cause);
         }
         cause
     }
@@ -507,10 +518,13 @@ impl<H: Host> Resolver<H> {
         for reason in self.locations.vms.take_problems() {
             self.output.loss(time, LossKind::Other, 1, &reason);
         }
+        self.jvm_waits.retain_processes(|pid| self.tasks.is_live(pid));
+        let unsettled = self.jvm_waits.time_outs.hold_back(&mut self.output.rows.waits, time);
         self.gate.apply(&mut self.output.rows);
         self.counters.end_batch(&self.output.rows.samples);
         let (processes, threads) = self.tasks.take_changed();
         let (texts, rows) = self.output.take();
+        self.output.rows.waits.extend(unsettled);
         Batch {
             time,
             monotonic_origin: self.monotonic_origin,
@@ -540,6 +554,7 @@ impl<H: Host> Resolver<H> {
         let (now, time) = (split.now, self.clock.since_origin(split.now));
         self.reporters.flush(&mut self.output);
         let after = split.keep_rows_before(time, &mut self.output.rows);
+        self.jvm_waits.time_outs.let_go();
         let batch = self.take_batch(now);
         (self.output.rows, self.gate.floor) = (after, time);
         self.memory.restate(time, self.gate.is_closed);
@@ -550,6 +565,7 @@ impl<H: Host> Resolver<H> {
     pub fn finish(&mut self, now: u64, usage: Option<&Usage>) {
         let time = self.clock.since_origin(now);
         self.tasks.close_all(time, &mut self.output);
+        self.jvm_waits.time_outs.let_go();
         self.spans.cut_all(time, &mut self.output);
         self.memory.flush_all(&mut self.output.rows);
         self.goroutine_waits.end_all(time, &mut self.output);

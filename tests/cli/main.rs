@@ -33,6 +33,7 @@ mod heap_faults;
 mod heap_processes;
 mod i386;
 mod imports;
+mod java_waits;
 mod jit;
 mod kernel_code;
 mod kgmon;

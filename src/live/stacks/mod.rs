@@ -5,11 +5,14 @@ mod futexes;
 
 use crate::capture::snapshot::{Awaited, Holder, SeenThread};
 use crate::profile::{Loss, Sample, StackId, Wait, WaitReason};
-use crate::query::{Filter, LockKind, Query, process_label};
+use crate::query::{Filter, JvmWait, LockKind, Query, process_label};
 use crate::record::Snapshot;
 use crate::views::stacks::{HeldBy, Moment, ThreadNow};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+
+const UNKNOWN_JAVA_HOLDERS: &str = "the holders of Java's monitors and locks are not read, so no deadlock among them is \
+                                    found; `jcmd PID Thread.print -l` names them";
 
 pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<'_>> {
     let (catalog, query) = (&profile.catalog, Query::new(profile, Filter::default())?);
@@ -47,6 +50,10 @@ pub fn explain(Snapshot { profile, threads: seen }: &Snapshot) -> Result<Moment<
             problem: thread.problem.clone(),
         });
     }
+    let is_for_java_lock = |wait: &&Wait| {
+        matches!(futexes::awaited_in_jvm(wait, &query), Some(JvmWait::Monitor | JvmWait::Lock | JvmWait::ReadWriteLock))
+    };
+    warnings.extend(waits.values().find(is_for_java_lock).map(|_| UNKNOWN_JAVA_HOLDERS.into()));
     Ok(Moment { catalog, threads, deadlocks: deadlocks::cycles(&stuck_behind), warnings })
 }
 
@@ -63,6 +70,9 @@ fn describe(thread: &SeenThread, wait: &Wait, query: &Query) -> (String, &'stati
     let what = format!("{what} {}", query.catalog[wait.object]).trim_end().to_owned();
     match &thread.awaited {
         _ if wait.reason == WaitReason::Gil => (wait.reason.name().into(), "", Holder::Unknown),
+        _ if wait.reason == WaitReason::Collector => ("the garbage collector".into(), "", Holder::Unknown),
+        _ if wait.reason == WaitReason::Safepoint => ("the end of a safepoint".into(), "", Holder::Unknown),
+        _ if wait.reason == WaitReason::Timer => (what, "", Holder::Unknown),
         Awaited::Futex(futex) => match futexes::describe(futex, wait, query) {
             (LockKind::Join, what, holder) => (what, "which is", holder),
             (_, what, holder) => (what, "held by", holder),

@@ -35,12 +35,13 @@ impl<'p> WaitCause<'p> {
     pub fn of(query: &Query<'p>, key: &WaitKey) -> Self {
         let catalog = query.catalog;
         let waker = match key.waker {
+            _ if key.reason.is_pause() => WokenBy::Unknown,
             Waker::Unknown => WokenBy::Unknown,
             Waker::Interrupt => WokenBy::Interrupt,
             Waker::Timer => WokenBy::Timer,
             Waker::Outside => WokenBy::Outside,
             Waker::Thread(waker, _) => match &catalog[waker] {
-                waker if waker.process == catalog[key.thread].process => WokenBy::Thread(&waker.name),
+                waker if waker.process == catalog[key.thread].process => WokenBy::Thread(like_name(query, &waker.name)),
                 waker => WokenBy::Process(program_name(&catalog[waker.process]), subcommand(&catalog[waker.process])),
             },
         };
@@ -49,4 +50,10 @@ impl<'p> WaitCause<'p> {
         let object = if is_number || key.lock == LockHint::Counter { TextId::default() } else { key.object };
         WaitCause { syscall: key.syscall, reason: key.reason, object, waker }
     }
+}
+
+/// Java numbers the threads of a pool.
+fn like_name<'p>(query: &Query, name: &'p str) -> &'p str {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).strip_suffix(['-', '#']);
+    stem.filter(|_| query.functions.has_jvm).unwrap_or(name)
 }

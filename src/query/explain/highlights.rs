@@ -72,7 +72,7 @@ pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotF
 
 /// The call sites with the most blocked time, leaving out waits of which nothing is known. Where there is a
 /// critical path, waits for work are left out too, and of a thread that has next to no part in the path, only the
-/// waits for locks and the disk count.
+/// waits for locks and the disk count. The pauses of a JVM fall anywhere, and are summed elsewhere.
 pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'p>, Amount)>> {
     let mut on_path = vec![0; query.catalog.threads.len()];
     if has_wakers(query)? && !query.filter.picks_tasks() {
@@ -89,7 +89,7 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
     let idleness = query.idleness()?;
     let is_never_idle = |key| idleness.is_lock(key) || key.reason == WaitReason::Disk;
     let matters = |key: &WaitKey| on_path[key.thread.index()] >= least && !(least > 0 && idleness.waits.has(key));
-    let kept = kept.filter(|(key, _)| matters(key) || is_never_idle(key));
+    let kept = kept.filter(|(key, _)| !key.reason.is_pause() && (matters(key) || is_never_idle(key)));
     let waits = kept.map(|(key, sums)| {
         let wait = LongWait {
             program: program_name(&query.catalog[query.catalog[key.thread].process]),
@@ -106,7 +106,7 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
 /// The largest parts of the critical path. Waits go by call site, and the other states by program.
 pub fn path_parts<'p>(query: &Query<'p>, count: usize) -> Result<Vec<((State, LongWait<'p>), Amount)>> {
     let parts = path_sites(query)?.into_iter().map(|((state, part), time)| match state {
-        State::Blocked(_) => ((state, part), time),
+        State::Blocked(reason) if !reason.is_pause() => ((state, part), time),
         _ => ((state, LongWait { site: Vec::new(), ..part }), Amount::exact(time.weight)),
     });
     Ok(largest(parts, count))

@@ -8,6 +8,7 @@
 mod causes;
 mod failures;
 mod highlights;
+mod jvm;
 mod path_processes;
 mod pool_waits;
 mod pools;
@@ -24,6 +25,7 @@ pub use failures::commonest_failure;
 pub use highlights::{
     HotFunction, LongWait, hot_functions, long_waits, own_by_layer, path_parts, path_sites, preemptions, top_sites,
 };
+pub use jvm::{own_threads_of_jvm, stops};
 pub use path_processes::path_processes;
 pub use pool_waits::{PoolWait, PoolWaker, pool_waits};
 pub use pools::{Pool, pools};

@@ -51,7 +51,8 @@ pub fn pool_waits(query: &Query) -> Result<Vec<PoolWait>> {
     }
     let mut places: BTreeMap<_, Vec<Row>> = BTreeMap::new();
     for (key, sums) in rows {
-        let (pool, place) = (idleness.pools[key.thread.index()], telling_part(&trails[&key.stack]));
+        let pool = idleness.pools[key.thread.index()];
+        let place = if key.reason.is_pause() { Trail::new() } else { telling_part(&trails[&key.stack]) };
         let kind = (idleness.waits.has(key), idleness.is_lock(key));
         places.entry((pool, kind, key.reason, key.syscall, place)).or_default().push((key, sums));
     }
@@ -94,6 +95,7 @@ fn wakers(rows: &[Row], pools: &[usize], trails: &Tally<StackId, Trail>) -> Vec<
     let mut groups: BTreeMap<_, Vec<Row>> = BTreeMap::new();
     for &(key, sums) in rows {
         let (rank, pool) = match key.waker {
+            _ if key.reason.is_pause() => continue,
             Waker::Unknown => continue,
             Waker::Thread(thread, _) => (0, Some(pools[thread.index()])),
             Waker::Outside => (1, None),

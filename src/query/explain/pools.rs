@@ -136,6 +136,9 @@ fn shared_words(labels: impl Iterator<Item = String>) -> Option<String> {
 /// The threads' own name if they have one, or else the function that they were started for.
 fn role(query: &Query, threads: &[ThreadId], stack: Option<StackId>) -> String {
     let catalog = query.catalog;
+    if query.idleness().is_ok_and(|idleness| idleness.launchers.contains(&threads[0])) {
+        return "launcher".into();
+    }
     match threads.iter().filter(|&&id| catalog[id].tid == catalog[catalog[id].process].pid).count() {
         0 => {}
         mains if mains == threads.len() => return "main thread".into(),

@@ -92,7 +92,10 @@ pub fn process_tree<'p>(query: &Query<'p>, cpu: &Weights, max_groups: usize) -> 
     let mut seats = vec![None; query.catalog.threads.len()];
     for (process, threads) in &processes {
         let process_entry = &query.catalog[*process];
-        let main = threads.iter().find(|&&id| query.catalog[id].tid == process_entry.pid).unwrap_or(&threads[0]);
+        let mut main = threads.iter().find(|&&id| query.catalog[id].tid == process_entry.pid).unwrap_or(&threads[0]);
+        if query.functions.has_jvm && query.idleness()?.launchers.contains(main) {
+            main = threads.iter().find(|&id| id != main).unwrap_or(main);
+        }
         for id in threads {
             let seat = group_of[process.index()].map(|group| (group, id == main));
             seats[id.index()] = seat;

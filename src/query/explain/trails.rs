@@ -2,6 +2,7 @@
 
 use crate::profile::StackId;
 use crate::query::amount::add;
+use crate::query::select::JvmStack;
 use crate::query::{FunctionId, Query, percent};
 use std::collections::BTreeMap;
 
@@ -18,7 +19,9 @@ pub type Trail = Vec<Option<FunctionId>>;
 pub fn own_functions(query: &Query, stack: StackId, most: usize) -> Vec<FunctionId> {
     let is_own = |id: &FunctionId| !query.functions[*id].is_plumbing;
     let (mut functions, mut own) = (Vec::new(), 0);
-    for id in query.user_functions(stack) {
+    let of_java = JvmStack::of(query.catalog, &query.functions, stack).and_then(|stack| stack.telling_functions());
+    let all = of_java.is_none().then(|| query.user_functions(stack));
+    for id in of_java.into_iter().flatten().chain(all.into_iter().flatten()) {
         // Recursion would fill the line with one name, and the C library's `clock_gettime` calls the vDSO's.
         if functions.last().is_none_or(|&last| query.functions[last].name != query.functions[id].name) {
             functions.push(id);

@@ -1,6 +1,6 @@
 //! Functions: what frames at different addresses have in common.
 
-use crate::profile::{Catalog, FrameId, Module, ModuleId, ModuleKind, Symbol};
+use crate::profile::{Catalog, FrameId, JvmMark, Language, Module, ModuleId, ModuleKind, Symbol};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Index;
@@ -23,18 +23,29 @@ pub struct Function {
     /// The first module that has this path, so that a program is one module in all runs of a merged file.
     pub module: ModuleId,
     pub kind: ModuleKind,
-    /// Whether it is of the standard library of C, C++ or Rust, or of the part of Go's through which it waits.
+    /// Whether it is of the standard library of C, C++, Rust or Java, or of the part of Go's through which it waits.
     pub is_plumbing: bool,
 }
 
-fn is_plumbing(symbol: &Symbol) -> bool {
+fn is_plumbing(symbol: &Symbol, module: &Module) -> bool {
+    const JDK_PACKAGES: [&str; 3] = ["java.", "jdk.internal.", "sun."];
     const NAMESPACES: [&str; 5] = ["std::", "core::", "alloc::", "__gnu_cxx::", "__rust_"];
     const GO_PACKAGES: [&str; 10] =
         ["runtime.", "internal/", "sync.", "syscall.", "os.", "io.", "bufio.", "net.", "net/", "crypto/tls."];
+    if module.language == Some(Language::Java) {
+        return JDK_PACKAGES.iter().any(|start| symbol.function.starts_with(start));
+    }
     let (name, file) = (symbol.function.trim_start_matches(['<', '&']), &*symbol.file);
     NAMESPACES.iter().chain(&GO_PACKAGES).any(|start| name.starts_with(start))
         || file.starts_with("/rustc/")
         || file.starts_with("/usr/include/") && file.contains("/c++/")
+}
+
+/// Whether a module is the JDK's native code, or code that its JVM generates for itself.
+fn is_of_jdk(module: &Module) -> bool {
+    const FILES: [&str; 6] =
+        [Module::JVM, Module::JVM_LAUNCHER, "libjava.so", "libnio.so", "libnet.so", JvmMark::MODULE];
+    FILES.contains(&module.name()) || module.path.starts_with("[hotspot")
 }
 
 /// Every function of a catalog, and which of them each frame lies in.
@@ -44,6 +55,8 @@ pub struct Functions {
     by_frame: Vec<FunctionId>,
     /// Where each frame's functions start in `by_frame`, with one more entry for the end.
     frame_starts: Vec<u32>,
+    /// Whether a JVM was recorded.
+    pub has_jvm: bool,
 }
 
 impl Functions {
@@ -53,16 +66,18 @@ impl Functions {
             .map(|(id, module)| *first_with_path.entry((&module.path, module.kind)).or_insert(ModuleId::from(id)))
             .collect();
         let is_library = |module: &Module| {
-            module.is_c_library() || ["libstdc++", "libc++"].iter().any(|start| module.name().starts_with(start))
+            module.is_c_library() || is_of_jdk(module) || ["libstdc++", "libc++"].iter().any(|start| module.name().starts_with(start))
         };
         let is_library = Vec::from_iter(catalog.modules.iter().map(is_library));
         let mut ids = FxHashMap::default();
-        let mut functions = Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0] };
+        let has_jvm = catalog.modules.iter().any(|module| module.name() == Module::JVM);
+        let mut functions = Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0], has_jvm };
         for frame in &catalog.frames {
             let module = modules[frame.module.index()];
             for symbol in &frame.symbols {
                 let id = *ids.entry((module, &*symbol.function)).or_insert_with(|| {
-                    let (kind, is_plumbing) = (catalog[module].kind, is_library[module.index()] || is_plumbing(symbol));
+                    let is_plumbing = is_library[module.index()] || is_plumbing(symbol, &catalog[module]);
+                    let kind = catalog[module].kind;
                     functions.list.push(Function { name: symbol.function.clone(), module, kind, is_plumbing });
                     FunctionId(functions.list.len() as u32 - 1)
                 });

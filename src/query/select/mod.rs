@@ -7,6 +7,7 @@
 mod filter;
 mod functions;
 mod idle;
+mod jvm;
 mod query;
 mod slow_spans;
 mod syscalls;
@@ -14,6 +15,7 @@ mod time;
 
 pub use filter::{Filter, syscall_frame};
 pub use functions::FunctionId;
+pub use jvm::{JvmStack, JvmWait, thread_stem};
 pub use query::Query;
 pub use slow_spans::SlowSpans;
 pub use syscalls::SyscallFilter;

@@ -2,6 +2,7 @@
 
 use super::frames::Frames;
 use super::interpreters::Interpreters;
+use super::jvm_stacks::JvmStacks;
 use super::kernel::{Kernel, KernelFrame};
 use super::kernel_roles::KernelRole;
 use super::kernel_symbols::KernelSymbols;
@@ -24,6 +25,7 @@ pub struct Locations {
     pub waiting: WaitingCode,
     pub interpreters: Interpreters,
     pub vms: Vms,
+    pub jvm: JvmStacks,
     /// By module and the address inside it. Frames of generated code are kept in their epoch instead.
     user_frames: FxHashMap<(ModuleId, u64), FrameId>,
     kernel: Kernel,
@@ -40,6 +42,7 @@ impl Locations {
         self.waiting.note_module(region.module, &self.modules);
         self.interpreters.note_module(region.module, mapping.file_name(), &mut self.modules);
         self.vms.note_module(region.module, mapping.file_name(), &self.modules);
+        self.jvm.note_module(region.module, mapping.file_name(), &self.modules);
         region
     }
 
@@ -73,6 +76,7 @@ impl Locations {
         let id =
             self.frames.add(NewFrame { module, address, function, source: None, generated: None }, &mut self.modules);
         self.interpreters.note_frame(id, module, address);
+        self.jvm.note_frame(id, module, address);
         if is_waiting {
             self.waiting.add_frame(id);
         }

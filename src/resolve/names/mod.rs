@@ -9,6 +9,7 @@
 mod epoch;
 mod frames;
 mod interpreters;
+mod jvm_stacks;
 mod kernel;
 mod kernel_roles;
 mod kernel_symbols;

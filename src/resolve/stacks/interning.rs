@@ -274,6 +274,7 @@ impl Stacks {
         self.interner.find(caller, frame).unwrap_or_else(|| {
             let stack = self.interner.push(caller, frame);
             locations.waiting.note_stack(stack, frame);
+            locations.jvm.note_stack(stack, caller, frame);
             stack
         })
     }

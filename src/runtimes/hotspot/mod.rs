@@ -6,6 +6,8 @@
 //!
 //! `walk/` steps over frames. One that waits at a Java call has a known size. Any other may be half built or half
 //! removed, so its code is followed to its exit (`trace`), and the caller that this gives is checked.
+//!
+//! Apart from all that, `roles` knows the native functions that say why a thread waits.
 
 mod blob;
 mod code_cache;
@@ -15,6 +17,7 @@ mod layout;
 mod machine;
 mod method;
 mod nmethod;
+mod roles;
 mod stream;
 mod stub_names;
 mod tables;
@@ -22,3 +25,4 @@ mod trace;
 mod walk;
 
 pub use file::find;
+pub use roles::{JvmRoles, Roles};

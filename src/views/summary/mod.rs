@@ -6,6 +6,7 @@
 //! kind of data needs one function and one entry in `SECTIONS`. The sections on waiting are in `waits`. A `server` has
 //! pools in place of the tree, and leads with what delayed its work.
 
+mod jvm;
 mod memory;
 mod parts;
 mod processes;
@@ -141,7 +142,7 @@ pub fn render(query: &Query, style: Style) -> Result<String> {
 
 /// The sections on time, for a command that ran to its end.
 const OF_A_COMMAND: &[Section] =
-    &[waits::critical_path, waits::interference, spans::spans, sections::cpu, waits::waits, sections::goroutines];
+    &[waits::critical_path, jvm::stops, waits::interference, spans::spans, sections::cpu, jvm::own_threads, waits::waits, sections::goroutines];
 
 fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
     let lines: Result<Vec<_>> = sections.iter().map(|section| section(summary)).collect();
@@ -151,11 +152,11 @@ fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
 /// The lines that a server's summary leads with, its table, and the lines that follow that.
 fn server_parts<'s>(summary: &'s Summary<'s>, style: Style) -> Result<(Vec<Line>, String, Vec<Line>)> {
     let server = Server::new(summary)?;
-    let cpu =
-        (if server.is_cpu_notable() { summary.cpu.total.weight / CPU_DISCOUNT } else { 0 }, sections::cpu(summary)?);
+    let cpu = lines_of(summary, &[sections::cpu, jvm::own_threads])?;
+    let cpu = (if server.is_cpu_notable() { summary.cpu.total.weight / CPU_DISCOUNT } else { 0 }, cpu);
     let mut parts = [requests::goroutines(summary)?, requests::upstreams(summary)?, server.delays()?, cpu];
     parts.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
-    let mut leading = spans::spans(summary)?;
+    let mut leading = lines_of(summary, &[spans::spans, jvm::stops])?;
     leading.extend(parts.into_iter().flat_map(|(_, lines)| lines));
     let mut rest = server.idle();
     if server.is_still() {

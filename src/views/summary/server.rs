@@ -114,6 +114,7 @@ impl<'s> Server<'s> {
         match wait.syscall.filter(|_| !wait.is_lock).map(crate::syscalls::name) {
             // To the kernel, a condition variable is a lock too.
             Some(syscall) if wait.reason == WaitReason::Lock => what = format!("blocked in {syscall}"),
+            Some(_) if wait.reason.is_pause() => {}
             Some(syscall) => what += &format!(" in {syscall}"),
             None => {}
         }

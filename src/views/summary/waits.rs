@@ -119,7 +119,7 @@ pub(super) fn describe(catalog: &Catalog, cause: WaitCause) -> String {
 
 fn what(catalog: &Catalog, cause: WaitCause, with_syscall: bool) -> String {
     let mut text = cause.reason.name().to_owned();
-    if let Some(number) = cause.syscall.filter(|_| with_syscall) {
+    if let Some(number) = cause.syscall.filter(|_| with_syscall && !cause.reason.is_pause()) {
         text += &format!(" in {}", crate::syscalls::name(number));
     }
     match &*catalog[cause.object] {

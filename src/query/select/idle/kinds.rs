@@ -3,6 +3,7 @@
 use super::paths::Path;
 use crate::profile::{Catalog, WaitReason};
 use crate::query::select::functions::Functions;
+use crate::query::select::jvm::{JvmStack, JvmWait};
 use crate::syscalls::{self, Blocking};
 
 /// How many of the innermost functions may say that a wait is for a lock.
@@ -26,6 +27,8 @@ pub enum WaitKind {
     Input,
     /// In Go's scheduler, which has no goroutine to run. It is always idle.
     Scheduler,
+    /// In a loop of a JVM's that has nothing to do, or in a thread of its own. It is always idle.
+    Standby,
 }
 
 impl WaitKind {
@@ -46,10 +49,17 @@ impl WaitKind {
         if !by_reason.may_be_idle() {
             return by_reason;
         }
+        let stack = JvmStack::of(catalog, functions, path.user_stack).filter(JvmStack::is_in_jvm);
+        let awaited = stack.as_ref().and_then(JvmStack::awaited);
+        match (reason, awaited) {
+            (WaitReason::Lock | WaitReason::Timer, Some(JvmWait::Internal)) => return Self::Standby,
+            (WaitReason::Lock, Some(awaited)) => return Self::of_java(awaited, path, functions),
+            _ => {}
+        }
         let mut kind = by_reason;
         for function in path.functions.iter().rev().take(NAMING_DEPTH).map(|&id| &functions[id]) {
             let module = &catalog[function.module];
-            if module.language.is_some() && reason == WaitReason::Lock {
+            if module.language.is_some() && stack.is_none() && reason == WaitReason::Lock {
                 let is_queue = PYTHON_QUEUES.iter().any(|part| module.path.contains(part));
                 return if is_queue { Self::Event } else { Self::Lock };
             }
@@ -60,8 +70,21 @@ impl WaitKind {
         }
         let names = || path.own().iter().map(|&id| &*functions[id].name).filter(|name| name.contains('.'));
         let is_of_go = |name: &str| GO_RUNTIME.iter().any(|package| name.starts_with(package));
-        let is_scheduler = names().next().is_some() && names().all(is_of_go);
+        let is_scheduler = stack.is_none() && names().next().is_some() && names().all(is_of_go);
         if is_scheduler && kind.may_be_idle() { Self::Scheduler } else { kind }
+    }
+
+    fn of_java(awaited: JvmWait, path: &Path, functions: &Functions) -> Self {
+        let mut inner = path.functions.iter().rev().take(NAMING_DEPTH);
+        match awaited {
+            JvmWait::Internal | JvmWait::Work => Self::Standby,
+            JvmWait::Monitor | JvmWait::Lock | JvmWait::ReadWriteLock => Self::Lock,
+            JvmWait::HeldUp if inner.any(|&id| functions[id].name.contains("mutex")) => Self::Lock,
+            JvmWait::HeldUp | JvmWait::FullQueue => Self::Delay,
+            JvmWait::Condition | JvmWait::Parked => Self::Event,
+            JvmWait::Semaphore | JvmWait::Barrier | JvmWait::Join | JvmWait::Future => Self::Input,
+            JvmWait::Sleep => Self::Sleep,
+        }
     }
 
     /// `reason` is in the words of Go's runtime.

@@ -11,6 +11,7 @@ mod paths;
 mod sightings;
 
 use super::functions::{FunctionId, Functions};
+use super::jvm::{JvmStack, thread_stem};
 use crate::profile::{Catalog, Metric, Sample, StackId, ThreadId, WaitReason};
 use crate::query::Result;
 use crate::query::amount::add;
@@ -30,6 +31,8 @@ pub struct Idleness {
     pub has_stacks: bool,
     /// Whether any thread waits in Go's scheduler.
     pub has_scheduler: bool,
+    /// The first thread of each `java`, which only waits for the one that runs `main`.
+    pub launchers: Vec<ThreadId>,
     kinds: Tally<(StackId, WaitReason, Option<u32>), WaitKind>,
 }
 
@@ -50,7 +53,8 @@ impl Idleness {
             paths.entry(sighting.stack).or_insert_with(|| Path::of(catalog, functions, sighting.stack));
         }
         seen.retain(|(sighting, _)| !paths[&sighting.stack].functions.is_empty());
-        let pool_of = pools_of_threads(catalog, &seen, &paths);
+        let (is_jvm, launchers) = find_jvms(catalog, functions, &seen);
+        let pool_of = pools_of_threads(catalog, &seen, &paths, &is_jvm);
 
         let mut pools: Tally<usize, Pool> = Tally::default();
         let (mut kinds, mut indexes) = (Tally::<_, WaitKind>::default(), Tally::default());
@@ -89,7 +93,7 @@ impl Idleness {
         }
         waits.goroutines.extend(goroutines::idle_stacks(catalog, functions, tallies)?);
         let has_scheduler = kinds.values().any(|&kind| kind == WaitKind::Scheduler);
-        Ok(Self { waits, pools: pool_of, has_stacks: !seen.is_empty(), has_scheduler, kinds })
+        Ok(Self { waits, pools: pool_of, has_stacks: !seen.is_empty(), has_scheduler, launchers, kinds })
     }
 
     /// Whether a wait is for a lock, and not for a condition or a semaphore, which the kernel cannot tell from one.
@@ -98,8 +102,22 @@ impl Idleness {
     }
 }
 
+/// For each process, whether it has a JVM, and the threads that only launch one.
+fn find_jvms(catalog: &Catalog, functions: &Functions, seen: &[(Sighting, Seen)]) -> (Vec<bool>, Vec<ThreadId>) {
+    let (mut is_jvm, mut launchers) = (vec![false; catalog.processes.len()], Vec::new());
+    for &(Sighting { thread, stack, reason, .. }, _) in seen {
+        let process = catalog[thread].process;
+        let is_first = catalog[thread].tid == catalog[process].pid;
+        if let Some(stack) = JvmStack::of(catalog, functions, stack) {
+            is_jvm[process.index()] |= stack.is_in_jvm();
+            launchers.extend((is_first && reason == WaitReason::Lock && stack.is_of_launcher()).then_some(thread));
+        }
+    }
+    (is_jvm, launchers)
+}
+
 /// Joins the threads of one program that wait under the same functions. Those that never wait go by their names.
-fn pools_of_threads(catalog: &Catalog, seen: &[(Sighting, Seen)], paths: &Tally<StackId, Path>) -> Vec<usize> {
+fn pools_of_threads(catalog: &Catalog, seen: &[(Sighting, Seen)], paths: &Tally<StackId, Path>, is_jvm: &[bool]) -> Vec<usize> {
     fn leader(leaders: &mut [usize], mut thread: usize) -> usize {
         while leaders[thread] != thread {
             leaders[thread] = leaders[leaders[thread]];
@@ -113,7 +131,7 @@ fn pools_of_threads(catalog: &Catalog, seen: &[(Sighting, Seen)], paths: &Tally<
     };
     let mut leaders = Vec::from_iter(0..catalog.threads.len());
     let mut has_waited = vec![false; leaders.len()];
-    let mut first_at: Tally<(&str, &[FunctionId]), usize> = Tally::default();
+    let mut first_at: Tally<(&str, Option<String>, &[FunctionId]), usize> = Tally::default();
     let mut blocked = vec![0; leaders.len()];
     seen.iter().for_each(|(sighting, sums)| add(&mut blocked[sighting.thread.index()], sums.blocked));
     for (Sighting { thread, stack, .. }, sums) in seen {
@@ -121,7 +139,9 @@ fn pools_of_threads(catalog: &Catalog, seen: &[(Sighting, Seen)], paths: &Tally<
         // All threads start and end in the same functions, and can wait there for a moment.
         if !path.own().is_empty() && (sums.recurs() || sums.blocked >= blocked[thread.index()] / 10) {
             has_waited[thread.index()] = true;
-            let first = *first_at.entry((program(*thread), &path.functions)).or_insert(thread.index());
+            // In Java, the threads of different executors wait at one place, but each executor names its own.
+            let stem = is_jvm[catalog[*thread].process.index()].then(|| thread_stem(&catalog[*thread].name));
+            let first = *first_at.entry((program(*thread), stem, &path.functions)).or_insert(thread.index());
             let (one, other) = (leader(&mut leaders, first), leader(&mut leaders, thread.index()));
             leaders[one.max(other)] = one.min(other);
         }

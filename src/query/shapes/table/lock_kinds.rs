@@ -4,6 +4,7 @@
 //! the [`LockHint`] decides.
 
 use crate::profile::{FutexName, LockHint, StackId, TextId, Wait};
+use crate::query::select::{JvmStack, JvmWait};
 use crate::query::tally::WaitKey;
 use crate::query::{FunctionId, Query};
 use regex::{Regex, RegexSet};
@@ -14,6 +15,8 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum LockKind {
     Mutex,
+    /// That of a Java object, which `synchronized` takes.
+    Monitor,
     Rwlock,
     Semaphore,
     File,
@@ -24,12 +27,16 @@ pub enum LockKind {
     Barrier,
     /// A runtime has put the thread to sleep until another has something for it.
     Parked,
+    Future,
+    /// Any wait of a thread of the JVM's own, or one in which the JVM holds a thread up.
+    InJvm,
 }
 
 impl LockKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Mutex => "mutex",
+            Self::Monitor => "monitor",
             Self::Rwlock => "rwlock",
             Self::Semaphore => "semaphore",
             Self::File => "file lock",
@@ -38,6 +45,8 @@ impl LockKind {
             Self::Join => "join",
             Self::Barrier => "barrier",
             Self::Parked => "parked thread",
+            Self::Future => "future",
+            Self::InJvm => "JVM-internal wait",
         }
     }
 
@@ -102,6 +111,9 @@ impl<'q> LockStacks<'q> {
     /// The name of the lock itself, whose futex may not be its first word.
     pub fn name(&self, key: &WaitKey, kind: LockKind) -> String {
         let (query, name) = (self.query, &*self.query.catalog[key.object]);
+        if let Some(name) = java_lock_name(query, key.stack, kind) {
+            return name;
+        }
         let inner = || query.user_functions(key.stack).take(WAITER_DEPTH);
         let is_in = |part| inner().any(|id| query.functions[id].name.contains(part));
         let (futex, is_musl) = (FutexName::parse(name), inner().any(|id| is_musl(query, id)));
@@ -121,6 +133,9 @@ impl<'q> LockStacks<'q> {
             let name = |id: FunctionId| &*query.functions[id].name;
             if query.user_functions(stack).next().is_some_and(|id| name(id) == "_exit") {
                 return Vec::new();
+            }
+            if let Some(site) = JvmStack::of(query.catalog, &query.functions, stack).and_then(|it| it.lock_site()) {
+                return site.into_iter().take(SITE_DEPTH).collect();
             }
             let is_own = |&id: &FunctionId| !query.is_in_libc(id) && !IS_LIBRARY.is_match(name(id));
             query.user_functions(stack).filter(is_own).take(SITE_DEPTH).collect()
@@ -142,7 +157,39 @@ fn is_musl(query: &Query, id: FunctionId) -> bool {
     function.starts_with("__timedwait") || module.starts_with("ld-musl") || module == "libc.so"
 }
 
+/// A thread of Java waits on a futex of its own, whatever the lock. So the lock goes by the method that takes it.
+fn java_lock_name(query: &Query, stack: StackId, kind: LockKind) -> Option<String> {
+    let stack = JvmStack::of(query.catalog, &query.functions, stack)?;
+    let what = match stack.awaited()? {
+        JvmWait::Lock => "lock",
+        JvmWait::HeldUp if kind.is_lock() => return Some("a mutex of the JVM".into()),
+        _ if kind.is_lock() => kind.name(),
+        _ => return None,
+    };
+    let taker = stack.lock_site().and_then(|site| site.first().copied());
+    Some(format!("{what} in {}", taker.map_or("[unknown]", |id| &query.functions[id].name)))
+}
+
+fn java_kind(awaited: JvmWait, hint: LockHint) -> LockKind {
+    match awaited {
+        JvmWait::Monitor => LockKind::Monitor,
+        JvmWait::Lock => LockKind::Mutex,
+        JvmWait::HeldUp if hint == LockHint::Mutex => LockKind::Mutex,
+        JvmWait::HeldUp | JvmWait::Internal => LockKind::InJvm,
+        JvmWait::ReadWriteLock => LockKind::Rwlock,
+        JvmWait::Semaphore => LockKind::Semaphore,
+        JvmWait::Condition | JvmWait::FullQueue => LockKind::Condition,
+        JvmWait::Barrier => LockKind::Barrier,
+        JvmWait::Join => LockKind::Join,
+        JvmWait::Future => LockKind::Future,
+        JvmWait::Work | JvmWait::Sleep | JvmWait::Parked => LockKind::Parked,
+    }
+}
+
 fn futex_kind(query: &Query, stack: StackId, hint: LockHint) -> LockKind {
+    if let Some(awaited) = JvmStack::of(query.catalog, &query.functions, stack).and_then(|stack| stack.awaited()) {
+        return java_kind(awaited, hint);
+    }
     let inner = Vec::from_iter(query.user_functions(stack).take(WAITER_DEPTH));
     let named = inner.iter().find_map(|&id| IS_WAITER.matches(&query.functions[id].name).iter().next());
     let is_in_glibc = inner.first().is_some_and(|&id| query.is_in_libc(id) && &*query.functions[id].name != "syscall")

@@ -7,6 +7,8 @@ import { STATE } from "../query/recording.mjs";
 const REASON_COLOURS = {
   lock: "lock",
   GIL: "lock",
+  GC: "heap",
+  safepoint: "heap",
   "pipe read": "pipe",
   "pipe full": "pipe",
   socket: "socket",
