@@ -36,15 +36,17 @@ fn locks_have_names_and_holders(lab: &Lab) {
         let table = lab.json(&["report", "--by", "lock"]);
         let rows = table["rows"].as_array().unwrap();
         let long = Vec::from_iter(rows.iter().filter(|row| row["self"].as_u64().unwrap() > HELD / 10 * 9));
-        let names = Vec::from_iter(long.iter().map(|row| (row["name"].as_str(), row["holder"].as_str())));
-        let expected = [("lock in Waits.takeLock", "Waits.holdLock"), ("monitor in Waits.enterMonitor", "Waits.holdMonitor")];
-        assert_eq!(names, expected.map(|(name, holder)| (Some(name), Some(holder))), "{java}: {table:#}");
+        let names = Vec::from_iter(long.iter().map(|row| &row["name"]));
+        assert_eq!(names, ["lock in Waits.takeLock", "monitor in Waits.enterMonitor"], "{java}: {table:#}");
+        let details = lab.wallprof(&["report", "--by", "lock"]).succeeds().stdout;
+        assert_has(&details, r"held in +java: Waits\.holdLock < Waits\.holdMonitor");
         assert_has(&summary, r"(?m)^ +at .*Waits\.(takeLock|enterMonitor)");
 
         // The time-outs of the monitor's waiter hide neither the wait nor its waker.
-        let woken = lab.folded(&["--metric", "wait", "--wakers", "--no-idle"]);
-        let entering = woken.matching(r"Waits\.enterMonitor_\[j\];.*\[waiting for a monitor\]");
-        assert!(entering.sum(r"Waits\.holdMonitor") > HELD / 10 * 9, "{java}: {:#?}", entering.stacks);
+        assert_has(&details, r"(100\.0|9\d\.\d)% .* held in +java: Waits\.holdMonitor < Waits\.locks");
+        let focus = ["--focus", r"\[waiting for a monitor\]", "--comm", "entering-1"];
+        let tree = lab.wallprof(&[&["report", "--metric", "wait", "--tree", "--wakers"], &focus[..]].concat());
+        tree.succeeds().prints("Waits.holdMonitor");
 
         let (all, busy) = (lab.folded(&["--metric", "wait"]), lab.folded(&["--metric", "wait", "--no-idle"]));
         assert!(busy.sum(r"Waits\.takeLock") > HELD / 10 * 19, "{java}: {:#?}", busy.stacks);
@@ -56,7 +58,7 @@ fn locks_have_names_and_holders(lab: &Lab) {
         let sleeps = lab.json(&["report", "--metric", "wait", "--by", "reason", "--focus", r"Waits\.nap"]);
         assert_eq!(sleeps["rows"][0]["name"], "timer", "{java}: {sleeps:#}");
 
-        let pools = lab.wallprof(&["report", "--no-idle", "--comm", "pool-1-thread-1", "--comm", "pool-1-thread-2", "--comm", "pool-2-thread-1"]).succeeds().stdout;
+        let pools = lab.wallprof(&["report", "--no-idle", "--comm", "pool-1-thread-1,pool-1-thread-2,pool-2-thread-1"]).succeeds().stdout;
         assert_has(&pools, r"java/pool-1-thread-… +2 ");
         assert_has(&pools, r"java/pool-2-thread-1 +1 ");
     }

@@ -33,12 +33,17 @@ fn is_plumbing(symbol: &Symbol, module: &Module) -> bool {
     const GO_PACKAGES: [&str; 10] =
         ["runtime.", "internal/", "sync.", "syscall.", "os.", "io.", "bufio.", "net.", "net/", "crypto/tls."];
     if module.language == Some(Language::Java) {
-        return JDK_PACKAGES.iter().any(|start| symbol.function.starts_with(start));
+        return JDK_PACKAGES.iter().any(|start| symbol.function.starts_with(start)) || is_java_proxy(&symbol.function);
     }
     let (name, file) = (symbol.function.trim_start_matches(['<', '&']), &*symbol.file);
     NAMESPACES.iter().chain(&GO_PACKAGES).any(|start| name.starts_with(start))
         || file.starts_with("/rustc/")
         || file.starts_with("/usr/include/") && file.contains("/c++/")
+}
+
+/// Whether the JVM made a method only to pass a call on. Java's own stack traces hide these.
+pub(super) fn is_java_proxy(method: &str) -> bool {
+    method.contains("$$Lambda") || method.starts_with("java.lang.invoke.") && method.contains('$')
 }
 
 /// Whether a module is the JDK's native code, or code that its JVM generates for itself.

@@ -3,7 +3,7 @@
 //! Java's locks, conditions, queues and futures all end in the same wait on the thread's own futex. So the answer is in
 //! the JDK's methods between that and the program's. The rules for idleness and for locks both ask here.
 
-use super::functions::{FunctionId, Functions};
+use super::functions::{FunctionId, Functions, is_java_proxy};
 use crate::profile::{Catalog, JvmMark, Language, Marker, Module, StackId};
 use regex::RegexSet;
 use std::sync::LazyLock;
@@ -186,7 +186,7 @@ impl<'a> JvmStack<'a> {
         let is_own = |id: &FunctionId| !self.functions[*id].is_plumbing;
         let (native, rest) = self.ids.split_at(first);
         let is_kept = |id: &&FunctionId| native.iter().any(is_own) || self.module(**id).path == JvmMark::MODULE;
-        let rest = rest.iter().filter(|id| self.is_java(**id) || is_own(id));
+        let rest = rest.iter().filter(|&id| self.is_java(*id) && !is_java_proxy(&self.functions[*id].name) || is_own(id));
         let all = native.iter().filter(is_kept).chain(rest).copied();
         let has_own = self.ids.iter().any(is_own);
         Some(all.skip_while(|&id| !has_own && is_machinery(&self.functions[id].name)).collect())

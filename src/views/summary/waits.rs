@@ -74,9 +74,11 @@ pub(super) fn waits(summary: &Summary) -> Result<Vec<Line>> {
         percent(time.weight, longest) >= if is_disk(wait) { 0.1 } else { 1.0 }
             && on_path.iter().all(|((_, said), _)| said != wait)
     });
-    let shown = if on_path.is_empty() { 3 } else { 2 };
+    let mut shown = if on_path.is_empty() { 3 } else { 2 };
     // Other waits may be idleness, but a wait for the disk never is, so the longest of those is always shown.
+    // It does not take the place of a lock.
     if let Some(disk) = waits.iter().position(|(wait, _)| is_disk(wait)).filter(|&rank| rank >= shown) {
+        shown += usize::from(waits[shown - 1].0.is_lock);
         waits.swap(disk, shown - 1);
     }
     for (wait, time) in waits.iter().take(shown) {
