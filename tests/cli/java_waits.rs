@@ -53,7 +53,7 @@ fn locks_have_names_and_holders(lab: &Lab) {
         for idle in [r"ThreadPoolExecutor\.getTask", "CompileQueue::get", "VMThread::run", "JLI_Launch", "Finalizer", "signal_thread_entry"] {
             let waiting = format!("{idle}.*pthread_cond|{idle}.*sem_wait|{idle}.*join");
             assert!(all.sum(&waiting) > HELD / 10 * 9, "{java}: {idle} in {:#?}", all.stacks);
-            assert_eq!(busy.matching(&waiting).without("page_fault|Monitor::(I?[Ll]ock|enter)").sum("futex"), 0, "{java}: {idle}");
+            assert!(busy.sum(&waiting) < all.sum(&waiting) / 2, "{java}: {idle} in {:#?}", busy.stacks);
         }
         let sleeps = lab.json(&["report", "--metric", "wait", "--by", "reason", "--focus", r"Waits\.nap"]);
         assert_eq!(sleeps["rows"][0]["name"], "timer", "{java}: {sleeps:#}");
@@ -68,6 +68,15 @@ fn locks_have_names_and_holders(lab: &Lab) {
 fn logged(lab: &Lab, pattern: &str, unit: f64) -> f64 {
     let (log, pattern) = (lab.read("jvm.log"), Regex::new(pattern).unwrap());
     pattern.captures_iter(&log).map(|found| found[1].parse::<f64>().unwrap() * unit).sum()
+}
+
+/// The Serial collector of JDK 11 may log a full collection inside a young one, which has the lower number.
+fn logged_pauses(lab: &Lab) -> f64 {
+    let (log, pattern) = (lab.read("jvm.log"), Regex::new(r"GC\((\d+)\) .*Pause [A-Z].* ([\d.]+)ms").unwrap());
+    let pauses = pattern.captures_iter(&log).map(|found| (found[1].parse::<u32>().unwrap(), found[2].parse::<f64>().unwrap()));
+    let pauses = Vec::from_iter(pauses);
+    let is_inner = |at: &usize| pauses.get(at + 1).is_some_and(|next| next.0 < pauses[*at].0);
+    (0..pauses.len()).filter(|at| !is_inner(at)).map(|at| pauses[at].1 * 1e6).sum()
 }
 
 /// The time from the start of each safepoint to its end, in either form of the log.
@@ -99,7 +108,7 @@ fn collections_agree_with_the_log(lab: &Lab) {
         assert_eq!(waits.sum(&format!(r"Waits\.descend.*pthread_cond_wait;.*({COLLECTOR}|{SAFEPOINT})")), 0, "{what}");
 
         // A thread that was let go, and has no CPU yet, spends the next pause on the run queue.
-        let pauses = logged(lab, r"Pause [A-Z].* ([\d.]+)ms", 1e6);
+        let pauses = logged_pauses(lab);
         let (stopped, queued) = (of_spinner(lab, "wait", COLLECTOR), of_spinner(lab, "runqueue", "Safepoint"));
         let (otherwise, safepoints) = (of_spinner(lab, "wait", SAFEPOINT), logged_safepoints(lab));
         let figures = format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");

@@ -20,7 +20,8 @@ public final class Waits {
 
     static volatile boolean isDone;
     static volatile long turns;
-    static Object[] live = new Object[200_000];
+    /** In rows, since the ZGC of JDK 11 has no room for a larger array in a small heap. */
+    static final Object[][] LIVE = new Object[4][25_000];
 
     interface Task {
         void run() throws Exception;
@@ -133,8 +134,8 @@ public final class Waits {
     }
 
     static void allocate() {
-        for (int i = 0; i < 3_000_000; i++) {
-            live[(int) (i * 7919L % live.length)] = new byte[48];
+        for (int i = 0; i < 1_500_000; i++) {
+            LIVE[i % 4][(int) (i / 4 * 7919L % 25_000)] = new byte[48];
         }
     }
 
