@@ -22,6 +22,7 @@ impl CodeMap for OneFile {
 pub fn elf(data: &[u8]) -> Result<()> {
     let (binary, search) = (Arc::new(Binary::from_bytes(data.into())?), DebugSearch::default());
     crate::runtimes::python::Interpreter::find(&binary, b"python");
+    crate::runtimes::hotspot::JvmRoles::find(&binary, b"libjvm.so").map(|roles| roles.at(0x1000));
     let mut addresses = Vec::new();
     binary.for_each_entry_point(&search, |_, address| addresses.extend([0, 1, 4].map(|at| address.wrapping_add(at))));
     addresses.truncate(64);

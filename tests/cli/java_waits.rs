@@ -11,10 +11,11 @@ const DEBIAN: &str = "/usr/bin/java";
 const COLLECTOR: &str = r"\[waiting for the garbage collector\]";
 const SAFEPOINT: &str = r"\[waiting at a safepoint\]";
 /// For so long the workload holds its monitor and its lock, in nanoseconds.
-const HELD: u64 = 700_000_000;
+const HELD: u64 = 1_000_000_000;
 
 for_each_recorder!([bpf: BPF] locks_have_names_and_holders, collections_agree_with_the_log, thread_dumps_are_no_collections);
 for_each_recorder!([bpf: BPF] stacks_says_what_each_thread_awaits, a_jvm_without_symbols_says_so);
+for_each_recorder!([bpf: BPF] a_queue_of_tasks_is_idle_and_one_of_connections_is_not);
 
 /// Compiles the workload, and gives each `java` to run it with.
 fn prepare(lab: &Lab) -> Vec<String> {
@@ -64,6 +65,20 @@ fn locks_have_names_and_holders(lab: &Lab) {
     }
 }
 
+fn a_queue_of_tasks_is_idle_and_one_of_connections_is_not(lab: &Lab) {
+    require!(lab, Need::Tool("javac"));
+    for java in prepare(lab) {
+        lab.record(&["--", &java, "Waits", "pools"]).succeeds();
+        let (all, busy) = (lab.folded(&["--metric", "wait"]), lab.folded(&["--metric", "wait", "--no-idle"]));
+        let is_kept = |pattern: &str| {
+            assert!(all.sum(pattern) > 0, "{java}: {pattern} in {:#?}", all.stacks);
+            busy.sum(pattern) > all.sum(pattern) / 2
+        };
+        let places = [r"Waits\.borrow.*Queue\.take", r"Waits\.borrow.*Thread\.sleep", r"Waits\.dispatch.*Queue\.take"];
+        assert_eq!(places.map(is_kept), [true, true, false], "{java}: {:#?}", busy.stacks);
+    }
+}
+
 /// The sum of the figures that `pattern` captures in the JVM's log, times `unit`.
 fn logged(lab: &Lab, pattern: &str, unit: f64) -> f64 {
     let (log, pattern) = (lab.read("jvm.log"), Regex::new(pattern).unwrap());
@@ -102,6 +117,7 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let rest = ["-Xlog:gc,gc+phases,safepoint:file=jvm.log::filecount=0", "Waits", "collections"];
         fs::remove_file(lab.path("jvm.log")).ok();
         let summary = lab.record(&[&["--"], &jvm[..], &rest].concat()).succeeds().stderr;
+        assert_has(&summary, r"(?m)^JVM .*its own threads");
         let (what, waits) = (format!("{java} with {collector}"), lab.folded(&["--metric", "wait", "--no-idle"]));
         assert_has(&summary, r"(?m)^GC .*waited for the garbage collector");
         assert!(waits.sum(&format!(r"Waits\.collect_\[j\];.*{COLLECTOR}")) > 0, "{what}: {:#?}", waits.stacks);
@@ -151,7 +167,7 @@ fn stacks_says_what_each_thread_awaits(lab: &Lab) {
             ("entering-1", "monitor in Waits.enterMonitor"),
             ("taking-2", "lock in Waits.takeLock"),
             ("signalled", "a condition"),
-            ("consumer", "a condition"),
+            ("consumer", "an item in a queue"),
             ("joiner", "the end of a thread"),
             ("pool-2-thread-3", "work"),
         ];

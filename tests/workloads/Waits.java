@@ -6,6 +6,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.Condition;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 
 /** Waits in the ways that Java has. The argument picks some. */
@@ -16,7 +17,7 @@ public final class Waits {
     static final ReentrantLock GUARD = new ReentrantLock();
     static final Condition READY = GUARD.newCondition();
     static final BlockingQueue<Object> QUEUE = new ArrayBlockingQueue<>(1);
-    static final long HELD_MS = 700;
+    static final long HELD_MS = 1000;
 
     static volatile boolean isDone;
     static volatile long turns;
@@ -127,6 +128,49 @@ public final class Waits {
         System.in.read();
     }
 
+    static void borrow(BlockingQueue<Object> connections) throws Exception {
+        Object connection = connections.take();
+        Thread.sleep(5);
+        connections.put(connection);
+    }
+
+    static void dispatch(BlockingQueue<Runnable> jobs) throws Exception {
+        for (int i = 0; i < 10; i++) {
+            jobs.take().run();
+        }
+    }
+
+    static void pause() {
+        LockSupport.parkNanos(1_000_000);
+    }
+
+    /** One pool never runs out of tasks, which share a connection. The other has a loop of its own as a task. */
+    static void pools() throws Exception {
+        ExecutorService busy = Executors.newFixedThreadPool(3), looping = Executors.newFixedThreadPool(1);
+        BlockingQueue<Object> connections = new ArrayBlockingQueue<>(1, true, List.of(SIGNAL));
+        BlockingQueue<Runnable> jobs = new ArrayBlockingQueue<>(10);
+        for (int i = 0; i < 60; i++) {
+            busy.submit(() -> {
+                borrow(connections);
+                return null;
+            });
+        }
+        busy.shutdown();
+        for (int i = 0; i < 20; i++) {
+            looping.submit(Waits::pause).get();
+            Thread.sleep(2);
+        }
+        looping.submit(() -> {
+            dispatch(jobs);
+            return null;
+        });
+        for (int i = 0; i < 10; i++) {
+            Thread.sleep(30);
+            jobs.put(Waits::pause);
+        }
+        looping.shutdown();
+    }
+
     static void spin() {
         while (!isDone) {
             turns++;
@@ -177,6 +221,9 @@ public final class Waits {
         switch (arguments[0]) {
             case "locks":
                 locks(Waits::nap);
+                break;
+            case "pools":
+                pools();
                 break;
             case "stuck":
                 locks(Waits::sayReadyAndRead);

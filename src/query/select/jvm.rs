@@ -20,18 +20,21 @@ pub enum JvmWait {
     ReadWriteLock,
     Semaphore,
     FullQueue,
+    EmptyQueue,
     Condition,
     Barrier,
     Join,
     Future,
     Sleep,
     Parked,
-    /// The JVM holds the thread up, and no method asked it to wait.
+    /// One of the JVM's own, which a method needs as it is compiled or its class is loaded.
+    Mutex,
+    /// The JVM holds the thread up otherwise, and no method asked it to wait.
     HeldUp,
 }
 
 /// The first of these that one of the JDK's innermost methods matches decides.
-const WAITERS: [(JvmWait, &str); 14] = [
+const WAITERS: [(JvmWait, &str); 15] = [
     (JvmWait::Sleep, r"^java\.lang\.Thread\.sleep"),
     (JvmWait::Semaphore, r"concurrent\.Semaphore\."),
     (JvmWait::Barrier, r"concurrent\.(CountDownLatch|Phaser)\."),
@@ -41,6 +44,7 @@ const WAITERS: [(JvmWait, &str); 14] = [
     (JvmWait::Barrier, r"concurrent\.CyclicBarrier\."),
     (JvmWait::Work, r"\.(ThreadPoolExecutor\.getTask|ReferenceQueue\.remove|TimerThread\.mainLoop)$"),
     (JvmWait::FullQueue, r"concurrent\.\w+(Queue|Deque)\.(put|offer|transfer)"),
+    (JvmWait::EmptyQueue, r"concurrent\.\w+(Queue|Deque)\.(take|poll)"),
     (JvmWait::Join, r"^java\.lang\.Thread\.join"),
     (JvmWait::Future, r"concurrent\.(\w+Task\.\w*([aA]wait|Wait)|CompletableFuture\.(waiting|timed)Get)"),
     (JvmWait::Condition, r"ConditionObject\.await|^java\.lang\.Object\.wait"),
@@ -57,6 +61,8 @@ const SLEEPERS: [&str; 5] = [
     "java.lang.ref.Reference.waitForReferencePendingList",
     "java.lang.VirtualThread.takeVirtualThreadListToUnblock",
 ];
+/// Parts of the names with which the C library and the JVM take a mutex.
+const MUTEX_TAKERS: [&str; 4] = ["pthread_mutex_", "Mutex::lock", "Monitor::lock", "Monitor::ILock"];
 /// What every lock and wait goes through begins so.
 const MACHINERY: [&str; 12] = [
     "os::Platform",
@@ -143,7 +149,7 @@ impl<'a> JvmStack<'a> {
         self.files().next() == Some(Module::JVM_LAUNCHER) && self.files().next_back() != Some(Module::JVM_LAUNCHER)
     }
 
-    /// For a wait on a futex or a timer. `None` if it is not the JVM that waits, or it does so for a plain mutex.
+    /// For a wait on a futex or a timer. `None` if it is not the JVM that waits, or its methods have no names.
     pub fn awaited(&self) -> Option<JvmWait> {
         let name = |id: FunctionId| &*self.functions[id].name;
         if self.ids.first().is_some_and(|&id| name(id) == JvmMark::Monitor.name()) {
@@ -157,10 +163,28 @@ impl<'a> JvmStack<'a> {
             return (is_launched || self.is_of_own_thread()).then_some(JvmWait::Internal);
         };
         if !SLEEPERS.iter().any(|start| name(innermost).starts_with(start)) {
-            return Some(JvmWait::HeldUp);
+            let mut native = self.ids.iter().take_while(|&&id| !self.is_java(id));
+            let takes_mutex = native.any(|&id| MUTEX_TAKERS.iter().any(|part| name(id).contains(part)));
+            return Some(if takes_mutex { JvmWait::Mutex } else { JvmWait::HeldUp });
         }
         let of_jdk = self.methods().take_while(|&id| self.functions[id].is_plumbing).take(WAITER_DEPTH);
         of_jdk.filter_map(|id| IS_WAITER.matches(name(id)).iter().next()).min().map(|index| WAITERS[index].0)
+    }
+
+    /// Whether it waits in a `Selector`, which is made for awaiting work.
+    pub fn selects(&self) -> bool {
+        let mut of_jdk = self.methods().map(|id| &self.functions[id]).take_while(|method| method.is_plumbing);
+        of_jdk.any(|method| method.name.starts_with("sun.nio.ch.SelectorImpl.select"))
+    }
+
+    /// Whether one of the JDK's executors runs it. A wait for the next task is [`JvmWait::Work`].
+    pub fn is_in_task(&self) -> bool {
+        self.methods().any(|id| self.functions[id].name.strip_prefix("java.util.concurrent.").is_some_and(|it| it.ends_with(".runWorker")))
+    }
+
+    /// The program's own methods.
+    pub fn own_methods(&self) -> impl Iterator<Item = FunctionId> {
+        self.methods().filter(|&id| !self.functions[id].is_plumbing)
     }
 
     /// The method that takes or releases a lock, which may be the JDK's, and then the program's own that led to it.

@@ -1,9 +1,12 @@
 //! What the parts of a summary share: the figures that several need, and the lines that they produce.
 
+use crate::profile::Language;
 use crate::query::{FunctionId, Measure, Quality, Query, Result, Weights};
 use crate::views::text::clip_middle;
 
 const NAME_WIDTH: usize = 56;
+/// A Java method with a longer name than this is shown without its package.
+const JAVA_NAME_WIDTH: usize = 32;
 
 /// The query, and the figures that are computed once for all parts.
 pub(super) struct Summary<'q> {
@@ -53,5 +56,7 @@ pub(super) fn name(summary: &Summary, id: FunctionId) -> String {
     let function = &summary.query.functions[id];
     let language = summary.query.catalog[function.module].language;
     let suffix = if function.kind.is_kernel() { "_[k]" } else { language.map_or("", |language| language.suffix()) };
-    format!("{}{suffix}", clip_middle(&function.name, NAME_WIDTH))
+    let is_long = language == Some(Language::Java) && function.name.len() > JAVA_NAME_WIDTH;
+    let start = function.name.rmatch_indices('.').nth(1).filter(|_| is_long).map_or(0, |(dot, _)| dot + 1);
+    format!("{}{suffix}", clip_middle(&function.name[start..], NAME_WIDTH))
 }

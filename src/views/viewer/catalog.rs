@@ -48,6 +48,7 @@ pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
         "functions": Value::from_iter(functions().map(|function| &*function.name)),
         "files": files,
         "reasons": Value::from_iter(WaitReason::ALL.iter().map(|reason| reason.name())),
+        "pauses": Value::from_iter(WaitReason::ALL.iter().map(|reason| reason.is_pause())),
     });
     (description, nodes)
 }

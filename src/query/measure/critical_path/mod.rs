@@ -79,7 +79,9 @@ impl Walk {
             };
             let [blocked, runqueue] = &mut self.waited[pause.kind];
             add(runqueue, rewind(&mut now, thread, pause.woken).length());
-            match self.kinds[pause.kind].waker {
+            // The thread that ends a JVM's pause may have slept until it began, which held up nobody.
+            let key = &self.kinds[pause.kind];
+            match if key.reason.is_pause() { Waker::Unknown } else { key.waker } {
                 Waker::Thread(waker, _) if now == pause.woken && pause.woken > pause.start => thread = waker,
                 _ => add(blocked, rewind(&mut now, thread, pause.start).length()),
             }

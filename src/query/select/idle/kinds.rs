@@ -1,9 +1,8 @@
 //! What a wait could be, as far as its reason and its innermost functions tell.
 
 use super::paths::Path;
-use crate::profile::{Catalog, WaitReason};
+use crate::profile::{Catalog, Language, WaitReason};
 use crate::query::select::functions::Functions;
-use crate::query::select::jvm::{JvmStack, JvmWait};
 use crate::syscalls::{self, Blocking};
 
 /// How many of the innermost functions may say that a wait is for a lock.
@@ -29,6 +28,8 @@ pub enum WaitKind {
     Scheduler,
     /// In a loop of a JVM's that has nothing to do, or in a thread of its own. It is always idle.
     Standby,
+    /// An event for which an inner loop waits. If it recurs, it is idle beside the outermost.
+    Dispatch,
 }
 
 impl WaitKind {
@@ -49,17 +50,10 @@ impl WaitKind {
         if !by_reason.may_be_idle() {
             return by_reason;
         }
-        let stack = JvmStack::of(catalog, functions, path.user_stack).filter(JvmStack::is_in_jvm);
-        let awaited = stack.as_ref().and_then(JvmStack::awaited);
-        match (reason, awaited) {
-            (WaitReason::Lock | WaitReason::Timer, Some(JvmWait::Internal)) => return Self::Standby,
-            (WaitReason::Lock, Some(awaited)) => return Self::of_java(awaited, path, functions),
-            _ => {}
-        }
         let mut kind = by_reason;
         for function in path.functions.iter().rev().take(NAMING_DEPTH).map(|&id| &functions[id]) {
             let module = &catalog[function.module];
-            if module.language.is_some() && stack.is_none() && reason == WaitReason::Lock {
+            if module.language.is_some_and(|it| it != Language::Java) && reason == WaitReason::Lock {
                 let is_queue = PYTHON_QUEUES.iter().any(|part| module.path.contains(part));
                 return if is_queue { Self::Event } else { Self::Lock };
             }
@@ -70,21 +64,8 @@ impl WaitKind {
         }
         let names = || path.own().iter().map(|&id| &*functions[id].name).filter(|name| name.contains('.'));
         let is_of_go = |name: &str| GO_RUNTIME.iter().any(|package| name.starts_with(package));
-        let is_scheduler = stack.is_none() && names().next().is_some() && names().all(is_of_go);
+        let is_scheduler = names().next().is_some() && names().all(is_of_go);
         if is_scheduler && kind.may_be_idle() { Self::Scheduler } else { kind }
-    }
-
-    fn of_java(awaited: JvmWait, path: &Path, functions: &Functions) -> Self {
-        let mut inner = path.functions.iter().rev().take(NAMING_DEPTH);
-        match awaited {
-            JvmWait::Internal | JvmWait::Work => Self::Standby,
-            JvmWait::Monitor | JvmWait::Lock | JvmWait::ReadWriteLock => Self::Lock,
-            JvmWait::HeldUp if inner.any(|&id| functions[id].name.contains("mutex")) => Self::Lock,
-            JvmWait::HeldUp | JvmWait::FullQueue => Self::Delay,
-            JvmWait::Condition | JvmWait::Parked => Self::Event,
-            JvmWait::Semaphore | JvmWait::Barrier | JvmWait::Join | JvmWait::Future => Self::Input,
-            JvmWait::Sleep => Self::Sleep,
-        }
     }
 
     /// `reason` is in the words of Go's runtime.
@@ -95,6 +76,11 @@ impl WaitKind {
             "sleep" => Self::Sleep,
             _ => Self::Input,
         }
+    }
+
+    /// Whether the call is made for awaiting work.
+    pub fn is_for_work(self) -> bool {
+        matches!(self, Self::Accept | Self::Event | Self::Standby | Self::Dispatch)
     }
 
     pub fn may_be_idle(self) -> bool {

@@ -30,7 +30,7 @@ impl Place<'_> {
     /// A wait that begins and ends once is a step of a program. But a thread that is seldom needed spends its whole
     /// life in one or two.
     pub fn may_be_loop(&self) -> bool {
-        let least = if matches!(self.kind, WaitKind::Accept | WaitKind::Event | WaitKind::Standby) { 1 } else { 2 };
+        let least = if self.kind.is_for_work() { 1 } else { 2 };
         self.seen.recurs() || self.seen.filling_a_life >= least
     }
 }
@@ -87,7 +87,7 @@ impl<'p> Candidate<'p> {
         let depth = 2 * self.place.path.depth;
         match self.place.kind {
             WaitKind::Accept | WaitKind::Standby => (0, 0),
-            WaitKind::Event => (depth, self.nearest_samples()),
+            WaitKind::Event | WaitKind::Dispatch => (depth, self.nearest_samples()),
             _ => (depth + 3, self.nearest_samples()),
         }
     }
@@ -97,7 +97,7 @@ impl<'p> Candidate<'p> {
         let at_branch = self.samples_under[..self.branch_depth()].last().copied().unwrap_or(0);
         let has_work_further_out = self.samples() >= ENOUGH_SAMPLES && self.samples() - at_branch > self.samples() / 5;
         match self.place.kind {
-            WaitKind::Accept | WaitKind::Event | WaitKind::Standby => false,
+            kind if kind.is_for_work() => false,
             WaitKind::Sleep if self.place.path.own_frames > DEEPEST_TIMER_LOOP => true,
             WaitKind::Sleep if threads > MOST_TIMER_THREADS => self.nearest_samples() * 2 < self.samples(),
             _ => has_work_further_out,
@@ -132,7 +132,7 @@ pub fn idle_places(names: &Functions, places: &[Place], mut work: Vec<Work>, thr
 
     sleeps.retain(|sleep| !sleep.is_inside_work(threads));
     let certain =
-        sleeps.iter().chain(&others).filter(|one| one.place.seen.oversees || one.place.kind == WaitKind::Accept);
+        sleeps.iter().chain(&others).filter(|one| one.place.seen.oversees || matches!(one.place.kind, WaitKind::Accept | WaitKind::Dispatch));
     let mut idle = Vec::from_iter(certain.map(|one| one.index));
     idle.extend(indexes(&|place| place.kind == WaitKind::Standby));
     sleeps.retain(|sleep| sleep.sets_pace(&others));

@@ -5,6 +5,7 @@
 //! pool's places, those of its main loop. All of it covers the whole recording, so that no other filter changes it.
 
 mod goroutines;
+mod java;
 mod kinds;
 mod main_loop;
 mod paths;
@@ -16,6 +17,7 @@ use crate::profile::{Catalog, Metric, Sample, StackId, ThreadId, WaitReason};
 use crate::query::Result;
 use crate::query::amount::add;
 use crate::query::tally::{IdleWaits, Tallies, Tally, WaitKey};
+use java::Dispatchers;
 use kinds::WaitKind;
 use main_loop::{Place, Work};
 use paths::Path;
@@ -56,6 +58,8 @@ impl Idleness {
         let (is_jvm, launchers) = find_jvms(catalog, functions, &seen);
         let pool_of = pools_of_threads(catalog, &seen, &paths, &is_jvm);
 
+        let dispatchers = Dispatchers::new(catalog, functions);
+        let turns = java::turns(catalog, functions, tallies, &pool_of)?;
         let mut pools: Tally<usize, Pool> = Tally::default();
         let (mut kinds, mut indexes) = (Tally::<_, WaitKind>::default(), Tally::default());
         for (sighting, sums) in &seen {
@@ -63,8 +67,11 @@ impl Idleness {
             let (path, id) = (&paths[&stack], pool_of[thread.index()]);
             let kind = *kinds
                 .entry((stack, reason, syscall))
-                .or_insert_with(|| WaitKind::of(catalog, functions, path, reason, syscall));
-            if !kind.may_be_idle() {
+                .or_insert_with(|| {
+                    let in_jvm = JvmStack::of(catalog, functions, stack).and_then(|it| dispatchers.kind(&it, reason));
+                    in_jvm.unwrap_or_else(|| WaitKind::of(catalog, functions, path, reason, syscall))
+                });
+            if !kind.may_be_idle() || kind != WaitKind::Dispatch && turns.contains(&(thread, stack)) {
                 continue;
             }
             let pool = pools.entry(id).or_default();

@@ -162,7 +162,7 @@ fn java_lock_name(query: &Query, stack: StackId, kind: LockKind) -> Option<Strin
     let stack = JvmStack::of(query.catalog, &query.functions, stack)?;
     let what = match stack.awaited()? {
         JvmWait::Lock => "lock",
-        JvmWait::HeldUp if kind.is_lock() => return Some("a mutex of the JVM".into()),
+        JvmWait::Mutex => return Some("a mutex of the JVM".into()),
         _ if kind.is_lock() => kind.name(),
         _ => return None,
     };
@@ -170,15 +170,14 @@ fn java_lock_name(query: &Query, stack: StackId, kind: LockKind) -> Option<Strin
     Some(format!("{what} in {}", taker.map_or("[unknown]", |id| &query.functions[id].name)))
 }
 
-fn java_kind(awaited: JvmWait, hint: LockHint) -> LockKind {
+fn java_kind(awaited: JvmWait) -> LockKind {
     match awaited {
         JvmWait::Monitor => LockKind::Monitor,
-        JvmWait::Lock => LockKind::Mutex,
-        JvmWait::HeldUp if hint == LockHint::Mutex => LockKind::Mutex,
+        JvmWait::Lock | JvmWait::Mutex => LockKind::Mutex,
         JvmWait::HeldUp | JvmWait::Internal => LockKind::InJvm,
         JvmWait::ReadWriteLock => LockKind::Rwlock,
         JvmWait::Semaphore => LockKind::Semaphore,
-        JvmWait::Condition | JvmWait::FullQueue => LockKind::Condition,
+        JvmWait::Condition | JvmWait::FullQueue | JvmWait::EmptyQueue => LockKind::Condition,
         JvmWait::Barrier => LockKind::Barrier,
         JvmWait::Join => LockKind::Join,
         JvmWait::Future => LockKind::Future,
@@ -188,7 +187,7 @@ fn java_kind(awaited: JvmWait, hint: LockHint) -> LockKind {
 
 fn futex_kind(query: &Query, stack: StackId, hint: LockHint) -> LockKind {
     if let Some(awaited) = JvmStack::of(query.catalog, &query.functions, stack).and_then(|stack| stack.awaited()) {
-        return java_kind(awaited, hint);
+        return java_kind(awaited);
     }
     let inner = Vec::from_iter(query.user_functions(stack).take(WAITER_DEPTH));
     let named = inner.iter().find_map(|&id| IS_WAITER.matches(&query.functions[id].name).iter().next());

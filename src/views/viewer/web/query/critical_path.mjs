@@ -90,7 +90,8 @@ class Path {
   /** Goes back to the span's start, or to a thread with no earlier wait. @param {number} thread */
   #followWaits(thread) {
     const { start, blocked, runqueue, switches, site: siteOf } = this.recording.tables.waits;
-    const { wakerKind, waker } = this.recording.tables.waitsSites;
+    const { wakerKind, waker, reason } = this.recording.tables.waitsSites;
+    const { pauses } = this.recording.about;
     const { histories, unvisited, span } = this;
     const now = this.#now;
     while (now[0] > span[0] && unvisited[thread] > 0) {
@@ -99,7 +100,8 @@ class Path {
       const site = siteOf[row];
       const resumed = Math.min(now[0], start[row] + blocked[row] + runqueue[row]);
       const woken = Math.min(now[0], start[row] + blocked[row]);
-      const isHandedOver = wakerKind[site] === WAKER.thread && now[0] >= start[row] + blocked[row] && blocked[row] > 0;
+      const isFollowed = wakerKind[site] === WAKER.thread && !pauses[reason[site]];
+      const isHandedOver = isFollowed && now[0] >= start[row] + blocked[row] && blocked[row] > 0;
       if (start[row] < span[1]) {
         this.spans[thread].add(Math.max(resumed, span[0]), Math.min(now[0], span[1]));
         this.runqueue[site] += overlap(span[0], span[1], woken, resumed - woken);

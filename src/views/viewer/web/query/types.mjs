@@ -91,6 +91,7 @@
  * @property {string[]} functions
  * @property {string[]} files
  * @property {string[]} reasons
+ * @property {boolean[]} pauses For each reason, whether it is a virtual machine's pause.
  * @property {Listed} listed
  * @property {boolean} lacksWaits A filter has left out idle waits, or those outside slow spans.
  * @property {string[]} warnings
