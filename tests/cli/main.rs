@@ -41,6 +41,7 @@ mod known_stacks;
 mod locks;
 mod manual;
 mod memory;
+mod node;
 mod other_runtimes;
 mod output_files;
 mod paused;

@@ -13,8 +13,9 @@ const MOST_BYTES: u64 = 16 << 20;
 pub const PAGE: u64 = 4096;
 /// This many bytes at the start of a page tell which one it is.
 pub const PAGE_SIGN: usize = 64;
-/// The builtins that run in the frame of an interpreted or baseline function lie at most this far before and after the
-/// interpreter's dispatch. None of those between them is a JavaScript function itself.
+/// The builtins that run in the frame of an interpreted or baseline function have names that begin so.
+const RUN_FUNCTIONS: [&str; 2] = ["Builtins_Interpreter", "Builtins_Baseline"];
+/// Where there are no names: they lie at most this far before and after the interpreter's dispatch.
 const AROUND_DISPATCH: (u64, u64) = (0x180, 0x1400);
 /// The first builtins are the deoptimizer's, which take their caller's frame apart.
 const DEOPTIMIZER_BYTES: u64 = 0x680;
@@ -27,6 +28,8 @@ pub struct Site {
     pub state: FrameState,
     /// If there is a frame, it may be that of an interpreted or baseline function.
     pub may_run_function: bool,
+    /// It may be in the handler of a bytecode.
+    pub may_be_handler: bool,
     /// The interpreter waits here for the handler of a bytecode.
     pub is_dispatch: bool,
 }
@@ -37,7 +40,7 @@ pub struct Builtins {
     bytes: Vec<u8>,
     /// Each one's address and name, in order. A stripped file has one for all.
     names: Vec<(u64, String)>,
-    /// Where the first and the last dispatch end.
+    /// Where each dispatch ends. V8 has a second interpreter for profilers.
     dispatches: Vec<u64>,
     deoptimizer_end: u64,
     /// By the next instruction, and whether a call returns to it.
@@ -89,19 +92,20 @@ impl Builtins {
             let inside = next.wrapping_sub(is_return.into());
             let code = ChainedCode { bytes: &self.bytes, address: self.start, has_switches: false };
             let is_dispatch = is_return && self.dispatches.iter().any(|end| (1..=4).contains(&end.wrapping_sub(next)));
+            let builtin = self.names.partition_point(|&(start, _)| start <= inside).saturating_sub(1);
+            let (name, (before, after)) = (Some(self.name(builtin)).filter(|_| self.names.len() > 1), AROUND_DISPATCH);
+            let is_near_dispatch =
+                (self.dispatches[0].saturating_sub(before)..self.dispatches[0] + after).contains(&inside);
+            let may_run_function =
+                name.map_or(is_near_dispatch, |name| RUN_FUNCTIONS.iter().any(|it| name.starts_with(it)));
             let state = match () {
-                _ if is_dispatch => FrameState::Built,
+                // The deoptimizer makes up return addresses here, so what follows them says nothing.
+                _ if is_return && may_run_function => FrameState::Built,
                 _ if inside < self.deoptimizer_end => FrameState::Unknown,
                 _ => self.processor.instructions.frame_state(&code, next),
             };
-            let (before, after) = AROUND_DISPATCH;
-            Site {
-                builtin: self.names.partition_point(|&(start, _)| start <= inside).saturating_sub(1),
-                state,
-                may_run_function: (self.dispatches[0].saturating_sub(before)..self.dispatches[0] + after)
-                    .contains(&inside),
-                is_dispatch,
-            }
+            let may_be_handler = name.is_none_or(|name| name.ends_with("Handler"));
+            Site { builtin, state, may_run_function, may_be_handler, is_dispatch }
         })
     }
 

@@ -8,7 +8,7 @@ use super::heap::{Heap, Object, address_of, elements};
 use super::positions::{Stretches, numbers, positions};
 use crate::runtimes::vm::{FunctionId, Target, Witness};
 
-const SHARED_DATA: usize = 8;
+pub const SHARED_DATA: usize = 8;
 const INTERPRETER_DATA_BYTECODE: usize = 8;
 const VECTOR_SHARED: u64 = 24;
 /// An array's map, length and tables.
@@ -69,11 +69,9 @@ impl Bytecode {
     ) -> Option<Self> {
         let bytecode = array.address + 1;
         let shared = shared_of(heap, target, bytecode, clues)?;
-        let function: Function = functions.read(heap, target, &shared, witness)?;
+        let function = functions.read(heap, target, &shared, witness)?;
         array.testify(witness, 0, UNCHANGING_BYTES);
-        let table = heap.byte_array(target, array.word(heap.layout.unpublished.bytecode_positions)).unwrap_or_default();
-        let lines = positions(&table).filter_map(|(at, position)| Some((at, position.in_script()?)));
-        let lines = Stretches::new(lines.map(|(offset, position)| (offset, function.line(position))));
+        let lines = lines_of(heap, target, array, &function);
         let Function { id, first_line, .. } = function;
         Some(Self { owner: Owner { function: id, first_line, bytecode, shared: shared.address + 1, clues }, lines })
     }
@@ -97,6 +95,12 @@ impl Bytecode {
             Some((start, line))
         }))
     }
+}
+
+/// The lines by offset in a function's bytecode.
+pub fn lines_of(heap: &mut Heap, target: &Target, array: &Object, function: &Function) -> Stretches<u32> {
+    let table = heap.byte_array(target, array.word(heap.layout.unpublished.bytecode_positions)).unwrap_or_default();
+    Stretches::new(positions(&table).filter_map(|(offset, at)| Some((offset, function.line(at.in_script()?)))))
 }
 
 fn bytecode_size(bytes: &[u8], sizes: &[u8]) -> Option<usize> {

@@ -1,9 +1,10 @@
 //! Finds the code that V8 has generated at an address, and reads which functions and lines it stands for.
 
 use super::bytecode::{Bytecode, Clues, Owner, array_in};
-use super::functions::{Function, Functions};
-use super::heap::{ARRAY_START, Heap, Object, address_of, integer_of};
-use super::positions::{Position, Stretches, positions};
+use super::functions::Functions;
+use super::heap::{Heap, Object, address_of};
+use super::optimized::{Compiled, Optimized};
+use super::positions::Stretches;
 use crate::runtimes::vm::{FunctionId, Target, Witness};
 use std::ops::Range;
 
@@ -11,15 +12,12 @@ const STREAM_CODE: usize = 8;
 const CODE_STREAM: usize = 32;
 const KIND_MASK: u32 = 0xf;
 const REGULAR_EXPRESSION_KIND: u32 = 3;
-const WRAPPED_SHARED: usize = 8;
 
 /// Instructions begin at a multiple of this.
 const ALIGNMENT: usize = 32;
 const PAGE: usize = 4096;
 /// How many pages each step of a search reads. Most functions are small, but a few take a megabyte.
 const SEARCH_STEPS: [usize; 7] = [1, 3, 12, 48, 64, 128, 256];
-const MOST_LITERALS: usize = 4096;
-const MOST_INLININGS: usize = 4096;
 
 /// A stretch of generated instructions, with V8's description of it.
 pub struct Located {
@@ -96,7 +94,9 @@ impl Located {
                 Some(Meaning::Baseline { owner: bytecode.owner, lines })
             }
             kind if kind > layout.baseline_kind => {
-                Optimized::read((heap, functions), target, data, table, witness).map(Meaning::Optimized)
+                let compiled =
+                    Compiled { range: self.range.clone(), data, table, is_maglev: kind == layout.baseline_kind + 1 };
+                Optimized::read((heap, functions), target, &compiled, witness).map(Meaning::Optimized)
             }
             REGULAR_EXPRESSION_KIND => Some(Meaning::RegularExpression),
             _ => Some(Meaning::Stub),
@@ -116,105 +116,8 @@ impl Meaning {
     pub fn bytes(&self) -> usize {
         match self {
             Meaning::Baseline { lines, .. } => lines.bytes(),
-            Meaning::Optimized(optimized) => optimized.places.bytes() + size_of_val(&*optimized.inlinings),
+            Meaning::Optimized(optimized) => optimized.bytes(),
             Meaning::RegularExpression | Meaning::Stub => 0,
         }
-    }
-}
-
-/// A line of the compiled function, or of one that was inlined into it.
-#[derive(Clone, Copy, PartialEq)]
-struct Place {
-    inlining: Option<u16>,
-    line: u32,
-}
-
-struct Inlining {
-    /// `None` if it could not be read.
-    function: Option<FunctionId>,
-    call: Place,
-}
-
-/// The code of Maglev or Turbofan.
-pub struct Optimized {
-    function: FunctionId,
-    first_line: u32,
-    places: Stretches<Place>,
-    inlinings: Box<[Inlining]>,
-}
-
-impl Optimized {
-    fn read(
-        (heap, functions): (&mut Heap, &mut Functions),
-        target: &mut Target,
-        data: u64,
-        table: u64,
-        witness: &mut Witness,
-    ) -> Option<Self> {
-        let layout = heap.layout;
-        let fields = heap.word_array(target, data, layout.deopt_inlinings + 2)?;
-        let field = |index: usize| fields.get(index).copied();
-        let id_address = address_of(data)? + (ARRAY_START + 8 * layout.deopt_id) as u64;
-        witness.add(id_address, &field(layout.deopt_id)?.to_le_bytes());
-        let mut shared = field(layout.deopt_id + 1)?;
-        if layout.unpublished.wraps_shared {
-            shared = heap.any_object(target, shared)?.word(WRAPPED_SHARED);
-        }
-        // Each is a position, and the index of a literal.
-        let calls = heap.byte_array(target, field(layout.deopt_inlinings)?)?;
-        let calls = calls.as_chunks().0.as_chunks().0.iter().take(MOST_INLININGS);
-        let calls =
-            Vec::from_iter(calls.map(|&[at, index]| (u64::from_le_bytes(at), u64::from_le_bytes(index) as i32)));
-        let count = calls.iter().map(|&(_, index)| index.max(0) as usize + 1).max().unwrap_or(0).min(MOST_LITERALS);
-        let literals =
-            if count == 0 { Vec::new() } else { heap.word_array(target, field(layout.deopt_literals)?, count)? };
-        let table = heap.byte_array(target, table)?;
-
-        let mut read = |pointer: u64| {
-            let shared = heap.object(target, pointer, layout.types.shared)?;
-            functions.read(heap, target, &shared, &mut Witness::default())
-        };
-        let outer = read(shared)?;
-        let literals = Vec::from_iter(
-            literals
-                .iter()
-                .zip(0..)
-                .map(|(&pointer, index)| calls.iter().any(|call| call.1 == index).then(|| read(pointer)).flatten()),
-        );
-        let inlined = Vec::from_iter(calls.iter().map(|&(_, index)| match usize::try_from(index) {
-            Ok(index) => literals.get(index)?.as_ref(),
-            Err(_) => Some(&outer),
-        }));
-        let place = |position: Position| {
-            let inlining = position.inlining();
-            let function = inlining.map_or(Some(&outer), |index| *inlined.get(usize::from(index))?);
-            let line = |function: &Function| position.in_script().map_or(function.first_line, |at| function.line(at));
-            Place { inlining, line: function.map_or(0, line) }
-        };
-        let inlinings = calls.iter().zip(&inlined).map(|(&(position, _), function)| Inlining {
-            function: function.map(|function| function.id),
-            call: place(Position(position)),
-        });
-        // The exits to the deoptimizer come last, and have no positions of their own.
-        let exits = i64::from(integer_of(field(layout.deopt_inlinings + 1)?));
-        let exits = (exits > 0).then_some((exits, Position(0)));
-        let places = positions(&table).filter(|&(offset, _)| exits.is_none_or(|(first, _)| offset < first));
-        Some(Self {
-            function: outer.id,
-            first_line: outer.first_line,
-            places: Stretches::new(places.chain(exits).map(|(offset, position)| (offset, place(position)))),
-            inlinings: inlinings.collect(),
-        })
-    }
-
-    /// Visits the functions and lines at an offset, the innermost first.
-    pub fn for_each_frame(&self, offset: u32, mut visit: impl FnMut(Option<FunctionId>, u32)) {
-        let mut place = self.places.at(offset).unwrap_or(Place { inlining: None, line: self.first_line });
-        for _ in 0..self.inlinings.len() {
-            let Some(inlining) = place.inlining.and_then(|index| self.inlinings.get(usize::from(index))) else { break };
-            visit(inlining.function, place.line);
-            place = inlining.call;
-        }
-        visit(Some(self.function), if place.inlining.is_none() { place.line } else { self.first_line });
     }
 }

@@ -13,6 +13,11 @@ const WITHOUT_SOURCE: &str = "[v8 code]";
 /// No bytecode is longer, so a larger value in the interpreter's register is something else.
 const LONGEST_BYTECODE: u64 = 1 << 24;
 
+// What the step over an interrupted builtin leaves for the step over its function.
+const BYTECODE_NOTE: usize = 0;
+const OFFSET_NOTE: usize = 1;
+const CLOSURE_NOTE: usize = 2;
+
 pub struct Frame<'a> {
     walk: &'a mut dyn VmFrame,
     /// Inside the instruction that it is at.
@@ -66,17 +71,31 @@ impl<'a> Frame<'a> {
         Some(Caller::At { return_address, stack_pointer, frame_pointer: FramePointer::Unchanged })
     }
 
-    /// Call it in an interrupted builtin, which may be the handler of a bytecode.
+    /// Call it in the interrupted handler of a bytecode.
     pub fn note_interpreter_registers(&mut self, conventions: &Conventions) {
-        let [bytecode, offset] = [conventions.bytecode_register, conventions.offset_register]
-            .map(|number| self.walk.register(number).unwrap_or(0));
-        self.walk.notes()[..2].copy_from_slice(&[bytecode, offset]);
+        self.note(BYTECODE_NOTE, conventions.bytecode_register);
+        self.note(OFFSET_NOTE, conventions.offset_register);
     }
 
     /// The place in that bytecode at which the interpreter was interrupted. Only its innermost frame gets an answer.
     pub fn offset_in_register(&mut self, bytecode: u64) -> Option<u64> {
-        let [noted, offset, ..] = std::mem::take(self.walk.notes());
-        (noted == bytecode && offset < LONGEST_BYTECODE).then_some(offset)
+        let notes = std::mem::take(self.walk.notes());
+        Some(notes[OFFSET_NOTE]).filter(|&offset| notes[BYTECODE_NOTE] == bytecode && offset < LONGEST_BYTECODE)
+    }
+
+    /// Call it in interrupted code that may be building a function's frame.
+    pub fn note_closure_register(&mut self, conventions: &Conventions) {
+        self.note(CLOSURE_NOTE, conventions.closure_register);
+    }
+
+    pub fn closure_in_register(&mut self) -> u64 {
+        self.walk.notes()[CLOSURE_NOTE]
+    }
+
+    fn note(&mut self, note: usize, register: u8) {
+        if !self.is_return {
+            self.walk.notes()[note] = self.walk.register(register).unwrap_or(0);
+        }
     }
 }
 

@@ -66,6 +66,18 @@ pub struct Unpublished {
     pub scope_begins_with_position: bool,
     /// The type of scope that has one more word before its variables.
     pub module_scope: Option<u32>,
+    pub maglev: Option<Maglev>,
+}
+
+/// How the compiler Maglev describes its calls.
+#[derive(Clone, Copy)]
+pub struct Maglev {
+    /// Where in the table of calls their number is.
+    pub call_count: usize,
+    /// How many operands each operation of a translation has. The last operation repeats others.
+    pub operand_counts: &'static [u8],
+    /// The first of the two operations that begin a translation.
+    pub begin: u8,
 }
 
 const NODE_20: Unpublished = Unpublished {
@@ -79,6 +91,7 @@ const NODE_20: Unpublished = Unpublished {
     interpreter_has_vector: false,
     scope_begins_with_position: false,
     module_scope: None,
+    maglev: None,
 };
 const NODE_22: Unpublished = Unpublished {
     code_data: 8,
@@ -88,6 +101,14 @@ const NODE_22: Unpublished = Unpublished {
     vector_slot: 48,
     interpreter_has_vector: true,
     module_scope: Some(3),
+    maglev: Some(Maglev {
+        call_count: 0,
+        operand_counts: &[
+            5, 3, 3, 3, 2, 1, 3, 4, 3, 2, 1, 0, 3, 3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 1,
+            1, 1, 2, 1,
+        ],
+        begin: 12,
+    }),
     ..NODE_20
 };
 const NODE_24: Unpublished = Unpublished {
@@ -96,6 +117,14 @@ const NODE_24: Unpublished = Unpublished {
     wraps_shared: true,
     scope_begins_with_position: true,
     module_scope: Some(5),
+    maglev: Some(Maglev {
+        call_count: 4,
+        operand_counts: &[
+            6, 4, 3, 3, 2, 1, 3, 4, 3, 3, 3, 1, 0, 0, 3, 3, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
+            1, 0, 1, 1, 1, 1, 1, 2, 1,
+        ],
+        begin: 14,
+    }),
     ..NODE_22
 };
 
@@ -156,6 +185,8 @@ pub struct Conventions {
     /// Where the interpreter keeps the bytecode and its place in it. It saves the place only before a call.
     pub bytecode_register: u8,
     pub offset_register: u8,
+    /// Where a function finds its closure as it begins.
+    pub closure_register: u8,
     /// The interpreter's call of a bytecode's handler, and the instruction after it, which reloads the bytecode.
     pub dispatch: &'static [u8],
     /// Baseline code has a builtin build its frame, by a call that begins within this many bytes.
@@ -167,6 +198,7 @@ const CONVENTIONS: [Conventions; 2] = [
         processor: "x86_64",
         bytecode_register: 12,
         offset_register: 9,
+        closure_register: 5,
         dispatch: &[0xff, 0xd1, 0x4c, 0x8b, 0x65, 0xe0],
         baseline_prologue: 15,
     },
@@ -174,6 +206,7 @@ const CONVENTIONS: [Conventions; 2] = [
         processor: "aarch64",
         bytecode_register: 20,
         offset_register: 19,
+        closure_register: 1,
         dispatch: &[0x40, 0x00, 0x3f, 0xd6, 0xb4, 0x03, 0x5e, 0xf8],
         baseline_prologue: 0,
     },

@@ -14,6 +14,8 @@ mod frame;
 mod functions;
 mod heap;
 mod layout;
+mod maglev;
+mod optimized;
 mod positions;
 mod process;
 mod scripts;

@@ -16,10 +16,16 @@ impl Position {
     }
 }
 
-/// Numbers of seven bits a byte, the lowest first.
-pub fn numbers(bytes: &[u8]) -> impl Iterator<Item = u64> {
+/// Takes a number of seven bits a byte, the lowest first.
+pub fn number(bytes: &mut &[u8]) -> Option<u64> {
     let mut rest = gimli::EndianSlice::new(bytes, gimli::LittleEndian);
-    std::iter::from_fn(move || gimli::leb128::read::unsigned(&mut rest).ok())
+    let number = gimli::leb128::read::unsigned(&mut rest).ok()?;
+    *bytes = rest.slice();
+    Some(number)
+}
+
+pub fn numbers(mut bytes: &[u8]) -> impl Iterator<Item = u64> {
+    std::iter::from_fn(move || number(&mut bytes))
 }
 
 /// Each offset in the code from which a position holds. Both are stored as differences.
@@ -42,12 +48,17 @@ impl<T: Copy + PartialEq> Stretches<T> {
     /// Each value holds from its offset on.
     pub fn new(changes: impl Iterator<Item = (i64, T)>) -> Self {
         let mut changes = Vec::from_iter(changes.map(|(offset, value)| (offset.max(0) as u32, value)));
+        changes.sort_by_key(|&(offset, _)| offset);
         changes.dedup_by_key(|(_, value)| *value);
         Self(changes.into())
     }
 
     pub fn at(&self, offset: u32) -> Option<T> {
         self.0[..self.0.partition_point(|&(start, _)| start <= offset)].last().map(|&(_, value)| value)
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = (i64, T)> {
+        self.0.iter().map(|&(offset, value)| (offset.into(), value))
     }
 
     pub fn bytes(&self) -> usize {

@@ -99,8 +99,11 @@ impl Process {
         if site.is_dispatch {
             return self.step_unoptimized(frame, target);
         }
-        if !frame.is_return {
+        if site.may_be_handler {
             frame.note_interpreter_registers(self.v8.conventions);
+        }
+        if site.may_run_function {
+            frame.note_closure_register(self.v8.conventions);
         }
         match frame.leave(site.state) {
             Some(caller) if site.state != FrameState::Built || !site.may_run_function => Ok(caller),
@@ -178,7 +181,12 @@ impl Process {
         }
         let Self { v8, heap, functions, generated, strangers, marks, .. } = self;
         let vector_slot = v8.layout.unpublished.vector_slot;
-        let clues = |frame: &mut Frame| Clues { vector: frame.slot(vector_slot).ok().flatten(), closure: None };
+        let vector = |frame: &mut Frame| frame.slot(vector_slot).ok().flatten();
+        // Baseline code may be seen first before it has a frame.
+        let clues = |frame: &mut Frame| {
+            frame.note_closure_register(v8.conventions);
+            Clues { vector: vector(frame), closure: Some(frame.closure_in_register()) }
+        };
         let address = frame.address;
         let recalled = generated.get(address, target, |target| {
             let Some(located) = locate(heap, target, address) else { return copy_of_builtins(v8, target, address) };
@@ -215,7 +223,8 @@ impl Process {
         }
         match meaning {
             Meaning::Baseline { owner, lines } => {
-                let is_wrong = state == FrameState::Built && owner.fit(heap, target, clues(frame)) == Fit::Wrong;
+                let clues = Clues { vector: vector(frame), closure: None };
+                let is_wrong = state == FrameState::Built && owner.fit(heap, target, clues) == Fit::Wrong;
                 let place = (owner.function, lines.at(offset).unwrap_or(owner.first_line));
                 frame.push(marks.place(Some(place).filter(|_| !is_wrong), target));
                 if is_wrong {

@@ -11,13 +11,14 @@ struct Values {
     /// How far the stack pointer has risen since then, or since it last moved by an unknown amount.
     height: i32,
     is_height_lost: bool,
+    has_called: bool,
     /// By height, the newest last.
     stored: Vec<(i32, FrameState)>,
 }
 
 pub fn at(code: &ChainedCode, next: u64) -> FrameState {
     let registers = std::array::from_fn(|number| FrameState::ReturnInRegister(number as u8));
-    let values = Values { registers, height: 0, is_height_lost: false, stored: Vec::new() };
+    let values = Values { registers, height: 0, is_height_lost: false, has_called: false, stored: Vec::new() };
     Paths::search(next, values, |address, mut values, paths| {
         for instruction in decode(code.from(address), address) {
             paths.count_step()?;
@@ -29,6 +30,8 @@ pub fn at(code: &ChainedCode, next: u64) -> FrameState {
                     return Some(FrameState::Built);
                 }
                 (_, Flow::IndirectJump) if code.has_switches => break,
+                // The interpreter is entered so, in a frame that the deoptimizer has built.
+                (_, Flow::IndirectJump) if values.has_called => return Some(FrameState::Unknown),
                 (_, Flow::Return | Flow::IndirectJump) => return Some(values.on_stack(0)),
                 (_, Flow::Halt) => break,
                 (_, Flow::Branch(target)) => paths.add(target, values.clone()),
@@ -52,6 +55,7 @@ impl Values {
     }
 
     fn apply(&mut self, instruction: &Instruction) {
+        self.has_called |= matches!(instruction.flow, Flow::Call(_));
         let register = |number: u8| self.registers[usize::from(number)];
         let mut set = None;
         match instruction.effect {

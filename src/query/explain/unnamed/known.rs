@@ -76,7 +76,12 @@ pub static RUNTIMES: [Runtime; 15] = [
         files: &["beam"],
         ..BOTH
     },
-    Runtime { name: "Julia", advice: "run it with ENABLE_JITPROFILING=1", files: &["julia", "julia-internal"], ..COMPILER },
+    Runtime {
+        name: "Julia",
+        advice: "run it with ENABLE_JITPROFILING=1",
+        files: &["julia", "julia-internal"],
+        ..COMPILER
+    },
     Runtime { name: "PyPy", advice: "PyPy's own profiler is vmprof", files: &["pypy"], ..BOTH },
     Runtime {
         name: "Ruby",
@@ -121,7 +126,10 @@ pub fn of_file(name: &str) -> Option<usize> {
     let is_version = |rest: &str| {
         let rest = rest.strip_prefix('-').unwrap_or(rest);
         // node.js and java.py are scripts.
-        rest.is_empty() || rest.starts_with(|next: char| next.is_ascii_digit()) || rest.starts_with(".so") || rest == ".smp"
+        rest.is_empty()
+            || rest.starts_with(|next: char| next.is_ascii_digit())
+            || rest.starts_with(".so")
+            || rest == ".smp"
     };
     RUNTIMES.iter().position(|one| one.files.iter().any(|file| name.strip_prefix(file).is_some_and(is_version)))
 }
