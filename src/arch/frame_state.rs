@@ -43,15 +43,18 @@ pub(super) struct Paths<S> {
 }
 
 impl<S> Paths<S> {
-    /// Calls `follow` for one path after another, until it gives an answer.
+    /// Calls `follow` for one path after another, until one tells.
     pub fn search(start: u64, state: S, mut follow: impl FnMut(u64, S, &mut Self) -> Option<FrameState>) -> FrameState {
         let mut paths = Self { waiting: vec![(start, state)], targets: FxHashSet::default(), steps: 0 };
+        let mut otherwise = FrameState::Built;
         while let Some((address, state)) = paths.waiting.pop() {
-            if let Some(answer) = follow(address, state, &mut paths) {
-                return answer;
+            match follow(address, state, &mut paths) {
+                Some(FrameState::Unknown) => otherwise = FrameState::Unknown,
+                Some(answer) => return answer,
+                None => {}
             }
         }
-        FrameState::Built
+        otherwise
     }
 
     pub fn add(&mut self, target: u64, state: S) {

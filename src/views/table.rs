@@ -59,7 +59,7 @@ fn columns(table: &Table) -> Vec<(&str, Align, Cell)> {
         add(measure.name(), Align::Right, Box::new(move |row| quantity(row.cells[index].total, unit)));
     }
     match table.by {
-        GroupBy::Function => add("module", Align::Left, Box::new(|row| row.module.clone().unwrap_or_default())),
+        GroupBy::Function => add("module", Align::Left, Box::new(module_with_line)),
         GroupBy::Line => add("line", Align::Left, Box::new(short_source)),
         GroupBy::Process | GroupBy::Thread => {
             if matches!(table.measure, Measure::Cpu | Measure::Event(_)) {
@@ -157,4 +157,10 @@ pub(super) fn rough_legend(is_needed: bool, style: Style) -> String {
         return String::new();
     }
     style.paint(Ink::Dim, &format!("~ rests on fewer than {FEW_SAMPLES} samples")) + "\n"
+}
+
+/// A function has a line only where its name may not tell it from others in its module.
+fn module_with_line(row: &TableRow) -> String {
+    let module = row.module.as_deref().unwrap_or_default();
+    row.source.as_ref().map_or_else(|| module.into(), |(_, line)| format!("{module}:{line}"))
 }

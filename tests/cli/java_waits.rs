@@ -51,7 +51,14 @@ fn locks_have_names_and_holders(lab: &Lab) {
 
         let (all, busy) = (lab.folded(&["--metric", "wait"]), lab.folded(&["--metric", "wait", "--no-idle"]));
         assert!(busy.sum(r"Waits\.takeLock") > HELD / 10 * 19, "{java}: {:#?}", busy.stacks);
-        for idle in [r"ThreadPoolExecutor\.getTask", "CompileQueue::get", "VMThread::run", "JLI_Launch", "Finalizer", "signal_thread_entry"] {
+        for idle in [
+            r"ThreadPoolExecutor\.getTask",
+            "CompileQueue::get",
+            "VMThread::run",
+            "JLI_Launch",
+            "Finalizer",
+            "signal_thread_entry",
+        ] {
             let waiting = format!("{idle}.*pthread_cond|{idle}.*sem_wait|{idle}.*join");
             assert!(all.sum(&waiting) > HELD / 10 * 9, "{java}: {idle} in {:#?}", all.stacks);
             assert!(busy.sum(&waiting) < all.sum(&waiting) / 2, "{java}: {idle} in {:#?}", busy.stacks);
@@ -59,7 +66,10 @@ fn locks_have_names_and_holders(lab: &Lab) {
         let sleeps = lab.json(&["report", "--metric", "wait", "--by", "reason", "--focus", r"Waits\.nap"]);
         assert_eq!(sleeps["rows"][0]["name"], "timer", "{java}: {sleeps:#}");
 
-        let pools = lab.wallprof(&["report", "--no-idle", "--comm", "pool-1-thread-1,pool-1-thread-2,pool-2-thread-1"]).succeeds().stdout;
+        let pools = lab
+            .wallprof(&["report", "--no-idle", "--comm", "pool-1-thread-1,pool-1-thread-2,pool-2-thread-1"])
+            .succeeds()
+            .stdout;
         assert_has(&pools, r"java/pool-1-thread-… +2 ");
         assert_has(&pools, r"java/pool-2-thread-1 +1 ");
     }
@@ -88,7 +98,8 @@ fn logged(lab: &Lab, pattern: &str, unit: f64) -> f64 {
 /// The Serial collector of JDK 11 may log a full collection inside a young one, which has the lower number.
 fn logged_pauses(lab: &Lab) -> f64 {
     let (log, pattern) = (lab.read("jvm.log"), Regex::new(r"GC\((\d+)\) .*Pause [A-Z].* ([\d.]+)ms").unwrap());
-    let pauses = pattern.captures_iter(&log).map(|found| (found[1].parse::<u32>().unwrap(), found[2].parse::<f64>().unwrap()));
+    let pauses =
+        pattern.captures_iter(&log).map(|found| (found[1].parse::<u32>().unwrap(), found[2].parse::<f64>().unwrap()));
     let pauses = Vec::from_iter(pauses);
     let is_inner = |at: &usize| pauses.get(at + 1).is_some_and(|next| next.0 < pauses[*at].0);
     (0..pauses.len()).filter(|at| !is_inner(at)).map(|at| pauses[at].1 * 1e6).sum()
@@ -107,7 +118,9 @@ fn collections_agree_with_the_log(lab: &Lab) {
     require!(lab, Need::Tool("javac"));
     let javas = prepare(lab);
     lab.measures_time_alone();
-    for (java, collector) in javas.iter().flat_map(|java| ["G1", "Serial", "Parallel", "Z", "Shenandoah"].map(|it| (java, it))) {
+    for (java, collector) in
+        javas.iter().flat_map(|java| ["G1", "Serial", "Parallel", "Z", "Shenandoah"].map(|it| (java, it)))
+    {
         let choice = format!("-XX:+Use{collector}GC");
         let jvm = [java, "-XX:+UnlockExperimentalVMOptions", &choice, "-Xmx64m"];
         // conda-forge's JDK 11 was built without Shenandoah.
@@ -127,7 +140,8 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let pauses = logged_pauses(lab);
         let (stopped, queued) = (of_spinner(lab, "wait", COLLECTOR), of_spinner(lab, "runqueue", "Safepoint"));
         let (otherwise, safepoints) = (of_spinner(lab, "wait", SAFEPOINT), logged_safepoints(lab));
-        let figures = format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");
+        let figures =
+            format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");
         println!("{figures}");
         assert!(pauses > 0.0, "{figures}");
         assert_time(stopped + queued >= 0.9 * pauses - 2e6, &figures);
@@ -137,14 +151,18 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let stalled = waits.sum(&format!(r"Waits\.allocate_\[j\];.*{COLLECTOR}")) as f64;
         let queued = lab.folded(&["--metric", "runqueue"]).sum(r"Waits\.allocate") as f64;
         println!("   stalls {stalls} {stalled} {queued}");
-        assert_time(stalled + queued >= 0.8 * stalls - 2e6, format!("{what}: {stalled} + {queued} of {stalls} in stalls"));
+        assert_time(
+            stalled + queued >= 0.8 * stalls - 2e6,
+            format!("{what}: {stalled} + {queued} of {stalls} in stalls"),
+        );
     }
 }
 
 fn thread_dumps_are_no_collections(lab: &Lab) {
     require!(lab, Need::Tool("javac"));
     for java in prepare(lab) {
-        lab.record(&["--", &java, "-Xms256m", "-Xmn128m", "-Xlog:gc:file=jvm.log::filecount=0", "Waits", "dumps"]).succeeds();
+        lab.record(&["--", &java, "-Xms256m", "-Xmn128m", "-Xlog:gc:file=jvm.log::filecount=0", "Waits", "dumps"])
+            .succeeds();
         assert!(!lab.read("jvm.log").contains("Pause"));
         let waits = lab.folded(&["--metric", "wait", "--no-idle"]);
         assert_eq!(waits.sum(COLLECTOR), 0, "{java}: {:#?}", waits.stacks);
@@ -188,8 +206,12 @@ fn a_jvm_without_symbols_says_so(lab: &Lab) {
     let java = fs::canonicalize(DEBIAN).unwrap();
     let home = java.parent().and_then(Path::parent).unwrap().display();
     // The launcher and the JVM find the rest of the JDK from their own real paths.
-    let copy = format!("cp -rs {home} jdk && cd jdk && rm bin/java lib/libjli.so lib/server/libjvm.so && cp {home}/bin/java bin");
-    let strip = format!("cp {home}/lib/libjli.so lib && strip -R .note.gnu.build-id -R .gnu_debuglink -o lib/server/libjvm.so {home}/lib/server/libjvm.so");
+    let copy = format!(
+        "cp -rs {home} jdk && cd jdk && rm bin/java lib/libjli.so lib/server/libjvm.so && cp {home}/bin/java bin"
+    );
+    let strip = format!(
+        "cp {home}/lib/libjli.so lib && strip -R .note.gnu.build-id -R .gnu_debuglink -o lib/server/libjvm.so {home}/lib/server/libjvm.so"
+    );
     lab.shell(&format!("{copy} && {strip}")).succeeds();
     lab.record(&["--", "jdk/bin/java", "Waits", "locks"]).succeeds().says("libjvm.so has no symbol table, so waits");
     let busy = lab.folded(&["--metric", "wait", "--no-idle"]);

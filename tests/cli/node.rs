@@ -61,7 +61,8 @@ pub fn assert_lines(lab: &Lab, printed: &str, node: &str) {
         let own = frames(call).filter(|(_, module, _)| ["lines.mjs", "made.js"].contains(module)).skip(1);
         Vec::from_iter(own.map(|(_, module, line)| format!("{module}:{line}"))).join(" ")
     });
-    assert_eq!(Vec::from_iter(found), Vec::from_iter(printed.lines()), "{node}");
+    let expected = printed.lines().filter(|line| *line != "Maglev is not enabled.");
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{node}");
     let calls = lab.folded(&["-m", "syscalls"]).matching(r"\[syscall getppid\]$");
     assert_eq!(calls.sum(&format!(r"\[truncated\]|{UNKNOWN}|Builtins_")), 0, "{node}: {calls}");
     let expected =
@@ -92,7 +93,7 @@ fn dead_functions_lend_no_names(lab: &Lab) {
             lab.record(&["-q", "--syscalls", "--", &node, "--expose-gc", flag, &script, mode]).succeeds();
             let (mut seen, mut named) = (0, 0);
             for call in lab.events("syscall") {
-                let arguments = call["args"].to_string();
+                let arguments = call.to_string();
                 let Some((_, file)) = arguments.split_once("/nonexistent/") else { continue };
                 let file = file.split(|letter: char| !letter.is_alphanumeric()).next().unwrap();
                 let job = frames(&call).map(|(function, ..)| function).find(|function| function.starts_with("job"));

@@ -25,6 +25,8 @@ pub struct Function {
     pub kind: ModuleKind,
     /// Whether it is of the standard library of C, C++, Rust or Java, or of the part of Go's through which it waits.
     pub is_plumbing: bool,
+    /// Only in JavaScript, whose names lack their classes, so that one file may have many functions of one name.
+    pub first_line: Option<u32>,
 }
 
 fn is_plumbing(symbol: &Symbol, module: &Module) -> bool {
@@ -71,7 +73,9 @@ impl Functions {
             .map(|(id, module)| *first_with_path.entry((&module.path, module.kind)).or_insert(ModuleId::from(id)))
             .collect();
         let is_library = |module: &Module| {
-            module.is_c_library() || is_of_jdk(module) || ["libstdc++", "libc++"].iter().any(|start| module.name().starts_with(start))
+            module.is_c_library()
+                || is_of_jdk(module)
+                || ["libstdc++", "libc++"].iter().any(|start| module.name().starts_with(start))
         };
         let is_library = Vec::from_iter(catalog.modules.iter().map(is_library));
         let mut ids = FxHashMap::default();
@@ -80,10 +84,18 @@ impl Functions {
         for frame in &catalog.frames {
             let module = modules[frame.module.index()];
             for symbol in &frame.symbols {
-                let id = *ids.entry((module, &*symbol.function)).or_insert_with(|| {
+                let is_javascript = catalog[module].language == Some(Language::JavaScript);
+                let first_line = u32::try_from(frame.function_start).ok().filter(|&line| is_javascript && line > 0);
+                let id = *ids.entry((module, &*symbol.function, first_line)).or_insert_with(|| {
                     let is_plumbing = is_library[module.index()] || is_plumbing(symbol, &catalog[module]);
                     let kind = catalog[module].kind;
-                    functions.list.push(Function { name: symbol.function.clone(), module, kind, is_plumbing });
+                    functions.list.push(Function {
+                        name: symbol.function.clone(),
+                        module,
+                        kind,
+                        is_plumbing,
+                        first_line,
+                    });
                     FunctionId(functions.list.len() as u32 - 1)
                 });
                 functions.by_frame.push(id);

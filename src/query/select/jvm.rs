@@ -210,7 +210,8 @@ impl<'a> JvmStack<'a> {
         let is_own = |id: &FunctionId| !self.functions[*id].is_plumbing;
         let (native, rest) = self.ids.split_at(first);
         let is_kept = |id: &&FunctionId| native.iter().any(is_own) || self.module(**id).path == JvmMark::MODULE;
-        let rest = rest.iter().filter(|&id| self.is_java(*id) && !is_java_proxy(&self.functions[*id].name) || is_own(id));
+        let rest =
+            rest.iter().filter(|&id| self.is_java(*id) && !is_java_proxy(&self.functions[*id].name) || is_own(id));
         let all = native.iter().filter(is_kept).chain(rest).copied();
         let has_own = self.ids.iter().any(is_own);
         Some(all.skip_while(|&id| !has_own && is_machinery(&self.functions[id].name)).collect())

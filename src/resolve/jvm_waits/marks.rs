@@ -23,7 +23,8 @@ impl Marks {
         locations: &mut Locations,
     ) -> StackId {
         let frame = *self.frames.entry(mark).or_insert_with(|| {
-            let (module, function) = (locations.modules.of_script(JvmMark::MODULE, None), Some((0, mark.name().into())));
+            let (module, function) =
+                (locations.modules.of_script(JvmMark::MODULE, None), Some((0, mark.name().into())));
             let frame = NewFrame { module, address: 0, function, source: None, generated: None };
             locations.frames.add(frame, &mut locations.modules)
         });

@@ -82,7 +82,9 @@ impl JvmWaits {
         let unsettled = Some(Unsettled::Reason(whole, user));
         let (reason, mark, unsettled) = match () {
             _ if roles.has(Roles::STOPS_AT_SAFEPOINT) => (WaitReason::Safepoint, Some(JvmMark::Safepoint), unsettled),
-            _ if roles.has(Roles::ENTERS_MONITOR) => (WaitReason::Lock, Some(JvmMark::Monitor), Some(Unsettled::Holder)),
+            _ if roles.has(Roles::ENTERS_MONITOR) => {
+                (WaitReason::Lock, Some(JvmMark::Monitor), Some(Unsettled::Holder))
+            }
             _ if roles.has(Roles::NEEDS_HEAP) && (roles.has(Roles::REQUESTS) || !is_for_mutex) => {
                 (WaitReason::Collector, Some(JvmMark::Collector), None)
             }

@@ -73,6 +73,9 @@ mod tests {
         operations.note_collecting(35);
         operations.end_request(1, 40);
         let stops = [(0, 5), (11, 19), (21, 30), (31, 39), (41, 50)];
-        assert_eq!(stops.map(|(start, end)| operations.collected_between(start, end)), [false, true, false, true, false]);
+        assert_eq!(
+            stops.map(|(start, end)| operations.collected_between(start, end)),
+            [false, true, false, true, false]
+        );
     }
 }

@@ -99,8 +99,10 @@ impl Builtins {
             let may_run_function =
                 name.map_or(is_near_dispatch, |name| RUN_FUNCTIONS.iter().any(|it| name.starts_with(it)));
             let state = match () {
-                // The deoptimizer makes up return addresses here, so what follows them says nothing.
-                _ if is_return && may_run_function => FrameState::Built,
+                // The deoptimizer returns to these in a frame that it has built, and they leave by a jump.
+                _ if may_run_function && (is_return || name.is_some_and(|name| name.contains("EnterAt"))) => {
+                    FrameState::Built
+                }
                 _ if inside < self.deoptimizer_end => FrameState::Unknown,
                 _ => self.processor.instructions.frame_state(&code, next),
             };

@@ -14,7 +14,7 @@ const MOST_MAPS: usize = 4096;
 
 /// The address that a word points to, unless it is a number. Weak pointers count, unless they were cleared.
 pub fn address_of(word: u64) -> Option<u64> {
-    (word & 5 == 1 && (1 << 16..1 << 56).contains(&word)).then_some(word & !3)
+    (word & 5 == 1 && (256..1 << 56).contains(&word)).then_some(word & !3)
 }
 
 /// The small integer that a word holds.

@@ -21,9 +21,12 @@ mod process;
 mod scripts;
 mod strings;
 
+pub use builtins::Builtins;
+pub use file::V8;
+pub use layout::{Conventions, Layout, Unpublished};
+
 use super::vm::{Vm, VmProcess};
 use crate::binary::Binary;
-use file::V8;
 use std::rc::Rc;
 
 /// `None` if the file has no V8. The error is a clause that says why its frames cannot be read.

@@ -19,7 +19,8 @@ pub(super) fn stops(summary: &Summary) -> Result<Vec<Line>> {
     for (reason, what) in reasons {
         let stops = query::stops(summary.query, reason)?;
         if stops.wall > 0 && percent(stops.wall, whole) >= LEAST_SHARE {
-            let (part, longest, sum) = (percentage(stops.wall, whole), duration(stops.longest), duration(stops.blocked));
+            let (part, longest, sum) =
+                (percentage(stops.wall, whole), duration(stops.longest), duration(stops.blocked));
             let text = format!("threads {what} in {part} of the wall time; longest {longest}, sum over threads {sum}");
             lines.push(lead(reason.name(), duration(stops.wall), text));
         }

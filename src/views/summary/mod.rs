@@ -141,8 +141,16 @@ pub fn render(query: &Query, style: Style) -> Result<String> {
 }
 
 /// The sections on time, for a command that ran to its end.
-const OF_A_COMMAND: &[Section] =
-    &[waits::critical_path, jvm::stops, waits::interference, spans::spans, sections::cpu, jvm::own_threads, waits::waits, sections::goroutines];
+const OF_A_COMMAND: &[Section] = &[
+    waits::critical_path,
+    jvm::stops,
+    waits::interference,
+    spans::spans,
+    sections::cpu,
+    jvm::own_threads,
+    waits::waits,
+    sections::goroutines,
+];
 
 fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
     let lines: Result<Vec<_>> = sections.iter().map(|section| section(summary)).collect();

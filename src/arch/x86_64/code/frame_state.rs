@@ -11,14 +11,13 @@ struct Values {
     /// How far the stack pointer has risen since then, or since it last moved by an unknown amount.
     height: i32,
     is_height_lost: bool,
-    has_called: bool,
     /// By height, the newest last.
     stored: Vec<(i32, FrameState)>,
 }
 
 pub fn at(code: &ChainedCode, next: u64) -> FrameState {
     let registers = std::array::from_fn(|number| FrameState::ReturnInRegister(number as u8));
-    let values = Values { registers, height: 0, is_height_lost: false, has_called: false, stored: Vec::new() };
+    let values = Values { registers, height: 0, is_height_lost: false, stored: Vec::new() };
     Paths::search(next, values, |address, mut values, paths| {
         for instruction in decode(code.from(address), address) {
             paths.count_step()?;
@@ -30,8 +29,6 @@ pub fn at(code: &ChainedCode, next: u64) -> FrameState {
                     return Some(FrameState::Built);
                 }
                 (_, Flow::IndirectJump) if code.has_switches => break,
-                // The interpreter is entered so, in a frame that the deoptimizer has built.
-                (_, Flow::IndirectJump) if values.has_called => return Some(FrameState::Unknown),
                 (_, Flow::Return | Flow::IndirectJump) => return Some(values.on_stack(0)),
                 (_, Flow::Halt) => break,
                 (_, Flow::Branch(target)) => paths.add(target, values.clone()),
@@ -39,7 +36,7 @@ pub fn at(code: &ChainedCode, next: u64) -> FrameState {
                     paths.add(target, values);
                     break;
                 }
-                (_, Flow::Next | Flow::Call(_)) => values.apply(&instruction),
+                (_, Flow::Next | Flow::Call(_)) => values.apply(&instruction, code.from(instruction.address)),
             }
         }
         None
@@ -54,13 +51,17 @@ impl Values {
         stored.or(untouched).unwrap_or(FrameState::Unknown)
     }
 
-    fn apply(&mut self, instruction: &Instruction) {
-        self.has_called |= matches!(instruction.flow, Flow::Call(_));
+    fn apply(&mut self, instruction: &Instruction, bytes: &[u8]) {
         let register = |number: u8| self.registers[usize::from(number)];
         let mut set = None;
         match instruction.effect {
             Effect::Push(from) => {
-                self.stored.push((self.height.wrapping_sub(8), from.map_or(FrameState::Unknown, register)));
+                let value = match *bytes {
+                    // `push [rsp]` makes room for an argument.
+                    [0xff, 0x34, 0x24, ..] => self.on_stack(0),
+                    _ => from.map_or(FrameState::Unknown, register),
+                };
+                self.stored.push((self.height.wrapping_sub(8), value));
             }
             Effect::Store { from, base: STACK_POINTER, offset } => {
                 self.stored.push((self.height.wrapping_add(offset), register(from)));

@@ -124,7 +124,12 @@ fn find_jvms(catalog: &Catalog, functions: &Functions, seen: &[(Sighting, Seen)]
 }
 
 /// Joins the threads of one program that wait under the same functions. Those that never wait go by their names.
-fn pools_of_threads(catalog: &Catalog, seen: &[(Sighting, Seen)], paths: &Tally<StackId, Path>, is_jvm: &[bool]) -> Vec<usize> {
+fn pools_of_threads(
+    catalog: &Catalog,
+    seen: &[(Sighting, Seen)],
+    paths: &Tally<StackId, Path>,
+    is_jvm: &[bool],
+) -> Vec<usize> {
     fn leader(leaders: &mut [usize], mut thread: usize) -> usize {
         while leaders[thread] != thread {
             leaders[thread] = leaders[leaders[thread]];

@@ -41,7 +41,11 @@ pub fn function_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> 
     Ok(stack_rows(query, &weights.measure, weights.by_stack(), |frame, symbol, rows| {
         let id = query.functions.of(frame)[symbol];
         let function = &query.functions[id];
-        rows.index(id, || TableRow { module: query.module_name(frame), ..named(&*function.name) })
+        rows.index(id, || TableRow {
+            module: query.module_name(frame),
+            source: function.first_line.map(|line| (query.catalog[function.module].path.to_string(), line)),
+            ..named(&*function.name)
+        })
     }))
 }
 
