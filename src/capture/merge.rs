@@ -76,7 +76,7 @@ pub trait Source {
     fn follow_interpreter(&mut self, _change: &InterpreterChange) {}
 
     /// While this is set, a source that can do so wakes the recorder for each new stack of a system call.
-    fn set_eager(&mut self, _is_eager: bool) {}
+    fn set_eager(&mut self, _is_wanted: bool, _now: u64) {}
 
     /// Called before the streams are looked at. A source whose events have no time notes here how far they have come.
     fn before_drain(&mut self) {}

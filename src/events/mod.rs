@@ -307,7 +307,11 @@ impl StackCopy<'_> {
     /// The eight bytes at `address`, if the copy has them.
     #[inline]
     pub fn word(&self, address: u64) -> Option<u64> {
-        self.segments.iter().find_map(|segment| {
+        // The words of a known stack are a segment each, in order. Any other copy has only a few.
+        let is_long = self.segments.len() > 8;
+        let skipped =
+            if is_long { self.segments.partition_point(|it| it.address <= address).saturating_sub(1) } else { 0 };
+        self.segments[skipped..].iter().chain(&self.segments[..skipped]).find_map(|segment| {
             let within = address.checked_sub(segment.address)? as usize;
             let bytes = self.bytes.get(segment.offset..segment.offset + segment.len)?;
             bytes.get(within..)?.first_chunk().copied().map(u64::from_le_bytes)

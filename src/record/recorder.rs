@@ -252,7 +252,7 @@ impl Recorder {
             adoption.end_missed_threads(&mut self.resolver);
         }
         let vm_patience = self.resolver.patience_of_vms(now);
-        self.capture.sources.iter_mut().for_each(|source| source.set_eager(vm_patience.is_some()));
+        self.capture.sources.iter_mut().for_each(|source| source.set_eager(vm_patience.is_some(), now));
         self.patience = self.capture.drained(now).min(self.sizes.patience(now));
         self.patience = vm_patience.map_or(self.patience, |patience| patience.min(self.patience));
         if now - self.flushed_at >= self.flush_interval || self.resolver.pending_rows() >= ROWS_PER_BATCH {

@@ -265,7 +265,7 @@ impl<H: Host> Resolver<H> {
         let time = self.clock.since_origin(event_time);
         self.end_epochs(time);
         self.stacks.ahead.turn = (event_time, tid);
-        self.locations.vms.event_time = event_time;
+        self.locations.vms.note_copy(event_time, copy.is_still);
         self.look_for_unannounced_code(event_time, pid, tid, copy);
         let (thread, process) = self.tasks.get(pid, tid, time);
         self.stacks.unwind(copy, &mut thread.stack_owner(process), &mut self.locations, &mut self.host)

@@ -111,6 +111,7 @@ impl Evidence {
             let shift = self.shift(group.anchor, anchors);
             let is_same = |code: MappedCode| {
                 (code.module, code.bias) == (group.code.module, group.code.bias.wrapping_add(shift))
+                    && !code.is_generated
                     && group.highest.wrapping_add(shift) < code.end
             };
             !group.code.is_generated && sink.code_at(pid, group.lowest.wrapping_add(shift)).is_some_and(is_same)

@@ -37,6 +37,10 @@ const LOSSES: [&str; 7] = [
     "a 32-bit Arm program ran, and wallprof cannot unwind those; its events have no user stacks",
 ];
 
+/// An eager recorder is woken at most once in this many nanoseconds, after a burst of this many times.
+const EAGER_INTERVAL: u64 = 1_000_000;
+const EAGER_BURST: u64 = 500;
+
 const NOTICEABLE_BRAKING_MS: u64 = 10;
 
 /// The probes of one recording, and all that reads their output.
@@ -59,6 +63,8 @@ pub struct BpfSource {
     records_waits: bool,
     sees_switches: bool,
     is_eager: bool,
+    /// The drains so far would last until then, if they came at the eager rate.
+    eager_until: u64,
     failed_resumptions: u64,
     losses_reported: [u64; LOSSES.len()],
 }
@@ -146,6 +152,7 @@ impl BpfSource {
             records_waits: !request.without_waits,
             sees_switches,
             is_eager: false,
+            eager_until: 0,
             failed_resumptions: 0,
             losses_reported: Default::default(),
             probes,
@@ -264,7 +271,9 @@ impl Source for BpfSource {
         self.enter_interpreters();
     }
 
-    fn set_eager(&mut self, is_eager: bool) {
+    fn set_eager(&mut self, is_wanted: bool, now: u64) {
+        self.eager_until = (self.eager_until.max(now) + EAGER_INTERVAL).min(now + EAGER_BURST * EAGER_INTERVAL);
+        let is_eager = is_wanted && self.eager_until < now + EAGER_BURST * EAGER_INTERVAL;
         if std::mem::replace(&mut self.is_eager, is_eager) != is_eager {
             self.ask_to_be_woken();
         }

@@ -221,7 +221,9 @@ impl Looker<'_> {
     fn unwind(&mut self, &Task { pid, tid, .. }: &Task, copy: StoppedCopy, is_still: bool) -> KnownStack {
         let StoppedCopy { registers, bytes, script } = &copy;
         let segments = &[Segment { address: registers.sp(), offset: 0, len: bytes.len() }];
-        let native = self.sink.unwind(self.time, pid, tid, &StackCopy { registers, segments, bytes, is_still }).stack;
+        // The names of a virtual machine count only if they are read soon after the time of the copy.
+        let copy_time = system::now();
+        let native = self.sink.unwind(copy_time, pid, tid, &StackCopy { registers, segments, bytes, is_still }).stack;
         script.as_ref().map_or(native, |script| {
             scripts::describe_codes(script, pid, self.sink);
             self.sink.scripts().splice(self.time, pid, tid, native, &script.chain)

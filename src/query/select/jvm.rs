@@ -179,7 +179,9 @@ impl<'a> JvmStack<'a> {
 
     /// Whether one of the JDK's executors runs it. A wait for the next task is [`JvmWait::Work`].
     pub fn is_in_task(&self) -> bool {
-        self.methods().any(|id| self.functions[id].name.strip_prefix("java.util.concurrent.").is_some_and(|it| it.ends_with(".runWorker")))
+        self.methods().any(|id| {
+            self.functions[id].name.strip_prefix("java.util.concurrent.").is_some_and(|it| it.ends_with(".runWorker"))
+        })
     }
 
     /// The program's own methods.

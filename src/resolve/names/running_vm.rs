@@ -11,7 +11,8 @@ pub enum Namer {
     /// No frame has had a name yet, and the process may still begin a perf map.
     Undecided,
     Reader,
-    PerfMap,
+    /// It has a perf map or a jitdump, or it cannot be read.
+    Others,
 }
 
 pub struct RunningVm {
@@ -32,6 +33,11 @@ impl RunningVm {
         let namer = Cell::new(if file.yields_to_perf_map() { Namer::Undecided } else { Namer::Reader });
         let reader = RefCell::new(file.clone().in_process(bias));
         Self { pid, module, file, bias, namer, reader, moment: Cell::default() }
+    }
+
+    /// Whether its frames are unwound and named like those of any other generated code.
+    pub fn is_left_to_others(&self) -> bool {
+        self.namer.get() == Namer::Others || self.reader.borrow().is_refused()
     }
 
     /// The same machine in a forked child, of which nothing is known yet.

@@ -6,11 +6,14 @@ use super::running_vm::{Namer, RunningVm};
 use super::space::AddressSpace;
 use crate::binary::{Caller, Code, CodeMap, FrameAddress, Stop, VmFrame};
 use crate::profile::{FrameId, Language, ModuleId};
+use crate::resolve::jit_files::MapFile;
 use crate::resolve::output::NewFrame;
 use crate::runtimes::find_vm;
 use crate::runtimes::vm::{Kind, LiveMemory, Moment, Names, Target, Vm, Whereabouts};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
+
+const FORBIDDEN: &str = "a process of Java or Node has native frames only: wallprof may not read its memory; use sudo";
 
 #[derive(Default)]
 pub struct Vms {
@@ -47,15 +50,22 @@ impl Vms {
         }
     }
 
-    /// The machine of a process that has mapped that module at `address`, if there is one in it that we may read.
-    pub fn start(&mut self, pid: u32, module: ModuleId, address: u64, bias: u64) -> Option<RunningVm> {
-        let file = self.files.get(&module)?;
-        if self.memory?.is_forbidden(pid, address) {
-            let cause = "wallprof may not read its memory; launch it with wallprof, or use sudo";
-            self.problems.push(format!("a process of Java or Node has native frames only: {cause}"));
-            return None;
+    /// The machine of a process that has mapped that module, if there is one in it.
+    pub fn start(&self, pid: u32, module: ModuleId, bias: u64) -> Option<RunningVm> {
+        Some(RunningVm::new(pid, module, self.files.get(&module)?.clone(), bias))
+    }
+
+    /// Call it before a copy from that time is unwound. The stack of a thread that stands still holds now too.
+    #[inline]
+    pub fn note_copy(&mut self, time: u64, is_still: bool) {
+        self.event_time = self.memory.filter(|_| is_still).map_or(time, LiveMemory::now);
+    }
+
+    /// Call it when a process that has a machine maps code of another module.
+    pub fn note_other_module(&mut self, module: ModuleId) {
+        if self.files.contains_key(&module) {
+            self.problems.push("a process has two virtual machines, and the second has native frames only".into());
         }
-        Some(RunningVm::new(pid, module, file.clone(), bias))
     }
 
     pub fn drains(&self) -> u64 {
@@ -93,11 +103,16 @@ impl Vms {
         let is_new_round = last.round != self.round;
         if vm.namer.get() == Namer::Undecided
             && let Some(files) = space.epoch().map(|epoch| &epoch.site.files)
-            && (files.dump.get().is_some() || files.map.as_ref().and_then(|map| map.open()).is_some())
+            && (files.dump.get().is_some() || is_new_round && files.map.as_ref().and_then(MapFile::open).is_some())
         {
-            vm.namer.set(Namer::PerfMap);
+            vm.namer.set(Namer::Others);
         }
-        if vm.namer.get() == Namer::PerfMap {
+        // A process can lose our right to read it at any time, by changing its user.
+        if is_new_round && !vm.is_left_to_others() && memory.is_forbidden(vm.pid) {
+            self.problems.push(FORBIDDEN.into());
+            vm.namer.set(Namer::Others);
+        }
+        if vm.is_left_to_others() {
             return None;
         }
         let moment = Moment { event: self.event_time, round: self.round, ..last };

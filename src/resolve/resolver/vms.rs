@@ -17,10 +17,10 @@ impl<H: Host> Resolver<H> {
     /// Call it when the process has mapped code of that module at `address`.
     pub(super) fn look_for_vm(&mut self, pid: u32, module: ModuleId, address: u64) {
         let Some(space) = self.tasks.process_mut(pid).map(|process| &mut process.space) else { return };
-        if space.vm.is_none()
-            && let Some(bias) = space.find(address).map(|region| region.bias)
-        {
-            space.vm = self.locations.vms.start(pid, module, address, bias).map(Rc::new);
+        if space.vm.as_ref().is_some_and(|vm| vm.module != module) {
+            self.locations.vms.note_other_module(module);
+        } else if let (None, Some(bias)) = (&space.vm, space.find(address).map(|region| region.bias)) {
+            space.vm = self.locations.vms.start(pid, module, bias).map(Rc::new);
             self.pass_on_vm(pid);
         }
     }
@@ -41,7 +41,7 @@ impl<H: Host> Resolver<H> {
             let is_live = tasks.is_live(pid);
             let Some(space) = tasks.process_mut(pid).map(|process| &mut process.space) else { return false };
             let has_grown_up = locations.vms.event_time > since + READ_THROUGH_PARENT;
-            let vm = space.vm.take().filter(|_| is_live);
+            let vm = space.vm.take().filter(|vm| is_live && !vm.is_left_to_others());
             space.vm = vm.map(|vm| if vm.pid != pid && has_grown_up { Rc::new(vm.forked(pid)) } else { vm });
             space.vm.is_some()
         });
@@ -49,7 +49,7 @@ impl<H: Host> Resolver<H> {
 
     /// How soon the next drain must come, if any process has a virtual machine.
     pub fn patience_of_vms(&self, now: u64) -> Option<Duration> {
-        let &(_, youngest) = self.vm_processes.last()?;
+        let &(_, youngest) = self.vm_processes.last().filter(|_| !self.gate.is_closed)?;
         let patience = Duration::from_nanos(now.saturating_sub(youngest) / DRAINS_PER_AGE);
         Some(patience.clamp(SHORTEST_PATIENCE, LONGEST_PATIENCE))
     }

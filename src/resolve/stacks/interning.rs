@@ -1,7 +1,7 @@
 //! Unwinds stacks and interns them.
 
 use super::ahead::{KnownPart, WalksAhead};
-use super::partial_copies::{CopyMemory, Finisher, LastReturns, OuterFrames, PartialCopy};
+use super::partial_copies::{COMPARED_VM_WORDS, CopyMemory, Finisher, LastReturns, OuterFrames, PartialCopy};
 use super::simple_rules;
 use crate::arch::Processor;
 use crate::binary::{Code, CodeMap, FrameAddress, Stop, Walk, unwind};
@@ -191,7 +191,9 @@ impl Stacks {
             None => unwind(copy.registers, &mut code, &mut memory, &mut self.walk),
         };
         let word_mask = if self.walk.is_32_bit { u32::MAX.into() } else { u64::MAX };
-        let partial = PartialCopy { tid, copy, last_returns: memory.last_returns.masked(word_mask), word_mask };
+        let last_returns = memory.last_returns.masked(word_mask);
+        let last_words = &self.words[self.words.len().saturating_sub(vm.map_or(0, |_| COMPARED_VM_WORDS))..];
+        let partial = PartialCopy { tid, copy, last_returns, last_words, word_mask };
         let finished = match stop {
             Stop::MemoryMissing if thread.holds_still => Some(self.finisher.finish_still(&partial, &mut code, host)),
             Stop::OtherStackMissing if copy.is_still => Some(self.finisher.finish_still(&partial, &mut code, host)),

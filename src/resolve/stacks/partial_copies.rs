@@ -1,7 +1,8 @@
 //! Finishes a stack whose copy ends before its root, from the memory of the live process.
 //!
 //! The thread has run on since the copy was made. Its outer frames are still the same as long as it has not returned
-//! through the outermost frames of the copy, so their return addresses are compared before and after reading.
+//! through the outermost frames of the copy, so their return addresses are compared before and after reading. All of an
+//! interpreter's frames share a few return addresses, so in a virtual machine the words that name them are compared too.
 
 use crate::binary::{CodeMap, Memory, Stop, Walk, Word, unwind};
 use crate::events::StackCopy;
@@ -12,6 +13,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const WINDOW: usize = 32 << 10;
 /// The most unused pages that are touched for one thread.
 const TOUCH_LIMIT: usize = 256;
+
+/// In a virtual machine, how many of the last words that a walk read are compared. That covers about three frames.
+pub const COMPARED_VM_WORDS: usize = 12;
 
 /// An address, and the word that was there.
 type Slot = (u64, u64);
@@ -50,6 +54,7 @@ impl Memory for CopyMemory<'_> {
 #[derive(Default)]
 pub struct OuterFrames {
     last_returns: LastReturns,
+    last_words: Vec<Slot>,
     words: FxHashMap<u64, u64>,
     /// The addresses at which copies have ended, and after which we have touched the memory.
     touched: FxHashSet<u64>,
@@ -76,6 +81,8 @@ pub struct PartialCopy<'a> {
     pub tid: u32,
     pub copy: &'a StackCopy<'a>,
     pub last_returns: LastReturns,
+    /// More words that must be the same. Empty outside a virtual machine.
+    pub last_words: &'a [Slot],
     /// The bits of a word that belong to a return address. In a 32-bit program the rest is an argument.
     pub word_mask: u64,
 }
@@ -83,7 +90,7 @@ pub struct PartialCopy<'a> {
 impl PartialCopy<'_> {
     fn check(&self, host: &mut impl Host) -> Check {
         let mut check = Check::Changed;
-        for (address, value) in self.last_returns.0.into_iter().flatten() {
+        for (address, value) in self.last_returns.0.iter().flatten().chain(self.last_words).copied() {
             let mut word = [0; 8];
             if host.read_memory(self.tid, address, &mut word) != word.len() {
                 return Check::Unreadable;
@@ -122,13 +129,14 @@ impl Finisher {
             check = stack.check(host);
             if stop == Stop::Root && check == Check::Same {
                 (outer.last_returns, outer.words) = (stack.last_returns, words);
+                stack.last_words.clone_into(&mut outer.last_words);
                 return true;
             }
         }
         self.touch_missing_page(stack, outer, host);
         let mut remembered = |address| stack.copy.word(address).or_else(|| outer.words.get(&address).copied());
         check == Check::Unreadable
-            && outer.last_returns == stack.last_returns
+            && (outer.last_returns, &outer.last_words[..]) == (stack.last_returns, stack.last_words)
             && unwind(stack.copy.registers, code, &mut remembered, &mut self.walk) == Stop::Root
     }
 

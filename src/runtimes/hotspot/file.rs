@@ -90,6 +90,10 @@ impl VmProcess for Process {
         self.started(target).map_or(Ok(Caller::ByNativeRule), |jvm| jvm.step(frame, target))
     }
 
+    fn is_refused(&self) -> bool {
+        self.is_refused
+    }
+
     fn turnover(&mut self, target: &mut Target) -> Option<u64> {
         self.started(target)?.begin_round(target)
     }

@@ -43,6 +43,11 @@ pub trait VmProcess {
     /// name that says so.
     fn step(&mut self, frame: &mut dyn VmFrame, code: Whereabouts, target: &mut Target) -> Result<Caller, Stop>;
 
+    /// Whether it has found a version that it cannot read, and has said so.
+    fn is_refused(&self) -> bool {
+        false
+    }
+
     /// A number that changes before the machine frees any code or method that is in use now, if it has one.
     fn turnover(&mut self, _target: &mut Target) -> Option<u64> {
         None

@@ -131,7 +131,7 @@ impl<V> Recall<V> {
             self.forget_older_half();
         }
         let (moment, Range { start, end }) = (target.moment, found.range.clone());
-        let mut valid_from = moment.round.saturating_sub(TOO_LATE);
+        let mut valid_from = target.memory.now().max(moment.round).saturating_sub(TOO_LATE);
         while let Some((&key, _)) = self.entries.range(..end).next_back().filter(|(_, old)| start < old.found.range.end)
             && let Some(old) = self.entries.remove(&key)
         {

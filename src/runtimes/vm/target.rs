@@ -8,7 +8,7 @@ pub trait LiveMemory {
     fn read_parts(&self, pid: u32, parts: &[(u64, usize)], buffer: &mut [u8]) -> usize;
 
     /// Whether the process lives, and we may not read it.
-    fn is_forbidden(&self, _pid: u32, _address: u64) -> bool {
+    fn is_forbidden(&self, _pid: u32) -> bool {
         false
     }
 

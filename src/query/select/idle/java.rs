@@ -43,7 +43,9 @@ impl Dispatchers {
             JvmWait::Internal | JvmWait::Work => WaitKind::Standby,
             JvmWait::Monitor | JvmWait::Lock | JvmWait::ReadWriteLock | JvmWait::Mutex => WaitKind::Lock,
             JvmWait::HeldUp | JvmWait::FullQueue => WaitKind::Delay,
-            JvmWait::Barrier | JvmWait::Join | JvmWait::Future | JvmWait::Sleep if stack.is_in_task() => WaitKind::Delay,
+            JvmWait::Barrier | JvmWait::Join | JvmWait::Future | JvmWait::Sleep if stack.is_in_task() => {
+                WaitKind::Delay
+            }
             JvmWait::EmptyQueue if is_for_task() => WaitKind::Dispatch,
             JvmWait::EmptyQueue | JvmWait::Condition | JvmWait::Parked => WaitKind::Event,
             JvmWait::Semaphore | JvmWait::Barrier | JvmWait::Join | JvmWait::Future => WaitKind::Input,
@@ -54,7 +56,12 @@ impl Dispatchers {
 
 /// The threads and stacks at which a pool's threads mostly wait for each other, to hand back what they share.
 /// `pools` has each thread's pool.
-pub fn turns(catalog: &Catalog, functions: &Functions, tallies: &Tallies, pools: &[usize]) -> Result<FxHashSet<ThreadStack>> {
+pub fn turns(
+    catalog: &Catalog,
+    functions: &Functions,
+    tallies: &Tallies,
+    pools: &[usize],
+) -> Result<FxHashSet<ThreadStack>> {
     let mut times: Tally<ThreadStack, [u64; 2]> = Tally::default();
     if functions.has_jvm {
         tallies.scan_whole(|wait: &Wait| {

@@ -131,8 +131,10 @@ pub fn idle_places(names: &Functions, places: &[Place], mut work: Vec<Work>, thr
     let (mut sleeps, others): (Vec<_>, Vec<_>) = candidates.partition(|one| one.place.kind == WaitKind::Sleep);
 
     sleeps.retain(|sleep| !sleep.is_inside_work(threads));
-    let certain =
-        sleeps.iter().chain(&others).filter(|one| one.place.seen.oversees || matches!(one.place.kind, WaitKind::Accept | WaitKind::Dispatch));
+    let certain = sleeps
+        .iter()
+        .chain(&others)
+        .filter(|one| one.place.seen.oversees || matches!(one.place.kind, WaitKind::Accept | WaitKind::Dispatch));
     let mut idle = Vec::from_iter(certain.map(|one| one.index));
     idle.extend(indexes(&|place| place.kind == WaitKind::Standby));
     sleeps.retain(|sleep| sleep.sets_pace(&others));

@@ -65,12 +65,10 @@ impl Idleness {
         for (sighting, sums) in &seen {
             let Sighting { thread, stack, reason, syscall } = *sighting;
             let (path, id) = (&paths[&stack], pool_of[thread.index()]);
-            let kind = *kinds
-                .entry((stack, reason, syscall))
-                .or_insert_with(|| {
-                    let in_jvm = JvmStack::of(catalog, functions, stack).and_then(|it| dispatchers.kind(&it, reason));
-                    in_jvm.unwrap_or_else(|| WaitKind::of(catalog, functions, path, reason, syscall))
-                });
+            let kind = *kinds.entry((stack, reason, syscall)).or_insert_with(|| {
+                let in_jvm = JvmStack::of(catalog, functions, stack).and_then(|it| dispatchers.kind(&it, reason));
+                in_jvm.unwrap_or_else(|| WaitKind::of(catalog, functions, path, reason, syscall))
+            });
             if !kind.may_be_idle() || kind != WaitKind::Dispatch && turns.contains(&(thread, stack)) {
                 continue;
             }
