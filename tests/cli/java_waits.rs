@@ -6,6 +6,7 @@ use std::path::Path;
 use regex::Regex;
 
 use crate::support::{Lab, Need, assert_time, wait_until};
+use crate::viewer::SCRIPTS;
 
 const DEBIAN: &str = "/usr/bin/java";
 const COLLECTOR: &str = r"\[waiting for the garbage collector\]";
@@ -140,9 +141,7 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let pauses = logged_pauses(lab);
         let (stopped, queued) = (of_spinner(lab, "wait", COLLECTOR), of_spinner(lab, "runqueue", "Safepoint"));
         let (otherwise, safepoints) = (of_spinner(lab, "wait", SAFEPOINT), logged_safepoints(lab));
-        let figures =
-            format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");
-        println!("{figures}");
+        let figures = format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");
         assert!(pauses > 0.0, "{figures}");
         assert_time(stopped + queued >= 0.9 * pauses - 2e6, &figures);
         assert_time(stopped + otherwise <= 1.1 * safepoints + 50e6, &figures);
@@ -150,11 +149,7 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let stalls = logged(lab, r"Allocation Stall \(main\) ([\d.]+)ms", 1e6);
         let stalled = waits.sum(&format!(r"Waits\.allocate_\[j\];.*{COLLECTOR}")) as f64;
         let queued = lab.folded(&["--metric", "runqueue"]).sum(r"Waits\.allocate") as f64;
-        println!("   stalls {stalls} {stalled} {queued}");
-        assert_time(
-            stalled + queued >= 0.8 * stalls - 2e6,
-            format!("{what}: {stalled} + {queued} of {stalls} in stalls"),
-        );
+        assert_time(stalled + queued >= 0.8 * stalls - 2e6, format!("{what}: {stalled} + {queued} of {stalls} in stalls"));
     }
 }
 
@@ -172,6 +167,9 @@ fn thread_dumps_are_no_collections(lab: &Lab) {
         let reasons = lab.json(&["report", "--metric", "wait", "--by", "reason", "--focus", SAFEPOINT]);
         assert_eq!(reasons["rows"][0]["name"], "safepoint", "{java}: {reasons:#}");
     }
+    // The viewer's critical path must stay on a stopped thread too.
+    require!(lab, Need::Tool("node"));
+    lab.run(&["node", &format!("{SCRIPTS}/numbers.mjs"), "wallprof.data"]).succeeds().prints("critical-path");
 }
 
 fn stacks_says_what_each_thread_awaits(lab: &Lab) {

@@ -211,6 +211,9 @@ public final class Waits {
         CountDownLatch end = new CountDownLatch(1);
         start("sleeper", () -> descend(500, end));
         Thread spinner = start("spinner", Waits::spin);
+        while (turns == 0) {
+            Thread.sleep(1);
+        }
         task.run();
         isDone = true;
         spinner.join();

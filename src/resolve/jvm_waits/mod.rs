@@ -88,7 +88,8 @@ impl JvmWaits {
             _ if roles.has(Roles::NEEDS_HEAP) && (roles.has(Roles::REQUESTS) || !is_for_mutex) => {
                 (WaitReason::Collector, Some(JvmMark::Collector), None)
             }
-            _ if roles.has(Roles::REQUESTS) => (WaitReason::Safepoint, Some(JvmMark::Safepoint), None),
+            // It may have to queue behind a collection.
+            _ if roles.has(Roles::REQUESTS) => (WaitReason::Safepoint, Some(JvmMark::Safepoint), unsettled),
             _ if roles.has(Roles::TAKES_MUTEX | Roles::NEEDS_HEAP) => (WaitReason::Lock, None, unsettled),
             _ if roles.has(Roles::SLEEPS) => (WaitReason::Timer, None, None),
             _ => return,

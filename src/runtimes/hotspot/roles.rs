@@ -95,7 +95,8 @@ fn role(class: &str, method: &str) -> Roles {
         _ if begins(method, &ALLOCATORS) => Roles::NEEDS_HEAP,
         ("VMThread", "execute" | "wait_until_executed") => Roles::REQUESTS,
         ("Handshake", "execute") => Roles::SHAKES_HANDS,
-        ("SafepointSynchronize", "block") => Roles::STOPS_AT_SAFEPOINT,
+        // Without eBPF, the stack of a sleeping thread may end at the barrier.
+        ("SafepointSynchronize", "block") | ("LinuxWaitBarrier", "wait") => Roles::STOPS_AT_SAFEPOINT,
         ("Mutex" | "Monitor", _) if begins(method, &["lock", "ILock"]) => Roles::TAKES_MUTEX,
         ("ObjectMonitor", _) if begins(method, &["enter", "Enter", "reenter", "Reenter"]) => Roles::ENTERS_MONITOR,
         ("", "JVM_Sleep" | "JVM_SleepNanos") => Roles::SLEEPS,
