@@ -141,7 +141,8 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let pauses = logged_pauses(lab);
         let (stopped, queued) = (of_spinner(lab, "wait", COLLECTOR), of_spinner(lab, "runqueue", "Safepoint"));
         let (otherwise, safepoints) = (of_spinner(lab, "wait", SAFEPOINT), logged_safepoints(lab));
-        let figures = format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");
+        let figures =
+            format!("{what}: {stopped} + {queued} queued, {otherwise} otherwise; logged {pauses} of {safepoints}");
         assert!(pauses > 0.0, "{figures}");
         assert_time(stopped + queued >= 0.9 * pauses - 2e6, &figures);
         assert_time(stopped + otherwise <= 1.1 * safepoints + 50e6, &figures);
@@ -149,7 +150,10 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let stalls = logged(lab, r"Allocation Stall \(main\) ([\d.]+)ms", 1e6);
         let stalled = waits.sum(&format!(r"Waits\.allocate_\[j\];.*{COLLECTOR}")) as f64;
         let queued = lab.folded(&["--metric", "runqueue"]).sum(r"Waits\.allocate") as f64;
-        assert_time(stalled + queued >= 0.8 * stalls - 2e6, format!("{what}: {stalled} + {queued} of {stalls} in stalls"));
+        assert_time(
+            stalled + queued >= 0.8 * stalls - 2e6,
+            format!("{what}: {stalled} + {queued} of {stalls} in stalls"),
+        );
     }
 }
 
