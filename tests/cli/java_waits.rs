@@ -135,7 +135,8 @@ fn collections_agree_with_the_log(lab: &Lab) {
         let (what, waits) = (format!("{java} with {collector}"), lab.folded(&["--metric", "wait", "--no-idle"]));
         assert_has(&summary, r"(?m)^GC .*waited for the garbage collector");
         assert!(waits.sum(&format!(r"Waits\.collect_\[j\];.*{COLLECTOR}")) > 0, "{what}: {:#?}", waits.stacks);
-        assert_eq!(waits.sum(&format!(r"Waits\.descend.*pthread_cond_wait;.*({COLLECTOR}|{SAFEPOINT})")), 0, "{what}");
+        let asleep = lab.folded(&["--metric", "wait", "--comm", "sleeper"]).without("SafepointSynchronize");
+        assert!(asleep.sum("Parker::park") > 0 && asleep.sum(COLLECTOR) == 0, "{what}: {:#?}", asleep.stacks);
 
         // A thread that was let go, and has no CPU yet, spends the next pause on the run queue.
         let pauses = logged_pauses(lab);

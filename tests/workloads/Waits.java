@@ -209,7 +209,7 @@ public final class Waits {
     /** One thread is stopped by every safepoint, and one sleeps through them all. */
     static void beside(Task task) throws Exception {
         CountDownLatch end = new CountDownLatch(1);
-        start("sleeper", () -> descend(500, end));
+        awaitBlocked(List.of(start("sleeper", () -> descend(500, end))));
         Thread spinner = start("spinner", Waits::spin);
         while (turns == 0) {
             Thread.sleep(1);

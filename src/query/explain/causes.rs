@@ -41,7 +41,9 @@ impl<'p> WaitCause<'p> {
             Waker::Timer => WokenBy::Timer,
             Waker::Outside => WokenBy::Outside,
             Waker::Thread(waker, _) => match &catalog[waker] {
-                waker if waker.process == catalog[key.thread].process => WokenBy::Thread(like_name(query, &waker.name)),
+                waker if waker.process == catalog[key.thread].process => {
+                    WokenBy::Thread(if query.is_in_jvm(key.thread) { without_number(&waker.name) } else { &waker.name })
+                }
                 waker => WokenBy::Process(program_name(&catalog[waker.process]), subcommand(&catalog[waker.process])),
             },
         };
@@ -53,7 +55,6 @@ impl<'p> WaitCause<'p> {
 }
 
 /// Java numbers the threads of a pool.
-fn like_name<'p>(query: &Query, name: &'p str) -> &'p str {
-    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).strip_suffix(['-', '#']);
-    stem.filter(|_| query.functions.has_jvm).unwrap_or(name)
+fn without_number(name: &str) -> &str {
+    name.trim_end_matches(|letter: char| letter.is_ascii_digit()).strip_suffix(['-', '#']).unwrap_or(name)
 }

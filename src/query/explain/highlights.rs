@@ -34,8 +34,8 @@ pub struct LongWait<'p> {
     /// The program's subcommand, or empty if it has none.
     pub subcommand: &'p str,
     pub cause: WaitCause<'p>,
-    /// Whether it is for a lock, and not for a condition or a semaphore.
-    pub is_lock: bool,
+    /// Whether it is for a lock in a JVM, and not for a condition or a semaphore.
+    pub is_jvm_lock: bool,
     /// The innermost few functions of the waiter, innermost first. It is empty if there is no stack.
     pub site: Vec<FunctionId>,
     /// The same for the waker, if that is a recorded thread.
@@ -97,7 +97,7 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
             program: program_name(&query.catalog[query.catalog[key.thread].process]),
             subcommand: subcommand(&query.catalog[query.catalog[key.thread].process]),
             cause: WaitCause::of(query, key),
-            is_lock: idleness.is_lock(key),
+            is_jvm_lock: query.is_in_jvm(key.thread) && idleness.is_lock(key),
             site: call_site(query, key.stack),
             waker_site: if let Waker::Thread(_, stack) = key.waker { call_site(query, stack) } else { Vec::new() },
         };
@@ -110,21 +110,22 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
 pub fn path_parts<'p>(query: &Query<'p>, count: usize) -> Result<Vec<((State, LongWait<'p>), Amount)>> {
     let parts = path_sites(query)?.into_iter().map(|((state, part), time)| match state {
         State::Blocked(reason) if !reason.is_pause() => ((state, part), time),
-        _ => ((state, LongWait { site: Vec::new(), is_lock: false, ..part }), Amount::exact(time.weight)),
+        _ => ((state, LongWait { site: Vec::new(), is_jvm_lock: false, ..part }), Amount::exact(time.weight)),
     });
     Ok(largest(parts, count))
 }
 
 /// The critical path by state and call site, the largest first.
 pub fn path_sites<'p>(query: &Query<'p>) -> Result<Vec<((State, LongWait<'p>), Amount)>> {
-    let idleness = query.idleness()?;
     let parts = critical_path(query)?.iter().filter_map(|step| {
         let Detail::State(state) = step.entry.detail else { return None };
         let part = LongWait {
             program: program_name(&query.catalog[query.catalog[step.entry.thread].process]),
             subcommand: subcommand(&query.catalog[query.catalog[step.entry.thread].process]),
             cause: step.wait.map(|key| WaitCause::of(query, &key)).unwrap_or_default(),
-            is_lock: step.wait.is_some_and(|key| idleness.is_lock(&key)),
+            is_jvm_lock: step
+                .wait
+                .is_some_and(|key| query.is_in_jvm(key.thread) && query.idleness().is_ok_and(|it| it.is_lock(&key))),
             site: call_site(query, query.select_stack(step.entry.stack, None)?),
             waker_site: Vec::new(),
         };

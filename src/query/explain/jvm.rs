@@ -28,6 +28,10 @@ pub fn stops(query: &Query, reason: WaitReason) -> Result<Stops> {
     query.for_each_row(|wait: &Wait| {
         if wait.reason == reason && query.select(wait.thread, wait.stack, None).is_some() {
             let stretch = Window::of(wait.start, wait.blocked).within(query.window);
+            add(&mut stops.blocked, stretch.length());
+            if wait.is_total() {
+                return;
+            }
             stretches.push((catalog[catalog[wait.thread].process].run.index(), stretch.start, stretch.length()));
         }
     })?;
@@ -41,7 +45,6 @@ pub fn stops(query: &Query, reason: WaitReason) -> Result<Stops> {
             let more = start.saturating_add(length).saturating_sub(until);
             until += more;
             add(&mut stops.wall, more);
-            add(&mut stops.blocked, length);
             stops.longest = stops.longest.max(until - since);
         }
     }

@@ -72,14 +72,14 @@ impl Functions {
         let modules: Vec<ModuleId> = (catalog.modules.iter().enumerate())
             .map(|(id, module)| *first_with_path.entry((&module.path, module.kind)).or_insert(ModuleId::from(id)))
             .collect();
+        let has_jvm = catalog.modules.iter().any(|module| module.name() == Module::JVM);
         let is_library = |module: &Module| {
             module.is_c_library()
-                || is_of_jdk(module)
+                || has_jvm && is_of_jdk(module)
                 || ["libstdc++", "libc++"].iter().any(|start| module.name().starts_with(start))
         };
         let is_library = Vec::from_iter(catalog.modules.iter().map(is_library));
         let mut ids = FxHashMap::default();
-        let has_jvm = catalog.modules.iter().any(|module| module.name() == Module::JVM);
         let mut functions = Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0], has_jvm };
         for frame in &catalog.frames {
             let module = modules[frame.module.index()];

@@ -173,8 +173,17 @@ impl<'a> JvmStack<'a> {
 
     /// Whether it waits in a `Selector`, which is made for awaiting work.
     pub fn selects(&self) -> bool {
+        self.has_called("sun.nio.ch.SelectorImpl.select")
+    }
+
+    pub fn hands_off(&self) -> bool {
+        self.has_called("java.util.concurrent.SynchronousQueue.")
+    }
+
+    /// Whether the name of one of the JDK's innermost methods begins so.
+    fn has_called(&self, start: &str) -> bool {
         let mut of_jdk = self.methods().map(|id| &self.functions[id]).take_while(|method| method.is_plumbing);
-        of_jdk.any(|method| method.name.starts_with("sun.nio.ch.SelectorImpl.select"))
+        of_jdk.any(|method| method.name.starts_with(start))
     }
 
     /// Whether one of the JDK's executors runs it. A wait for the next task is [`JvmWait::Work`].

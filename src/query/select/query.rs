@@ -95,6 +95,11 @@ impl<'p> Query<'p> {
         })
     }
 
+    /// Whether a thread's process has a JVM.
+    pub(in crate::query) fn is_in_jvm(&self, thread: ThreadId) -> bool {
+        self.functions.has_jvm && self.idleness().is_ok_and(|it| it.is_jvm[self.catalog[thread].process.index()])
+    }
+
     /// A wait as `--no-idle` leaves it.
     pub fn rest_of_wait(&self, wait: &Wait) -> Wait {
         self.tallies.left_out.rest_of(wait)

@@ -90,7 +90,8 @@ impl JvmWaits {
             }
             // It may have to queue behind a collection.
             _ if roles.has(Roles::REQUESTS) => (WaitReason::Safepoint, Some(JvmMark::Safepoint), unsettled),
-            _ if roles.has(Roles::TAKES_MUTEX | Roles::NEEDS_HEAP) => (WaitReason::Lock, None, unsettled),
+            // A collection holds the heap's mutex from start to end.
+            _ if roles.has(Roles::NEEDS_HEAP) => (WaitReason::Lock, None, unsettled),
             _ if roles.has(Roles::SLEEPS) => (WaitReason::Timer, None, None),
             _ => return,
         };

@@ -4,7 +4,7 @@
 //! then a run of rows, of which only the last is ended by the holder. So the rows of a run are kept out of the batches
 //! until it ends.
 
-use crate::profile::{ThreadId, Wait, WaitReason, Waker};
+use crate::profile::{StackId, ThreadId, Wait, WaitReason, Waker};
 use rustc_hash::FxHashMap;
 
 /// In nanoseconds. A thread that ran for longer between two rows has had the monitor.
@@ -15,6 +15,7 @@ const LONGEST_TIME_OUT: u64 = 2_000_000_000;
 const LONGEST_HELD: u64 = 30_000_000_000;
 
 struct Run {
+    stack: StackId,
     start: u64,
     end: u64,
 }
@@ -27,11 +28,15 @@ impl TimeOuts {
     pub fn follow(&mut self, waits: &mut [Wait], is_for_monitor: bool) {
         let Some((wait, earlier)) = waits.split_last_mut() else { return };
         let run = self.0.remove(&wait.thread).filter(|run| wait.start.saturating_sub(run.end) <= LONGEST_LOOK);
+        let run = run.filter(|run| wait.blocked == 0 || wait.stack == run.stack);
         let end = wait.start.saturating_add(wait.blocked).saturating_add(wait.runqueue);
         match (wait.waker, run) {
             (Waker::Timer, run) if is_for_monitor => {
                 wait.waker = Waker::Unknown;
-                self.0.insert(wait.thread, Run { start: run.map_or(wait.start, |run| run.start), end });
+                self.0.insert(
+                    wait.thread,
+                    Run { stack: wait.stack, start: run.map_or(wait.start, |run| run.start), end },
+                );
             }
             (Waker::Thread(..), Some(run)) if is_for_monitor => {
                 for part in earlier.iter_mut().rev().filter(|part| part.thread == wait.thread) {

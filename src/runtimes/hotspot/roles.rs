@@ -26,7 +26,7 @@ impl Roles {
     /// An operation that visits threads one by one, without a safepoint.
     pub const SHAKES_HANDS: Self = Self(1 << 6);
     pub const STOPS_AT_SAFEPOINT: Self = Self(1 << 7);
-    /// Takes one of the JVM's own mutexes. A collection holds the heap's from start to end.
+    /// Takes one of the JVM's own mutexes.
     pub const TAKES_MUTEX: Self = Self(1 << 8);
     pub const ENTERS_MONITOR: Self = Self(1 << 9);
     pub const SLEEPS: Self = Self(1 << 10);

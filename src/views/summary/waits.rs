@@ -76,9 +76,9 @@ pub(super) fn waits(summary: &Summary) -> Result<Vec<Line>> {
     });
     let mut shown = if on_path.is_empty() { 3 } else { 2 };
     // Other waits may be idleness, but a wait for the disk never is, so the longest of those is always shown.
-    // It does not take the place of a lock.
+    // Every JVM reads its own files, so there it does not take the place of a lock.
     if let Some(disk) = waits.iter().position(|(wait, _)| is_disk(wait)).filter(|&rank| rank >= shown) {
-        shown += usize::from(waits[shown - 1].0.is_lock);
+        shown += usize::from(waits[shown - 1].0.is_jvm_lock);
         waits.swap(disk, shown - 1);
     }
     for (wait, time) in waits.iter().take(shown) {

@@ -30,6 +30,10 @@ impl Dispatchers {
         Self(runs.filter_map(|node| method(&catalog[node.caller])).collect())
     }
 
+    fn takes_task(&self, stack: &JvmStack) -> bool {
+        stack.own_methods().take(LOOP_DEPTH).any(|id| self.0.contains(&id))
+    }
+
     /// `None` if the rules for any program apply.
     pub fn kind(&self, stack: &JvmStack, reason: WaitReason) -> Option<WaitKind> {
         let awaited = match (reason, stack.awaited()) {
@@ -38,7 +42,6 @@ impl Dispatchers {
             (WaitReason::Lock | WaitReason::Timer, Some(awaited)) => awaited,
             _ => return None,
         };
-        let is_for_task = || stack.own_methods().take(LOOP_DEPTH).any(|id| self.0.contains(&id));
         Some(match awaited {
             JvmWait::Internal | JvmWait::Work => WaitKind::Standby,
             JvmWait::Monitor | JvmWait::Lock | JvmWait::ReadWriteLock | JvmWait::Mutex => WaitKind::Lock,
@@ -46,7 +49,7 @@ impl Dispatchers {
             JvmWait::Barrier | JvmWait::Join | JvmWait::Future | JvmWait::Sleep if stack.is_in_task() => {
                 WaitKind::Delay
             }
-            JvmWait::EmptyQueue if is_for_task() => WaitKind::Dispatch,
+            JvmWait::EmptyQueue if self.takes_task(stack) => WaitKind::Dispatch,
             JvmWait::EmptyQueue | JvmWait::Condition | JvmWait::Parked => WaitKind::Event,
             JvmWait::Semaphore | JvmWait::Barrier | JvmWait::Join | JvmWait::Future => WaitKind::Input,
             JvmWait::Sleep => WaitKind::Sleep,
@@ -61,6 +64,7 @@ pub fn turns(
     functions: &Functions,
     tallies: &Tallies,
     pools: &[usize],
+    dispatchers: &Dispatchers,
 ) -> Result<FxHashSet<ThreadStack>> {
     let mut times: Tally<ThreadStack, [u64; 2]> = Tally::default();
     if functions.has_jvm {
@@ -71,6 +75,8 @@ pub fn turns(
         })?;
     }
     let may_be_shared = |stack: JvmStack| match stack.awaited() {
+        // A queue that holds nothing serves to hand a task to a loop that is free.
+        Some(JvmWait::EmptyQueue) if stack.hands_off() => !dispatchers.takes_task(&stack),
         Some(JvmWait::EmptyQueue | JvmWait::Semaphore) => true,
         Some(JvmWait::Condition | JvmWait::Parked) => stack.is_in_task(),
         _ => false,

@@ -35,6 +35,8 @@ pub struct Idleness {
     pub has_scheduler: bool,
     /// The first thread of each `java`, which only waits for the one that runs `main`.
     pub launchers: Vec<ThreadId>,
+    /// For each process, whether it has a JVM.
+    pub is_jvm: Vec<bool>,
     kinds: Tally<(StackId, WaitReason, Option<u32>), WaitKind>,
 }
 
@@ -59,7 +61,7 @@ impl Idleness {
         let pool_of = pools_of_threads(catalog, &seen, &paths, &is_jvm);
 
         let dispatchers = Dispatchers::new(catalog, functions);
-        let turns = java::turns(catalog, functions, tallies, &pool_of)?;
+        let turns = java::turns(catalog, functions, tallies, &pool_of, &dispatchers)?;
         let mut pools: Tally<usize, Pool> = Tally::default();
         let (mut kinds, mut indexes) = (Tally::<_, WaitKind>::default(), Tally::default());
         for (sighting, sums) in &seen {
@@ -69,7 +71,7 @@ impl Idleness {
                 let in_jvm = JvmStack::of(catalog, functions, stack).and_then(|it| dispatchers.kind(&it, reason));
                 in_jvm.unwrap_or_else(|| WaitKind::of(catalog, functions, path, reason, syscall))
             });
-            if !kind.may_be_idle() || kind != WaitKind::Dispatch && turns.contains(&(thread, stack)) {
+            if !kind.may_be_idle() || turns.contains(&(thread, stack)) {
                 continue;
             }
             let pool = pools.entry(id).or_default();
@@ -98,7 +100,7 @@ impl Idleness {
         }
         waits.goroutines.extend(goroutines::idle_stacks(catalog, functions, tallies)?);
         let has_scheduler = kinds.values().any(|&kind| kind == WaitKind::Scheduler);
-        Ok(Self { waits, pools: pool_of, has_stacks: !seen.is_empty(), has_scheduler, launchers, kinds })
+        Ok(Self { waits, pools: pool_of, has_stacks: !seen.is_empty(), has_scheduler, launchers, is_jvm, kinds })
     }
 
     /// Whether a wait is for a lock, and not for a condition or a semaphore, which the kernel cannot tell from one.
