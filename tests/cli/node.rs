@@ -88,20 +88,18 @@ fn dead_functions_lend_no_names(lab: &Lab) {
     let script = script(lab, "turnover.js");
     for node in nodes(lab) {
         for (mode, flag, count) in
-            [("code", "--compact-on-every-full-gc", 60), ("closures", "--max-semi-space-size=1", 500)]
+            [("code", "--compact-on-every-full-gc", 30), ("code", "--opt", 30), ("closures", "--max-semi-space-size=1", 500)]
         {
-            lab.record(&["-q", "--syscalls", "--", &node, "--expose-gc", flag, &script, mode]).succeeds();
+            lab.record(&["-q", "--syscalls", "--", &node, "--expose-gc", "--single-threaded-gc", flag, &script, mode]).succeeds();
             let (mut seen, mut named) = (0, 0);
-            for call in lab.events("syscall") {
-                let arguments = call.to_string();
-                let Some((_, file)) = arguments.split_once("/nonexistent/") else { continue };
-                let file = file.split(|letter: char| !letter.is_alphanumeric()).next().unwrap();
+            for call in lab.events("syscall").into_iter().filter(|call| call["name"] == "getppid") {
                 let job = frames(&call).map(|(function, ..)| function).find(|function| function.starts_with("job"));
-                let is_marked = frames(&call).any(|(function, ..)| function == "[unknown JavaScript function]");
-                assert!(job.map_or(is_marked, |job| job == file), "{node}: {call}");
+                let marks = ["[unknown JavaScript function]", "[stack dropped]"];
+ let is_marked = frames(&call).any(|(function, ..)| marks.contains(&function));
+                assert!(job.map_or(is_marked, |job| job == format!("job{}", seen % 100)), "{node}: {seen} {call}");
                 (seen, named) = (seen + 1, named + u32::from(job.is_some()));
             }
-            assert!(seen == count && named >= count / 5, "{node} {mode}: {named} of {seen}");
+            assert!(seen == count && named >= count / 10, "{node} {mode}: {named} of {seen}");
         }
     }
 }

@@ -22,6 +22,9 @@ const HAS_INFERRED_NAME: u32 = 1 << 14;
 
 /// A line that has functions further right than this was written by a minifier, and has many.
 const WIDEST_LINE: u32 = 200;
+/// In nanoseconds. Code made from a string can die and be replaced in moments, so it names no event that came longer
+/// than this before it was first seen.
+const FRESH: u64 = 25_000_000;
 /// When the scripts of a process take more than this, all are forgotten.
 const MOST_BYTES: usize = 24 << 20;
 
@@ -40,6 +43,7 @@ impl Function {
 
 struct KnownScript {
     script: Rc<Script>,
+    valid_from: u64,
     /// By their number in the script.
     functions: FxHashMap<u32, Function>,
 }
@@ -78,9 +82,13 @@ impl Functions {
         if !self.scripts.contains_key(&key) {
             let script = Rc::new(Script::read(heap, target, &script)?);
             self.bytes += script.bytes() + size_of::<KnownScript>();
-            self.scripts.insert(key, KnownScript { script, functions: FxHashMap::default() });
+            let valid_from = if script.has_file() { 0 } else { target.memory.now().saturating_sub(FRESH) };
+            self.scripts.insert(key, KnownScript { script, valid_from, functions: FxHashMap::default() });
         }
         let (known, number) = (self.scripts.get_mut(&key)?, shared.u32(layout.shared_number));
+        if target.moment.event < known.valid_from {
+            return None;
+        }
         if let Some(function) = known.functions.get(&number) {
             return Some(function.clone());
         }

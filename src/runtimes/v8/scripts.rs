@@ -45,6 +45,10 @@ impl Script {
         ((line as u32).saturating_add_signed(self.line_offset), (position - start).saturating_add(1))
     }
 
+    pub fn has_file(&self) -> bool {
+        &*self.file != NO_FILE
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.file.len() + size_of_val(&self.line_starts[..])
     }
