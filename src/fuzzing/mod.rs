@@ -6,6 +6,8 @@
 
 mod code;
 mod python;
+mod v8;
+mod vm;
 
 use crate::capture::event_names::{Pmus, parse_cpu_list, split_list};
 use crate::capture::procfs;
@@ -25,6 +27,7 @@ pub fn accepts(target: &str, data: &[u8]) -> bool {
         "elf" => code::elf(data),
         "python" => python::memory(data),
         "go" => code::go(data),
+        "v8" => v8::memory(data),
         "kallsyms" => code::kallsyms(data),
         "System.map" => code::system_map(data),
         "perf map" => code::perf_map(data),

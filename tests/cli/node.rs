@@ -87,15 +87,18 @@ fn lines_in_every_tier(lab: &Lab) {
 fn dead_functions_lend_no_names(lab: &Lab) {
     let script = script(lab, "turnover.js");
     for node in nodes(lab) {
-        for (mode, flag, count) in
-            [("code", "--compact-on-every-full-gc", 30), ("code", "--opt", 30), ("closures", "--max-semi-space-size=1", 500)]
-        {
-            lab.record(&["-q", "--syscalls", "--", &node, "--expose-gc", "--single-threaded-gc", flag, &script, mode]).succeeds();
+        for (mode, flag, count) in [
+            ("code", "--compact-on-every-full-gc", 30),
+            ("code", "--opt", 30),
+            ("closures", "--max-semi-space-size=1", 500),
+        ] {
+            lab.record(&["-q", "--syscalls", "--", &node, "--expose-gc", "--single-threaded-gc", flag, &script, mode])
+                .succeeds();
             let (mut seen, mut named) = (0, 0);
             for call in lab.events("syscall").into_iter().filter(|call| call["name"] == "getppid") {
                 let job = frames(&call).map(|(function, ..)| function).find(|function| function.starts_with("job"));
                 let marks = ["[unknown JavaScript function]", "[stack dropped]"];
- let is_marked = frames(&call).any(|(function, ..)| marks.contains(&function));
+                let is_marked = frames(&call).any(|(function, ..)| marks.contains(&function));
                 assert!(job.map_or(is_marked, |job| job == format!("job{}", seen % 100)), "{node}: {seen} {call}");
                 (seen, named) = (seen + 1, named + u32::from(job.is_some()));
             }

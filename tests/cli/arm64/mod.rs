@@ -8,6 +8,7 @@ mod cases;
 mod code;
 mod counters;
 mod go;
+mod node;
 mod probes;
 mod reading;
 mod sources;
@@ -40,8 +41,16 @@ pub struct Check {
     pub verify: fn(&Lab, &str),
 }
 
-const LISTS: &[&[Check]] =
-    &[cases::CHECKS, code::CHECKS, counters::CHECKS, go::CHECKS, probes::CHECKS, reading::CHECKS, sources::CHECKS];
+const LISTS: &[&[Check]] = &[
+    cases::CHECKS,
+    code::CHECKS,
+    counters::CHECKS,
+    go::CHECKS,
+    node::CHECKS,
+    probes::CHECKS,
+    reading::CHECKS,
+    sources::CHECKS,
+];
 const PRELUDE: &str = "nobody='setpriv --reuid 65534 --regid 65534 --clear-groups'\n";
 
 fn run(environment: &[(&str, &str)], kinds: &[Runs]) {

@@ -14,7 +14,9 @@ pub const CHECKS: &[Check] = &[
         script: "for at in $(cat nodes); do cp $at/node /tmp/node; \
             wallprof record -q -o $at/lines --syscalls -- /tmp/node --allow-natives-syntax lines.mjs > /tmp/printed; \
             cp /tmp/printed $at; done",
-        verify: |lab, _| for_each_recording(lab, "lines", |at| assert_lines(lab, &lab.read(&format!("{at}/printed")), at)),
+        verify: |lab, _| {
+            for_each_recording(lab, "lines", |at| assert_lines(lab, &lab.read(&format!("{at}/printed")), at))
+        },
     },
     Check {
         name: "node-machinery",

@@ -7,6 +7,7 @@ mod mutation;
 mod real_files;
 mod round_trip;
 mod text;
+mod v8_memory;
 
 use std::collections::BTreeMap;
 

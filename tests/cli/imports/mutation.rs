@@ -85,6 +85,7 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
         ("perf.data", perf_data()),
         ("elf", fs::read(lab.path(&library)).unwrap()),
         ("go", go_table(lab)),
+        ("v8", super::v8_memory::image()),
         ("gmon.out", inputs::gnu_gmon(false, 8)),
         ("gmon.out", inputs::bsd_gmon(true, 4)),
         ("ktrace.out", inputs::ktrace()),
