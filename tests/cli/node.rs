@@ -12,7 +12,7 @@ pub const UNKNOWN: &str = r"\[unknown JavaScript function\]";
 
 for_each_recorder!([bpf: BPF] every_case_with_every_version, lines_in_every_tier, dead_functions_lend_no_names);
 for_each_recorder!([bpf: BPF] code_without_source_has_whole_stacks, a_stripped_and_deleted_node, an_unknown_version_is_named);
-for_each_recorder!([bpf: BPF] the_last_system_calls_have_names);
+for_each_recorder!([bpf: BPF] a_short_run_is_traced_with_names);
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY, ptrace: PTRACE] attached);
 
 /// Debian's is too old.
@@ -80,6 +80,10 @@ fn lines_in_every_tier(lab: &Lab) {
         assert_lines(lab, &outcome.succeeds().stdout, node);
     }
     if !nodes.is_empty() {
+        let report = lab.json(&["report", "-m", "syscalls", "--focus", "^twin$"]);
+        let twins = report["rows"].as_array().unwrap().iter().filter(|row| row["name"] == "twin");
+        let lines = Vec::from_iter(twins.map(|row| row["line"].as_u64().unwrap()));
+        assert!(lines.len() == 2 && lines[0].abs_diff(lines[1]) == 1, "{report}");
         lab.wallprof(&["annotate", "-m", "syscalls", "varied"]).succeeds().prints("const shelf = new Shelf();");
     }
 }
@@ -150,9 +154,9 @@ fn an_unknown_version_is_named(lab: &Lab) {
     outcome.succeeds().says("nodejs has native frames only: it has V8 40.2");
 }
 
-fn the_last_system_calls_have_names(lab: &Lab) {
+fn a_short_run_is_traced_with_names(lab: &Lab) {
     let Some(node) = nodes(lab).pop() else { return };
-    let source = "function farewell() { console.log(1) } farewell()";
+    let source = "function farewell() { console.log(1) } farewell(); setTimeout(() => {}, 300)";
     lab.trace(&["-e", "write", "--", &node, "-e", source]).succeeds().says("farewell ([eval])");
 }
 

@@ -44,8 +44,11 @@ pub enum Fit {
 }
 
 impl Owner {
-    pub fn fit(&mut self, heap: &mut Heap, target: &Target, clues: Clues) -> Fit {
-        if clues == self.clues || candidates(heap.layout.closure_shared, target, clues).any(|it| it == self.shared) {
+    /// Young objects soon get the addresses of dead ones, so in doubt the same clues as before prove nothing.
+    pub fn fit(&mut self, heap: &mut Heap, target: &Target, clues: Clues, is_doubtful: bool) -> Fit {
+        if clues == self.clues && !is_doubtful
+            || candidates(heap.layout.closure_shared, target, clues).any(|it| it == self.shared)
+        {
             self.clues = clues;
             return Fit::Exact;
         }

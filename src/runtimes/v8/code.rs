@@ -25,8 +25,8 @@ pub struct Located {
     code: Object,
 }
 
-/// Searches back for the header of the instructions around `address`.
-pub fn locate(heap: &mut Heap, target: &Target, address: u64) -> Option<Located> {
+/// Searches back for the nearest header of instructions. Returns its address, and its pointer to their description.
+pub fn find_header(heap: &mut Heap, target: &Target, address: u64) -> Option<(u64, u64)> {
     let header = heap.layout.instructions_start;
     let mut page = address / PAGE as u64 * PAGE as u64;
     for count in SEARCH_STEPS {
@@ -43,11 +43,7 @@ pub fn locate(heap: &mut Heap, target: &Target, address: u64) -> Option<Located>
                     && address_of(map).and(address_of(code)).is_some()
                     && heap.kind_by_map(target, map) == Some(heap.layout.types.instructions)
                 {
-                    let code = heap.object(target, code, heap.layout.types.code)?;
-                    let start = stream.checked_add(header as u64)?;
-                    let range = start..start.checked_add(code.u32(heap.layout.unpublished.code_size).into())?;
-                    let fits = code.word(CODE_STREAM) == stream + 1 && range.contains(&address);
-                    return fits.then_some(Located { range, code });
+                    return Some((stream, code));
                 }
             }
         }
@@ -71,6 +67,14 @@ pub enum Meaning {
 }
 
 impl Located {
+    /// `None` unless the instructions with that header are alive, and reach over `address`.
+    pub fn at(heap: &mut Heap, target: &Target, (stream, code): (u64, u64), address: u64) -> Option<Self> {
+        let code = heap.object(target, code, heap.layout.types.code)?;
+        let start = stream.checked_add(heap.layout.instructions_start as u64)?;
+        let range = start..start.checked_add(code.u32(heap.layout.unpublished.code_size).into())?;
+        (code.word(CODE_STREAM) == stream + 1 && range.contains(&address)).then_some(Self { range, code })
+    }
+
     /// `clues` is called for baseline code only.
     pub fn read(
         &self,

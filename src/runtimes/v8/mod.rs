@@ -15,6 +15,7 @@ mod functions;
 mod heap;
 mod layout;
 mod maglev;
+mod misses;
 mod optimized;
 mod positions;
 mod process;

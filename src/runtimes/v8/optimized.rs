@@ -30,6 +30,8 @@ const MOST_FIELDS: usize = 64 << 10;
 const MOST_LITERALS: usize = 16 << 10;
 const MOST_INLININGS: usize = 16 << 10;
 const DEEPEST_INLINING: usize = 256;
+/// In nanoseconds. Each inlined function may have a huge script. Those that were read are kept for the next try.
+const LONGEST_READING: u64 = 200_000_000;
 
 /// What V8's description of some code points to.
 pub struct Compiled {
@@ -80,11 +82,16 @@ impl Optimized {
         let shared = heap.object(target, shared, layout.types.shared)?;
         let outer = functions.read(heap, target, &shared, &mut Witness::default())?;
         let entry = Place { inlining: None, line: outer.first_line };
-        let mut reader = Reader { heap, functions, target, fields, literals, known: FxHashMap::default(), entry };
-        let (places, inlinings) = match layout.unpublished.maglev.filter(|_| compiled.is_maglev) {
-            Some(format) => reader.by_translations(&format, compiled)?,
-            None => reader.by_positions(&outer, compiled)?,
+        let (known, deadline) = (FxHashMap::default(), target.memory.now() + LONGEST_READING);
+        let mut reader = Reader { heap, functions, target, fields, literals, known, entry, deadline };
+        let tables = match layout.unpublished.maglev.filter(|_| compiled.is_maglev) {
+            Some(format) => reader.by_translations(&format, compiled),
+            None => reader.by_positions(&outer, compiled),
         };
+        if reader.is_late() {
+            return None;
+        }
+        let (places, inlinings) = tables.unwrap_or_else(|| (Stretches::new(std::iter::empty()), Vec::new()));
         Some(Self { function: outer.id, entry, places, inlinings })
     }
 
@@ -113,9 +120,14 @@ struct Reader<'a, 'b> {
     /// By literal: the function, and what it runs.
     known: FxHashMap<usize, Option<(Function, u64)>>,
     entry: Place,
+    deadline: u64,
 }
 
 impl Reader<'_, '_> {
+    fn is_late(&self) -> bool {
+        self.target.memory.now() > self.deadline
+    }
+
     /// A field that is a number, by its distance from the table of inlined calls.
     fn number(&self, distance: usize) -> Option<u32> {
         u32::try_from(integer_of(*self.fields.get(self.heap.layout.deopt_inlinings + distance)?)).ok()
@@ -126,6 +138,9 @@ impl Reader<'_, '_> {
     }
 
     fn function(&mut self, literal: usize) -> Option<(Function, u64)> {
+        if self.is_late() {
+            return None;
+        }
         let Self { heap, functions, target, literals, known, .. } = self;
         let read = || {
             let shared = heap.object(target, *literals.get(literal)?, heap.layout.types.shared)?;

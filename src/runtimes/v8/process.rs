@@ -2,12 +2,13 @@
 
 use super::builtins::{PAGE, PAGE_SIGN};
 use super::bytecode::{Bytecode, Clues, Fit};
-use super::code::{Meaning, locate};
+use super::code::{Located, Meaning, find_header};
 use super::file::V8;
 use super::frame::{Frame, Mark, Marks};
 use super::functions::Functions;
 use super::heap::{Heap, address_of, integer_of};
 use super::layout::slot;
+use super::misses::{ForeignPages, Strangers};
 use crate::arch::{ChainedCode, FrameState};
 use crate::binary::{Caller, Stop, VmFrame};
 use crate::runtimes::vm::{Found, FunctionId, Recall, Target, VmProcess, Whereabouts, Witness};
@@ -32,28 +33,6 @@ enum Generated {
     Builtins(u64),
 }
 
-/// What lives in the heap, but could not be named in this round. Whatever is remembered at its address is older.
-#[derive(Default)]
-struct Strangers {
-    round: u64,
-    ranges: Vec<Range<u64>>,
-}
-
-impl Strangers {
-    fn note(&mut self, target: &Target, range: Range<u64>) {
-        if std::mem::replace(&mut self.round, target.moment.round) != target.moment.round {
-            self.ranges.clear();
-        }
-        if !self.contain(target, range.start) {
-            self.ranges.push(range);
-        }
-    }
-
-    fn contain(&self, target: &Target, address: u64) -> bool {
-        self.round == target.moment.round && self.ranges.iter().any(|range| range.contains(&address))
-    }
-}
-
 pub struct Process {
     v8: Rc<V8>,
     heap: Heap,
@@ -61,6 +40,7 @@ pub struct Process {
     generated: Recall<Generated>,
     bytecodes: Recall<Bytecode>,
     strangers: Strangers,
+    foreign: ForeignPages,
     /// WebAssembly has no headers, so a search for one would be long and in vain.
     wasm_pages: FxHashSet<u64>,
     marks: Marks,
@@ -88,6 +68,7 @@ impl Process {
             generated: Recall::default(),
             bytecodes: Recall::default(),
             strangers: Strangers::default(),
+            foreign: ForeignPages::default(),
             wasm_pages: FxHashSet::default(),
             marks: Marks::default(),
         }
@@ -166,9 +147,12 @@ impl Process {
             Some(Found { value, range, witness, identity, bytes })
         })?;
         let Bytecode { owner, lines } = recalled.value;
-        match owner.fit(heap, target, clues) {
+        if strangers.contain(target, address) {
+            return None;
+        }
+        match owner.fit(heap, target, clues, recalled.is_doubtful) {
             Fit::Wrong => bytecodes.forget(address),
-            Fit::Possible if recalled.is_doubtful || strangers.contain(target, address) => {}
+            Fit::Possible if recalled.is_doubtful => {}
             _ => return Some((owner.function, offset.and_then(|offset| lines.at(offset)).unwrap_or(owner.first_line))),
         }
         None
@@ -179,7 +163,10 @@ impl Process {
         if self.wasm_pages.contains(&page) && frame.slot(slot::MARKER)?.is_some_and(|marker| self.is_wasm(marker)) {
             return self.step_unnamed(frame, target);
         }
-        let Self { v8, heap, functions, generated, strangers, marks, .. } = self;
+        if self.strangers.contain(target, frame.address) {
+            return self.step_unnamed(frame, target);
+        }
+        let Self { v8, heap, functions, generated, strangers, foreign, marks, .. } = self;
         let vector_slot = v8.layout.unpublished.vector_slot;
         let vector = |frame: &mut Frame| frame.slot(vector_slot).ok().flatten();
         // Baseline code may be seen first before it has a frame.
@@ -189,7 +176,12 @@ impl Process {
         };
         let address = frame.address;
         let recalled = generated.get(address, target, |target| {
-            let Some(located) = locate(heap, target, address) else { return copy_of_builtins(v8, target, address) };
+            let Some(stream) = foreign.unless_in_vain(target, address, || find_header(heap, target, address)) else {
+                return copy_of_builtins(v8, target, address);
+            };
+            let Some(located) = Located::at(heap, target, stream, address) else {
+                return copy_of_builtins(v8, target, address);
+            };
             let (range, mut witness) = (located.range.clone(), Witness::default());
             let meaning = located.read((heap, functions), target, &v8.bytecode_sizes, || clues(frame), &mut witness);
             let Some(meaning) = meaning else {
@@ -224,7 +216,8 @@ impl Process {
         match meaning {
             Meaning::Baseline { owner, lines } => {
                 let clues = Clues { vector: vector(frame), closure: None };
-                let is_wrong = state == FrameState::Built && owner.fit(heap, target, clues) == Fit::Wrong;
+                let is_wrong =
+                    state == FrameState::Built && owner.fit(heap, target, clues, recalled.is_doubtful) == Fit::Wrong;
                 let place = (owner.function, lines.at(offset).unwrap_or(owner.first_line));
                 frame.push(marks.place(Some(place).filter(|_| !is_wrong), target));
                 if is_wrong {

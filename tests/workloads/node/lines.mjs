@@ -92,6 +92,8 @@ if (isMainThread && !process.execArgv.includes("--jitless")) {
     inTier(([outer]) => optimize((victim = outer)), discard);
   }
 }
+({ twin: () => ask() }).twin();
+({ twin: () => ask() }).twin();
 await later();
 // Names are read from the live heap.
 setTimeout(() => isMainThread && new Worker(url.fileURLToPath(import.meta.url)), 300);
