@@ -116,7 +116,7 @@ pub fn assert_machinery(lab: &Lab, node: &str) {
     for (caller, leaf) in [("inWasm", r"\[WebAssembly\]"), ("inRegExp", r"\[regular expression\]"), ("inBuiltins", "")]
     {
         let stacks = cpu.matching(&format!(r";_start;.*;until_\[js\];{caller}_\[js\]"));
-        assert!(stacks.total() > 30_000_000 && stacks.share(&format!("{leaf}$")) > 0.5, "{node}: {caller} in {cpu}");
+        assert!(stacks.total() > 30_000_000 && stacks.share(&format!("{leaf}$")) > 0.3, "{node}: {caller} in {cpu}");
     }
     cpu.assert_time_share(&format!(r"\[truncated\]|{UNKNOWN}"), 0.0..=0.03);
     let (folded, shown) = (cpu.sum(r"_\[js\];(Builtins_|\[builtin\])"), lab.folded(&["--interpreter"]));

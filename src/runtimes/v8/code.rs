@@ -1,9 +1,12 @@
 //! Finds the code that V8 has generated at an address, and reads which functions and lines it stands for.
 
 use super::bytecode::{Bytecode, Clues, Owner, array_in};
+use super::file::V8;
+use super::frame::Frame;
 use super::functions::Functions;
 use super::heap::{Heap, Object, address_of};
-use super::optimized::{Compiled, Optimized};
+use super::layout::slot;
+use super::optimized::{Closures, Compiled, Optimized};
 use super::positions::Stretches;
 use crate::runtimes::vm::{FunctionId, Target, Witness};
 use std::ops::Range;
@@ -75,13 +78,13 @@ impl Located {
         (code.word(CODE_STREAM) == stream + 1 && range.contains(&address)).then_some(Self { range, code })
     }
 
-    /// `clues` is called for baseline code only.
+    /// The frame is older than this reading, and other code may have been here then. So it has to bear the code out.
     pub fn read(
         &self,
         (heap, functions): (&mut Heap, &mut Functions),
         target: &mut Target,
-        bytecode_sizes: &[u8],
-        clues: impl FnOnce() -> Clues,
+        v8: &V8,
+        frame: &mut Frame,
         witness: &mut Witness,
     ) -> Option<Meaning> {
         let (layout, code) = (heap.layout, &self.code);
@@ -89,18 +92,25 @@ impl Located {
         witness.add(stream + STREAM_CODE as u64, &(code.address + 1).to_le_bytes());
         code.testify(witness, 0, CODE_STREAM + 8);
         let (data, table) = (code.word(layout.unpublished.code_data), code.word(layout.unpublished.code_positions));
+        // Code may be seen first before it has a frame.
+        frame.note_closure_register(v8.conventions);
+        let (in_register, is_return) = (frame.closure_in_register(), frame.is_return);
+        let mut slot = |distance| frame.slot(distance).ok().flatten();
         match code.u32(layout.unpublished.code_flags) & KIND_MASK {
             kind if kind == layout.baseline_kind => {
                 let array = array_in(heap, target, data)?;
-                let bytecode = Bytecode::read((heap, functions), target, &array, clues(), witness)?;
+                let clues = Clues { vector: slot(layout.unpublished.vector_slot), closure: Some(in_register) };
+                let bytecode = Bytecode::read((heap, functions), target, &array, clues, witness)?;
                 let lengths = heap.byte_array(target, table)?;
-                let lines = bytecode.baseline_lines(heap, target, &array, &lengths, bytecode_sizes);
+                let lines = bytecode.baseline_lines(heap, target, &array, &lengths, &v8.bytecode_sizes);
                 Some(Meaning::Baseline { owner: bytecode.owner, lines })
             }
             kind if kind > layout.baseline_kind => {
                 let compiled =
                     Compiled { range: self.range.clone(), data, table, is_maglev: kind == layout.baseline_kind + 1 };
-                Optimized::read((heap, functions), target, &compiled, witness).map(Meaning::Optimized)
+                let closures =
+                    Closures { in_frame: slot(slot::CLOSURE).unwrap_or(0), in_register, has_frame: is_return };
+                Optimized::read((heap, functions), target, &compiled, closures, witness).map(Meaning::Optimized)
             }
             REGULAR_EXPRESSION_KIND => Some(Meaning::RegularExpression),
             _ => Some(Meaning::Stub),

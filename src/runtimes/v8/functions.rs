@@ -22,9 +22,8 @@ const HAS_INFERRED_NAME: u32 = 1 << 14;
 
 /// A line that has functions further right than this was written by a minifier, and has many.
 const WIDEST_LINE: u32 = 200;
-/// In nanoseconds. Code made from a string can die and be replaced in moments, so it names no event that came longer
-/// than this before it was first seen.
-const FRESH: u64 = 25_000_000;
+/// In nanoseconds. An older event may be from before a collection that gave its addresses to something else.
+pub const FRESH: u64 = 25_000_000;
 /// When the scripts of a process take more than this, all are forgotten.
 const MOST_BYTES: usize = 24 << 20;
 
@@ -82,6 +81,7 @@ impl Functions {
         if !self.scripts.contains_key(&key) {
             let script = Rc::new(Script::read(heap, target, &script)?);
             self.bytes += script.bytes() + size_of::<KnownScript>();
+            // Code that is made from a string can die in moments, and its successor looks the same.
             let valid_from = if script.has_file() { 0 } else { target.memory.now().saturating_sub(FRESH) };
             self.scripts.insert(key, KnownScript { script, valid_from, functions: FxHashMap::default() });
         }

@@ -3,7 +3,7 @@
 //! The code's deoptimization data is an array: some fields, and then three for each exit to the deoptimizer.
 
 use super::bytecode::{SHARED_DATA, array_in, lines_of};
-use super::functions::{Function, Functions};
+use super::functions::{FRESH, Function, Functions};
 use super::heap::{ARRAY_START, Heap, address_of, integer_of};
 use super::layout::Maglev;
 use super::maglev::{self, Translations};
@@ -41,6 +41,28 @@ pub struct Compiled {
     pub is_maglev: bool,
 }
 
+/// Where a frame may have its closure.
+pub struct Closures {
+    pub in_frame: u64,
+    pub in_register: u64,
+    /// If not, the frame may be the caller's.
+    pub has_frame: bool,
+}
+
+impl Closures {
+    /// Whether the frame can be that function's. A closure that is gone says nothing, which will do for a fresh event.
+    fn allow(&self, heap: &mut Heap, target: &Target, shared: u64) -> bool {
+        let shared_of = |closure| target.u64(address_of(closure)? + heap.layout.closure_shared as u64);
+        let in_frame = shared_of(self.in_frame);
+        if in_frame == Some(shared) || shared_of(self.in_register) == Some(shared) {
+            return true;
+        }
+        let other =
+            in_frame.filter(|_| self.has_frame).and_then(|it| heap.object(target, it, heap.layout.types.shared));
+        other.is_none() && target.memory.now() <= target.moment.event.saturating_add(FRESH)
+    }
+}
+
 /// A line of the compiled function, or of one that was inlined into it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Place {
@@ -68,6 +90,7 @@ impl Optimized {
         (heap, functions): (&mut Heap, &mut Functions),
         target: &mut Target,
         compiled: &Compiled,
+        closures: Closures,
         witness: &mut Witness,
     ) -> Option<Self> {
         let layout = heap.layout;
@@ -77,6 +100,9 @@ impl Optimized {
         let mut shared = *fields.get(layout.deopt_id + 1)?;
         if layout.unpublished.wraps_shared {
             shared = heap.any_object(target, shared)?.word(WRAPPED_SHARED);
+        }
+        if !closures.allow(heap, target, shared) {
+            return None;
         }
         let literals = heap.word_array(target, *fields.get(layout.deopt_literals)?, MOST_LITERALS)?;
         let shared = heap.object(target, shared, layout.types.shared)?;

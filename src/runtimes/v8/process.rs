@@ -167,13 +167,6 @@ impl Process {
             return self.step_unnamed(frame, target);
         }
         let Self { v8, heap, functions, generated, strangers, foreign, marks, .. } = self;
-        let vector_slot = v8.layout.unpublished.vector_slot;
-        let vector = |frame: &mut Frame| frame.slot(vector_slot).ok().flatten();
-        // Baseline code may be seen first before it has a frame.
-        let clues = |frame: &mut Frame| {
-            frame.note_closure_register(v8.conventions);
-            Clues { vector: vector(frame), closure: Some(frame.closure_in_register()) }
-        };
         let address = frame.address;
         let recalled = generated.get(address, target, |target| {
             let Some(stream) = foreign.unless_in_vain(target, address, || find_header(heap, target, address)) else {
@@ -183,7 +176,7 @@ impl Process {
                 return copy_of_builtins(v8, target, address);
             };
             let (range, mut witness) = (located.range.clone(), Witness::default());
-            let meaning = located.read((heap, functions), target, &v8.bytecode_sizes, || clues(frame), &mut witness);
+            let meaning = located.read((heap, functions), target, v8, frame, &mut witness);
             let Some(meaning) = meaning else {
                 strangers.note(target, range);
                 return None;
@@ -215,7 +208,8 @@ impl Process {
         }
         match meaning {
             Meaning::Baseline { owner, lines } => {
-                let clues = Clues { vector: vector(frame), closure: None };
+                let clues =
+                    Clues { vector: frame.slot(v8.layout.unpublished.vector_slot).ok().flatten(), closure: None };
                 let is_wrong =
                     state == FrameState::Built && owner.fit(heap, target, clues, recalled.is_doubtful) == Fit::Wrong;
                 let place = (owner.function, lines.at(offset).unwrap_or(owner.first_line));
