@@ -49,6 +49,13 @@ fn every_case_with_every_version(lab: &Lab) {
     }
 }
 
+/// Node makes thousands of other calls, which are not worth parsing.
+fn getppid_calls(lab: &Lab) -> Vec<Value> {
+    let events = lab.wallprof(&["script"]).succeeds().stdout;
+    let calls = events.lines().filter(|line| line.contains(r#""name":"getppid""#));
+    calls.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 fn frames(call: &Value) -> impl Iterator<Item = (&str, &str, &Value)> {
     let frames = call["stack"].as_array().unwrap().iter();
     frames.map(|frame| (frame["function"].as_str().unwrap(), frame["module"].as_str().unwrap(), &frame["line"]))
@@ -56,7 +63,7 @@ fn frames(call: &Value) -> impl Iterator<Item = (&str, &str, &Value)> {
 
 /// What lines.mjs printed is the right answer.
 pub fn assert_lines(lab: &Lab, printed: &str, node: &str) {
-    let calls = Vec::from_iter(lab.events("syscall").into_iter().filter(|call| call["name"] == "getppid"));
+    let calls = getppid_calls(lab);
     let found = calls.iter().map(|call| {
         let own = frames(call).filter(|(_, module, _)| ["lines.mjs", "made.js"].contains(module)).skip(1);
         Vec::from_iter(own.map(|(_, module, line)| format!("{module}:{line}"))).join(" ")
@@ -99,7 +106,7 @@ fn dead_functions_lend_no_names(lab: &Lab) {
             lab.record(&["-q", "--syscalls", "--", &node, "--expose-gc", "--single-threaded-gc", flag, &script, mode])
                 .succeeds();
             let (mut seen, mut named) = (0, 0);
-            for call in lab.events("syscall").into_iter().filter(|call| call["name"] == "getppid") {
+            for call in getppid_calls(lab) {
                 let job = frames(&call).map(|(function, ..)| function).find(|function| function.starts_with("job"));
                 let marks = ["[unknown JavaScript function]", "[stack dropped]"];
                 let is_marked = frames(&call).any(|(function, ..)| marks.contains(&function));
