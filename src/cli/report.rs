@@ -4,8 +4,8 @@ use super::input::{DEFAULT_FILE, Input, progress};
 use super::values::{self, choice};
 use crate::profile::{Profile, Shape};
 use crate::query::{
-    self, CallTree, EventColumns, EventTable, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order, Quality,
-    Query, ResidentHistory, Slowest, Split, Table,
+    self, CallTree, Callbacks, EventColumns, EventTable, Filter, GroupBy, HeapHistory, Label, Limits, Measure, Order,
+    Quality, Query, ResidentHistory, Slowest, Split, Table,
 };
 use crate::views::caveats::{self, caveats};
 use crate::views::console::to_stdout;
@@ -45,7 +45,7 @@ pub struct Args {
     /// Show the resident size over time, and each process's peak; -n sets the number of rows [default: 20]
     #[arg(long, conflicts_with_all = ["metric", "sort", "min_percent", "columns", "critical_path"])]
     memory_over_time: bool,
-    /// List the N longest spans, system calls or waits, or all for 0; with --critical-path, follow the N longest spans
+    /// List the N longest spans, system calls, waits or callbacks (-m wall), or all for 0; with --critical-path, follow the N longest spans
     #[arg(long, value_name = "N", value_parser = values::count)]
     #[arg(conflicts_with_all = ["heap_over_time", "memory_over_time", "wakers"])]
     slowest: Option<usize>,
@@ -221,16 +221,26 @@ fn write_slowest(args: &Args, query: &Query, count: usize, style: Style, out: &m
         !args.has_view() && args.sort.is_none() && args.limit.is_none() && args.min_percent.is_none(),
         "--slowest lists single events, and takes no flags for tables or trees; for those, use --slower-than DURATION"
     );
-    let held = query.measures();
-    let preferred = [Measure::SpanTime, Measure::SyscallTime].into_iter().find(|measure| held.contains(measure));
-    let measure = args.input.filters.measure(query.profile, preferred.or(Some(Measure::Wait)))?;
-    let list = Slowest::new(query, &measure, count)?;
-    let mut warnings = caveats(query, &Quality::new(query, &[measure, Measure::Wait])?);
-    warnings.extend(slowest::unranked(&list));
+    let (list, saturated, note) = match Callbacks::new(query, args.input.filters.metric.as_deref(), count)? {
+        Some(Callbacks { slowest, saturated, replaces_spans }) => {
+            let note = replaces_spans.then(|| "the file has no spans, so these are its event loops' callbacks".into());
+            (slowest, Some(saturated), note)
+        }
+        None => {
+            let held = query.measures();
+            let preferred = [Measure::SpanTime, Measure::SyscallTime].into_iter().find(|one| held.contains(one));
+            let measure = args.input.filters.measure(query.profile, preferred.or(Some(Measure::Wait)))?;
+            let list = Slowest::new(query, &measure, count)?;
+            (list, None, slowest::blocked_loop(query, query::stretches_that_matter(query)?))
+        }
+    };
+    let mut warnings = caveats(query, &Quality::new(query, &[list.measure.clone(), Measure::Wait])?);
+    warnings.extend(slowest::unranked(&list).into_iter().chain(note));
     if args.json {
-        return slowest::write_json(query, &list, &warnings, out);
+        return slowest::write_json(query, &list, saturated.as_ref(), &warnings, out);
     }
-    Ok(out.write_all((caveats::render(&warnings, style) + &slowest::render(query, &list, style)).as_bytes())?)
+    let text = slowest::render(query, &list, saturated.as_ref(), style);
+    Ok(out.write_all((caveats::render(&warnings, style) + &text).as_bytes())?)
 }
 
 fn write_heap_history(args: &Args, query: &Query, style: Style, out: &mut dyn Write) -> Result<()> {

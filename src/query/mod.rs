@@ -37,6 +37,7 @@ pub use amount::{Amount, FEW_SAMPLES, percent};
 pub use diff::{Change, Diff};
 pub use entry::{Detail, Entry, State};
 pub use error::{QueryError, Result};
+pub use explain::{BLOCKING, Callbacks, Stretch, lists_callbacks_unasked, stretches_that_matter};
 pub use explain::{Culprit, SlowEvent, Slowest, Times, own_threads_of_jvm, path_processes, stops, trail};
 pub use explain::{
     HotFunction, LongWait, ProcessGroup, Quality, ThreadTimes, WaitCause, WokenBy, commonest_failure, hot_functions,

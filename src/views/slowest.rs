@@ -6,7 +6,10 @@ use super::script::{frames, waker_json};
 use super::table::rough_legend;
 use super::text::{Ink, Style, clip, clip_middle, count, counted, duration, escape, quantity, seconds};
 use crate::profile::{StackId, Unit, WaitReason, Waker};
-use crate::query::{Culprit, FEW_SAMPLES, FunctionId, Measure, Query, Result, SlowEvent, Slowest, State, Times, trail};
+use crate::query::{
+    Culprit, FEW_SAMPLES, FunctionId, Measure, Query, Result, SlowEvent, Slowest, State, Stretch, Times,
+    lists_callbacks_unasked, trail,
+};
 use serde_json::{Value, json};
 use std::io::Write;
 
@@ -17,8 +20,23 @@ fn noun(measure: &Measure) -> &'static str {
     match measure {
         Measure::SpanTime => "span",
         Measure::SyscallTime => "system call",
+        Measure::Wall | Measure::Cpu => "callback",
         _ => "wait",
     }
+}
+
+/// The command that lists these stretches of event loops.
+pub fn list_callbacks(query: &Query, stretches: &[Stretch]) -> &'static str {
+    if lists_callbacks_unasked(query, stretches) { "report --slowest 5" } else { "report --slowest 5 -m wall" }
+}
+
+/// A note for a list of other events, if a callback blocked an event loop.
+pub fn blocked_loop(query: &Query, mut stretches: Vec<Stretch>) -> Option<String> {
+    stretches.retain(Stretch::blocks);
+    let longest = stretches.iter().max_by_key(|stretch| stretch.duration)?;
+    let (name, time) = (clip_middle(&query.functions[longest.callback].name, NAME_WIDTH), duration(longest.duration));
+    let command = list_callbacks(query, &stretches);
+    Some(format!("{} held up an event loop for {time}; `{command}` lists such callbacks", escape(&name)))
 }
 
 /// A caveat, if some events could not be ranked.
@@ -27,15 +45,30 @@ pub fn unranked(slowest: &Slowest) -> Option<String> {
     (slowest.in_totals > 0).then(|| format!("the list leaves out {events}, of which a full buffer left only totals"))
 }
 
-pub fn render(query: &Query, slowest: &Slowest, style: Style) -> String {
+/// `saturated` has the stretches in which an event loop ran many callbacks without a pause.
+pub fn render(query: &Query, slowest: &Slowest, saturated: Option<&Slowest>, style: Style) -> String {
     let (noun, metric) = (noun(&slowest.measure), slowest.measure.name());
-    if slowest.events.is_empty() {
-        return style.paint(Ink::Bold, &format!("{metric}: no {noun} to list")) + "\n";
-    }
     let listed = if slowest.events.len() == 1 { String::new() } else { count(slowest.events.len() as u64) + " " };
-    let all = counted(slowest.candidates, noun);
-    let mut text = style.paint(Ink::Bold, &format!("{metric}: the {listed}slowest of {all}")) + "\n\n";
+    let all = counted(slowest.candidates, noun) + if saturated.is_some() { " that took 1 ms or more" } else { "" };
+    let mut text = match slowest.events.is_empty() {
+        true => style.paint(Ink::Bold, &format!("{metric}: no {noun} to list")) + "\n",
+        false => {
+            style.paint(Ink::Bold, &format!("{metric}: the {listed}slowest of {all}"))
+                + "\n\n"
+                + &table(query, slowest, style)
+        }
+    };
+    if let Some(saturated) = saturated.filter(|saturated| !saturated.events.is_empty()) {
+        let heading = "saturated: the loop ran one callback after another, too closely for samples to tell them apart";
+        text += &format!("\n{}\n\n{}", style.paint(Ink::Bold, heading), table(query, saturated, style));
+    }
+    let mut events = slowest.events.iter().chain(saturated.into_iter().flat_map(|saturated| &saturated.events));
+    text += &rough_legend(events.any(|event| event.culprit.as_ref().is_some_and(is_rough)), style);
+    text + &slowest.events.first().map_or_else(String::new, |longest| next_step(query, longest, style))
+}
 
+fn table(query: &Query, slowest: &Slowest, style: Style) -> String {
+    let (noun, mut text) = (noun(&slowest.measure), String::new());
     let figures = ["start", "duration", "cpu", "runq", "wait", "tid"].map(|heading| (heading, Align::Right));
     let last = if slowest.measure == Measure::Wait { "reason" } else { noun };
     let mut grid = Grid::with_headings(figures.into_iter().chain([(last, Align::Name)]));
@@ -44,7 +77,11 @@ pub fn render(query: &Query, slowest: &Slowest, style: Style) -> String {
             |pick: fn(Times) -> u64| event.times.map_or("-".into(), |all| quantity(pick(all), Unit::Nanoseconds));
         let [cpu, runqueue, wait] = [part(|all| all.cpu), part(|all| all.runqueue), part(|all| all.wait)];
         let (start, tid) = (seconds(event.start), query.catalog[event.thread].tid.to_string());
-        grid.push(Ink::Plain, [start, duration(event.duration), cpu, runqueue, wait, tid, event.name.clone()]);
+        let name = match event.callbacks {
+            Some(calls @ 2..) => format!("at least {} callbacks, mostly {}", count(calls), event.name),
+            _ => event.name.clone(),
+        };
+        grid.push(Ink::Plain, [start, duration(event.duration), cpu, runqueue, wait, tid, name]);
     }
     let grid = grid.render(style);
     let mut lines = grid.split_inclusive('\n');
@@ -60,8 +97,7 @@ pub fn render(query: &Query, slowest: &Slowest, style: Style) -> String {
         }
         above = places;
     }
-    let is_any_rough = slowest.events.iter().any(|event| event.culprit.as_ref().is_some_and(is_rough));
-    text + &rough_legend(is_any_rough, style) + &next_step(query, &slowest.events[0], style)
+    text
 }
 
 fn is_rough(culprit: &Culprit) -> bool {
@@ -70,8 +106,7 @@ fn is_rough(culprit: &Culprit) -> bool {
 
 /// The largest part of an event in words, such as `40.1 ms waiting: lock in futex (store_lock)`. It is escaped.
 fn what(query: &Query, event: &SlowEvent) -> String {
-    let (catalog, subject) = (query.catalog, event.subject.as_ref());
-    let on = |object: Option<&str>| object.map_or_else(String::new, |object| format!(" ({object})"));
+    let subject = event.subject.as_deref();
     let missing = event.times.map_or(0, |all| unrecorded(event, all));
     let gap =
         if missing > event.duration / 10 { format!("{} not recorded; ", duration(missing)) } else { String::new() };
@@ -80,27 +115,35 @@ fn what(query: &Query, event: &SlowEvent) -> String {
             Some(all) => format!("{} on a CPU, with no sample", duration(all.cpu)),
             None => "no sample, and waits were not recorded".into(),
         };
-        return format!("{gap}{what}{}", on(subject.map(String::as_str)));
+        return format!("{gap}{what}{}", on(subject));
     };
-    let doing = match culprit.cause {
+    let doing = doing(query, culprit, subject);
+    let amount = culprit.time.map_or_else(|| counted(culprit.samples, "sample"), duration);
+    format!("{gap}{}{amount} {doing}", if is_rough(culprit) { "~" } else { "" })
+}
+
+fn on(object: Option<&str>) -> String {
+    object.map_or_else(String::new, |object| format!(" ({object})"))
+}
+
+pub(super) fn doing(query: &Query, culprit: &Culprit, subject: Option<&str>) -> String {
+    match culprit.cause {
         Some((cause, _)) => {
             let call = cause.syscall.map(crate::syscalls::name).filter(|name| name != cause.reason.name());
             let call = call.map_or_else(String::new, |name| format!(" in {name}"));
-            let object = escape(&catalog[cause.object]);
-            let object = Some(&*object).filter(|object| !object.is_empty()).or(subject.map(String::as_str));
+            let object = escape(&query.catalog[cause.object]);
+            let object = Some(&*object).filter(|object| !object.is_empty()).or(subject);
             format!("waiting: {}{call}{}", cause.reason.name(), on(object))
         }
-        None if culprit.state == State::Runqueue => format!("on the run queue{}", on(subject.map(String::as_str))),
-        None => format!("on a CPU{}", on(subject.map(String::as_str))),
-    };
-    let amount = culprit.time.map_or_else(|| counted(culprit.samples, "sample"), duration);
-    format!("{gap}{}{amount} {doing}", if is_rough(culprit) { "~" } else { "" })
+        None if culprit.state == State::Runqueue => format!("on the run queue{}", on(subject)),
+        None => format!("on a CPU{}", on(subject)),
+    }
 }
 
 /// A line for the stack that explains an event, and one for what ended its wait. They are escaped.
 fn places(query: &Query, event: &SlowEvent) -> Vec<String> {
     let at =
-        Some(site(query, explaining_stack(event))).filter(|site| !site.is_empty()).map(|site| format!("at {site}"));
+        Some(site(query, event.explaining_stack())).filter(|site| !site.is_empty()).map(|site| format!("at {site}"));
     let waker = event.culprit.and_then(|culprit| culprit.cause).and_then(|(cause, waker)| match waker {
         Waker::Unknown => None,
         Waker::Timer if cause.reason == WaitReason::Timer => None,
@@ -116,16 +159,12 @@ fn places(query: &Query, event: &SlowEvent) -> Vec<String> {
     at.into_iter().chain(waker).collect()
 }
 
-fn explaining_stack(event: &SlowEvent) -> StackId {
-    event.culprit.map_or(event.entry_stack, |culprit| culprit.stack)
-}
-
 fn unrecorded(event: &SlowEvent, times: Times) -> u64 {
     [times.cpu, times.runqueue, times.wait].into_iter().fold(event.duration, u64::saturating_sub)
 }
 
 /// The program's innermost functions, after the one by which it entered the C library.
-fn site(query: &Query, stack: StackId) -> String {
+pub(super) fn site(query: &Query, stack: StackId) -> String {
     let name = |id: FunctionId| clip_middle(&escape(&query.functions[id].name), NAME_WIDTH).into_owned();
     let mut names = Vec::from_iter(trail(query, stack).into_iter().map(|step| step.map_or_else(|| "…".into(), name)));
     names.dedup();
@@ -146,14 +185,23 @@ fn next_step(query: &Query, longest: &SlowEvent, style: Style) -> String {
     format!("\n{}\n", style.paint(Ink::Dim, &format!("To see what held up the first: report {flags}")))
 }
 
-pub fn write_json(query: &Query, slowest: &Slowest, warnings: &[String], out: &mut dyn Write) -> anyhow::Result<()> {
+pub fn write_json(
+    query: &Query,
+    slowest: &Slowest,
+    saturated: Option<&Slowest>,
+    warnings: &[String],
+    out: &mut dyn Write,
+) -> anyhow::Result<()> {
     let measure = &slowest.measure;
     let total: Result<u64> = query.weights(measure).map(|weights| weights.total.weight);
-    let rows = Value::from_iter(slowest.events.iter().map(|event| row_json(query, event)));
-    let report = json!({
+    let rows = |list: &Slowest| Value::from_iter(list.events.iter().map(|event| row_json(query, event)));
+    let mut report = json!({
         "metric": measure.name(), "unit": measure.unit(), "total": total?, "events": slowest.candidates,
-        "warnings": warnings, "rows": rows,
+        "warnings": warnings, "rows": rows(slowest),
     });
+    if let Some(saturated) = saturated {
+        report["saturated"] = rows(saturated);
+    }
     Ok(write_line(&report, out)?)
 }
 
@@ -161,13 +209,17 @@ fn row_json(query: &Query, event: &SlowEvent) -> Value {
     let (catalog, times, culprit) = (query.catalog, event.times, event.culprit);
     let (thread, cause) = (&catalog[event.thread], culprit.and_then(|culprit| culprit.cause));
     let stack = |stack| Vec::from_iter(frames(catalog, stack));
-    json!({
+    let mut row = json!({
         "name": event.name, "subject": event.subject, "start": event.start, "duration": event.duration,
         "cpu": times.map(|all| all.cpu), "runqueue": times.map(|all| all.runqueue), "wait": times.map(|all| all.wait),
         "pid": catalog[thread.process].pid, "tid": thread.tid, "comm": thread.name,
-        "stack": stack(explaining_stack(event)), "entry_stack": stack(event.entry_stack),
+        "stack": stack(event.explaining_stack()), "entry_stack": stack(event.entry_stack),
         "state": culprit.map(|culprit| culprit.state.name()), "state_time": culprit.and_then(|culprit| culprit.time),
         "object": cause.map(|(cause, _)| &*catalog[cause.object]).filter(|object| !object.is_empty()),
         "waker": cause.and_then(|(_, waker)| waker_json(query, waker)),
-    })
+    });
+    if let Some(calls) = event.callbacks {
+        row["callbacks"] = calls.into();
+    }
+    row
 }

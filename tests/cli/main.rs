@@ -42,6 +42,7 @@ mod locks;
 mod manual;
 mod memory;
 mod node;
+mod node_loop;
 mod other_runtimes;
 mod output_files;
 mod paused;

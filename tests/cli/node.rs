@@ -16,13 +16,13 @@ for_each_recorder!([bpf: BPF] a_short_run_is_traced_with_names);
 for_each_recorder!([bpf: BPF, perf_as_nobody: PERF_AS_NOBODY, ptrace: PTRACE] attached);
 
 /// Debian's is too old.
-fn node_on_path(lab: &Lab) -> Option<String> {
+pub fn node_on_path(lab: &Lab) -> Option<String> {
     let found = lab.shell("node -p 'parseInt(process.versions.node) >= 20 ? process.execPath : process.exit(1)'");
     (found.status == 0).then(|| found.stdout.trim().to_owned())
 }
 
 /// `.ci/runtimes` installs those beside the one on the PATH. The newest comes last.
-fn nodes(lab: &Lab) -> Vec<String> {
+pub fn nodes(lab: &Lab) -> Vec<String> {
     let installed = fs::read_dir(format!("{PROJECT}/target/runtimes")).into_iter().flatten();
     let programs = installed.map(|folder| folder.unwrap().path().join("bin/node")).filter(|path| path.exists());
     let mut all = Vec::from_iter(programs.map(|path| path.to_str().unwrap().to_owned()));

@@ -58,6 +58,13 @@ fn generated_code_of_unknown_make_is_told_of() {
         }"#;
     lab.record(&["--", &lab.compile("compiler", source, &[])]).succeeds().says("a perf map or a jitdump");
     assert_eq!(unnamed(&lab, "wallprof.data"), ["generated"]);
+
+    // A Node of an unknown version has a line of its own, and recording it again would not help.
+    let version = "int _ZN2v88internal7Version6major_E = 40, _ZN2v88internal7Version6minor_E = 2;
+        __asm__(\".text; .skip 13000000\");";
+    let node = lab.compile("nodejs", &format!("{source}\n{version}"), &[]);
+    lab.record(&["--", &node]).succeeds().says("has native frames only");
+    assert_eq!(unnamed(&lab, "wallprof.data"), [""; 0]);
 }
 
 #[test]

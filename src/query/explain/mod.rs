@@ -5,10 +5,12 @@
 //! For a server they give its [`Pool`]s, where those wait, and how long its upstreams took.
 //! [`Quality`] says what the recording lacks. The choice of what matters is made here, and its wording in `views`.
 
+mod callbacks;
 mod causes;
 mod failures;
 mod highlights;
 mod jvm;
+mod loops;
 mod path_processes;
 mod pool_waits;
 mod pools;
@@ -20,12 +22,14 @@ mod slowest;
 mod trails;
 mod unnamed;
 
+pub use callbacks::Callbacks;
 pub use causes::{WaitCause, WokenBy};
 pub use failures::commonest_failure;
 pub use highlights::{
     HotFunction, LongWait, hot_functions, long_waits, own_by_layer, path_parts, path_sites, preemptions, top_sites,
 };
 pub use jvm::{own_threads_of_jvm, stops};
+pub use loops::{BLOCKING, Stretch, lists_callbacks_unasked, stretches_that_matter};
 pub use path_processes::path_processes;
 pub use pool_waits::{PoolWait, PoolWaker, pool_waits};
 pub use pools::{Pool, pools};

@@ -159,6 +159,8 @@ fn role(query: &Query, threads: &[ThreadId], stack: Option<StackId>) -> String {
     let functions = stack.map(|stack| own_functions(query, stack, usize::MAX)).unwrap_or_default();
     let entry = functions.into_iter().rev().find(|&id| !starts_any_thread(query, id));
     let name = entry.map_or("", |id| &query.functions[id].name);
+    let name =
+        name.strip_prefix("node::").map_or(name, |name| name.rsplit("(anonymous namespace)::").next().unwrap_or(name));
     // The name of a class or a package would take the room of the function's own.
     let last = name.rsplit(['.', ':']).next().filter(|_| !name.contains(['+', '<', '{', '(']));
     last.unwrap_or(name).into()

@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 /// How the name of the source that sees no wake-ups begins. It goes on with " and ptrace" when system calls are
 /// recorded too.
 const SOURCE_WITHOUT_WAKEUPS: &str = "perf events";
+/// These words are in the loss that says why the recorder could not read a runtime's frames.
+const UNREAD_RUNTIME: &str = "has native frames only";
 
 /// How complete a recording is: its samples, its flawed stacks and its losses.
 #[derive(Clone, Debug, Default)]
@@ -74,7 +76,8 @@ impl Quality {
                     add(&mut samples, sums.samples);
                 }
             }
-            unnamed = unnamed_code(query, &is_used)?;
+            let is_told = quality.losses.keys().any(|&(_, reason)| query.catalog[reason].contains(UNREAD_RUNTIME));
+            unnamed = unnamed_code(query, &is_used, is_told)?;
         }
         if uses(|measure| measure.source().has_waits()) {
             for (key, sums) in query.tallies.waits()? {

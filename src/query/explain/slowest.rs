@@ -1,6 +1,7 @@
-//! The longest single spans, system calls or waits, and where the time of each went.
+//! The longest single spans, system calls, waits or callbacks, and where the time of each went.
 
 use super::causes::WaitCause;
+use super::loops::{BLOCKING, Stretch};
 use crate::profile::{
     Interval, IntervalKind, Marker, Metric, Sample, Slice, StackId, Syscall, ThreadId, Wait, WaitReason, Waker,
 };
@@ -25,6 +26,14 @@ pub struct SlowEvent<'p> {
     /// `None` if context switches were not recorded.
     pub times: Option<Times>,
     pub culprit: Option<Culprit<'p>>,
+    /// For a stretch of an event loop, the least number of callbacks that it had.
+    pub callbacks: Option<u64>,
+}
+
+impl SlowEvent<'_> {
+    pub fn explaining_stack(&self) -> StackId {
+        self.culprit.map_or(self.entry_stack, |culprit| culprit.stack)
+    }
 }
 
 /// What a thread did during an event. What these leave of its duration was not recorded.
@@ -66,20 +75,52 @@ impl<'p> Slowest<'p> {
             Measure::Wait => ranking.waits()?,
             _ => {
                 return Err(QueryError::Unanswerable(format!(
-                    "--slowest lists single events, and `{}` has none; use --metric span-time, syscall-time or wait",
+                    "--slowest lists single events, and `{}` has none; use --metric span-time, syscall-time or wait \
+                     (or wall, if the program has an event loop)",
                     measure.name()
                 )));
             }
         }
         let Ranking { events, candidates, in_totals, .. } = ranking;
-        let mut events = Vec::from_iter(events.into_values());
-        let contents = contents(query, &events)?;
+        Self::explain(
+            query,
+            Self { measure: measure.clone(), events: events.into_values().collect(), candidates, in_totals },
+        )
+    }
+
+    /// Those of an event loop's stretches that have the most of `measure`, which is wall time or CPU time.
+    pub fn of_stretches(query: &Query<'p>, measure: Measure, stretches: &[Stretch], count: usize) -> Result<Self> {
+        let mut ranked = Vec::from_iter(stretches);
+        ranked.sort_by_key(|one| (Reverse(if measure == Measure::Cpu { one.cpu } else { one.duration }), one.start));
+        let events = ranked.into_iter().take(count).map(
+            |&Stretch { thread, start, duration, callback, stack, calls, .. }| {
+                let name = query.functions[callback].name.to_string();
+                SlowEvent {
+                    name,
+                    thread,
+                    start,
+                    duration,
+                    entry_stack: stack,
+                    callbacks: Some(calls),
+                    ..SlowEvent::default()
+                }
+            },
+        );
+        Self::explain(
+            query,
+            Self { measure, events: events.collect(), candidates: stretches.len() as u64, in_totals: 0 },
+        )
+    }
+
+    fn explain(query: &Query<'p>, mut list: Self) -> Result<Self> {
+        let events = &mut list.events;
+        let contents = contents(query, events)?;
         for (event, content) in events.iter_mut().zip(contents) {
             let is_timed = query.catalog.run_of(event.thread).recorded.switches;
             event.times = is_timed.then_some(content.times);
             event.culprit = content.culprit(query, event);
         }
-        Ok(Self { measure: measure.clone(), events, candidates, in_totals })
+        Ok(list)
     }
 }
 
@@ -209,6 +250,8 @@ fn contents(query: &Query, events: &[SlowEvent]) -> Result<Vec<Content>> {
 impl Content {
     fn culprit<'p>(&self, query: &Query<'p>, event: &SlowEvent) -> Option<Culprit<'p>> {
         let Times { cpu, runqueue, wait } = self.times;
+        // A callback that blocks its loop by itself is not explained by a busy machine.
+        let runqueue = if event.callbacks.is_some() && cpu.saturating_add(wait) >= BLOCKING { 0 } else { runqueue };
         if cpu >= wait.max(runqueue) {
             let all: u64 = self.samples.values().sum();
             let (stack, samples) = hot_call(query, &self.samples, all)?;

@@ -2,7 +2,7 @@
 
 use crate::profile::StackId;
 use crate::query::amount::add;
-use crate::query::select::JvmStack;
+use crate::query::select::{JvmStack, Node};
 use crate::query::{FunctionId, Query, percent};
 use std::collections::BTreeMap;
 
@@ -17,6 +17,9 @@ pub type Trail = Vec<Option<FunctionId>>;
 /// A stack's user functions, innermost first. Of a standard library's, it keeps only the one that the program
 /// called, and none of those that start a thread. It stops after `most` of the program's own.
 pub fn own_functions(query: &Query, stack: StackId, most: usize) -> Vec<FunctionId> {
+    if let Some(functions) = of_javascript(query, stack) {
+        return functions.into_iter().take(most.saturating_add(1)).collect();
+    }
     let is_own = |id: &FunctionId| !query.functions[*id].is_plumbing;
     let (mut functions, mut own) = (Vec::new(), 0);
     let of_java = JvmStack::of(query.catalog, &query.functions, stack).and_then(|stack| stack.telling_functions());
@@ -42,6 +45,15 @@ pub fn own_functions(query: &Query, stack: StackId, most: usize) -> Vec<Function
         functions.truncate(functions[..end].iter().rposition(is_own).unwrap_or(first) + 1);
     }
     functions.split_off(first.saturating_sub(1))
+}
+
+/// Node is to a JavaScript program what a standard library is to others.
+fn of_javascript(query: &Query, stack: StackId) -> Option<Vec<FunctionId>> {
+    let node =
+        query.functions.has_javascript.then_some(Node { catalog: query.catalog, functions: &query.functions })?;
+    let mut functions = node.telling_part(&Vec::from_iter(query.user_functions(stack)))?.to_vec();
+    functions.dedup();
+    Some(functions)
 }
 
 /// The same, with each run of nameless functions as one gap if there are named ones to show in their place.

@@ -64,6 +64,7 @@ pub struct Functions {
     frame_starts: Vec<u32>,
     /// Whether a JVM was recorded.
     pub has_jvm: bool,
+    pub has_javascript: bool,
 }
 
 impl Functions {
@@ -80,7 +81,9 @@ impl Functions {
         };
         let is_library = Vec::from_iter(catalog.modules.iter().map(is_library));
         let mut ids = FxHashMap::default();
-        let mut functions = Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0], has_jvm };
+        let has_javascript = catalog.modules.iter().any(|module| module.language == Some(Language::JavaScript));
+        let mut functions =
+            Self { list: Vec::new(), by_frame: Vec::new(), frame_starts: vec![0], has_jvm, has_javascript };
         for frame in &catalog.frames {
             let module = modules[frame.module.index()];
             for symbol in &frame.symbols {

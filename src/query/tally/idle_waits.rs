@@ -19,6 +19,10 @@ impl IdleWaits {
         self.syscalls.insert((thread, user_stack));
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (ThreadStack, WaitReason)> {
+        self.waits.iter().copied()
+    }
+
     #[inline]
     pub fn has(&self, key: &WaitKey) -> bool {
         !self.waits.is_empty() && self.waits.contains(&((key.thread, key.stack), key.reason))

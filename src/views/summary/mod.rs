@@ -7,6 +7,7 @@
 //! pools in place of the tree, and leads with what delayed its work.
 
 mod jvm;
+mod loops;
 mod memory;
 mod parts;
 mod processes;
@@ -121,10 +122,13 @@ pub fn render(query: &Query, style: Style) -> Result<String> {
         return Ok(head + &notes);
     }
 
-    let (leading, table, mut rest) = match query::is_server(query)? {
+    let (mut leading, table, mut rest) = match query::is_server(query)? {
         true => server_parts(&summary, style)?,
         false => (Vec::new(), processes::render(&summary, style)?, lines_of(&summary, OF_A_COMMAND)?),
     };
+    let (loops, come_first) = loops::loops(&summary)?;
+    let at = if come_first { 0 } else { leading.len() };
+    leading.splice(at..at, loops);
     rest.extend(lines_of(&summary, SECTIONS)?);
 
     // One grid aligns the lines above the table with those below it.

@@ -73,7 +73,7 @@ pub static RUNTIMES: [Runtime; 15] = [
     Runtime {
         name: "BEAM (Erlang, Elixir)",
         advice: "run erl with +JPperf true, or set ERL_FLAGS to that",
-        files: &["beam"],
+        files: &["beam.smp"],
         ..BOTH
     },
     Runtime {
@@ -126,10 +126,7 @@ pub fn of_file(name: &str) -> Option<usize> {
     let is_version = |rest: &str| {
         let rest = rest.strip_prefix('-').unwrap_or(rest);
         // node.js and java.py are scripts.
-        rest.is_empty()
-            || rest.starts_with(|next: char| next.is_ascii_digit())
-            || rest.starts_with(".so")
-            || rest == ".smp"
+        rest.is_empty() || rest.starts_with(|next: char| next.is_ascii_digit()) || rest.starts_with(".so")
     };
     RUNTIMES.iter().position(|one| one.files.iter().any(|file| name.strip_prefix(file).is_some_and(is_version)))
 }
@@ -170,6 +167,7 @@ mod tests {
             ("node.py", ""),
             ("bunzip2", ""),
             ("monolith", ""),
+            ("beam", ""),
         ] {
             assert_eq!(name(of_file(file)), runtime, "{file}");
         }

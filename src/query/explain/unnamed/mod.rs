@@ -16,8 +16,7 @@ const NOTICEABLE: f64 = 5.0;
 const LEAST_SAMPLES: u64 = 10;
 /// A process has names if they cover this percentage of its runtime's time. No runtime names all that it runs.
 const NAMED: f64 = 10.0;
-/// The recorder's own note on a virtual machine that it could not read has these words, and gives the reason.
-const ALREADY_TOLD: &str = "has native frames only";
+const _: () = assert!(RUNTIMES.len() <= u16::BITS as usize, "each runtime needs a bit in `Signs`");
 
 #[derive(Clone, Debug)]
 pub struct UnnamedCode {
@@ -62,8 +61,9 @@ struct Process {
     interpreted: [Cost; RUNTIMES.len()],
 }
 
-/// The largest first. `is_used` says which metrics may be looked at; CPU time goes before the others.
-pub fn unnamed_code(query: &Query, is_used: &[bool]) -> Result<Vec<UnnamedCode>> {
+/// The largest first. `is_used` says which metrics may be looked at; CPU time goes before the others. `is_told`
+/// is set if the recorder has said why it could not read Java or Node.
+pub fn unnamed_code(query: &Query, is_used: &[bool], is_told: bool) -> Result<Vec<UnnamedCode>> {
     let catalog = query.catalog;
     let used = (0..catalog.metrics.len()).filter(|&index| is_used[index]);
     let metric = used.min_by_key(|&index| catalog.metrics[index].name != Metric::CPU);
@@ -93,7 +93,6 @@ pub fn unnamed_code(query: &Query, is_used: &[bool]) -> Result<Vec<UnnamedCode>>
     for (id, mut process) in processes {
         let program = catalog[id].executable.rsplit('/').next().filter(|name| !name.is_empty());
         process.runtimes |= known::of_file(program.unwrap_or(&catalog[id].name)).map_or(0, |index| 1 << index);
-        let is_told = catalog[catalog[id].run].notes.iter().any(|note| note.contains(ALREADY_TOLD));
         process.add_unnamed_to(&mut costs, is_told);
     }
     let mut found = Vec::from_iter(

@@ -13,6 +13,7 @@ mod sightings;
 
 use super::functions::{FunctionId, Functions};
 use super::jvm::{JvmStack, thread_stem};
+use super::node::Node;
 use crate::profile::{Catalog, Metric, Sample, StackId, ThreadId, WaitReason};
 use crate::query::Result;
 use crate::query::amount::add;
@@ -46,6 +47,8 @@ struct Pool<'s> {
     places: Vec<Place<'s>>,
     sightings: Vec<Vec<&'s Sighting>>,
     threads: Vec<ThreadId>,
+    /// Whether it is one of Node's, whose wait for work is known by name.
+    is_known: bool,
 }
 
 impl Idleness {
@@ -64,14 +67,22 @@ impl Idleness {
         let turns = java::turns(catalog, functions, tallies, &pool_of, &dispatchers)?;
         let mut pools: Tally<usize, Pool> = Tally::default();
         let (mut kinds, mut indexes) = (Tally::<_, WaitKind>::default(), Tally::default());
+        let (mut waits, mut verdicts) = (IdleWaits::default(), Tally::default());
         for (sighting, sums) in &seen {
             let Sighting { thread, stack, reason, syscall } = *sighting;
             let (path, id) = (&paths[&stack], pool_of[thread.index()]);
+            let node = Node { catalog, functions };
+            let verdict = *verdicts.entry(stack).or_insert_with(|| node.waits_for_work(&path.functions));
+            if verdict == Some(true) && matches!(reason, WaitReason::Poll | WaitReason::Lock) {
+                pools.entry(id).or_default().is_known = true;
+                waits.insert(thread, stack, path.user_stack, reason);
+                continue;
+            }
             let kind = *kinds.entry((stack, reason, syscall)).or_insert_with(|| {
                 let in_jvm = JvmStack::of(catalog, functions, stack).and_then(|it| dispatchers.kind(&it, reason));
                 in_jvm.unwrap_or_else(|| WaitKind::of(catalog, functions, path, reason, syscall))
             });
-            if !kind.may_be_idle() || turns.contains(&(thread, stack)) {
+            if !kind.may_be_idle() || verdict.is_some() || turns.contains(&(thread, stack)) {
                 continue;
             }
             let pool = pools.entry(id).or_default();
@@ -87,8 +98,8 @@ impl Idleness {
             }
         }
 
+        pools.retain(|_, pool| !pool.is_known);
         let samples = samples_in_loops(catalog, tallies, &pools)?;
-        let mut waits = IdleWaits::default();
         for (id, pool) in &pools {
             let stacks = samples.get(id).into_iter().flatten();
             let work = stacks.map(|(&stack, &samples)| Work { path: Path::of(catalog, functions, stack), samples });
