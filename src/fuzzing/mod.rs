@@ -5,6 +5,7 @@
 //! `code` has the parsers for binaries and symbol lists.
 
 mod code;
+mod hotspot;
 mod python;
 mod v8;
 mod vm;
@@ -26,6 +27,7 @@ pub fn accepts(target: &str, data: &[u8]) -> bool {
     match target {
         "elf" => code::elf(data),
         "python" => python::memory(data),
+        "hotspot" => hotspot::memory(data),
         "go" => code::go(data),
         "v8" => v8::memory(data),
         "kallsyms" => code::kallsyms(data),

@@ -34,6 +34,7 @@ mod heap_processes;
 mod i386;
 mod imports;
 mod java_waits;
+mod java;
 mod jit;
 mod kernel_code;
 mod kgmon;

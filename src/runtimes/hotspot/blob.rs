@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::nmethod::Nmethod;
 use super::tables::short_text;
-use super::trace::Shape;
+use super::trace::Trace;
 use crate::runtimes::vm::{Found, Target, Witness};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -18,7 +18,7 @@ pub struct Blob {
     pub frame_size: u64,
     pub content: Content,
     /// What its instructions show of the frame, by the addresses at which that was asked.
-    pub shapes: RefCell<FxHashMap<u64, Option<Shape>>>,
+    pub traces: RefCell<FxHashMap<u64, Trace>>,
     /// The names of a compiled method's scopes, by their offsets.
     pub names: RefCell<FxHashMap<u32, Box<[u32]>>>,
 }
@@ -69,7 +69,7 @@ impl Blob {
         witness.add(block, block_header);
         witness.add(mark.address(start), mark.bytes(header)?);
         let frame_size = the.frame_words.of(header)?.checked_mul(8).filter(|&size| size <= LARGEST_FRAME).unwrap_or(0);
-        let blob = Self { code, frame_size, content, shapes: RefCell::default(), names: RefCell::default() };
+        let blob = Self { code, frame_size, content, traces: RefCell::default(), names: RefCell::default() };
         let (identity, bytes) = (mark.of(header)?, bytes + size_of::<Self>());
         Some(Found { value: Rc::new(blob), range, witness, identity, bytes })
     }

@@ -13,6 +13,7 @@ const FILE_NAME: &str = "libjvm.so";
 const STUB_LIST: &[u8] = b"_ZN12StubCodeDesc5_listE";
 
 /// A file that holds HotSpot. All addresses are the file's own.
+#[derive(Default)]
 pub struct Library {
     exports: Exports,
     stub_list: Option<u64>,
@@ -29,17 +30,21 @@ pub fn find(binary: &Binary, file_name: &[u8]) -> Option<Result<Rc<dyn Vm>, Stri
     if !binary.is_64_bit() {
         return Some(Err("it is a 32-bit JVM".into()));
     }
-    let (mut exports, mut stub_list) = (Exports::default(), None);
-    binary.for_each_symbol(|name, place, _| {
-        exports.note(name, place.start);
-        if name == STUB_LIST {
-            stub_list = Some(place.start);
-        }
-    });
-    if exports.is_empty() {
+    let mut library = Library::default();
+    binary.for_each_symbol(|name, place, _| library.note_symbol(name, place.start));
+    if library.exports.is_empty() {
         return Some(Err("it is not HotSpot, which is the only JVM that wallprof knows".into()));
     }
-    Some(Ok(Rc::new(Library { exports, stub_list, layout: OnceCell::new() })))
+    Some(Ok(Rc::new(library)))
+}
+
+impl Library {
+    pub fn note_symbol(&mut self, name: &[u8], address: u64) {
+        self.exports.note(name, address);
+        if name == STUB_LIST {
+            self.stub_list = Some(address);
+        }
+    }
 }
 
 impl Vm for Library {

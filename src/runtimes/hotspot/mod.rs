@@ -16,6 +16,7 @@ mod interpreter;
 mod layout;
 mod machine;
 mod method;
+mod methods;
 mod nmethod;
 mod roles;
 mod stream;
@@ -24,5 +25,5 @@ mod tables;
 mod trace;
 mod walk;
 
-pub use file::find;
 pub use roles::{JvmRoles, Roles};
+pub use file::{Library, find};

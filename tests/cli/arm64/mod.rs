@@ -9,6 +9,7 @@ mod code;
 mod counters;
 mod go;
 mod node;
+mod java;
 mod probes;
 mod reading;
 mod sources;
@@ -47,6 +48,7 @@ const LISTS: &[&[Check]] = &[
     counters::CHECKS,
     go::CHECKS,
     node::CHECKS,
+    java::CHECKS,
     probes::CHECKS,
     reading::CHECKS,
     sources::CHECKS,

@@ -2,6 +2,7 @@
 
 mod binary;
 pub mod inputs;
+mod jvm_memory;
 mod limits;
 mod mutation;
 mod real_files;

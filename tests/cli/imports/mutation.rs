@@ -82,6 +82,7 @@ fn seeds(lab: &Lab) -> Vec<(&'static str, Vec<u8>)> {
         ("flags", b"%file,!openat".into()),
         ("maps", b"1000-3000 r-xp 00002000 fe:01 77 /tmp/a b (deleted)\n".into()),
         ("python", python_memory()),
+        ("hotspot", super::jvm_memory::image()),
         ("perf.data", perf_data()),
         ("elf", fs::read(lab.path(&library)).unwrap()),
         ("go", go_table(lab)),

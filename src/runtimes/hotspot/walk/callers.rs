@@ -5,7 +5,6 @@ use crate::binary::{FramePointer, Stop};
 use crate::runtimes::hotspot::blob::{Content, Role};
 use crate::runtimes::hotspot::interpreter::Codelet;
 use crate::runtimes::hotspot::machine::{LAST_STACK_POINTER_SLOT, METHOD_SLOT};
-use crate::runtimes::hotspot::method::Method;
 use crate::runtimes::hotspot::trace::{RECORD_SIZE, Shape};
 
 /// How far the arguments and locals of a call can move the stack pointer before the callee has a frame.
@@ -120,10 +119,8 @@ impl Step<'_, '_> {
     pub fn interpreted_place(&mut self, fp: u64, may_be_running: bool) -> Result<u32, Stop> {
         let address = self.frame.word(fp.wrapping_sub(METHOD_SLOT))?;
         let Known { methods, layout, .. } = &mut *self.known;
-        let found = methods.get(address, self.target, |target| Method::read(address, layout, target));
-        let found = found.filter(|it| !it.is_doubtful || !it.value.code.is_empty()).ok_or(Stop::NoRule)?;
-        let method = &*found.value;
-        if method.code.is_empty() {
+        let (method, is_doubtful) = methods.get(address, layout, self.target).ok_or(Stop::NoRule)?;
+        if method.code.is_empty() && !is_doubtful {
             return Ok(method.place(None, self.target.names));
         }
         let running = may_be_running.then(|| self.frame.register(self.machine.bytecode_register).ok()).flatten();

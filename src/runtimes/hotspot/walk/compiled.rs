@@ -23,7 +23,7 @@ impl Step<'_, '_> {
             let caller = self.past(whole)?;
             return self.leave_method(caller);
         }
-        if is_doubtful && point.is_some() {
+        if is_doubtful {
             return self.give_up();
         }
         if !self.is_return && self.pc >= nmethod.stubs && point.is_none() && nmethod.stubs > blob.code.start {
@@ -37,7 +37,14 @@ impl Step<'_, '_> {
             }
         }
         // The intrinsics of method handles only jump.
-        let shape = if blob.frame_size == 0 { frameless } else { self.traced_shape(blob).unwrap_or(whole) };
+        let trace = self.trace(blob);
+        let shape = if blob.frame_size == 0 { frameless } else { trace.shape.unwrap_or(whole) };
+        // A slow path lies at the method's end, among others. It belongs to the code that it goes back to.
+        let next = point.map_or(u64::MAX, |(at, _)| at);
+        let point = match trace.jump.filter(|&(end, _)| self.is_return && end - blob.code.start < next) {
+            Some((_, to)) => nmethod.point_from(to - blob.code.start + 1),
+            None => point,
+        };
         let is_in_body = matches!(shape, Shape::Recorded(size) if size >= blob.frame_size);
         match point.filter(|_| is_in_body) {
             Some((_, scope)) => self.push_scopes(blob, nmethod, scope),
@@ -49,7 +56,7 @@ impl Step<'_, '_> {
         }
         let guesses = [whole, frameless, Shape::Recorded(RECORD_SIZE)];
         // Only the wrapper of a native method, which has no points, is sure to keep a frame pointer.
-        let guesses = if nmethod.point_from(0).is_none() { [Shape::Linked, whole, frameless] } else { guesses };
+        let guesses = if nmethod.point_from(0).is_none() { [Shape::Linked(0), whole, frameless] } else { guesses };
         let caller = self.choose(Some((shape, Proof::Possible)), &guesses)?;
         self.leave_method(caller)
     }

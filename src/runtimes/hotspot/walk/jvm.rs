@@ -30,9 +30,11 @@ impl Jvm {
 
     /// Returns how many collections have begun. Classes are unloaded only by one that began after their last use.
     pub fn begin_round(&mut self, target: &Target) -> Option<u64> {
-        let Known { code, layout, bias, .. } = &mut self.0;
+        let Known { code, layout, bias, methods, .. } = &mut self.0;
         code.begin_round(layout, target);
-        layout.total_collections.read(layout.statics.collected_heap.read(*bias, target)?, target)
+        let heap = layout.statics.collected_heap.read(*bias, target)?;
+        methods.collections = Some(layout.total_collections.read(heap, target)?);
+        methods.collections
     }
 
     pub fn step(&mut self, frame: &mut dyn VmFrame, target: &mut Target) -> Result<Caller, Stop> {

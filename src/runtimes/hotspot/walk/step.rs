@@ -6,10 +6,10 @@ use crate::runtimes::hotspot::code_cache::CodeCache;
 use crate::runtimes::hotspot::interpreter::Interpreter;
 use crate::runtimes::hotspot::layout::Layout;
 use crate::runtimes::hotspot::machine::Machine;
-use crate::runtimes::hotspot::method::Method;
+use crate::runtimes::hotspot::methods::Methods;
 use crate::runtimes::hotspot::stub_names::StubNames;
-use crate::runtimes::hotspot::trace::{RECORD_SIZE, Shape, Tracer};
-use crate::runtimes::vm::{Kind, Recall, Target};
+use crate::runtimes::hotspot::trace::{RECORD_SIZE, Shape, Trace, Tracer};
+use crate::runtimes::vm::{Kind, Target};
 use std::rc::Rc;
 
 pub const STUBS: &str = "[hotspot stubs]";
@@ -26,7 +26,7 @@ pub struct Known {
     pub call_stub_return: u64,
     pub code: CodeCache,
     pub interpreter: Interpreter,
-    pub methods: Recall<Method>,
+    pub methods: Methods,
     pub stub_names: StubNames,
     pub call_stub_name: Option<u32>,
 }
@@ -82,8 +82,8 @@ impl<'a, 'b> Step<'a, 'b> {
     /// The number to push for the method at that address, at the bytecode with that index.
     pub fn place(&mut self, method: u64, index: Option<u64>) -> Option<u32> {
         let Known { methods, layout, .. } = &mut *self.known;
-        let method = methods.get(method, self.target, |target| Method::read(method, layout, target))?;
-        (!method.is_doubtful).then(|| method.value.place(index, self.target.names))
+        let (method, is_doubtful) = methods.get(method, layout, self.target)?;
+        (!is_doubtful).then(|| method.place(index, self.target.names))
     }
 
     pub fn unknown_method(&mut self) -> u32 {
@@ -110,8 +110,8 @@ impl<'a, 'b> Step<'a, 'b> {
     }
 
     /// What the instructions from here on show of the frame.
-    pub fn traced_shape(&mut self, blob: &Blob) -> Option<Shape> {
-        *blob.shapes.borrow_mut().entry(self.pc).or_insert_with(|| {
+    pub fn trace(&mut self, blob: &Blob) -> Trace {
+        *blob.traces.borrow_mut().entry(self.pc).or_insert_with(|| {
             let mut tracer = Tracer::new(blob.code.clone(), self.frame.processor(), self.target);
             match blob.content {
                 Content::Compiled(_) => tracer.of_method(self.pc, blob.frame_size),
@@ -146,7 +146,10 @@ impl<'a, 'b> Step<'a, 'b> {
     pub fn past(&mut self, shape: Shape) -> Result<Candidate, Stop> {
         let record = match shape {
             Shape::Recorded(size) => self.sp.wrapping_add(size).wrapping_sub(RECORD_SIZE),
-            Shape::Linked => self.frame_pointer(FramePointer::Unchanged, self.sp)?,
+            Shape::Linked(gap) => {
+                let fp = self.frame_pointer(FramePointer::Unchanged, self.sp)?;
+                return Ok(Candidate { fp: FramePointer::SavedAt(fp), ..self.past_record(fp.wrapping_add(gap))? });
+            }
             Shape::Unrecorded(size) => {
                 let (sp, frames) = (self.sp.wrapping_add(size), &self.frame.processor().frames);
                 let pc = match frames.link_register {

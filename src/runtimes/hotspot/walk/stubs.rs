@@ -15,7 +15,7 @@ impl Step<'_, '_> {
     pub fn over_call_stub(&mut self) -> Result<Caller, Stop> {
         let add = || self.target.names.without_source(Kind::Interpreter, PLUMBING, CALL_STUB);
         self.frame.push(*self.known.call_stub_name.get_or_insert_with(add));
-        self.past(Shape::Linked).map(Caller::from)
+        self.past(Shape::Linked(0)).map(Caller::from)
     }
 
     pub fn over_stub(&mut self, blob: &Blob, role: Role, name: &str) -> Result<Caller, Stop> {
@@ -33,18 +33,11 @@ impl Step<'_, '_> {
             // more, and they link to the frame in which the carrier thread entered them.
             Role::Continuations if self.has_left_method() => {
                 self.push_stub(FRAMES_ON_HEAP);
-                self.choose(Some((Shape::Linked, Proof::Possible)), &[])
+                self.choose(Some((Shape::Linked(0), Proof::Possible)), &[])
             }
             Role::Routines | Role::Continuations | Role::Other => {
                 self.push_routine(role, name);
-                let stated = (blob.frame_size > 0).then_some(Shape::Recorded(blob.frame_size));
-                let traced = self.traced_shape(blob);
-                let likely = if self.is_return { stated.or(traced) } else { traced };
-                // Native code calls only the routines, and the stubs that are made for its calls of Java.
-                let needed = if role == Role::Other && stated.is_some() { Proof::Possible } else { Proof::Native };
-                let guesses =
-                    Vec::from_iter([traced, stated, Some(frameless), Some(Shape::Linked)].into_iter().flatten());
-                self.choose(likely.map(|shape| (shape, needed)), &guesses)
+                self.past_routine(blob, role)
             }
         };
         caller.map(Caller::from)
@@ -57,6 +50,17 @@ impl Step<'_, '_> {
         if name == CALL_STUB { self.push_plumbing(&name) } else { self.push_stub(&name) }
     }
 
+    fn past_routine(&mut self, blob: &Blob, role: Role) -> Result<Candidate, Stop> {
+        // A stub that states a size has it during its calls. Only Java code calls such a stub.
+        let has_size = blob.frame_size > 0;
+        let stated = (has_size && self.is_return).then_some(Shape::Recorded(blob.frame_size));
+        let trace = self.trace(blob);
+        let likely = stated.or(trace.shape.filter(|_| !trace.is_guess));
+        let linked = (self.is_return || role != Role::Other).then_some(Shape::Linked(0));
+        let guesses = Vec::from_iter([trace.shape, Some(self.frameless()), linked].into_iter().flatten());
+        self.choose(likely.map(|shape| (shape, if has_size { Proof::Possible } else { Proof::Native })), &guesses)
+    }
+
     fn past_adapter(&mut self) -> Result<Candidate, Stop> {
         let registers = self.machine.entry_stack_registers;
         if !self.is_return {
@@ -64,7 +68,7 @@ impl Step<'_, '_> {
         }
         // It asks the JVM to link the call anew. Meanwhile it has a record, or else keeps its stack pointer in a register.
         let size = match self.frame.processor().frames.link_register {
-            Some(_) => return self.choose(None, &[Shape::Linked]),
+            Some(_) => return self.choose(None, &[Shape::Linked(0)]),
             None => self.frame.register(registers[0])?.wrapping_sub(self.sp).wrapping_add(8),
         };
         self.choose(None, &[Shape::Unrecorded(size)])
