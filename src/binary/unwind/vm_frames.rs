@@ -50,7 +50,6 @@ pub enum Caller {
 pub enum FramePointer {
     Unchanged,
     SavedAt(u64),
-    Is(u64),
 }
 
 /// What a walker does after the machine's turn.
@@ -126,7 +125,6 @@ impl<M: Memory> Walker<'_, M> {
         let frame_pointer = match frame_pointer {
             FramePointer::Unchanged => slots[usize::from(convention.frame_pointer)],
             FramePointer::SavedAt(address) => Slot::At(address),
-            FramePointer::Is(value) => Slot::Value(value),
         };
         slots[..convention.register_count.into()].fill(Slot::Unknown(Stop::RegisterMissing));
         slots[usize::from(convention.frame_pointer)] = frame_pointer;

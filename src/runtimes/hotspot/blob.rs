@@ -39,6 +39,8 @@ pub enum Role {
     Routines,
     /// The routines that put a virtual thread's frames back on a stack.
     Continuations,
+    /// Native code calls a Java method through it, as a plain function.
+    Upcall,
     /// Any other. Most call the JVM's own code.
     Other,
 }
@@ -80,6 +82,7 @@ impl Role {
         match name {
             "vtable chunks" | "InlineCacheBuffer" => Role::Dispatch,
             "I2C/C2I adapters" | "MethodHandles adapters" => Role::Adapter,
+            _ if name.starts_with("upcall") || name.starts_with("Upcall") => Role::Upcall,
             _ if !name.starts_with("StubRoutines") && !name.ends_with("stubs") => Role::Other,
             _ if name.contains("continuation") || name == "StubRoutines (3)" => Role::Continuations,
             _ => Role::Routines,

@@ -25,5 +25,5 @@ mod tables;
 mod trace;
 mod walk;
 
-pub use roles::{JvmRoles, Roles};
 pub use file::{Library, find};
+pub use roles::{JvmRoles, Roles};

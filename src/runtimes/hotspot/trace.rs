@@ -136,6 +136,26 @@ impl<'a, 'b> Tracer<'a, 'b> {
         Trace { shape: guess, is_guess: true, jump: None }
     }
 
+    /// From an address of an adapter. It has no shape once it has made room for the arguments.
+    pub fn of_adapter(&mut self, address: u64) -> Trace {
+        let (mut path, mut highest) = (Path { next: address, ..Path::default() }, 0);
+        for _ in 0..STUB_STEPS {
+            let effect = self.advance(&mut path).unwrap_or(StackEffect::Trap);
+            let makes_room = path.rise < highest || path.is_lost;
+            highest = highest.max(path.rise);
+            let shape = match effect {
+                StackEffect::Unlink => Some(Shape::Linked(0)),
+                StackEffect::Jump(_) | StackEffect::JumpAnywhere | StackEffect::Trap if highest == 0 => None,
+                StackEffect::Jump(_) | StackEffect::JumpAnywhere | StackEffect::Trap => self.at_exit(path),
+                // It may take the return address off the stack first.
+                _ if makes_room => Some(Shape::Unrecorded(pushed_by_call(self.processor).max(highest as u64))),
+                _ => continue,
+            };
+            return Trace { shape, is_guess: true, jump: None };
+        }
+        Trace::default()
+    }
+
     /// The barrier at the entry of methods pushes a word before it builds its frame.
     fn dropped_before_return(&mut self, mut path: Path) -> Option<u64> {
         let StackEffect::Move(size) = self.advance(&mut path)? else { return None };
@@ -143,8 +163,7 @@ impl<'a, 'b> Tracer<'a, 'b> {
     }
 
     fn at_exit(&self, path: Path) -> Option<Shape> {
-        let pushed_by_call = if self.processor.frames.link_register.is_some() { 0 } else { 8 };
-        let size = u64::try_from(path.rise).ok().filter(|_| !path.is_lost)? + pushed_by_call;
+        let size = u64::try_from(path.rise).ok().filter(|_| !path.is_lost)? + pushed_by_call(self.processor);
         Some(if path.restored_from.is_some() { Shape::Recorded(size) } else { Shape::Unrecorded(size) })
     }
 
@@ -169,6 +188,10 @@ impl<'a, 'b> Tracer<'a, 'b> {
         path.is_lost |= effect == StackEffect::Lose;
         Some(effect)
     }
+}
+
+pub fn pushed_by_call(processor: &Processor) -> u64 {
+    if processor.frames.link_register.is_some() { 0 } else { 8 }
 }
 
 /// The size of a frame whose record is that far above the stack pointer.

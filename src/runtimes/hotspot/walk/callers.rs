@@ -70,13 +70,12 @@ impl Step<'_, '_> {
     }
 
     fn judge(&mut self, caller: Candidate, depth: u8) -> Result<Proof, Stop> {
-        let Candidate { pc, sp, fp } = caller;
+        let Candidate { pc, sp, .. } = caller;
         if !self.known.code.contains(pc) {
             return Ok(if pc < self.frame.processor().page_size { Proof::Refuted } else { Proof::Native });
         }
         if pc == self.known.call_stub_return {
-            let is_near = self.frame_pointer(fp, sp)? - sp <= MOST_MOVED;
-            return Ok(if is_near { Proof::Sure } else { Proof::Refuted });
+            return self.judge_entered(caller);
         }
         if let Some(codelet) = self.known.interpreter.codelet(pc) {
             return self.judge_interpreted(caller, codelet);
@@ -85,6 +84,7 @@ impl Step<'_, '_> {
         let nmethod = match &blob.content {
             Content::Compiled(nmethod) => nmethod,
             Content::Stub { role: Role::Continuations, .. } => return Ok(Proof::Sure),
+            Content::Stub { role: Role::Upcall, .. } => return self.judge_entered(caller),
             Content::Stub { .. } => return Ok(Proof::Possible),
             Content::Interpreter => {
                 return self.judge_interpreted(caller, self.known.interpreter.codelet(pc).ok_or(Stop::NoRule)?);
@@ -102,6 +102,12 @@ impl Step<'_, '_> {
             // Calls that cannot stop for the collector have no point, and may have registers pushed around them.
             _ => Proof::Possible,
         })
+    }
+
+    /// The stubs through which native code calls Java have small frames, and keep a frame pointer.
+    fn judge_entered(&mut self, caller: Candidate) -> Result<Proof, Stop> {
+        let is_near = self.frame_pointer(caller.fp, caller.sp)? - caller.sp <= MOST_MOVED;
+        Ok(if is_near { Proof::Sure } else { Proof::Refuted })
     }
 
     fn judge_interpreted(&mut self, caller: Candidate, codelet: Codelet) -> Result<Proof, Stop> {

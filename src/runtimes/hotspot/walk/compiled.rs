@@ -23,7 +23,9 @@ impl Step<'_, '_> {
             let caller = self.past(whole)?;
             return self.leave_method(caller);
         }
-        if is_doubtful {
+        // Only the wrapper of a native method has no points.
+        let is_wrapper = nmethod.point_from(0).is_none();
+        if is_doubtful && !is_wrapper {
             return self.give_up();
         }
         if !self.is_return && self.pc >= nmethod.stubs && point.is_none() && nmethod.stubs > blob.code.start {
@@ -54,9 +56,12 @@ impl Step<'_, '_> {
                 self.push_method(place);
             }
         }
-        let guesses = [whole, frameless, Shape::Recorded(RECORD_SIZE)];
-        // Only the wrapper of a native method, which has no points, is sure to keep a frame pointer.
-        let guesses = if nmethod.point_from(0).is_none() { [Shape::Linked(0), whole, frameless] } else { guesses };
+        // Only a wrapper is sure to keep a frame pointer.
+        let guesses = if is_wrapper {
+            [Shape::Linked(0), whole, frameless]
+        } else {
+            [whole, frameless, Shape::Recorded(RECORD_SIZE)]
+        };
         let caller = self.choose(Some((shape, Proof::Possible)), &guesses)?;
         self.leave_method(caller)
     }

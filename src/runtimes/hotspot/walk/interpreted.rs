@@ -41,6 +41,9 @@ impl Step<'_, '_> {
             Ok(place) => self.frame.push(place),
             Err(Stop::NoRule) if may_be_removed && (!is_own || !self.is_return) => {
                 self.push_plumbing(INTERPRETER);
+                if fp == Ok(self.sp) {
+                    return self.over_bare_record(self.sp, machine.exit_stack_registers);
+                }
                 return self.between_frames(machine.exit_stack_registers);
             }
             Err(Stop::NoRule) => self.push_method(None),
@@ -85,20 +88,30 @@ impl Step<'_, '_> {
         if let Some(caller) = by_slot.filter(|&caller| self.proof(caller) >= Proof::Possible) {
             return self.leave_method(caller);
         }
-        let caller = self.past_record(fp)?;
-        for &number in self.machine.entry_stack_registers {
-            let caller = Candidate { sp: self.frame.register(number)?, ..caller };
-            if caller.sp > fp && self.proof(caller) == Proof::Sure {
+        self.over_bare_record(fp, self.machine.entry_stack_registers)
+    }
+
+    /// Only the record can be trusted, and one of those registers has the caller's stack pointer.
+    fn over_bare_record(&mut self, fp: u64, stack_registers: &[u8]) -> Result<Caller, Stop> {
+        let past = self.past_record(fp)?;
+        for &number in stack_registers {
+            let sp = if self.needs_stack_pointer(past) { self.frame.register(number)? } else { past.sp };
+            let caller = Candidate { sp, ..past };
+            if sp > fp && self.proof(caller) == Proof::Sure {
                 return self.leave_method(caller);
             }
         }
         Err(Stop::NoRule)
     }
 
+    /// The callee's locals lie between two frames. Only a compiled caller needs the stack pointer from before them.
+    fn needs_stack_pointer(&self, caller: Candidate) -> bool {
+        !self.known.interpreter.range.contains(&caller.pc) && caller.pc != self.known.call_stub_return
+    }
+
     fn past_interpreted(&mut self, fp: u64) -> Result<Candidate, Stop> {
         let mut caller = self.past_record(fp)?;
-        // The callee's locals lie between the two frames. Only compiled callers need the stack pointer from before.
-        if !self.known.interpreter.range.contains(&caller.pc) && caller.pc != self.known.call_stub_return {
+        if self.needs_stack_pointer(caller) {
             caller.sp = self.frame.word(fp.wrapping_sub(CALLER_STACK_POINTER_SLOT))?;
         }
         Ok(caller)

@@ -1,14 +1,14 @@
 //! What a step over any kind of frame works with.
 
 use crate::binary::{Caller, FrameAddress, FramePointer, Stop, VmFrame};
-use crate::runtimes::hotspot::blob::{Blob, Content};
+use crate::runtimes::hotspot::blob::{Blob, Content, Role};
 use crate::runtimes::hotspot::code_cache::CodeCache;
 use crate::runtimes::hotspot::interpreter::Interpreter;
 use crate::runtimes::hotspot::layout::Layout;
 use crate::runtimes::hotspot::machine::Machine;
 use crate::runtimes::hotspot::methods::Methods;
 use crate::runtimes::hotspot::stub_names::StubNames;
-use crate::runtimes::hotspot::trace::{RECORD_SIZE, Shape, Trace, Tracer};
+use crate::runtimes::hotspot::trace::{RECORD_SIZE, Shape, Trace, Tracer, pushed_by_call};
 use crate::runtimes::vm::{Kind, Target};
 use std::rc::Rc;
 
@@ -115,6 +115,7 @@ impl<'a, 'b> Step<'a, 'b> {
             let mut tracer = Tracer::new(blob.code.clone(), self.frame.processor(), self.target);
             match blob.content {
                 Content::Compiled(_) => tracer.of_method(self.pc, blob.frame_size),
+                Content::Stub { role: Role::Adapter, .. } => tracer.of_adapter(self.pc),
                 _ => tracer.of_stub(self.pc),
             }
         })
@@ -122,7 +123,7 @@ impl<'a, 'b> Step<'a, 'b> {
 
     /// The shape of code that has put nothing on the stack.
     pub fn frameless(&self) -> Shape {
-        Shape::Unrecorded(if self.frame.processor().frames.link_register.is_some() { 0 } else { 8 })
+        Shape::Unrecorded(pushed_by_call(self.frame.processor()))
     }
 
     /// The value of a frame pointer, if it can be one for a frame with that stack pointer.
@@ -130,7 +131,6 @@ impl<'a, 'b> Step<'a, 'b> {
         let value = match fp {
             FramePointer::Unchanged => self.frame.register(self.frame.processor().frames.frame_pointer)?,
             FramePointer::SavedAt(slot) => self.frame.word(slot)?,
-            FramePointer::Is(value) => value,
         };
         let is_near = value.checked_sub(sp).is_some_and(|size| size <= LARGEST_FRAME);
         if is_near && value.is_multiple_of(8) { Ok(value) } else { Err(Stop::NoRule) }

@@ -27,7 +27,7 @@ impl Step<'_, '_> {
             }
             Role::Adapter => {
                 self.push_plumbing(name);
-                self.past_adapter()
+                self.past_adapter(blob)
             }
             // A virtual thread that resumes gets back only its innermost frames. They return to a stub that fetches
             // more, and they link to the frame in which the carrier thread entered them.
@@ -35,7 +35,7 @@ impl Step<'_, '_> {
                 self.push_stub(FRAMES_ON_HEAP);
                 self.choose(Some((Shape::Linked(0), Proof::Possible)), &[])
             }
-            Role::Routines | Role::Continuations | Role::Other => {
+            Role::Routines | Role::Continuations | Role::Upcall | Role::Other => {
                 self.push_routine(role, name);
                 self.past_routine(blob, role)
             }
@@ -45,7 +45,11 @@ impl Step<'_, '_> {
 
     fn push_routine(&mut self, role: Role, blob_name: &str) {
         let address = self.frame.address().lookup();
-        let routine = if role == Role::Other { None } else { self.known.stub_names.at(address, self.target) };
+        let routine = if matches!(role, Role::Other | Role::Upcall) {
+            None
+        } else {
+            self.known.stub_names.at(address, self.target)
+        };
         let name = routine.unwrap_or(blob_name).to_owned();
         if name == CALL_STUB { self.push_plumbing(&name) } else { self.push_stub(&name) }
     }
@@ -61,10 +65,11 @@ impl Step<'_, '_> {
         self.choose(likely.map(|shape| (shape, if has_size { Proof::Possible } else { Proof::Native })), &guesses)
     }
 
-    fn past_adapter(&mut self) -> Result<Candidate, Stop> {
+    fn past_adapter(&mut self, blob: &Blob) -> Result<Candidate, Stop> {
         let registers = self.machine.entry_stack_registers;
         if !self.is_return {
-            return self.choose(None, &[self.frameless()]).or_else(|_| self.choose_between_frames(registers));
+            let traced = self.trace(blob).shape;
+            return self.choose(None, traced.as_slice()).or_else(|_| self.choose_between_frames(registers));
         }
         // It asks the JVM to link the call anew. Meanwhile it has a record, or else keeps its stack pointer in a register.
         let size = match self.frame.processor().frames.link_register {
