@@ -166,7 +166,9 @@ fn unloaded_classes_lend_no_names(lab: &Lab) {
             assert_time(jobs.iter().all(|name| name.contains(&own)), format!("{java}: {own} is not {jobs:?}"));
             named += usize::from(jobs.len() == 2);
         }
-        assert!(calls.len() == 120 && named >= 60, "{java}: {named} of {} calls have both names", calls.len());
+        assert_eq!(calls.len(), 120, "{java}");
+        // The first event at an address that has just changed hands could be in either class.
+        assert_time(named >= 30, format!("{java}: only {named} calls have both names"));
     }
 }
 

@@ -2,6 +2,7 @@ package demo;
 
 import java.io.File;
 import java.nio.charset.StandardCharsets;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * Unloading COUNT: loads, runs and unloads that many classes that differ only in their number, so that each may get
@@ -19,6 +20,10 @@ public final class Unloading extends ClassLoader {
         public void run() {
             for (int round = 0; round <= 1000; round++) {
                 work(round % 500 == 0);
+                if (round % 500 == 0) {
+                    // Names are read from the live process, some milliseconds after each event.
+                    LockSupport.parkNanos(15_000_000);
+                }
             }
         }
     }
@@ -33,8 +38,6 @@ public final class Unloading extends ClassLoader {
         byte[] bytes = Unloading.class.getResourceAsStream("Unloading$Job0000.class").readAllBytes();
         for (int number = 0; number < Integer.parseInt(arguments[0]); number++) {
             runOnce(new String(bytes, StandardCharsets.ISO_8859_1), number);
-            // Names are read from the live process, some milliseconds after each event.
-            Thread.sleep(Long.getLong("pause", 30));
             System.gc();
         }
     }
