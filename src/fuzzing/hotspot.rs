@@ -2,16 +2,10 @@
 
 use crate::arch::{Registers, processors};
 use crate::binary::{Caller, Code, CodeMap, FrameAddress, Stop, VmFrame, Walk, unwind};
-use crate::runtimes::hotspot::Library;
+use crate::runtimes::hotspot::{Exports, Library};
 use crate::runtimes::vm::{Kind, LiveMemory, Moment, Names, Target, Vm, VmProcess, Whereabouts};
 use anyhow::{Context, Result, ensure};
 use std::rc::Rc;
-
-/// The variables that the library exports, without their common prefix.
-const EXPORTS: &str = "Structs StructEntryArrayStride StructEntryTypeNameOffset StructEntryFieldNameOffset \
-    StructEntryTypeStringOffset StructEntryIsStaticOffset StructEntryOffsetOffset StructEntryAddressOffset \
-    Types TypeEntryArrayStride TypeEntryTypeNameOffset TypeEntrySizeOffset \
-    IntConstants IntConstantEntryArrayStride IntConstantEntryNameOffset IntConstantEntryValueOffset";
 
 struct Image<'a>(&'a [u8]);
 
@@ -55,7 +49,7 @@ impl CodeMap for AllGenerated<'_, '_> {
 /// instruction, stack and frame pointers. It is accepted if that thread is in three Java methods.
 pub fn memory(data: &[u8]) -> Result<()> {
     let mut library = Library::default();
-    for (name, address) in EXPORTS.split(' ').zip((0..).step_by(8)) {
+    for (name, address) in Exports::NEEDED.split(' ').zip((0..).step_by(8)) {
         library.note_symbol(format!("gHotSpotVM{name}").as_bytes(), address);
     }
     let words = Vec::from_iter(data.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).skip(16).take(64));

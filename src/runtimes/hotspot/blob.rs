@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-const LARGEST_FRAME: u64 = 1 << 20;
+pub const LARGEST_FRAME: u64 = 1 << 20;
 
 pub struct Blob {
     pub code: Range<u64>,

@@ -32,7 +32,7 @@ pub fn find(binary: &Binary, file_name: &[u8]) -> Option<Result<Rc<dyn Vm>, Stri
     }
     let mut library = Library::default();
     binary.for_each_symbol(|name, place, _| library.note_symbol(name, place.start));
-    if library.exports.is_empty() {
+    if !library.exports.are_complete() {
         return Some(Err("it is not HotSpot, which is the only JVM that wallprof knows".into()));
     }
     Some(Ok(Rc::new(library)))

@@ -130,35 +130,35 @@ pub struct InterpreterLayout {
 /// Looks things up by the names that they have had. The error is the last of those.
 struct Lookup<'a>(&'a Tables);
 
-type Found<T> = Result<T, &'static str>;
+type Described<T> = Result<T, &'static str>;
 
 impl Lookup<'_> {
-    fn field(&self, name: &'static str) -> Found<Field> {
+    fn field(&self, name: &'static str) -> Described<Field> {
         self.0.field(name).ok_or(name)
     }
 
-    fn either(&self, old: &'static str, new: &'static str) -> Found<Field> {
+    fn either(&self, old: &'static str, new: &'static str) -> Described<Field> {
         self.field(old).or_else(|_| self.field(new))
     }
 
-    fn place(&self, pointer: &'static str, offset: &'static str) -> Found<Place> {
+    fn place(&self, pointer: &'static str, offset: &'static str) -> Described<Place> {
         self.field(pointer).map(Place::Pointer).or_else(|_| self.field(offset).map(Place::Offset))
     }
 
-    fn offset(&self, name: &'static str) -> Found<u64> {
+    fn offset(&self, name: &'static str) -> Described<u64> {
         self.0.fields.get(name).map(|field| field.1).filter(|&offset| offset < LARGEST_STRUCT).ok_or(name)
     }
 
-    fn nested(&self, outer: &'static str, inner: &'static str) -> Found<Field> {
+    fn nested(&self, outer: &'static str, inner: &'static str) -> Described<Field> {
         let inner = self.field(inner)?;
         Ok(Field { offset: inner.address(self.offset(outer)?), ..inner })
     }
 
-    fn size(&self, name: &'static str) -> Found<usize> {
+    fn size(&self, name: &'static str) -> Described<usize> {
         self.0.sizes.get(name).filter(|size| (1..LARGEST_STRUCT).contains(size)).map(|&size| size as usize).ok_or(name)
     }
 
-    fn constant(&self, name: &'static str) -> Found<u64> {
+    fn constant(&self, name: &'static str) -> Described<u64> {
         self.0.constants.get(name).map(|&value| value as u64).ok_or(name)
     }
 }
@@ -177,12 +177,14 @@ impl Layout {
         }
         let number = tables.release.split(|letter: char| !letter.is_ascii_digit()).next().unwrap_or_default();
         let version = number.parse().ok().filter(|version| KNOWN_VERSIONS.contains(version));
-        let version = version.ok_or_else(|| unknown(&format!("Java {number}")))?;
+        let version = version.ok_or_else(|| {
+            unknown(&format!("Java {}", if number.is_empty() { "without a version" } else { number }))
+        })?;
         Self::of_version(version, &Lookup(tables))
             .map_err(|name| unknown(&format!("a build of Java {version} that does not describe {name}")))
     }
 
-    fn of_version(version: u32, the: &Lookup) -> Found<Self> {
+    fn of_version(version: u32, the: &Lookup) -> Described<Self> {
         Ok(Self {
             version,
             encoding: if version < 20 { Encoding::WithZeros } else { Encoding::WithoutZeros },
@@ -229,7 +231,7 @@ impl Layout {
 }
 
 impl NmethodLayout {
-    fn new(the: &Lookup) -> Found<Self> {
+    fn new(the: &Lookup) -> Described<Self> {
         let debug_data = match the.field("nmethod::_immutable_data") {
             Err(_) => DebugData::InBlob {
                 metadata_offset: the.field("nmethod::_metadata_offset")?,
@@ -270,7 +272,7 @@ impl NmethodLayout {
 }
 
 impl MethodLayout {
-    fn new(the: &Lookup) -> Found<Self> {
+    fn new(the: &Lookup) -> Described<Self> {
         let in_pool = the.field("ConstantPool::_source_file_name_index").map(SourceIndex::InPool);
         let in_class = the.field("InstanceKlass::_source_file_name_index").map(SourceIndex::InClass);
         let has_lines = the.constant("ConstMethod::_has_linenumber_table");

@@ -15,11 +15,16 @@ pub struct Machine {
     pub bytecode_register: u8,
     /// Holds the method that is being called.
     pub method_register: u8,
-    /// Where the return address may be while a frame is built or removed.
-    pub return_registers: &'static [u8],
-    /// Where the caller's stack pointer may be while a frame is built, and while one is removed.
-    pub entry_stack_registers: &'static [u8],
-    pub exit_stack_registers: &'static [u8],
+    /// While a frame is built, and while one is removed.
+    pub entry: Passage,
+    pub exit: Passage,
+}
+
+/// Where code that is between two frames may keep its caller, in the order in which to look.
+pub struct Passage {
+    /// `None` is the place where a call leaves it.
+    pub return_addresses: &'static [Option<u8>],
+    pub stack_pointers: &'static [u8],
 }
 
 static MACHINES: [Machine; 2] = [
@@ -29,20 +34,19 @@ static MACHINES: [Machine; 2] = [
         bytecode_register: 13,
         // rbx
         method_register: 3,
-        // rax, r13 and rdi
-        return_registers: &[0, 13, 5],
-        entry_stack_registers: &[13],
-        exit_stack_registers: &[3, 11],
+        // rax
+        entry: Passage { return_addresses: &[None, Some(0)], stack_pointers: &[13] },
+        // r13 and rdi come first, since the top of the stack is then the caller's, and may hold a stale address.
+        exit: Passage { return_addresses: &[Some(13), Some(5), None], stack_pointers: &[3, 11] },
     },
     Machine {
         processor: "aarch64",
         bytecode_slot: 72,
         bytecode_register: 22,
         method_register: 12,
-        return_registers: &[30],
         // Version 20 changed from the first to the second.
-        entry_stack_registers: &[13, 19],
-        exit_stack_registers: &[20],
+        entry: Passage { return_addresses: &[None], stack_pointers: &[13, 19] },
+        exit: Passage { return_addresses: &[None], stack_pointers: &[20] },
     },
 ];
 

@@ -27,3 +27,4 @@ mod walk;
 
 pub use file::{Library, find};
 pub use roles::{JvmRoles, Roles};
+pub use tables::Exports;

@@ -18,15 +18,19 @@ pub struct StubNames {
     routines: BTreeMap<u64, (u64, String)>,
     /// The list has been read from this description on.
     read_from: u64,
+    /// The last round in which it was read.
+    read_in: Option<u64>,
 }
 
 impl StubNames {
     pub fn new(list: Option<u64>) -> Self {
-        Self { list, routines: BTreeMap::new(), read_from: 0 }
+        Self { list, routines: BTreeMap::new(), read_from: 0, read_in: None }
     }
 
     pub fn at(&mut self, address: u64, target: &Target) -> Option<&str> {
-        if self.known(address).is_none() {
+        let round = Some(target.moment.round);
+        if self.known(address).is_none() && self.read_in != round {
+            self.read_in = round;
             self.read_new(target);
         }
         self.known(address)
@@ -38,15 +42,19 @@ impl StubNames {
     }
 
     fn read_new(&mut self, target: &Target) -> Option<()> {
-        let mut next = target.u64(self.list?)?;
-        // The newest may have no end yet, so it is read again next time.
-        let last = std::mem::replace(&mut self.read_from, NEXT.read(next, target)?);
+        let newest = target.u64(self.list?)?;
+        let mut next = newest;
         for _ in self.routines.len()..MOST_ROUTINES {
-            let description: [u8; 40] = target.array(Some(next).filter(|&next| next != last)?)?;
+            if next == self.read_from {
+                break;
+            }
+            let description: [u8; 40] = target.array(next)?;
             let name = short_text(NAME.of(&description)?, target)?;
             self.routines.insert(START.of(&description)?, (END.of(&description)?, name));
             next = NEXT.of(&description)?;
         }
-        None
+        // The newest may have no end yet, so it is read again next time.
+        self.read_from = NEXT.read(newest, target)?;
+        Some(())
     }
 }

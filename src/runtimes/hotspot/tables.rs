@@ -14,12 +14,17 @@ const PAGE: u64 = 4096;
 pub struct Exports(FxHashMap<Box<[u8]>, u64>);
 
 impl Exports {
+    pub const NEEDED: &str = "Structs StructEntryArrayStride StructEntryTypeNameOffset StructEntryFieldNameOffset \
+        StructEntryTypeStringOffset StructEntryIsStaticOffset StructEntryOffsetOffset StructEntryAddressOffset \
+        Types TypeEntryArrayStride TypeEntryTypeNameOffset TypeEntrySizeOffset \
+        IntConstants IntConstantEntryArrayStride IntConstantEntryNameOffset IntConstantEntryValueOffset";
+
     pub fn note(&mut self, symbol: &[u8], address: u64) {
         self.0.extend(symbol.strip_prefix(PREFIX).map(|name| (name.into(), address)));
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn are_complete(&self) -> bool {
+        Self::NEEDED.split(' ').all(|name| self.0.contains_key(name.as_bytes()))
     }
 }
 
@@ -102,7 +107,9 @@ impl Tables {
             tables.constants.insert(texts.at(name.of(row)?)?, value.of(row)? as i32);
         }
         let mut version_text = |name: &str| {
-            let (_, address) = tables.fields.get(&format!("Abstract_VM_Version::{name}"))?;
+            let Some((_, address)) = tables.fields.get(&format!("Abstract_VM_Version::{name}")) else {
+                return Some(String::new());
+            };
             // Older versions set these a little later.
             texts.at(target.u64(address.wrapping_add(bias)).filter(|&text| text != 0)?)
         };

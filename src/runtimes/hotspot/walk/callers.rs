@@ -4,7 +4,7 @@ use super::step::{Candidate, Known, Step};
 use crate::binary::{FramePointer, Stop};
 use crate::runtimes::hotspot::blob::{Content, Role};
 use crate::runtimes::hotspot::interpreter::Codelet;
-use crate::runtimes::hotspot::machine::{LAST_STACK_POINTER_SLOT, METHOD_SLOT};
+use crate::runtimes::hotspot::machine::{LAST_STACK_POINTER_SLOT, METHOD_SLOT, Passage};
 use crate::runtimes::hotspot::trace::{RECORD_SIZE, Shape};
 
 /// How far the arguments and locals of a call can move the stack pointer before the callee has a frame.
@@ -24,6 +24,10 @@ impl Step<'_, '_> {
     pub fn choose(&mut self, likely: Option<(Shape, Proof)>, guesses: &[Shape]) -> Result<Candidate, Stop> {
         let mut stop = Stop::NoRule;
         for (shape, needed) in likely.into_iter().chain(guesses.iter().map(|&shape| (shape, Proof::Sure))) {
+            // Code without a frame may still have the frame pointer of an interpreted method far outside it.
+            if matches!(shape, Shape::Linked(_)) && needed == Proof::Sure && self.points_to_interpreted() {
+                continue;
+            }
             match self.past(shape) {
                 Ok(caller) if self.proof(caller) >= needed => return Ok(caller),
                 Err(Stop::MemoryMissing) if needed != Proof::Sure => return Err(Stop::MemoryMissing),
@@ -34,20 +38,22 @@ impl Step<'_, '_> {
         Err(stop)
     }
 
-    /// The caller of code that is between two frames, and may have the return address and the caller's stack pointer in
-    /// registers. The latter is looked for in `stack_registers`.
-    pub fn choose_between_frames(&mut self, stack_registers: &[u8]) -> Result<Candidate, Stop> {
+    fn points_to_interpreted(&mut self) -> bool {
+        self.frame_pointer(FramePointer::Unchanged, self.sp).and_then(|fp| self.interpreted_place(fp, false)).is_ok()
+    }
+
+    /// The caller of code that is between two frames.
+    pub fn choose_between_frames(&mut self, passage: &Passage) -> Result<Candidate, Stop> {
         let (own, frames) = (self.sp, self.frame.processor().frames);
         let on_stack = self.past(self.frameless()).ok();
-        let in_registers = self.machine.return_registers.iter().map(Some);
-        for register in [None].into_iter().chain(in_registers) {
+        for &register in passage.return_addresses {
             let pc = match register {
-                Some(&number) => self.frame.register(number).ok().map(|pc| pc & frames.code_address_mask),
+                Some(number) => self.frame.register(number).ok().map(|pc| pc & frames.code_address_mask),
                 None => on_stack.map(|caller| caller.pc),
             };
             let Some(pc) = pc.filter(|&pc| self.known.code.contains(pc)) else { continue };
             let unmoved = on_stack.filter(|_| register.is_none()).map_or(own, |caller| caller.sp);
-            for register in stack_registers.iter().map(Some).chain([None]) {
+            for register in passage.stack_pointers.iter().map(Some).chain([None]) {
                 let sp = register.map_or(Ok(unmoved), |&number| self.frame.register(number));
                 let Some(sp) = sp.ok().filter(|sp| sp.wrapping_sub(own) <= MOST_MOVED) else { continue };
                 let caller = Candidate { pc, sp, fp: FramePointer::Unchanged };

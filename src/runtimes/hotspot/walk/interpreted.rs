@@ -4,7 +4,7 @@ use super::callers::Proof;
 use super::step::{Candidate, Step};
 use crate::binary::{Caller, FramePointer, Stop};
 use crate::runtimes::hotspot::interpreter::Codelet;
-use crate::runtimes::hotspot::machine::{CALLER_STACK_POINTER_SLOT, LAST_STACK_POINTER_SLOT, METHOD_SLOT};
+use crate::runtimes::hotspot::machine::{CALLER_STACK_POINTER_SLOT, LAST_STACK_POINTER_SLOT, METHOD_SLOT, Passage};
 
 const INTERPRETER: &str = "Interpreter";
 /// A frame is filled in by this many bytes of code after its frame pointer is set.
@@ -16,12 +16,12 @@ impl Step<'_, '_> {
         match codelet {
             Codelet::Entry { framed_from: None } => {
                 self.push_plumbing(INTERPRETER);
-                return self.between_frames(machine.entry_stack_registers);
+                return self.between_frames(&machine.entry);
             }
             Codelet::Entry { framed_from: Some(start) } if self.pc < start => {
                 let method = self.frame.register(machine.method_register);
                 self.push_entered(method);
-                return self.between_frames(machine.entry_stack_registers);
+                return self.between_frames(&machine.entry);
             }
             Codelet::Entry { framed_from: Some(start) } if !self.is_return && self.pc - start < FILLING_CODE => {
                 return self.over_unfilled();
@@ -42,9 +42,9 @@ impl Step<'_, '_> {
             Err(Stop::NoRule) if may_be_removed && (!is_own || !self.is_return) => {
                 self.push_plumbing(INTERPRETER);
                 if fp == Ok(self.sp) {
-                    return self.over_bare_record(self.sp, machine.exit_stack_registers);
+                    return self.over_bare_record(self.sp, &machine.exit);
                 }
-                return self.between_frames(machine.exit_stack_registers);
+                return self.between_frames(&machine.exit);
             }
             Err(Stop::NoRule) => self.push_method(None),
             Err(stop) => return Err(stop),
@@ -64,8 +64,8 @@ impl Step<'_, '_> {
         }
     }
 
-    fn between_frames(&mut self, stack_registers: &[u8]) -> Result<Caller, Stop> {
-        let caller = self.choose_between_frames(stack_registers)?;
+    fn between_frames(&mut self, passage: &Passage) -> Result<Caller, Stop> {
+        let caller = self.choose_between_frames(passage)?;
         self.leave_method(caller)
     }
 
@@ -88,13 +88,13 @@ impl Step<'_, '_> {
         if let Some(caller) = by_slot.filter(|&caller| self.proof(caller) >= Proof::Possible) {
             return self.leave_method(caller);
         }
-        self.over_bare_record(fp, self.machine.entry_stack_registers)
+        self.over_bare_record(fp, &self.machine.entry)
     }
 
-    /// Only the record can be trusted, and one of those registers has the caller's stack pointer.
-    fn over_bare_record(&mut self, fp: u64, stack_registers: &[u8]) -> Result<Caller, Stop> {
+    /// Only the record can be trusted, and a register has the caller's stack pointer.
+    fn over_bare_record(&mut self, fp: u64, passage: &Passage) -> Result<Caller, Stop> {
         let past = self.past_record(fp)?;
-        for &number in stack_registers {
+        for &number in passage.stack_pointers {
             let sp = if self.needs_stack_pointer(past) { self.frame.register(number)? } else { past.sp };
             let caller = Candidate { sp, ..past };
             if sp > fp && self.proof(caller) == Proof::Sure {

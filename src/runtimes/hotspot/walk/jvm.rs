@@ -22,6 +22,7 @@ impl Jvm {
             bias,
             call_stub_return,
             interpreter: Default::default(),
+            interpreter_tried_in: None,
             methods: Default::default(),
             stub_names: StubNames::new(stub_list),
             call_stub_name: None,

@@ -1,7 +1,7 @@
 //! What a step over any kind of frame works with.
 
 use crate::binary::{Caller, FrameAddress, FramePointer, Stop, VmFrame};
-use crate::runtimes::hotspot::blob::{Blob, Content, Role};
+use crate::runtimes::hotspot::blob::{Blob, Content, LARGEST_FRAME, Role};
 use crate::runtimes::hotspot::code_cache::CodeCache;
 use crate::runtimes::hotspot::interpreter::Interpreter;
 use crate::runtimes::hotspot::layout::Layout;
@@ -13,10 +13,13 @@ use crate::runtimes::vm::{Kind, Target};
 use std::rc::Rc;
 
 pub const STUBS: &str = "[hotspot stubs]";
+/// The module of code that only joins frames, which readers fold away as they do an interpreter.
 pub const PLUMBING: &str = "[hotspot]";
 const UNKNOWN_METHOD: &str = "[unknown Java method]";
-/// A frame pointer further than this above the stack pointer is some other value.
-const LARGEST_FRAME: u64 = 1 << 20;
+/// A blob forgets its traces when it has this many.
+const MOST_TRACES: usize = 256;
+/// The note of a walk that holds the stack pointer of the last Java method's caller.
+const LEFT_METHOD_AT: usize = 0;
 
 /// What has been read of a JVM.
 pub struct Known {
@@ -26,6 +29,8 @@ pub struct Known {
     pub call_stub_return: u64,
     pub code: CodeCache,
     pub interpreter: Interpreter,
+    /// The last round in which it could not be read.
+    pub interpreter_tried_in: Option<u64>,
     pub methods: Methods,
     pub stub_names: StubNames,
     pub call_stub_name: Option<u32>,
@@ -71,9 +76,13 @@ impl<'a, 'b> Step<'a, 'b> {
 
     /// The blob around an address, and whether it is doubtful. If it is the interpreter, that is known afterwards.
     pub fn blob(&mut self, address: u64) -> Option<(Rc<Blob>, bool)> {
-        let Known { code, layout, interpreter, bias, .. } = &mut *self.known;
+        let Known { code, layout, interpreter, interpreter_tried_in, bias, .. } = &mut *self.known;
         let (blob, is_doubtful) = code.blob(address, layout, self.target)?;
         if matches!(blob.content, Content::Interpreter) && interpreter.range.is_empty() {
+            let round = self.target.moment.round;
+            if interpreter_tried_in.replace(round) == Some(round) {
+                return None;
+            }
             *interpreter = Interpreter::read(layout, *bias, self.frame.processor(), self.target)?;
         }
         Some((blob, is_doubtful))
@@ -111,7 +120,11 @@ impl<'a, 'b> Step<'a, 'b> {
 
     /// What the instructions from here on show of the frame.
     pub fn trace(&mut self, blob: &Blob) -> Trace {
-        *blob.traces.borrow_mut().entry(self.pc).or_insert_with(|| {
+        let mut traces = blob.traces.borrow_mut();
+        if traces.len() == MOST_TRACES {
+            traces.clear();
+        }
+        *traces.entry(self.pc).or_insert_with(|| {
             let mut tracer = Tracer::new(blob.code.clone(), self.frame.processor(), self.target);
             match blob.content {
                 Content::Compiled(_) => tracer.of_method(self.pc, blob.frame_size),
@@ -164,11 +177,11 @@ impl<'a, 'b> Step<'a, 'b> {
 
     /// Goes on from a Java method's frame, and notes for the next step that it was one.
     pub fn leave_method(&mut self, caller: Candidate) -> Result<Caller, Stop> {
-        self.frame.notes()[0] = caller.sp;
+        self.frame.notes()[LEFT_METHOD_AT] = caller.sp;
         Ok(caller.into())
     }
 
     pub fn has_left_method(&mut self) -> bool {
-        self.is_return && self.frame.notes()[0] == self.sp
+        self.is_return && self.frame.notes()[LEFT_METHOD_AT] == self.sp
     }
 }

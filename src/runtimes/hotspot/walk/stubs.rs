@@ -66,15 +66,15 @@ impl Step<'_, '_> {
     }
 
     fn past_adapter(&mut self, blob: &Blob) -> Result<Candidate, Stop> {
-        let registers = self.machine.entry_stack_registers;
+        let entry = &self.machine.entry;
         if !self.is_return {
             let traced = self.trace(blob).shape;
-            return self.choose(None, traced.as_slice()).or_else(|_| self.choose_between_frames(registers));
+            return self.choose(None, traced.as_slice()).or_else(|_| self.choose_between_frames(entry));
         }
         // It asks the JVM to link the call anew. Meanwhile it has a record, or else keeps its stack pointer in a register.
         let size = match self.frame.processor().frames.link_register {
             Some(_) => return self.choose(None, &[Shape::Linked(0)]),
-            None => self.frame.register(registers[0])?.wrapping_sub(self.sp).wrapping_add(8),
+            None => self.frame.register(entry.stack_pointers[0])?.wrapping_sub(self.sp).wrapping_add(8),
         };
         self.choose(None, &[Shape::Unrecorded(size)])
     }
