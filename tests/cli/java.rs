@@ -221,7 +221,8 @@ fn other_jvms_are_named(lab: &Lab) {
             {"Abstract_VM_Version", "_s_vm_release", "char*", &release},
             {"Abstract_VM_Version", "_s_internal_vm_info_string", "char*", &description},
             {"Abstract_VM_Version", "_vm_security_version", "int", &release}, {0}}, *none[4];
-        #define TABLE(name, rows) void *gHotSpotVM##name##s = rows; long gHotSpotVM##name##EntryArrayStride = 32;
+        #define TABLE(name, rows) void *gHotSpotVM##name##s = rows; long gHotSpotVM##name##EntryArrayStride; \
+            __attribute__((constructor)) static void fill##name(void) { gHotSpotVM##name##EntryArrayStride = 32; }
         #define COLUMN(name, offset) long gHotSpotVM##name##Offset = offset;
         TABLE(Struct, fields) TABLE(Type, none) TABLE(IntConstant, none)
         COLUMN(StructEntryTypeName, 0) COLUMN(StructEntryFieldName, 8) COLUMN(StructEntryTypeString, 16)

@@ -224,6 +224,12 @@ impl Layout {
         })
     }
 
+    /// The tables leave it out, but it follows the count of all collections in every known version.
+    pub fn full_collections(&self) -> Field {
+        let all = self.total_collections;
+        Field { offset: all.address(all.size.into()), ..all }
+    }
+
     /// Whether a thread of its own frees compiled code. In later versions only the collector does.
     pub fn has_sweeper(&self) -> bool {
         self.version < 20

@@ -83,7 +83,7 @@ impl Tables {
             let mut bytes = vec![0; (stride * MOST_ROWS) as usize];
             let len = target.read_up_to(export(&format!("{table}s"))?, &mut bytes);
             bytes.truncate(len);
-            Some((bytes, stride as usize))
+            (len > 0).then_some((bytes, stride as usize))
         };
         let ((constants, constant_size), (types, type_size)) = (rows("IntConstant")?, rows("Type")?);
         let (structs, struct_size) = rows("Struct")?;

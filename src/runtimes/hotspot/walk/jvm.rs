@@ -33,9 +33,7 @@ impl Jvm {
     pub fn begin_round(&mut self, target: &Target) -> Option<u64> {
         let Known { code, layout, bias, methods, .. } = &mut self.0;
         code.begin_round(layout, target);
-        let heap = layout.statics.collected_heap.read(*bias, target)?;
-        methods.collections = Some(layout.total_collections.read(heap, target)?);
-        methods.collections
+        methods.begin_round(layout, *bias, target)
     }
 
     pub fn step(&mut self, frame: &mut dyn VmFrame, target: &mut Target) -> Result<Caller, Stop> {
