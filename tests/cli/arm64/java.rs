@@ -9,14 +9,14 @@ pub const CHECKS: &[Check] = &[
         name: "java-traces",
         runs: Runs::OnUsualGuest,
         prepare: install_java,
-        script: "$record -q --syscalls -- sh java.sh -Xbatch demo.Traces libtraces.so",
+        script: "$record --syscalls -- sh java.sh -Xbatch demo.Traces libtraces.so",
         verify: assert_traces,
     },
     Check {
         name: "java-ladder",
         runs: Runs::OnUsualGuest,
         prepare: install_java,
-        script: "$record -q -- sh java.sh @mixed-rungs demo.Ladder 2",
+        script: "$record -- sh java.sh @mixed-rungs demo.Ladder 2",
         verify: |lab, _| assert_ladder(&lab.folded(&[]), "mixed"),
     },
 ];
