@@ -111,7 +111,10 @@ impl Process {
         values.into_iter().for_each(|(number, value)| registers.set(number, value));
         let mut memory = |address| Some(words.iter().find(|word| STACK + word.0 == address).map_or(0, |word| word.1));
         let mut walk = Walk::default();
-        let address = |&(FrameAddress::Instruction(address) | FrameAddress::Return(address)): &FrameAddress| address;
+        let address = |frame: &FrameAddress| match *frame {
+            FrameAddress::Instruction(address) | FrameAddress::Return(address) => address,
+            FrameAddress::Named(_) => frame.lookup(),
+        };
         (unwind(&registers, self, &mut memory, &mut walk) == Stop::Root)
             .then(|| walk.frames.iter().map(address).collect())
     }

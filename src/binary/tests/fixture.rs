@@ -131,7 +131,10 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn summary(&self) -> (Stop, Vec<u64>) {
-        let address = |&(FrameAddress::Instruction(address) | FrameAddress::Return(address)): &FrameAddress| address;
+        let address = |frame: &FrameAddress| match *frame {
+            FrameAddress::Instruction(address) | FrameAddress::Return(address) => address,
+            FrameAddress::Named(_) => frame.lookup(),
+        };
         (self.stop, self.frames.iter().map(address).collect())
     }
 }
