@@ -8,6 +8,7 @@
 mod callbacks;
 mod causes;
 mod failures;
+mod finder;
 mod highlights;
 mod jvm;
 mod loops;

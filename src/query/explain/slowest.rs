@@ -1,6 +1,7 @@
 //! The longest single spans, system calls, waits or callbacks, and where the time of each went.
 
 use super::causes::WaitCause;
+use super::finder::Finder;
 use super::loops::{BLOCKING, Stretch};
 use crate::profile::{
     Interval, IntervalKind, Marker, Metric, Sample, Slice, StackId, Syscall, ThreadId, Wait, WaitReason, Waker,
@@ -218,7 +219,8 @@ struct Content {
 
 /// The content of each event, from one pass over each kind of row.
 fn contents(query: &Query, events: &[SlowEvent]) -> Result<Vec<Content>> {
-    let (finder, mut contents) = (Finder::new(events), vec![Content::default(); events.len()]);
+    let place = |event: &SlowEvent| (event.thread, Window::of(event.start, event.duration));
+    let (finder, mut contents) = (Finder::new(events.iter().map(place)), vec![Content::default(); events.len()]);
     query.tallies.scan(|row: &Slice| {
         finder.visit(row.thread, Window::of(row.start, row.duration), |index, event| {
             add(&mut contents[index].times.cpu, event.overlap(row.start, row.duration));
@@ -320,45 +322,4 @@ fn heaviest<Place: Ord, Item, Order: Ord>(
     }
     let (sum, members) = places.into_values().max_by_key(|(sum, _)| *sum)?;
     Some((members.into_iter().max_by_key(|(item, weight)| (*weight, order(item)))?.0, sum))
-}
-
-/// Finds the events that a row overlaps. Spans nest, so there can be several.
-struct Finder(Tally<ThreadId, Vec<Placed>>);
-
-/// One event among those of its thread, which are in the order of their starts.
-struct Placed {
-    time: Window,
-    index: usize,
-    /// How many events are left to look at if this one ends too early: those up to the last that ends later.
-    outer: usize,
-}
-
-impl Finder {
-    fn new(events: &[SlowEvent]) -> Self {
-        let mut by_start = Vec::from_iter(events.iter().enumerate());
-        by_start.sort_by_key(|(_, event)| event.start);
-        let mut threads: Tally<ThreadId, Vec<Placed>> = Tally::default();
-        for (index, event) in by_start {
-            let (placed, time) = (threads.entry(event.thread).or_default(), Window::of(event.start, event.duration));
-            let mut outer = placed.len();
-            while let Some(earlier) = placed[..outer].last().filter(|earlier| earlier.time.end <= time.end) {
-                outer = earlier.outer;
-            }
-            placed.push(Placed { time, index, outer });
-        }
-        Self(threads)
-    }
-
-    fn visit(&self, thread: ThreadId, row: Window, mut visit: impl FnMut(usize, Window)) {
-        let Some(placed) = self.0.get(&thread) else { return };
-        let mut left = placed.partition_point(|event| event.time.start < row.end);
-        while let Some(event) = placed[..left].last() {
-            if event.time.end > row.start {
-                visit(event.index, event.time);
-                left -= 1;
-            } else {
-                left = event.outer;
-            }
-        }
-    }
 }
