@@ -209,8 +209,8 @@ mod tests {
         assert_eq!(parts(&[long, "."].repeat(6)), [('a', 606, 6, true)]);
         assert_eq!(parts(&["aaabbbcccdddd"]), [('d', 13, 4, false)]);
         let around = |middle| [('a', 400, 100, true), middle, ('a', 401, 100, true)];
-        assert_eq!(parts(&[busy, long, "b", busy]), around(('a', 100, 1, false)));
-        assert_eq!(parts(&[busy, long, "b", long, "b", busy]), around(('a', 201, 2, false)));
+        assert_eq!(parts(&[busy, long, ".", busy]), around(('a', 100, 1, false)));
+        assert_eq!(parts(&[busy, long, "b", long, ".", busy]), around(('a', 201, 2, false)));
     }
 
     #[test]
