@@ -30,7 +30,7 @@ fn install_java(lab: &Lab) {
     lab.run(&["cp", "-a", package.trim(), "jre"]).succeeds();
     lab.write(
         "java.sh",
-        "cp -a jre/etc/* /etc && exec jre/usr/lib/jvm/java-17-*/bin/java -XX:-UsePerfData -XX:+UseG1GC \"$@\"",
+        "ln -rsf jre/etc/* /etc && exec jre/usr/lib/jvm/java-17-*/bin/java -XX:-UsePerfData -XX:+UseG1GC \"$@\"",
     );
     lab.write("mixed-rungs", format!("{KEEP_RUNGS} {MIX_RUNGS}"));
     install_programs(lab);
