@@ -3,10 +3,11 @@
 //! Sources give such a thread's registers as the machine has them, and its memory eight bytes at a time. Here they are
 //! narrowed to what the program sees, so that the walk of a 64-bit stack pays nothing for it.
 
+use super::frame_address::FrameAddress;
 use super::lost_link::unwind_native;
 use super::registers::{Memory, Word};
 use super::stop::Stop;
-use super::walk::{Code, CodeMap, FrameAddress, Walk};
+use super::walk::{Code, CodeMap, Walk};
 use crate::arch::rule::{Cfa, Rule, Step};
 use crate::arch::{self, Processor, Registers};
 

@@ -6,9 +6,10 @@
 
 use std::sync::Arc;
 
+use super::frame_address::FrameAddress;
 use super::registers::{Memory, Word};
 use super::stop::Stop;
-use super::walk::{self, Code, CodeMap, FrameAddress, Walk};
+use super::walk::{self, Code, CodeMap, Walk};
 use crate::arch::Registers;
 use crate::binary::names::CallSites;
 

@@ -9,6 +9,7 @@
 
 mod compat;
 mod expression;
+mod frame_address;
 mod lost_link;
 mod record;
 mod registers;
@@ -19,9 +20,10 @@ mod vm_frames;
 mod walk;
 
 pub use compat::unwind;
+pub use frame_address::FrameAddress;
 pub use registers::{Memory, Word};
 pub use simple_rule::SimpleRule;
 pub use stop::Stop;
 pub use table::UnwindTable;
 pub use vm_frames::{Caller, FramePointer, VmFrame};
-pub use walk::{Code, CodeMap, FrameAddress, Walk};
+pub use walk::{Code, CodeMap, Walk};

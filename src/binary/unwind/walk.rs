@@ -4,16 +4,20 @@
 //! and the words that it asks [`Memory`] for. A saved register is only an address until
 //! something needs its value, so those words are few, and a stack can be recognised by them.
 
+mod vm_turn;
+
 use super::expression::evaluate;
+use super::frame_address::FrameAddress;
 use super::record::distance_to_record;
 use super::registers::{LazyRegisters, Memory, Slot, Word};
 use super::stop::Stop;
 use super::table::UnwindTable;
-use super::vm_frames::{Caller, Turn, VmFrame};
+use super::vm_frames::{Caller, VmFrame};
 use crate::arch::rule::{Cfa, Rule, Saved, Step};
 use crate::arch::{FrameConvention, RegisterMask, Registers};
+use vm_turn::Turn;
 
-pub(super) const FRAME_LIMIT: usize = 65_536;
+const FRAME_LIMIT: usize = 65_536;
 /// How often a walk may go on in a stack that lies no higher, as it does past a signal on an alternate stack.
 const STACK_SWITCH_LIMIT: usize = 256;
 /// A frame pointer further than this above the stack pointer is some other value.
@@ -47,37 +51,6 @@ pub trait CodeMap {
 
     fn step_vm(&mut self, _frame: &mut dyn VmFrame) -> Result<Caller, Stop> {
         Ok(Caller::ByNativeRule)
-    }
-}
-
-/// The run-time address that a frame is at.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum FrameAddress {
-    /// The instruction that runs next: a leaf, or either side of a signal.
-    Instruction(u64),
-    /// The address after a call, which may be outside the calling function.
-    Return(u64),
-    /// The number of a place that a virtual machine has named.
-    Named(u32),
-}
-
-impl FrameAddress {
-    /// The upper half of the address that stands for a named place. No processor has such an address.
-    const NAMED: u64 = 0xdead_c0de << 32;
-
-    /// The number of the place that an address from `lookup` stands for, if it is not a real one.
-    #[inline]
-    pub fn name_at(address: u64) -> Option<u32> {
-        u32::try_from(address ^ Self::NAMED).ok()
-    }
-
-    /// An address inside the instruction that the frame is at.
-    pub fn lookup(self) -> u64 {
-        match self {
-            FrameAddress::Instruction(address) => address,
-            FrameAddress::Return(address) => address.wrapping_sub(1),
-            FrameAddress::Named(number) => Self::NAMED | u64::from(number),
-        }
     }
 }
 
@@ -172,21 +145,21 @@ fn keeps_frame_pointer(rule: &Rule, convention: &FrameConvention) -> bool {
     matches!(rule, Rule::Step(step) if step.is_inferred && !step.saved.iter().any(is_frame_pointer))
 }
 
-pub(super) struct Walker<'a, M> {
-    pub registers: LazyRegisters<'a>,
-    pub convention: FrameConvention,
+struct Walker<'a, M> {
+    registers: LazyRegisters<'a>,
+    convention: FrameConvention,
     /// The first page is never mapped.
     lowest_code_address: u64,
-    pub memory: &'a mut M,
-    pub walk: &'a mut Walk,
+    memory: &'a mut M,
+    walk: &'a mut Walk,
     /// How many frames were found before the first doubtful step. The later ones count only if they lead to a root.
     sure_frames: Option<usize>,
     has_left_stack: bool,
     /// How many frames were left out.
     wrappers: usize,
     /// The stack pointer is only the lowest that it could be, since a record in the middle of a frame led here.
-    pub has_only_bound: bool,
-    pub vm_notes: [u64; 4],
+    has_only_bound: bool,
+    vm_notes: [u64; 4],
 }
 
 impl<M: Memory> Walker<'_, M> {
@@ -356,7 +329,7 @@ impl<M: Memory> Walker<'_, M> {
     }
 
     #[inline]
-    pub fn value(&mut self, number: u8) -> Result<u64, Stop> {
+    fn value(&mut self, number: u8) -> Result<u64, Stop> {
         self.registers.value(number.into(), Word::Other, self.memory)
     }
 

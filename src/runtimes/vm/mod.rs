@@ -11,7 +11,7 @@ mod recall;
 mod target;
 
 pub use names::{Function, FunctionId, Kind, Names};
-pub use recall::{Found, Recall, Recalled, Witness};
+pub use recall::{Found, Recall, Witness};
 pub use target::{LiveMemory, Moment, Target};
 
 use crate::binary::{Caller, Stop, VmFrame};

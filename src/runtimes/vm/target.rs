@@ -59,10 +59,6 @@ impl Target<'_> {
         self.array(address).map(u64::from_le_bytes)
     }
 
-    pub fn u32(&self, address: u64) -> Option<u32> {
-        self.array(address).map(u32::from_le_bytes)
-    }
-
     pub fn u16(&self, address: u64) -> Option<u16> {
         self.array(address).map(u16::from_le_bytes)
     }
