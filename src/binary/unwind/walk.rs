@@ -15,7 +15,6 @@ use super::table::UnwindTable;
 use super::vm_frames::{Caller, VmFrame};
 use crate::arch::rule::{Cfa, Rule, Saved, Step};
 use crate::arch::{FrameConvention, RegisterMask, Registers};
-use vm_turn::Turn;
 
 const FRAME_LIMIT: usize = 65_536;
 /// How often a walk may go on in a stack that lies no higher, as it does past a signal on an alternate stack.
@@ -143,6 +142,15 @@ fn is_from_frame_pointer(step: &Step, convention: &FrameConvention) -> bool {
 fn keeps_frame_pointer(rule: &Rule, convention: &FrameConvention) -> bool {
     let is_frame_pointer = |(number, _): &(u8, Saved)| *number == convention.frame_pointer;
     matches!(rule, Rule::Step(step) if step.is_inferred && !step.saved.iter().any(is_frame_pointer))
+}
+
+/// What a walker does after a virtual machine's turn.
+enum Turn {
+    Stepped(FrameAddress),
+    /// The native rule applies. The frame has its name already, or else needs its address pushed.
+    Declined {
+        is_named: bool,
+    },
 }
 
 struct Walker<'a, M> {

@@ -1,20 +1,11 @@
 //! Offers a frame to the process's virtual machine, and applies its answer to the registers.
 
-use super::{CodeMap, FRAME_LIMIT, Walker};
+use super::{CodeMap, FRAME_LIMIT, Turn, Walker};
 use crate::arch::Processor;
 use crate::binary::unwind::frame_address::FrameAddress;
 use crate::binary::unwind::registers::{Memory, Slot, Word};
 use crate::binary::unwind::stop::Stop;
 use crate::binary::unwind::vm_frames::{Caller, FramePointer, VmFrame};
-
-/// What a walker does after the machine's turn.
-pub(super) enum Turn {
-    Stepped(FrameAddress),
-    /// The native rule applies. The frame has its name already, or else needs its address pushed.
-    Declined {
-        is_named: bool,
-    },
-}
 
 struct Reached<'a, 'b, M> {
     walker: &'a mut Walker<'b, M>,
