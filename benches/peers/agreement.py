@@ -17,8 +17,8 @@ from pathlib import Path
 HOTTEST = 10
 # In nanoseconds, at wallprof's default rate.
 PERIOD = 1e9 / 999
-# V8's profiler gives the collector's time to no function.
-COLLECTOR = "Heap::CollectGarbage"
+# V8's profiler gives the collector's time to no function, and stops as the process exits, to write its file.
+UNSEEN = re.compile("Heap::CollectGarbage|node::ReallyExit|node::profiler::")
 
 
 def output_of(*words: str | Path) -> str:
@@ -51,31 +51,48 @@ def cpu_prof() -> Counter[str]:
     return counts
 
 
-def function_of(stack: str, language: str) -> str | None:
-    """The function that the peer would charge. Flight Recorder sees only threads that are running Java code."""
-    frames = stack.split(";")
-    suffix = "_[j]" if language == "java" else "_[js]"
-    named = [index for index, frame in enumerate(frames) if frame.endswith(suffix)]
-    if not named or COLLECTOR in stack or language == "java" and named[-1] != len(frames) - 1:
-        return None
-    return plain(frames[named[-1]].removesuffix(suffix))
+class Ours:
+    """wallprof's samples, by the function that the peer should charge."""
+
+    def __init__(self, language: str) -> None:
+        self.suffix = "_[j]" if language == "java" else "_[js]"
+        self.own: Counter[str] = Counter()
+        # When a function is in a builtin that has no frame, V8's profiler charges its caller. These count the samples
+        # that each function can lose and gain in that way.
+        self.may_lose: Counter[str] = Counter()
+        self.may_gain: Counter[str] = Counter()
+
+    def add(self, stack: str, count: int) -> None:
+        frames = stack.split(";")
+        named = [plain(frame.removesuffix(self.suffix)) for frame in frames if frame.endswith(self.suffix)]
+        # Flight Recorder sees only threads that are running Java code.
+        if not named or UNSEEN.search(stack) or self.suffix == "_[j]" and not frames[-1].endswith(self.suffix):
+            return
+        self.own[named[-1]] += count
+        if frames[-1].startswith("Builtins_") and frames[-2].endswith(self.suffix) and len(named) > 1:
+            self.may_lose[named[-1]] += count
+            self.may_gain[named[-2]] += count
 
 
-def compare(ours: Counter[str], theirs: Counter[str]) -> dict[str, float]:
-    our_total, their_total = ours.total(), theirs.total()
-    our_top, their_top = ([name for name, _ in counts.most_common(HOTTEST)] for counts in (ours, theirs))
-    gaps, errors = [], []
-    print("wallprof    peer  standard errors apart", file=sys.stderr)
+def compare(ours: Ours, theirs: Counter[str]) -> dict[str, float]:
+    our_total, their_total = ours.own.total(), theirs.total()
+    our_top, their_top = ([name for name, _ in counts.most_common(HOTTEST)] for counts in (ours.own, theirs))
+    gaps, errors, unexplained = [], [], []
+    print("wallprof    peer  standard errors apart: all, and beyond builtins", file=sys.stderr)
     for name in dict.fromkeys(their_top + our_top):
-        our_share, their_share = ours[name] / our_total, theirs[name] / their_total
-        pooled = (ours[name] + theirs[name]) / (our_total + their_total)
+        our_share, their_share = ours.own[name] / our_total, theirs[name] / their_total
+        pooled = (ours.own[name] + theirs[name]) / (our_total + their_total)
+        error = (pooled * (1 - pooled) * (1 / our_total + 1 / their_total)) ** 0.5
+        allowance = (ours.may_lose if our_share > their_share else ours.may_gain)[name] / our_total
         gaps.append(abs(our_share - their_share))
-        errors.append(gaps[-1] / (pooled * (1 - pooled) * (1 / our_total + 1 / their_total)) ** 0.5)
-        print(f"{our_share:8.1%} {their_share:7.1%} {errors[-1]:5.1f}  {name}", file=sys.stderr)
+        errors.append(gaps[-1] / error)
+        unexplained.append(max(gaps[-1] - allowance, 0) / error)
+        print(f"{our_share:8.1%} {their_share:7.1%} {errors[-1]:5.1f} {unexplained[-1]:5.1f}  {name}", file=sys.stderr)
     return {
         "shared": len(set(our_top) & set(their_top)),
         "compared": len(errors),
         "beyond_error": sum(error > 3 for error in errors),
+        "unexplained": sum(error > 3 for error in unexplained),
         "largest_gap": max(gaps),
         "our_samples": our_total,
         "peer_samples": their_total,
@@ -91,16 +108,15 @@ def main() -> None:
     os.environ["JAVA_FLAGS"] = "-XX:StartFlightRecording=filename=peer.jfr,settings=./peer.jfc"
     os.environ["NODE_FLAGS"] = "--cpu-prof --cpu-prof-name=peer.cpuprofile"
     output_of(wallprof, "record", "-q", "-o", "run.data", "--", *command)
-    ours: Counter[str] = Counter()
+    ours = Ours(language)
     samples: Counter[str] = Counter()
-    for line in output_of(wallprof, "export", "run.data", "-f", "folded", "-m", "cpu", "-o", "-").splitlines():
+    for line in output_of(wallprof, "export", "run.data", "-f", "folded", "--interpreter", "-o", "-").splitlines():
         stack, _, nanoseconds = line.rpartition(" ")
         count = 0 if "[unsampled]" in stack else round(int(nanoseconds) / PERIOD)
         samples["all"] += count
         samples["truncated"] += count * ("[truncated]" in stack)
         samples["unnamed"] += count * ("[unknown Java" in stack)
-        if function := function_of(stack, language):
-            ours[function] += count
+        ours.add(stack, count)
     figures = compare(ours, flight_recorder() if language == "java" else cpu_prof())
     figures |= {kind: samples[kind] / samples["all"] for kind in ("truncated", "unnamed")}
     print(json.dumps(figures))

@@ -83,6 +83,7 @@ impl Program {
             row("the same: with a frame that has no name".into(), Unit::Fraction, "unnamed")?,
             row(format!("the same: of the ten hottest, shared with {}", self.peer.name), Unit::Count, "shared")?,
             row("the same: over 3 standard errors apart".into(), Unit::Count, "beyond_error")?,
+            row("the same: those that builtins do not explain".into(), Unit::Count, "unexplained")?,
             row("the same: largest gap in share".into(), Unit::Fraction, "largest_gap")?,
         ])
     }

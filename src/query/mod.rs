@@ -41,8 +41,8 @@ pub use explain::{BLOCKING, Callbacks, Stretch, lists_callbacks_unasked, stretch
 pub use explain::{Culprit, SlowEvent, Slowest, Times, own_threads_of_jvm, path_processes, stops, trail};
 pub use explain::{
     HotFunction, LongWait, ProcessGroup, Quality, ThreadTimes, WaitCause, WokenBy, commonest_failure, hot_functions,
-    long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree, samples_by_process, stripped_modules,
-    task_counts, top_sites,
+    hot_scripts, long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree, samples_by_process,
+    stripped_modules, task_counts, top_sites,
 };
 pub use explain::{
     Pool, PoolWait, PoolWaker, Replies, goroutine_delays, idle_part_of_path, is_server, pool_waits, pools, replies,

@@ -18,6 +18,8 @@ const ANSWERS: &[&str] = &[
     r#"access(path: "/etc/ld.so.preload", mode: R_OK)"#,
     "1.00 MB  leaked by leak < main",
     "dumps_[py]",
+    "monitor in Waits.enterMonitor",
+    "execSync < shellOut",
     "chan receive",
     "calls: 6,000",
     "50.0%  3,000",
@@ -92,7 +94,10 @@ impl Session {
 fn its_commands_give_its_answers() {
     let Some(lab) = Lab::recording(Recorder::BPF) else { return };
     require!(lab, Need::BUBBLEWRAP, Need::Tool("redis-server"), Need::Tool("redis-benchmark"));
-    require!(lab, Need::Tool("python3"), Need::Tool("gofmt"));
+    require!(lab, Need::Tool("python3"), Need::Tool("gofmt"), Need::Tool("javac"));
+    // The Node on the PATH may be too old.
+    let Some(node) = crate::node::nodes(&lab).pop() else { return };
+    std::os::unix::fs::symlink(node, lab.path("node")).unwrap();
     std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/tests"), lab.path("tests")).unwrap();
     let session = Session::of_the_rest();
     let prelude = "PATH=$PWD:$PATH; trap 'kill $(jobs -p) 2> /dev/null; wait' EXIT";

@@ -2,7 +2,7 @@
 
 use super::causes::WaitCause;
 use super::trails::own_functions;
-use crate::profile::{StackId, WaitReason, Waker};
+use crate::profile::{Language, StackId, WaitReason, Waker};
 use crate::query::amount::add;
 use crate::query::measure::{critical_path, layer_of, skipped_functions};
 use crate::query::tally::WaitKey;
@@ -70,6 +70,24 @@ pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotF
         HotFunction { function, own, callers, direct_callers }
     });
     hot.collect()
+}
+
+/// The amount of all stacks whose innermost script function is in that language, and the largest parts of it by that
+/// function. So each has the native code and the kernel's that it calls.
+pub fn hot_scripts(
+    query: &Query,
+    weights: &Weights,
+    language: Language,
+    count: usize,
+) -> (Amount, Vec<(FunctionId, Amount)>) {
+    if !query.catalog.modules.iter().any(|module| module.language == Some(language)) {
+        return Default::default();
+    }
+    let language_of = |id: FunctionId| query.catalog[query.functions[id].module].language;
+    let innermost = |stack| query.functions_of(stack).find(|&id| language_of(id).is_some());
+    let parts = weights.by_stack().filter_map(|(stack, amount)| Some((innermost(stack)?, amount)));
+    let parts = Vec::from_iter(parts.filter(|&(id, _)| language_of(id) == Some(language)));
+    (parts.iter().map(|part| part.1).sum(), largest(parts.into_iter(), count))
 }
 
 /// The call sites with the most blocked time, leaving out waits of which nothing is known. Where there is a

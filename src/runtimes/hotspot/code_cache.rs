@@ -29,11 +29,13 @@ pub struct CodeCache {
     blobs: Recall<Rc<Blob>>,
     /// Where a sweeper frees code, these stand in for the turnover of the last round and of this one.
     turnovers: Option<[Option<u64>; 2]>,
+    /// The address of the sweeper's count of its passes, if the symbol table tells it.
+    sweeps: Option<u64>,
 }
 
 impl CodeCache {
     /// `None` until the JVM has generated its first routines, before which its heaps may not all be there.
-    pub fn read(layout: &Layout, bias: u64, target: &Target) -> Option<Self> {
+    pub fn read(layout: &Layout, bias: u64, sweeps: Option<u64>, target: &Target) -> Option<Self> {
         let (the, array) = (&layout.heap, layout.statics.code_heaps.read(bias, target)?);
         let (len, data) = (the.array_len.read(array, target)?, the.array_data.read(array, target)?);
         let heap = |index: u64| {
@@ -44,20 +46,22 @@ impl CodeCache {
             Some(Heap { address, range, segment_map, segment_shift })
         };
         let heaps = (0..len.min(MOST_HEAPS)).map(heap).collect::<Option<_>>()?;
-        Some(Self { heaps, blobs: Recall::default(), turnovers: layout.has_sweeper().then_some([None; 2]) })
+        Some(Self { heaps, blobs: Recall::default(), turnovers: layout.has_sweeper().then_some([None; 2]), sweeps })
     }
 
     pub fn contains(&self, address: u64) -> bool {
         self.heaps.iter().any(|heap| heap.range.contains(&address))
     }
 
-    /// The sweeper publishes no count, but the heaps' own counters change whenever a block is freed or given out.
-    pub fn begin_round(&mut self, layout: &Layout, target: &Target) {
+    /// The sweeper frees code that is in use only after another pass has begun, or a collection. Without its count, the
+    /// heaps' own counters serve, which change far more often: whenever a block is freed or given out.
+    pub fn begin_round(&mut self, layout: &Layout, collections: Option<u64>, target: &Target) {
         let Some([_, last]) = self.turnovers else { return };
-        let parts = Vec::from_iter(self.heaps.iter().map(|heap| (heap.address, layout.heap.size)));
-        let mut bytes = vec![0; parts.len() * layout.heap.size];
+        let of_heaps = || Vec::from_iter(self.heaps.iter().map(|heap| (heap.address, layout.heap.size)));
+        let parts = self.sweeps.map_or_else(of_heaps, |address| vec![(address, 8)]);
+        let mut bytes = vec![0; parts.iter().map(|part| part.1).sum()];
         let is_read = target.memory.read_parts(target.pid, &parts, &mut bytes) == bytes.len();
-        self.turnovers = Some([last, is_read.then(|| FxBuildHasher.hash_one(&bytes))]);
+        self.turnovers = Some([last, is_read.then(|| FxBuildHasher.hash_one((&bytes, collections)))]);
     }
 
     /// The blob that was around that address at the event, and whether that is doubtful.

@@ -11,12 +11,15 @@ use std::rc::Rc;
 const FILE_NAME: &str = "libjvm.so";
 /// `StubCodeDesc::_list`. Only the symbol table tells where it is.
 const STUB_LIST: &[u8] = b"_ZN12StubCodeDesc5_listE";
+/// `NMethodSweeper::_traversals`, which is as hidden. Version 20 did away with the sweeper.
+const SWEEPS: &[u8] = b"_ZN14NMethodSweeper11_traversalsE";
 
 /// A file that holds HotSpot. All addresses are the file's own.
 #[derive(Default)]
 pub struct Library {
     exports: Exports,
     stub_list: Option<u64>,
+    sweeps: Option<u64>,
     /// The library fills its tables when it is loaded, so the first process to get that far supplies this.
     layout: OnceCell<Rc<Layout>>,
 }
@@ -43,6 +46,8 @@ impl Library {
         self.exports.note(name, address);
         if name == STUB_LIST {
             self.stub_list = Some(address);
+        } else if name == SWEEPS {
+            self.sweeps = Some(address);
         }
     }
 }
@@ -66,8 +71,9 @@ impl Process {
     fn started(&mut self, target: &mut Target) -> Option<&mut Jvm> {
         let round = target.moment.round;
         if self.jvm.is_none() && !self.is_refused && self.tried_in.replace(round) != Some(round) {
-            let stub_list = self.library.stub_list.map(|address| address.wrapping_add(self.bias));
-            self.jvm = Jvm::new(self.layout(target)?, self.bias, stub_list, target);
+            let [stub_list, sweeps] =
+                [self.library.stub_list, self.library.sweeps].map(|address| Some(address?.wrapping_add(self.bias)));
+            self.jvm = Jvm::new(self.layout(target)?, self.bias, stub_list, sweeps, target);
         }
         self.jvm.as_mut()
     }

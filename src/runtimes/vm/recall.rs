@@ -6,7 +6,7 @@ use std::ops::Range;
 
 /// In nanoseconds: for how long an unchanged turnover spares an entry its check. Some rare ways of freeing code, such as
 /// redefining a class, leave the turnover alone.
-const TRUSTED: u64 = 100_000_000;
+const TRUSTED: u64 = 1_000_000_000;
 /// In nanoseconds: what was in use this shortly before an event may well have been in use at it.
 const RECENT: u64 = 250_000_000;
 /// In nanoseconds: what is first read this long after an event says nothing of that event.
@@ -58,8 +58,10 @@ struct Entry<V> {
     found: Found<V>,
     /// Events before this time may have been in its predecessor.
     valid_from: u64,
-    /// The round in which its witness last held, and the turnover from before that round's events.
+    /// The last round in which it was known to be there.
     checked_in: u64,
+    /// The last round in which its witness held, and the turnover from before that round's events.
+    witnessed_in: u64,
     turnover: Option<u64>,
     /// The last round in which nothing was found in its place.
     missed_in: u64,
@@ -98,11 +100,16 @@ impl<V> Recall<V> {
         let known = entries.range_mut(..=address).next_back().filter(|(_, entry)| address < entry.found.range.end);
         let (mut start, mut is_current) = (None, false);
         if let Some((&first, entry)) = known {
-            let is_trusted = entry.turnover.is_some() && entry.turnover == moment.turnover;
-            let trusted_until = entry.checked_in + if is_trusted { TRUSTED } else { 0 };
-            is_current = moment.event <= trusted_until || entry.missed_in == moment.round;
+            if entry.turnover.is_some()
+                && entry.turnover == moment.turnover
+                && moment.round <= entry.witnessed_in + TRUSTED
+            {
+                entry.checked_in = moment.round;
+            }
+            is_current = moment.event <= entry.checked_in || entry.missed_in == moment.round;
             if !is_current && entry.found.witness.holds(target, buffer) {
-                (entry.checked_in, entry.turnover, is_current) = (moment.round, moment.earlier_turnover, true);
+                (entry.checked_in, entry.witnessed_in) = (moment.round, moment.round);
+                (entry.turnover, is_current) = (moment.earlier_turnover, true);
             }
             start = Some(first);
         }
@@ -142,8 +149,8 @@ impl<V> Recall<V> {
                 valid_from = moment.round + 1;
             }
         }
-        let entry =
-            Entry { found, valid_from, checked_in: moment.round, turnover: moment.earlier_turnover, missed_in: 0 };
+        let (round, turnover) = (moment.round, moment.earlier_turnover);
+        let entry = Entry { found, valid_from, checked_in: round, witnessed_in: round, turnover, missed_in: 0 };
         self.bytes += entry.size();
         self.entries.insert(start, entry);
         start

@@ -12,6 +12,7 @@ mod memory;
 mod parts;
 mod processes;
 mod requests;
+mod scripts;
 mod sections;
 mod server;
 mod spans;
@@ -151,6 +152,7 @@ const OF_A_COMMAND: &[Section] = &[
     waits::interference,
     spans::spans,
     sections::cpu,
+    scripts::hottest,
     jvm::own_threads,
     waits::waits,
     sections::goroutines,
@@ -164,7 +166,7 @@ fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
 /// The lines that a server's summary leads with, its table, and the lines that follow that.
 fn server_parts<'s>(summary: &'s Summary<'s>, style: Style) -> Result<(Vec<Line>, String, Vec<Line>)> {
     let server = Server::new(summary)?;
-    let cpu = lines_of(summary, &[sections::cpu, jvm::own_threads])?;
+    let cpu = lines_of(summary, &[sections::cpu, scripts::hottest, jvm::own_threads])?;
     let cpu = (if server.is_cpu_notable() { summary.cpu.total.weight / CPU_DISCOUNT } else { 0 }, cpu);
     let mut parts = [requests::goroutines(summary)?, requests::upstreams(summary)?, server.delays()?, cpu];
     parts.sort_by_key(|(time, _)| std::cmp::Reverse(*time));

@@ -14,10 +14,16 @@ pub struct Jvm(Known);
 
 impl Jvm {
     /// `None` if it has not started yet.
-    pub fn new(layout: Rc<Layout>, bias: u64, stub_list: Option<u64>, target: &Target) -> Option<Self> {
+    pub fn new(
+        layout: Rc<Layout>,
+        bias: u64,
+        stub_list: Option<u64>,
+        sweeps: Option<u64>,
+        target: &Target,
+    ) -> Option<Self> {
         let call_stub_return = layout.statics.call_stub_return.read(bias, target).filter(|&address| address != 0)?;
         Some(Self(Known {
-            code: CodeCache::read(&layout, bias, target)?,
+            code: CodeCache::read(&layout, bias, sweeps, target)?,
             layout,
             bias,
             call_stub_return,
@@ -32,8 +38,9 @@ impl Jvm {
     /// Returns how many collections have begun. Classes are unloaded only by one that began after their last use.
     pub fn begin_round(&mut self, target: &Target) -> Option<u64> {
         let Known { code, layout, bias, methods, .. } = &mut self.0;
-        code.begin_round(layout, target);
-        methods.begin_round(layout, *bias, target)
+        let collections = methods.begin_round(layout, *bias, target);
+        code.begin_round(layout, collections, target);
+        collections
     }
 
     pub fn step(&mut self, frame: &mut dyn VmFrame, target: &mut Target) -> Result<Caller, Stop> {
