@@ -270,6 +270,8 @@ pub struct Unwound<'a> {
     pub word_mask: u64,
     /// The walk needed memory that is not in the copy.
     pub lacked_memory: bool,
+    /// A frame's name is unknown. A later walk may know it, and then reads other words.
+    pub is_provisional: bool,
 }
 
 /// A mapping of code, as the resolver knows it.

@@ -132,6 +132,8 @@ fn collections_agree_with_the_log(lab: &Lab) {
         fs::remove_file(lab.path("jvm.log")).ok();
         let summary = lab.record(&[&["--"], &jvm[..], &rest].concat()).succeeds().stderr;
         assert_has(&summary, r"(?m)^JVM .*its own threads");
+        // A method that is first met during a collection is unknown at first, and known when its stack recurs.
+        assert_time(!summary.contains("[stack dropped]"), &summary);
         let (what, waits) = (format!("{java} with {collector}"), lab.folded(&["--metric", "wait", "--no-idle"]));
         assert_has(&summary, r"(?m)^GC .*waited for the garbage collector");
         assert!(waits.sum(&format!(r"Waits\.collect_\[j\];.*{COLLECTOR}")) > 0, "{what}: {:#?}", waits.stacks);

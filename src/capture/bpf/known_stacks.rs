@@ -234,7 +234,9 @@ impl UserStack {
         let checked = reads.used_registers | reads.registers.mask_of_sp_and_ip();
         reads.as_copy(|copy| {
             let unwound = sink.unwind(head.time, head.pid, head.tid, copy);
-            (!unwound.lacked_memory && unwound.used_registers & !checked == 0).then_some(unwound.stack)
+            // A walk that has ended for lack of a word is right as far as it goes.
+            let has_read_live = unwound.lacked_memory && unwound.stack.is_whole;
+            (!has_read_live && unwound.used_registers & !checked == 0).then_some(unwound.stack)
         })
     }
 }

@@ -134,7 +134,11 @@ impl Stacks {
             self.skipper.learn(piece.owner, registers.sp(), &unwound, has_holes);
         }
         let stack = unwound.stack;
-        if stack.is_whole && !unwound.lacked_memory && piece.flags & layout::PIECE_REPEATS != 0 {
+        if stack.is_whole
+            && !unwound.lacked_memory
+            && !unwound.is_provisional
+            && piece.flags & layout::PIECE_REPEATS != 0
+        {
             let (ip, used_registers) = (registers.ip(), unwound.used_registers);
             let (words, word_mask) = (unwound.words.to_vec(), unwound.word_mask);
             let reads = Reads { registers: at_call, ip, used_registers, words, word_mask };

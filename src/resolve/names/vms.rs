@@ -125,6 +125,11 @@ impl Vms {
         Some(target)
     }
 
+    /// Whether a machine has marked one of these frames as unknown.
+    pub fn has_unknown(&self, frames: &[FrameAddress]) -> bool {
+        frames.iter().any(|frame| matches!(*frame, FrameAddress::Named(number) if self.names.is_unknown(number)))
+    }
+
     /// The frame for an address that stands for a named place. `None` for any other address.
     #[inline]
     pub fn frame(&mut self, address: u64, modules: &mut Modules, frames: &mut Frames) -> Option<FrameId> {

@@ -220,6 +220,7 @@ impl Stacks {
             words: &self.words,
             word_mask,
             lacked_memory: matches!(stop, Stop::MemoryMissing | Stop::OtherStackMissing),
+            is_provisional: vm.is_some() && locations.vms.has_unknown(&self.walk.frames),
         }
     }
 

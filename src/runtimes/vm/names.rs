@@ -32,6 +32,8 @@ pub struct Names {
     function_ids: FxHashMap<Function, FunctionId>,
     places: Vec<(FunctionId, u32)>,
     place_numbers: FxHashMap<(FunctionId, u32), u32>,
+    /// The numbers of the marks for frames whose names are unknown.
+    unknowns: Vec<u32>,
 }
 
 impl Names {
@@ -54,7 +56,16 @@ impl Names {
     /// The number to push for code that has no source.
     pub fn without_source(&mut self, kind: Kind, module: &str, name: &str) -> u32 {
         let function = self.function(Function { kind, file: module.into(), name: name.into(), first_line: 0 });
-        self.at(function, 0)
+        let number = self.at(function, 0);
+        if name.starts_with("[unknown") && !self.is_unknown(number) {
+            self.unknowns.push(number);
+        }
+        number
+    }
+
+    #[inline]
+    pub fn is_unknown(&self, number: u32) -> bool {
+        self.unknowns.contains(&number)
     }
 
     pub fn has(&self, number: u32) -> bool {
