@@ -22,6 +22,10 @@ impl LiveMemory for Image<'_> {
         filled
     }
 
+    fn has_ended(&self, _: u32) -> bool {
+        false
+    }
+
     fn now(&self) -> u64 {
         0
     }

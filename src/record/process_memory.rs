@@ -6,20 +6,21 @@ use std::io::{ErrorKind, Result};
 
 pub struct ProcessMemory;
 
+/// Reads through any thread that is left. `None` if there is none.
+fn read(pid: u32, parts: &[(u64, usize)], buffer: &mut [u8]) -> Option<Result<usize>> {
+    // A main thread that has ended has no memory, though its process lives.
+    let others = std::iter::once_with(|| procfs::thread_ids(pid)).flatten();
+    let mut results = [pid].into_iter().chain(others).map(|tid| system::read_memory_parts(tid, parts, buffer));
+    results.find(|result| !result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH)))
+}
+
 impl LiveMemory for ProcessMemory {
     fn read_parts(&self, pid: u32, parts: &[(u64, usize)], buffer: &mut [u8]) -> usize {
-        let read_through = |tid| system::read_memory_parts(tid, parts, buffer);
-        // A main thread that has ended has no memory, though its process lives.
-        let others = std::iter::once_with(|| procfs::thread_ids(pid)).flatten();
-        let has_ended =
-            |result: &Result<usize>| result.as_ref().is_err_and(|it| it.raw_os_error() == Some(libc::ESRCH));
-        [pid]
-            .into_iter()
-            .chain(others)
-            .map(read_through)
-            .find(|result| !has_ended(result))
-            .and_then(Result::ok)
-            .unwrap_or(0)
+        read(pid, parts, buffer).and_then(Result::ok).unwrap_or(0)
+    }
+
+    fn has_ended(&self, pid: u32) -> bool {
+        read(pid, &[(0, 1)], &mut [0]).is_none()
     }
 
     fn is_forbidden(&self, pid: u32) -> bool {

@@ -102,6 +102,8 @@ impl SymbolTable {
             let is_named = match strings.get(entry.st_name(LE) as usize..).unwrap_or_default() {
                 // Arm's mapping symbols only mark where code and data begin.
                 [b'$', b'x' | b'd' | b'a' | b't', 0 | b'.', ..] | [0, ..] | [] => false,
+                // Red Hat's compilers mark the start and the end of each file's code, with `.annobin_init.c` and the like.
+                [b'.', ..] => entry.st_type() != elf::STT_NOTYPE,
                 _ => true,
             };
             if is_function && is_named && file.is_code_symbol(entry.st_shndx(LE).0, entry.st_value(LE).into()) {

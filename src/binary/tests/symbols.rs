@@ -135,6 +135,14 @@ fn a_symbol_names_only_the_code_that_it_covers() {
 }
 
 #[test]
+fn a_compiler_s_marks_name_no_code() {
+    let source = ".text\n.annobin_init.c.hot:\n_start: .cfi_startproc\nnop\n.annobin_init.c_end: nop\n.cfi_endproc\n";
+    let build = Build::new("a.s", source, "cc -nostdlib -shared -o a a.s");
+    let (start, mut symbolizer) = (build.address("a", "_start"), build.symbolizer("a"));
+    assert_eq!([start, start + 1].map(|address| describe(&mut symbolizer, address)), ["_start:0"; 2]);
+}
+
+#[test]
 fn a_32_bit_file_has_names() {
     let build = Build::new("a.s", ".text\nsmall: nop\n.size small, 1\n", "cc -m32 -nostdlib -shared -o a a.s");
     assert_eq!(describe(&mut build.symbolizer("a"), build.address("a", "small")), "small:0");

@@ -50,16 +50,11 @@ pub struct Closures {
 }
 
 impl Closures {
-    /// Whether the frame can be that function's. A closure that is gone says nothing, which will do for a fresh event.
-    fn allow(&self, heap: &mut Heap, target: &Target, shared: u64) -> bool {
+    /// Whether the frame can be that function's. Code that has built no frame shows no closure, so a fresh event must do.
+    fn allow(&self, heap: &Heap, target: &Target, shared: u64) -> bool {
         let shared_of = |closure| target.u64(address_of(closure)? + heap.layout.closure_shared as u64);
-        let in_frame = shared_of(self.in_frame);
-        if in_frame == Some(shared) || shared_of(self.in_register) == Some(shared) {
-            return true;
-        }
-        let other =
-            in_frame.filter(|_| self.has_frame).and_then(|it| heap.object(target, it, heap.layout.types.shared));
-        other.is_none() && target.memory.now() <= target.moment.event.saturating_add(FRESH)
+        [self.in_frame, self.in_register].into_iter().any(|closure| shared_of(closure) == Some(shared))
+            || !self.has_frame && target.memory.now() <= target.moment.event.saturating_add(FRESH)
     }
 }
 

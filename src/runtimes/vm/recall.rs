@@ -49,8 +49,8 @@ pub struct Found<V> {
 /// What lay at an address at the time of the event.
 pub struct Recalled<'a, V> {
     pub value: &'a mut V,
-    /// It is gone, or its process is, and it was last seen long before the event. Something that was never seen may
-    /// have come between, so use it only where the frame fits it exactly.
+    /// Its process has ended, and it was last seen long before the event. Something that was never seen may have come
+    /// between, so use it only where the frame fits it exactly.
     pub is_doubtful: bool,
 }
 
@@ -63,7 +63,7 @@ struct Entry<V> {
     /// The last round in which its witness held, and the turnover from before that round's events.
     witnessed_in: u64,
     turnover: Option<u64>,
-    /// The last round in which nothing was found in its place.
+    /// The last round in which its process was found to have ended.
     missed_in: u64,
 }
 
@@ -117,7 +117,11 @@ impl<V> Recall<V> {
             // The second look at the witness shows a change in the middle of the reading.
             match read(target).filter(|found| found.range.contains(&address) && found.witness.holds(target, buffer)) {
                 Some(found) => start = Some(self.insert(found, target)),
-                None => self.entries.get_mut(&start?)?.missed_in = moment.round,
+                None if start.is_some() && target.memory.has_ended(target.pid) => {
+                    self.entries.get_mut(&start?)?.missed_in = moment.round;
+                }
+                // A live process has freed it, perhaps before the event. Its successor may have come and gone too.
+                None => return None,
             }
         }
         let entry = self.entries.get_mut(&start?).filter(|entry| entry.valid_from <= moment.event)?;
@@ -170,6 +174,8 @@ mod tests {
     use super::super::{LiveMemory, Moment, Names};
     use super::*;
 
+    const FREED: u8 = 0;
+
     /// A process whose every byte is this one, or that is gone.
     struct Filled(Option<u8>);
 
@@ -179,6 +185,10 @@ mod tests {
                 buffer.fill(byte);
                 buffer.len()
             })
+        }
+
+        fn has_ended(&self, _: u32) -> bool {
+            self.0.is_none()
         }
 
         fn now(&self) -> u64 {
@@ -192,7 +202,7 @@ mod tests {
             Moment { event: event * 1_000_000, round: round * 1_000_000, turnover, earlier_turnover: turnover };
         let (memory, names, problems) = (&Filled(memory), &mut Names::default(), &mut Vec::new());
         let read = |target: &mut Target| {
-            let ([value], mut witness) = (target.array(100)?, Witness::default());
+            let ([value], mut witness) = (target.array(100).filter(|&bytes| bytes != [FREED])?, Witness::default());
             witness.add(100, &[value]);
             Some(Found { value, range: 100..200, witness, identity: value.into(), bytes: 0 })
         };
@@ -209,11 +219,17 @@ mod tests {
     }
 
     #[test]
-    fn what_is_gone_keeps_its_name_with_growing_doubt() {
+    fn the_code_of_an_ended_process_keeps_its_name_with_growing_doubt() {
         let recall = &mut Recall::default();
         assert_eq!(look(recall, None, 5, 10, None), '?');
         assert_eq!(look(recall, Some(b'a'), 15, 20, None), 'a');
         assert_eq!([look(recall, None, 25, 30, None), look(recall, None, 900, 905, None)], ['a', 'A']);
+    }
+
+    #[test]
+    fn what_a_live_process_has_freed_names_nothing() {
+        let recall = &mut Recall::default();
+        assert_eq!([look(recall, Some(b'a'), 5, 10, None), look(recall, Some(FREED), 15, 20, None)], ['a', '?']);
     }
 
     #[test]

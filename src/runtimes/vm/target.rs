@@ -12,6 +12,9 @@ pub trait LiveMemory {
         false
     }
 
+    /// Whether the process has no memory any more.
+    fn has_ended(&self, pid: u32) -> bool;
+
     /// The time on the events' clock.
     fn now(&self) -> u64;
 }
