@@ -3,8 +3,8 @@
 use super::input::Input;
 use super::values::{choice, percentage};
 use super::view::recordings;
-use crate::formats::export::{Cache, Export, FORMATS, Format, HTML, format_by_ending};
-use crate::query::{Label, Measure, Quality, Split};
+use crate::formats::export::{Cache, Export, FLAMEGRAPH, FORMATS, Format, HTML, format_by_ending};
+use crate::query::{Label, Measure, Quality, Split, has_too_many_commands};
 use crate::record::{is_same_file, write_file};
 use crate::views::caveats::caveats;
 use crate::views::console::{print_caveats, to_stdout};
@@ -25,9 +25,9 @@ pub struct Args {
     /// Make OUT a folder with a file for each process
     #[arg(long)]
     per_process: bool,
-    /// How to name processes; those with the same label are summed
-    #[arg(long, default_value = "command", value_parser = choice(Label::NAMES))]
-    label: Label,
+    /// How to name processes; those with the same label are summed [default: command; name in a flame graph of many]
+    #[arg(long, value_parser = choice(Label::NAMES))]
+    label: Option<Label>,
     /// Go on from each wait with the stack that ended it
     #[arg(long)]
     wakers: bool,
@@ -71,9 +71,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if weights.entries.is_empty() {
         caveats.push("the metric's total is zero, so there are no stacks to export".into());
     }
+    let sums_names =
+        format.name == FLAMEGRAPH && args.label.is_none() && !args.per_process && has_too_many_commands(&query);
+    if sums_names {
+        caveats.push("processes are summed by program, since there are many; --label command keeps them apart".into());
+    }
     print_caveats(&caveats);
 
-    let labels = args.label.all(query.catalog);
+    let labels = if sums_names { Label::Name } else { args.label.unwrap_or_default() }.all(query.catalog);
     let export = Export {
         query: &query,
         weights: &weights,
@@ -105,7 +110,7 @@ fn write_per_process(format: &Format, export: Export, folder: &Path) -> Result<(
 fn write_page(args: &Args) -> Result<ExitCode> {
     let preferred = args.critical_path.then_some(Measure::CriticalPath).or(args.wakers.then_some(Measure::Wait));
     let recordings = recordings(&args.input, preferred, args.with_source.then_some(&args.source_dir))?;
-    if args.input.filters.picks_tasks_or_stacks() {
+    if args.input.filters.picks_within_time() {
         print_caveats(&["the page opens with these filters, but holds all processes and stacks".into()]);
     }
     if args.output.as_os_str() == "-" {

@@ -191,9 +191,9 @@ impl Filters {
         Ok(Query::new(profile, filter)?.with_progress(progress()))
     }
 
-    pub fn picks_tasks_or_stacks(&self) -> bool {
-        let filter = self.shared.filter(&self.pid.concat());
-        filter.picks_tasks() || filter.picks_stacks()
+    /// Whether a filter other than `--time` may leave events out.
+    pub fn picks_within_time(&self) -> bool {
+        Filter { time: None, ..self.shared.filter(&self.pid.concat()) }.is_partial()
     }
 
     /// The measure that `--metric` names, or else `preferred`, or else the file's default.

@@ -1,8 +1,8 @@
 //! `wallprof view`, and the page that `export -f html` shares with it.
 
-use super::input::{Filters, Input};
+use super::input::{Filters, Input, progress};
 use crate::profile::Profile;
-use crate::query::Measure;
+use crate::query::{Filter, Measure, Query};
 use crate::symbols::Finder;
 use crate::views::console::print_caveats;
 use crate::views::text::escape;
@@ -61,11 +61,13 @@ pub fn recordings(
     let shared = Measure::first_shared(&Vec::from_iter(files.iter().map(|(_, profile)| &profile.catalog)))?;
     let preferred = preferred.or(shared);
     let encode = |path: &Path, profile: &Profile, filters: &Filters| -> Result<Recording> {
-        let (query, measure) = (filters.query(profile)?, filters.measure(profile, preferred.clone())?);
+        let (opening, measure) = (filters.query(profile)?, filters.measure(profile, preferred.clone())?);
+        let only_time = Filter { time: opening.filter.time.clone(), ..Filter::default() };
+        let query = Query::new(profile, only_time)?.with_progress(progress());
         let sources = source_folders.map(|folders| sources::find(query.catalog, &finder, folders));
         // The folder stays out of a page that may be mailed.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Recording::new(&query, &name, &measure, sources)?)
+        Ok(Recording::new(&query, &opening, &name, &measure, sources)?)
     };
     let recordings = files.iter().map(|(path, profile)| match encode(path, profile, &input.filters) {
         failed @ Err(_) if files.len() > 1 => failed.with_context(|| path.display().to_string()),

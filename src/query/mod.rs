@@ -40,9 +40,9 @@ pub use error::{QueryError, Result};
 pub use explain::{BLOCKING, Callbacks, Stretch, lists_callbacks_unasked, stretches_that_matter};
 pub use explain::{Culprit, SlowEvent, Slowest, Times, own_threads_of_jvm, path_processes, stops, trail};
 pub use explain::{
-    HotFunction, LongWait, ProcessGroup, Quality, ThreadTimes, WaitCause, WokenBy, commonest_failure, hot_functions,
-    hot_scripts, long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree, samples_by_process,
-    stripped_modules, task_counts, top_sites,
+    HotFunction, LongWait, ProcessGroup, Quality, ThreadTimes, WaitCause, WokenBy, call_site, commonest_failure,
+    hot_functions, hot_scripts, long_waits, own_by_layer, path_parts, path_sites, preemptions, process_tree,
+    samples_by_process, stripped_modules, task_counts, top_sites,
 };
 pub use explain::{
     Pool, PoolWait, PoolWaker, Replies, goroutine_delays, idle_part_of_path, is_server, pool_waits, pools, replies,
@@ -57,7 +57,9 @@ pub use shapes::{
     Place, ResidentHistory, Site, SourceFile, StackWalker, SyscallStats, SyscallSummary, Table, TableRow, TreeRow,
     has_too_many_commands, kernel_stacks, kernel_ticks,
 };
-pub use shapes::{BesideLocks, FileFigures, LockFigures, LockKind, LockSite, Release, has_queued_io, lock_of};
+pub use shapes::{BesideLocks, LockFigures, LockKind, LockName, LockSite, LockStacks, Release, lock_of};
 pub use shapes::{EventColumns, EventRow, EventTable};
+pub use shapes::{FileFigures, FileUses, awaited_file, has_queued_io};
+pub use tally::WaitKey;
 pub use text::{Label, command_line, escape, escape_json, parse_duration, process_label, program_name, subcommand};
 pub use timeline::{Activity, Event, Step, Tracer, Track, Tracks};

@@ -3,7 +3,9 @@
 use super::grid::{Align, Grid};
 use super::text::{Ink, Style, clip_middle, escape, percentage, quantity};
 use crate::profile::WaitReason;
-use crate::query::{self, BesideLocks, Detail, GroupBy, LockSite, Query, Release, Result, Split, State, Table};
+use crate::query::{
+    self, BesideLocks, Detail, GroupBy, LockSite, Measure, Query, Release, Result, Split, State, Table,
+};
 
 const DETAILED_LOCKS: usize = 5;
 const SITES: usize = 3;
@@ -45,26 +47,42 @@ fn why_unknown(release: Release) -> &'static str {
     }
 }
 
+fn lacks_probes(query: &Query) -> bool {
+    query.catalog.runs.iter().any(|run| !run.source.contains("eBPF"))
+}
+
+/// A sentence for each thing that the recording lacks for a table of locks or of files, whatever its rows.
+pub fn lasting_caveats(query: &Query, by: GroupBy) -> Result<Vec<String>> {
+    let has_syscalls = query.catalog.runs.iter().any(|run| run.recorded.syscalls);
+    let lines = match by {
+        GroupBy::Lock => [
+            lacks_probes(query)
+                .then_some("holders are `-`: only eBPF sees who lets go of a lock (see `wallprof doctor`)"),
+            (BesideLocks::new(query, &Measure::Wait)?.lacks_names)
+                .then_some("an older wallprof made this file, and did not record which lock; record again"),
+        ],
+        _ => [
+            (!has_syscalls).then_some("calls and bytes were not recorded; record with `--syscalls`"),
+            (has_syscalls && query::has_queued_io(query)?)
+                .then_some("I/O through io_uring or io_submit is not counted"),
+        ],
+    };
+    Ok(lines.into_iter().flatten().map(String::from).collect())
+}
+
 /// A sentence for each thing that a table of locks or of files leaves out. Other tables have none.
 pub fn caveats(query: &Query, table: &Table) -> Result<Vec<String>> {
     let (mut lines, amount) = (Vec::new(), |weight| quantity(weight, table.measure.unit()));
-    let lacks_probes = query.catalog.runs.iter().any(|run| !run.source.contains("eBPF"));
     match table.by {
         GroupBy::Lock => {
-            let BesideLocks { others, lacks_names } = BesideLocks::new(query, &table.measure)?;
-            if !table.rows.is_empty() && lacks_probes {
-                lines.push("holders are `-`: only eBPF sees who lets go of a lock (see `wallprof doctor`)".into());
+            if !table.rows.is_empty() {
+                lines = lasting_caveats(query, table.by)?;
             }
-            if lacks_names {
-                lines.push("an older wallprof made this file, and did not record which lock; record again".into());
-            }
+            let others = BesideLocks::new(query, &table.measure)?.others;
             if !others.is_empty() {
                 let parts = Vec::from_iter(others.iter().map(|(kind, &weight)| format!("{kind}s {}", amount(weight))));
                 lines.push(format!("not locks, and left out: {}", parts.join(", ")));
             }
-        }
-        GroupBy::File if query.catalog.runs.iter().all(|run| !run.recorded.syscalls) => {
-            lines.push("calls and bytes were not recorded; record with `--syscalls`".into());
         }
         GroupBy::File => {
             if table.rows.iter().any(|row| row.file.as_ref().is_some_and(|file| file.lacks_bytes)) {
@@ -72,9 +90,7 @@ pub fn caveats(query: &Query, table: &Table) -> Result<Vec<String>> {
                     "some calls' bytes were not recorded; those under [unknown] are missing from other rows".into(),
                 );
             }
-            if query::has_queued_io(query)? {
-                lines.push("I/O through io_uring or io_submit is not counted".into());
-            }
+            lines.extend(lasting_caveats(query, table.by)?);
         }
         _ => return Ok(lines),
     }
@@ -83,7 +99,7 @@ pub fn caveats(query: &Query, table: &Table) -> Result<Vec<String>> {
         let unseen = waits.filter(|entry| entry.detail == Detail::State(State::Blocked(WaitReason::Unknown)));
         let unseen = unseen.map(|entry| entry.amount).sum::<query::Amount>().weight;
         if unseen > table.total.weight / 100 {
-            let why = if lacks_probes { "; without eBPF, short waits are not looked at" } else { "" };
+            let why = if lacks_probes(query) { "; without eBPF, short waits are not looked at" } else { "" };
             lines.push(format!("waits of unknown cause ({}) are in no row{why}", amount(unseen)));
         }
     }

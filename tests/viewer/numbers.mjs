@@ -2,12 +2,10 @@
 // `numbers.mjs A B` with `diff`. It runs in a folder that has ./wallprof, and prints how many rows it compared.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import { isRough } from "../../src/views/viewer/web/query/amounts.mjs";
 import { decode } from "../../src/views/viewer/web/query/decode.mjs";
 import { Diff } from "../../src/views/viewer/web/query/diff.mjs";
 import { eventColumns, eventTable, quotient } from "../../src/views/viewer/web/query/events.mjs";
-import { heapHistory } from "../../src/views/viewer/web/query/heap.mjs";
 import { callerTree, relatives } from "../../src/views/viewer/web/query/inverted.mjs";
 import { Query, familyOf } from "../../src/views/viewer/web/query/query.mjs";
 import { CRITICAL_PATH, Recording } from "../../src/views/viewer/web/query/recording.mjs";
@@ -16,6 +14,8 @@ import { callStats } from "../../src/views/viewer/web/query/syscalls.mjs";
 import { hasTotals, ownTable, table } from "../../src/views/viewer/web/query/table.mjs";
 import { Coverage } from "../../src/views/viewer/web/query/tracks.mjs";
 import { callTree } from "../../src/views/viewer/web/query/tree.mjs";
+import { ask, assertSameRows, compared, files, wallprof } from "./numbers/asking.mjs";
+import { compareFiles, compareHistory, compareLocks, compareLongestSpan, compareSpans } from "./numbers/objects.mjs";
 
 const NO_FILTER = {
   pids: [],
@@ -26,46 +26,9 @@ const NO_FILTER = {
   ignore: "",
   noKernel: false,
   keepWrappers: false,
+  noIdle: false,
+  slowerThan: null,
 };
-const files = process.argv.slice(2);
-let compared = 0;
-
-function wallprof(...words) {
-  const { status, stdout, stderr } = spawnSync("./wallprof", words, { encoding: "utf8", maxBuffer: 1 << 30 });
-  assert.equal(status, 0, `wallprof ${words.join(" ")}: ${stderr}`);
-  return stdout;
-}
-
-function flagsOf({ pids, tids, comms, time, focus, ignore, noKernel, keepWrappers }) {
-  const values = {
-    pid: pids.join(),
-    tid: tids.join(),
-    comm: comms.join(),
-    focus,
-    ignore,
-    time: time?.map((end) => `${end}ns`).join(".."),
-  };
-  const flags = Object.entries(values).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
-  return [...flags, ...(noKernel ? ["--no-kernel"] : []), ...(keepWrappers ? ["--keep-wrappers"] : [])];
-}
-
-function ask(command, query, measure, ...flags) {
-  const words = [command, ...files, "--json", `--metric=${measure.name}`, ...flagsOf(query.filter), ...flags];
-  return { ...JSON.parse(wallprof(...words)), words: words.join(" ") };
-}
-
-/** Rows are lists of values, in any order. */
-function assertSameRows(ours, theirs, what) {
-  const [a, b] = [ours, theirs].map((rows) => rows.map((row) => JSON.stringify(row)).sort());
-  const only = (rows, others) =>
-    rows
-      .filter((row) => !others.has(row))
-      .slice(0, 5)
-      .join("\n");
-  if (a.join() !== b.join())
-    assert.fail(`${what}\nthe viewer alone has:\n${only(a, new Set(b))}\nwallprof alone has:\n${only(b, new Set(a))}`);
-  compared += a.length;
-}
 
 function compareTable(query, measure, by) {
   const report = ask("report", query, measure, `--by=${by}`);
@@ -96,8 +59,7 @@ function compareTable(query, measure, by) {
 }
 
 function compareEvents(query, by) {
-  const words = ["report", ...files, "--json", "--events", `--by=${by}`, ...flagsOf(query.filter)];
-  const [report, { ratios }] = [JSON.parse(wallprof(...words)), query.recording.about.events];
+  const [report, { ratios }] = [ask("report", query, null, "--events", `--by=${by}`), query.recording.about.events];
   const names = eventColumns(query).map(({ measure }) => measure.name);
   const isOfTasks = by === "process" || by === "thread";
   for (const side of hasTotals(query.recording, by) ? ["self", "total"] : ["self"]) {
@@ -115,23 +77,33 @@ function compareEvents(query, by) {
       names.map((name) => row.columns[name][side]),
       ratios.map(({ name }) => [row.ratios[name][side], row.ratios[name][`${side}_few_samples`]]),
     ];
-    assertSameRows(eventTable(query, by).map(ours), report.rows.map(theirs), words.join(" "));
+    assertSameRows(eventTable(query, by).map(ours), report.rows.map(theirs), report.words);
   }
 }
 
-function compareTree(report, root) {
-  const below = (node, path) =>
-    node.children().flatMap((child) => {
-      const here = `${path};${child.label.name}`;
-      return [[here, child.own.weight, child.total.weight], ...below(child, here)];
-    });
+/** `report` sums functions of one name on one path, whatever their modules. */
+function compareTree(report, { root }) {
+  const sums = new Map();
+  const visit = (node, path) => {
+    for (const child of node.children()) {
+      const here = `${path};${child.label.name}${child.label.kind === "kernel" ? "_[k]" : ""}`;
+      const [own, total] = sums.get(here) ?? [0, 0];
+      sums.set(here, [own + child.own.weight, total + child.total.weight]);
+      visit(child, here);
+    }
+  };
+  visit(root, "");
   const paths = [""];
-  const theirs = report.rows.map(({ name, depth, self, total }) => [
-    (paths[depth + 1] = `${paths[depth]};${name}`),
-    self,
-    total,
+  const theirs = report.rows.map(({ name, kind, depth, self, total }) => [
+    (paths[depth + 1] = `${paths[depth]};${name}${kind === "kernel" ? "_[k]" : ""}`),
+    [self, total],
   ]);
-  assertSameRows(below(root, ""), theirs, report.words);
+  assertSameRows([...sums], theirs, report.words);
+}
+
+/** `report --callers` takes every function of a name. */
+function functionsNamed({ recording }, name) {
+  return recording.about.functions.flatMap((other, id) => (other === name ? id : []));
 }
 
 /** What can be asked of a measure beside its table of functions. */
@@ -144,7 +116,10 @@ function furtherViews(query, measure) {
     const name = table(query, measure, "function")[0]?.label.name;
     if (!name) return;
     const { rows, words } = ask("report", query, measure, `--callers=${name}`);
-    const ours = relatives(query, measure, name, "callers").map(({ label, total }) => [label.name, total.weight]);
+    const ours = relatives(query, measure, functionsNamed(query, name), "callers").map(({ label, total }) => [
+      label.name,
+      total.weight,
+    ]);
     assertSameRows(
       ours,
       rows.filter(({ depth }) => depth === 1).map((row) => [row.name, row.total]),
@@ -155,7 +130,11 @@ function furtherViews(query, measure) {
   if (query.recording.about.shape !== "stacks") return views;
   const callers = () => {
     const name = table(query, measure, "function").find(({ label }) => label.kind === "user")?.label.name;
-    if (name) compareTree(ask("report", query, measure, `--callers=${name}`), callerTree(query, measure, name));
+    if (name)
+      compareTree(
+        ask("report", query, measure, `--callers=${name}`),
+        callerTree(query, measure, functionsNamed(query, name)),
+      );
   };
   return [...views, callers, () => compareTree(ask("report", query, measure, "--tree"), callTree(query, measure))];
 }
@@ -174,7 +153,10 @@ function compareTracks(query, measure) {
   if (recording.tables.waits.switches.some((count) => count > 1)) return;
   const [from, until, columns] = [span[0], Math.min(span[1], recording.bounds[1]), 97];
   const coverage = new Coverage([from, until], columns);
-  selection.threads.forEach((isKept, thread) => isKept && coverage.addThread(recording, thread, true));
+  for (const thread of [...selection.threads.keys()].filter((id) => selection.threads[id])) {
+    coverage.addActive(recording, thread);
+    coverage.addBlocked(recording, thread, !query.filter.noIdle);
+  }
   for (const { label, own } of table(query, measure, "reason")) {
     const area = coverage.states[label.state].reduce((sum, part) => sum + part, 0) * ((until - from) / columns);
     assert.ok(
@@ -182,16 +164,6 @@ function compareTracks(query, measure) {
       `${label.name} is drawn as ${area}, not ${own.weight}`,
     );
   }
-}
-
-function compareHeapHistory(query) {
-  const words = ["report", ...files, "--json", "--heap-over-time", "-n7", ...flagsOf(query.filter)];
-  const [report, ours] = [JSON.parse(wallprof(...words)), heapHistory(query, 7)];
-  assertSameRows(
-    [[ours.peak, ...ours.highest]],
-    [[report.peak_bytes, ...report.rows.map((row) => row.highest_bytes)]],
-    words.join(" "),
-  );
 }
 
 function compareDiff(sides) {
@@ -222,6 +194,14 @@ function filtersFor(recordings) {
   const filters = [{}];
   if (hasTimes) filters.push({ time: time(0.31, 0.74) }, { time: time(0, 0.45), keepWrappers: true });
   if (about.shape === "stacks") filters.push({ noKernel: true }, { focus: "^main$|read", ignore: "write|^b" });
+  const { decisions, listed } = about;
+  if (decisions.knowsIdle && listed.waits.length > 1)
+    filters.push({ noIdle: true }, { noIdle: true, time: time(0.23, 0.8) });
+  if (listed.spans.length > 1) {
+    const durations = Float64Array.from(recordings[0].tables.spans.duration).sort();
+    const [usual, slow] = [0.5, 0.99].map((share) => durations[Math.floor(share * (durations.length - 1))]);
+    filters.push({ slowerThan: slow }, { slowerThan: usual, time: time(0.27, 0.66), noIdle: decisions.knowsIdle });
+  }
   if (process.placeholder) return filters;
   filters.push({ comms: [process.name] });
   if (recordings.length > 1) return filters;
@@ -243,6 +223,7 @@ filtersFor(recordings).forEach((filter, round) => {
   if (queries.length === 1 && query.recording.about.events)
     compareEvents(query, ["function", "line", "module", "layer", "process", "thread"][round % 6]);
   recordings[0].measures.forEach((measure, index) => {
+    if (!query.allows(measure)) return;
     if (measure.name === CRITICAL_PATH && queries.some((each) => each.lacksWakers())) return;
     if (queries.length > 1)
       return compareDiff(queries.map((each) => ({ query: each, measure: each.recording.measure(measure.name) })));
@@ -253,8 +234,13 @@ filtersFor(recordings).forEach((filter, round) => {
     (takesAll ? views : [views[(round + index) % views.length]]).forEach((compare) => compare());
     if (measure.isEvent) return;
     if (measure.name === "syscalls") compareSyscalls(query, measure);
-    if (measure.name === "wall" && filter.time) compareTracks(query, measure);
-    if (measure.name === "peak-bytes") compareHeapHistory(query);
+    if (measure.name === "wall" && filter.time && !query.tail) compareTracks(query, measure);
+    if (measure.name === "peak-bytes") compareHistory(query, "--heap-over-time");
+    if (measure.name === "cpu" && query.tables.sizes.count > 0) compareHistory(query, "--memory-over-time");
+    if (measure.name === "wait") compareLocks(query, measure);
+    if (measure.name === "wait" || measure.name === "syscall-time") compareFiles(query, measure);
+    if (measure.name === "span-time") compareSpans(query, measure);
+    if (measure.name === "span-time" && round === 0) compareLongestSpan(query, measure);
   });
 });
 assert.ok(compared > 0);

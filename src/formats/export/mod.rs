@@ -27,6 +27,7 @@ pub struct Format {
 
 /// The viewer's page is made from whole recordings, so the command writes it by itself.
 pub const HTML: &str = "html";
+pub const FLAMEGRAPH: &str = "flamegraph";
 /// The files of this format are named as gprof expects, and each needs an executable.
 const GMON: &str = "gmon";
 
@@ -36,7 +37,7 @@ pub const FORMATS: &[Format] = &[
     Format { name: "folded", endings: &[".folded", ".collapsed"], write: stacks::write_folded },
     // This row must come before `flamegraph`, which takes every other `.svg`.
     Format { name: "dot", endings: &[".dot", ".gv", ".dot.svg", ".png", ".pdf"], write: graphs::write_dot },
-    Format { name: "flamegraph", endings: &[".svg"], write: stacks::write_flamegraph },
+    Format { name: FLAMEGRAPH, endings: &[".svg"], write: stacks::write_flamegraph },
     Format { name: GMON, endings: &["gmon.out"], write: stacks::write_gmon },
     Format { name: "pprof", endings: &[".pb.gz", ".pprof"], write: stacks::write_pprof },
     Format { name: "callgrind", endings: &[".callgrind", "callgrind.out"], write: graphs::write_callgrind },

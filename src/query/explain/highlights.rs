@@ -42,6 +42,28 @@ pub struct LongWait<'p> {
     pub waker_site: Vec<FunctionId>,
 }
 
+impl<'p> LongWait<'p> {
+    pub fn of(query: &Query<'p>, key: &WaitKey) -> Self {
+        let process = &query.catalog[query.catalog[key.thread].process];
+        Self {
+            program: program_name(process),
+            subcommand: subcommand(process),
+            cause: WaitCause::of(query, key),
+            is_jvm_lock: query.is_in_jvm(key.thread) && query.idleness().is_ok_and(|it| it.is_lock(key)),
+            site: call_site(query, key.stack),
+            waker_site: if let Waker::Thread(_, stack) = key.waker { call_site(query, stack) } else { Vec::new() },
+        }
+    }
+
+    /// What is left of it among the parts of the critical path. A JVM's pause falls anywhere, so it has no site.
+    pub fn on_path(self) -> Self {
+        match self.cause.reason.is_pause() {
+            true => Self { site: Vec::new(), waker_site: Vec::new(), is_jvm_lock: false, ..self },
+            false => Self { waker_site: Vec::new(), ..self },
+        }
+    }
+}
+
 /// The functions with the largest own amounts.
 pub fn hot_functions(query: &Query, weights: &Weights, count: usize) -> Vec<HotFunction> {
     let leaf = |stack| query.functions_of(stack).next();
@@ -110,24 +132,14 @@ pub fn long_waits<'p>(query: &Query<'p>, count: usize) -> Result<Vec<(LongWait<'
     let is_never_idle = |key| idleness.is_lock(key) || key.reason == WaitReason::Disk;
     let matters = |key: &WaitKey| on_path[key.thread.index()] >= least && !(least > 0 && idleness.waits.has(key));
     let kept = kept.filter(|(key, _)| !key.reason.is_pause() && (matters(key) || is_never_idle(key)));
-    let waits = kept.map(|(key, sums)| {
-        let wait = LongWait {
-            program: program_name(&query.catalog[query.catalog[key.thread].process]),
-            subcommand: subcommand(&query.catalog[query.catalog[key.thread].process]),
-            cause: WaitCause::of(query, key),
-            is_jvm_lock: query.is_in_jvm(key.thread) && idleness.is_lock(key),
-            site: call_site(query, key.stack),
-            waker_site: if let Waker::Thread(_, stack) = key.waker { call_site(query, stack) } else { Vec::new() },
-        };
-        (wait, Amount::exact(sums.blocked))
-    });
+    let waits = kept.map(|(key, sums)| (LongWait::of(query, key), Amount::exact(sums.blocked)));
     Ok(largest(waits.filter(|(wait, _)| wait.cause.reason != WaitReason::Unknown || !wait.site.is_empty()), count))
 }
 
 /// The largest parts of the critical path. Waits go by call site, and the other states by program.
 pub fn path_parts<'p>(query: &Query<'p>, count: usize) -> Result<Vec<((State, LongWait<'p>), Amount)>> {
     let parts = path_sites(query)?.into_iter().map(|((state, part), time)| match state {
-        State::Blocked(reason) if !reason.is_pause() => ((state, part), time),
+        State::Blocked(_) => ((state, part.on_path()), time),
         _ => ((state, LongWait { site: Vec::new(), is_jvm_lock: false, ..part }), Amount::exact(time.weight)),
     });
     Ok(largest(parts, count))
@@ -183,7 +195,7 @@ pub fn preemptions(query: &Query) -> Result<u64> {
 
 /// The innermost few user functions. The C library's inner workings are left out, since they are the same at
 /// every site.
-fn call_site(query: &Query, stack: StackId) -> Vec<FunctionId> {
+pub fn call_site(query: &Query, stack: StackId) -> Vec<FunctionId> {
     own_functions(query, stack, CALLERS).into_iter().take(CALLERS).collect()
 }
 

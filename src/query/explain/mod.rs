@@ -27,8 +27,8 @@ pub use callbacks::Callbacks;
 pub use causes::{WaitCause, WokenBy};
 pub use failures::commonest_failure;
 pub use highlights::{
-    HotFunction, LongWait, hot_functions, hot_scripts, long_waits, own_by_layer, path_parts, path_sites, preemptions,
-    top_sites,
+    HotFunction, LongWait, call_site, hot_functions, hot_scripts, long_waits, own_by_layer, path_parts, path_sites,
+    preemptions, top_sites,
 };
 pub use jvm::{own_threads_of_jvm, stops};
 pub use loops::{BLOCKING, Stretch, lists_callbacks_unasked, stretches_that_matter};

@@ -9,7 +9,7 @@ use crate::profile::{
     Wait,
 };
 use crate::query::error::{nearest, some_of};
-use crate::query::tally::{Clip, Path, Tail, Tallies, Window, cached};
+use crate::query::tally::{Clip, IdleWaits, Path, Tail, Tallies, Window, cached};
 use crate::query::{QueryError, Result, escape};
 use regex::Regex;
 use std::cell::OnceCell;
@@ -73,18 +73,27 @@ impl<'p> Query<'p> {
     }
 
     fn leave_out_idle_waits(&mut self) -> Result<()> {
-        let idleness = self.idleness()?;
-        let mut has_blocked = false;
-        if !idleness.has_stacks {
-            self.tallies.scan_whole(|wait: &Wait| has_blocked |= wait.blocked > 0)?;
-        }
-        if has_blocked {
+        if !self.knows_idle_waits()? {
             let problem = "--no-idle needs the stacks of waits, and this file has none; record with eBPF \
                            (see `wallprof doctor`)";
             return Err(QueryError::Unanswerable(problem.into()));
         }
-        self.tallies.left_out = idleness.waits.clone();
+        self.tallies.left_out = self.idle_waits()?.clone();
         Ok(())
+    }
+
+    /// False if threads blocked, and their waits have no stacks to judge by.
+    pub fn knows_idle_waits(&self) -> Result<bool> {
+        let mut has_blocked = false;
+        if !self.idleness()?.has_stacks {
+            self.tallies.scan_whole(|wait: &Wait| has_blocked |= wait.blocked > 0)?;
+        }
+        Ok(!has_blocked)
+    }
+
+    /// What `--no-idle` would leave out.
+    pub fn idle_waits(&self) -> Result<&IdleWaits> {
+        Ok(&self.idleness()?.waits)
     }
 
     /// Which waits are for work. It costs a pass over the waits and one over the samples, so it is kept.
@@ -210,11 +219,11 @@ impl<'p> Query<'p> {
         self.tallies.scan(visit)
     }
 
-    /// Visits the start and the length of each part of a span that lies in no span inside it, whatever its thread.
-    pub fn for_each_span_part(&self, mut visit: impl FnMut(&Interval, u64, u64)) -> Result<()> {
+    /// Visits each span, whatever its thread, with the start and the length of its parts that lie in no span inside it.
+    pub fn for_each_span(&self, mut visit: impl FnMut(&Interval, &mut dyn Iterator<Item = (u64, u64)>)) -> Result<()> {
         self.tallies.scan_intervals(|row, own| {
             if row.kind == IntervalKind::Span {
-                own.iter().for_each(|part| visit(row, part.start, part.length()));
+                visit(row, &mut own.iter().map(|part| (part.start, part.length())));
             }
         })
     }

@@ -1,5 +1,5 @@
 // Zoom and search for the flame graph. Names only ever pass through textContent, so they stay text.
-"use strict";
+/* global readSearch, withoutSuffix */
 
 const MIN_LABELLED_PERCENT = 1;
 
@@ -41,14 +41,14 @@ function zoom(target) {
 
 /**
  * Marks the frames whose names match.
- * @param {?RegExp} pattern
+ * @param {(name: string) => boolean} isMatch
  * @returns {number} Their weight, in which a match above another match counts once.
  */
-function mark(pattern) {
+function mark(isMatch) {
   let matched = 0;
   let countedUpTo = 0;
   for (const { element, name, start, weight } of frames.slice(1)) {
-    const matches = pattern !== null && pattern.test(name);
+    const matches = isMatch(name);
     element.classList.toggle("match", matches);
     if (matches && start >= countedUpTo) {
       matched += weight;
@@ -59,15 +59,13 @@ function mark(pattern) {
 }
 
 function search() {
-  let pattern = null;
-  let problem = "";
-  try {
-    pattern = input.value === "" ? null : new RegExp(input.value);
-  } catch {
-    problem = "not a regular expression";
-  }
-  const percent = (100 * mark(pattern)) / frames[0].weight;
-  result.textContent = pattern === null ? problem : `matched ${hidesFrames ? "at least " : ""}${percent.toFixed(1)}%`;
+  const names = frames.slice(1).map(({ name }) => name);
+  const { matches, problem } = readSearch(input.value, names.map(withoutSuffix));
+  // A suffix such as `_[k]` is no part of a name, unless nothing else matches.
+  const bare = mark((name) => matches?.(withoutSuffix(name)) ?? false);
+  const matched = bare || mark((name) => matches?.(name) ?? false);
+  const percent = ((100 * matched) / frames[0].weight).toFixed(1);
+  result.textContent = matches ? `matched ${hidesFrames ? "at least " : ""}${percent}%` : problem;
 }
 
 /**

@@ -6,10 +6,12 @@
 use super::table::describe_total;
 use super::text::{clip, escape, quantity, share};
 use super::tree;
+use crate::profile::Language;
 use crate::query::{CallTree, Limits, Place, TreeRow, percent};
 use std::io::{self, Write};
 
-const SCRIPT: &str = include_str!("flamegraph.js");
+/// A search means the same here as in the viewer.
+const SCRIPT: &str = concat!(include_str!("../viewer/web/query/patterns.mjs"), include_str!("flamegraph.js"));
 const STYLE: &str = include_str!("flamegraph.css");
 /// How many frames are drawn, since browsers slow down beyond this. What is left out is summed in grey frames.
 const LIMITS: Limits = Limits { rows: 20_000, min_percent: 0.002 };
@@ -64,7 +66,8 @@ pub fn write_painted(
     writeln!(out, "</svg>")?;
 
     write_header(tree, &title, caveats, header_height, out)?;
-    writeln!(out, "<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
+    // Browsers run no modules in SVG.
+    writeln!(out, "<script><![CDATA[\n\"use strict\";\n{}]]></script>\n</svg>", SCRIPT.replace("\nexport ", "\n"))
 }
 
 fn write_header(
@@ -110,9 +113,11 @@ fn colour(row: &TreeRow) -> String {
     let [first, second, ..] = crc32fast::hash(row.name.as_bytes()).to_le_bytes();
     let (red, green, blue) = match row.place {
         Place::User => (240 + first % 16, 130 + second % 90, 70 + first % 40),
+        Place::Script(Language::Python) => (150 + first % 30, 200 + second % 25, 110 + first % 30),
+        Place::Script(Language::Java) => (110 + first % 30, 200 + second % 25, 175 + first % 20),
         Place::Script(_) => (225 + first % 25, 205 + second % 30, 80 + first % 50),
         Place::Kernel => (110 + first % 50, 175 + second % 35, 235),
-        Place::Process => (170 + first % 30, 215, 160 + second % 30),
+        Place::Process => (200 + first % 20, 195 + second % 20, 225),
         Place::Marker => (205, 205, 205),
     };
     format!("#{red:02x}{green:02x}{blue:02x}")

@@ -6,6 +6,7 @@
 //! kind of data needs one function and one entry in `SECTIONS`. The sections on waiting are in `waits`. A `server` has
 //! pools in place of the tree, and leads with what delayed its work.
 
+mod findings;
 mod jvm;
 mod loops;
 mod memory;
@@ -18,6 +19,8 @@ mod server;
 mod spans;
 mod waits;
 
+pub(super) use findings::findings;
+pub(super) use sections::{cost_of_recording, remark};
 pub(super) use waits::path_row;
 
 use super::caveats::{self, caveats};
@@ -26,8 +29,8 @@ use super::table::rough_legend;
 use super::text::{self, Ink, Style, clip_middle, count, counted, duration, escape, percentage};
 use crate::profile::LossKind;
 use crate::query::{self, Measure, Quality, Query, Result, command_line, process_label};
-use parts::{Line, Summary};
-use sections::{SECTIONS, Section};
+use parts::{Line, Section, Summary, lines_of};
+use sections::SECTIONS;
 use server::Server;
 use unicode_width::UnicodeWidthStr;
 
@@ -103,16 +106,9 @@ fn wrap(line: &str, width: usize) -> String {
 
 pub fn render(query: &Query, style: Style) -> Result<String> {
     let style = Style { width: style.width.or(Some(DEFAULT_WIDTH)), ..style };
-    let measures = query.measures();
     let width = style.width.unwrap_or(DEFAULT_WIDTH);
     let text_width = width.saturating_sub(TOPIC_AND_FIGURE_WIDTH);
-    let summary = Summary {
-        query,
-        text_width,
-        quality: Quality::new(query, &measures)?,
-        cpu: query.weights(&Measure::Cpu)?,
-        measures,
-    };
+    let summary = Summary::new(query, Quality::new(query, &query.measures())?, text_width)?;
     let head =
         format!("{}\n{}\n", style.paint(Ink::Bold, &wrap(&summary.header(), width)), wrap(&summary.source(), width));
     // The source line and the wait section already tell of these two, so the notes leave them out.
@@ -157,11 +153,6 @@ const OF_A_COMMAND: &[Section] = &[
     waits::waits,
     sections::goroutines,
 ];
-
-fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
-    let lines: Result<Vec<_>> = sections.iter().map(|section| section(summary)).collect();
-    Ok(lines?.into_iter().flatten().collect())
-}
 
 /// The lines that a server's summary leads with, its table, and the lines that follow that.
 fn server_parts<'s>(summary: &'s Summary<'s>, style: Style) -> Result<(Vec<Line>, String, Vec<Line>)> {

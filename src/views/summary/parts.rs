@@ -19,7 +19,11 @@ pub(super) struct Summary<'q> {
     pub text_width: usize,
 }
 
-impl Summary<'_> {
+impl<'q> Summary<'q> {
+    pub fn new(query: &'q Query<'q>, quality: Quality, text_width: usize) -> Result<Self> {
+        Ok(Self { query, measures: query.measures(), quality, cpu: query.weights(&Measure::Cpu)?, text_width })
+    }
+
     pub fn has(&self, measure: &Measure) -> bool {
         self.measures.contains(measure)
     }
@@ -30,11 +34,18 @@ impl Summary<'_> {
 }
 
 /// One line of a section, in three columns.
-pub(super) struct Line {
+pub struct Line {
     /// Empty after a section's first line.
     pub topic: String,
     pub figure: String,
     pub text: String,
+}
+
+pub(super) type Section = fn(&Summary) -> Result<Vec<Line>>;
+
+pub(super) fn lines_of(summary: &Summary, sections: &[Section]) -> Result<Vec<Line>> {
+    let lines: Result<Vec<_>> = sections.iter().map(|section| section(summary)).collect();
+    Ok(lines?.into_iter().flatten().collect())
 }
 
 /// The first line of a section.

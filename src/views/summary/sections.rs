@@ -1,14 +1,14 @@
 //! The summary's lines on each thing that was recorded. A section that has nothing to say gives no lines.
 
 use super::memory::memory;
-use super::parts::{Line, Summary, item, lead, name, site};
+use super::parts::{Line, Section, Summary, item, lead, name, site};
 use super::waits::short_path;
 use crate::profile::{Marker, Usage};
-use crate::query::{self, EventColumns, GroupBy, HeapHistory, HotFunction, Measure, Result, Table, Weights, percent};
+use crate::query::{
+    self, EventColumns, FunctionId, GroupBy, HeapHistory, HotFunction, Measure, Query, Result, Table, Weights, percent,
+};
 use crate::views::text::{bytes, count, counted, duration, percentage, quantity, share};
 use crate::views::{events, heap_history};
-
-pub(super) type Section = fn(&Summary) -> Result<Vec<Line>>;
 
 /// The sections that follow those on time, for any kind of program.
 pub(super) const SECTIONS: &[Section] = &[syscalls, heap, memory, calls, switches, counters, usage];
@@ -35,10 +35,31 @@ pub(super) fn cpu(summary: &Summary) -> Result<Vec<Line>> {
     }
     let mut lines = vec![lead("cpu", duration(total.weight), text)];
     lines.extend(hot_functions(summary, weights, 4));
-    if query.catalog.runs.iter().any(|run| run.recorded.heap || run.recorded.calls) {
-        lines.push(item(String::new(), "these include the cost of recording allocations or calls".into()));
-    }
+    lines.extend(cost_of_recording(query).map(|cost| item(String::new(), format!("these include {cost}"))));
     Ok(lines)
+}
+
+/// Set if the recording slowed the program in its own code, where samples cannot tell the two apart.
+pub fn cost_of_recording(query: &Query) -> Option<&'static str> {
+    let is_costly = query.catalog.runs.iter().any(|run| run.recorded.heap || run.recorded.calls);
+    is_costly.then_some("the cost of recording allocations or calls")
+}
+
+/// What a reader must know of a function that is not the program's, if it is among the hottest.
+pub fn remark(query: &Query, id: FunctionId) -> Option<&'static str> {
+    const RUN_OUR_PROBES: [&str; 3] = ["trace_syscall_", "syscall_trace_enter", "bpf_trace_run"];
+    let (function, runs) = (&query.functions[id], &query.catalog.runs);
+    if function.module == Marker::Unsampled.module() {
+        Some(match runs.iter().any(|run| !run.recorded.kernel && run.cpu_period > 0) {
+            true => "in the kernel, or in very short processes",
+            false => "no sample fell in it, as in very short processes",
+        })
+    } else if function.module == Marker::KernelUnsampled.module() {
+        Some("`wallprof doctor` says how to allow it")
+    } else {
+        let is_ours = function.kind.is_kernel() && RUN_OUR_PROBES.iter().any(|start| function.name.starts_with(start));
+        (is_ours && runs.iter().any(|run| run.recorded.syscalls)).then_some("the cost of --syscalls")
+    }
 }
 
 pub(super) fn goroutines(summary: &Summary) -> Result<Vec<Line>> {
@@ -180,28 +201,13 @@ fn usage(summary: &Summary) -> Result<Vec<Line>> {
 /// `31.0%  inflate < unpack (60.0% of it) < main`. Functions under 1% are left out, unless none is larger.
 /// A dominant function that several callers share gets a line for each of them, since they are the answer.
 fn hot_functions(summary: &Summary, weights: &Weights, limit: usize) -> Vec<Line> {
-    let runs = &summary.query.catalog.runs;
-    let may_be_kernel = runs.iter().any(|run| !run.recorded.kernel && run.cpu_period > 0);
     let lines = |mut hot: HotFunction| {
         let mut text = name(summary, hot.function);
-        let function = &summary.query.functions[hot.function];
-        text += match function.module {
-            module if module == Marker::Unsampled.module() && may_be_kernel => {
-                " (in the kernel, or in very short processes)"
-            }
-            module if module == Marker::Unsampled.module() => " (no sample fell in it, as in very short processes)",
-            module if module == Marker::KernelUnsampled.module() => " (`wallprof doctor` says how to allow it)",
-            _ if function.kind.is_kernel() && !hot.callers.is_empty() => " < …",
-            _ => "",
-        };
-        let runs_our_probes = ["trace_syscall_", "syscall_trace_enter", "bpf_trace_run"]
-            .iter()
-            .any(|start| function.name.starts_with(start));
-        if function.kind.is_kernel() && runs_our_probes && runs.iter().any(|run| run.recorded.syscalls) {
-            return vec![item(
-                share(hot.own, weights.total),
-                name(summary, hot.function) + " (the cost of --syscalls)",
-            )];
+        if let Some(remark) = remark(summary.query, hot.function) {
+            return vec![item(share(hot.own, weights.total), format!("{text} ({remark})"))];
+        }
+        if summary.query.functions[hot.function].kind.is_kernel() && !hot.callers.is_empty() {
+            text += " < …";
         }
         hot.direct_callers.retain(|(_, part)| percent(part.weight, weights.total.weight) >= 2.0);
         if percent(hot.own.weight, weights.total.weight) >= 33.0 && hot.direct_callers.len() > 1 {

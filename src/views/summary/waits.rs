@@ -11,14 +11,16 @@ const OBJECT_WIDTH: usize = 48;
 /// Less than this is within the resolution of /proc/stat, or the cost of starting.
 const NOTICEABLE: u64 = 50_000_000;
 
-/// The largest parts of the critical path. Without wakers there are none.
+/// A path needs wakers. And a machine has no last thread that the others were holding up.
+pub(super) fn has_path(summary: &Summary) -> Result<bool> {
+    let is_of_machine = summary.query.catalog.runs.iter().any(|run| run.recorded.machine);
+    Ok(summary.has(&Measure::Wait) && !is_of_machine && query::has_wakers(summary.query)?)
+}
+
+/// The largest parts of the critical path, if there is one.
 fn path_parts<'q>(summary: &Summary<'q>) -> Result<Vec<((State, LongWait<'q>), Amount)>> {
     let query = summary.query;
-    if !summary.has(&Measure::Wait) || !query::has_wakers(query)? {
-        return Ok(Vec::new());
-    }
-    // A machine has no last thread that the others were holding up.
-    if summary.query.catalog.runs.iter().any(|run| run.recorded.machine) {
+    if !has_path(summary)? {
         return Ok(Vec::new());
     }
     let total = summary.total(&Measure::CriticalPath)?;

@@ -2,27 +2,30 @@
 
 use super::columns::Kind::{Id, NearId};
 use super::columns::{Numbering, Tables};
-use crate::profile::{FrameId, Run, WaitReason};
+use crate::profile::{Catalog, FrameId, Process, Run, WaitReason};
 use crate::query::{
     self, EventColumns, Label, Measure, Query, command_line, is_wrapper, process_label, program_name, subcommand,
 };
 use crate::views::text;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
+use std::path::Path;
 
 /// Returns the catalog as JSON, and the page's node for each stack. The large lists go into `tables`.
 pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
     let catalog = query.catalog;
     let (files, nodes) = add_stacks(query, tables);
     let functions = || query.functions.iter().map(|(_, function)| function);
-    let facts = functions().map(|function| [function.module.0, is_wrapper(&function.name).into()]);
-    tables.add("functions", [("module", Id), ("isWrapper", Id)], &Vec::from_iter(facts));
+    let facts = functions()
+        .map(|function| [function.module.0, is_wrapper(&function.name).into(), function.first_line.unwrap_or(0)]);
+    tables.add("functions", [("module", Id), ("isWrapper", Id), ("firstLine", Id)], facts);
 
     let (labels, short_labels) = (Label::Command.all(catalog), Label::Name.all(catalog));
     let processes = catalog.processes.iter().enumerate().map(|(id, process)| {
         json!({
             "run": process.run, "pid": process.pid, "parent": process.parent, "name": process.name,
             "program": program_name(process), "subcommand": subcommand(process), "command": process_label(process),
-            "label": labels[id], "shortLabel": short_labels[id], "end": process.end,
+            "brief": brief(process), "label": labels[id], "shortLabel": short_labels[id], "end": process.end,
             "exit": process.exit.map(text::exit), "replaced": process.replaced, "placeholder": process.placeholder,
         })
     });
@@ -32,7 +35,9 @@ pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
             "end": thread.end, "creator": creator,
         })
     });
-    let modules = catalog.modules.iter().map(|module| json!({"name": module.name(), "kind": module.kind}));
+    let modules = catalog.modules.iter().zip(module_labels(catalog)).map(|(module, label)| {
+        json!({"name": module.name(), "label": label, "kind": module.kind, "language": module.language})
+    });
     let measures = query.measures().into_iter().map(|measure| {
         json!({"name": measure.name(), "unit": measure.unit(), "isEvent": matches!(measure, Measure::Event(_))})
     });
@@ -53,6 +58,25 @@ pub fn describe(query: &Query, tables: &mut Tables) -> (Value, Vec<u32>) {
     (description, nodes)
 }
 
+/// A command in few words, for a narrow place: `cc1 inflate.c`. The first file that it names tells it from its like.
+fn brief(process: &Process) -> String {
+    let paths = process.command.iter().skip(1).filter(|word| !word.starts_with('-') && !word.contains([' ', '=']));
+    let file = paths.map(Path::new).find(|path| path.extension().is_some()).and_then(Path::file_name);
+    let words = [program_name(process), subcommand(process), &file.unwrap_or_default().to_string_lossy()];
+    Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join(" ")
+}
+
+/// For each module, the shortest end of its path that no other path has: `json/__init__.py`.
+fn module_labels(catalog: &Catalog) -> Vec<&str> {
+    fn endings(path: &str) -> impl Iterator<Item = &str> {
+        path.rmatch_indices('/').map(|(slash, _)| &path[slash + 1..]).chain([path])
+    }
+    let paths = || catalog.modules.iter().map(|module| &*module.path);
+    let mut counts = FxHashMap::<&str, usize>::default();
+    FxHashSet::from_iter(paths()).into_iter().flat_map(endings).for_each(|end| *counts.entry(end).or_default() += 1);
+    paths().map(|path| endings(path).find(|end| counts[end] == 1).unwrap_or(path)).collect()
+}
+
 /// The columns of the table of events. Null if there is nothing to put side by side.
 fn describe_events(query: &Query) -> Option<Value> {
     let columns = EventColumns::new(query, None, &[], &[]).ok().filter(|columns| columns.measures.len() > 1)?;
@@ -71,7 +95,7 @@ fn describe_run(run: &Run) -> Value {
     json!({
         "command": command_line(&run.command), "launched": !run.command.is_empty(), "source": run.source,
         "duration": run.duration, "exit": run.exit.map(text::exit), "cpuPeriod": run.cpu_period,
-        "usage": run.usage, "interference": run.interference, "recorded": run.recorded,
+        "usage": run.usage, "recorded": run.recorded,
         "sampleCounts": run.totals.as_ref().map(|totals| &totals.sample_counts),
     })
 }
@@ -98,7 +122,7 @@ fn add_stacks<'q>(query: &'q Query, tables: &mut Tables) -> (Vec<&'q str>, Vec<u
         }
         node_of_stack.push(node);
     }
-    tables.add("places", [("function", Id), ("file", Id), ("line", Id), ("isInlined", Id)], &places);
-    tables.add("nodes", [("caller", NearId), ("place", Id)], &nodes);
+    tables.add("places", [("function", Id), ("file", Id), ("line", Id), ("isInlined", Id)], places);
+    tables.add("nodes", [("caller", NearId), ("place", Id)], nodes);
     (files.values, node_of_stack)
 }

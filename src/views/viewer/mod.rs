@@ -1,26 +1,30 @@
 //! The viewer: one HTML file that holds a recording, and the program in `web/` that shows it.
 //!
 //! The page filters by itself, so it gets single rows and not sums. A [`Recording`] encodes a query's `catalog` and
-//! `rows` as compact `columns`, perhaps with the text of its `sources`, and [`write`] puts one or two of them beside
-//! the `script`. `web/query/` mirrors `query/`, and `tests/viewer/` holds the two to the same numbers. `export` saves
-//! the page; `view` serves it with a [`Server`] and opens a `browser`.
+//! `rows` as compact `columns`, with the `decisions` of `report` and perhaps the text of its `sources`. [`write`] puts
+//! one or two of them beside the `script`. `web/query/` mirrors the sums of `query/`, and `tests/viewer/` holds the two
+//! to the same numbers. `export` saves the page; `view` serves it with a [`Server`] and opens a `browser`.
 
 pub mod browser;
 mod catalog;
 mod columns;
+mod decisions;
+mod encoder;
 mod rows;
 mod script;
 mod server;
 pub mod sources;
+mod syscalls;
+mod waits;
 
 pub use server::Server;
 
-use super::caveats::caveats;
-use crate::query::{self, Measure, Quality, Query, Result, escape_json};
+use crate::query::{self, Measure, Query, Result, escape_json};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use columns::Tables;
+use encoder::Encoder;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use ring::digest::{SHA256, digest};
@@ -32,6 +36,19 @@ use std::io::{self, Write};
 const STYLE: &str =
     concat!(include_str!("web/theme.css"), include_str!("web/frame.css"), include_str!("web/views.css"));
 
+/// A writer for each kind of row.
+const ROWS: &[fn(&mut Encoder) -> Result<()>] = &[
+    rows::add_samples,
+    rows::add_calls,
+    rows::add_memory,
+    rows::add_slices,
+    rows::add_spans,
+    rows::add_goroutine_waits,
+    rows::add_marks,
+    waits::add_waits,
+    syscalls::add_syscalls,
+];
+
 /// One recording, ready for the page.
 pub struct Recording {
     description: Value,
@@ -39,29 +56,24 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// The query's time window and `--no-idle` bound what the page holds. Its other filters only say how the page opens.
-    /// `sources` is `None` if the text was left out on purpose.
+    /// The page holds all of `query`, which filters only by time. It opens with the filters of `opening`. `sources` is
+    /// `None` if the text was left out on purpose.
     pub fn new(
         query: &Query,
+        opening: &Query,
         name: &str,
         measure: &Measure,
         sources: Option<BTreeMap<&str, SourceText>>,
     ) -> Result<Self> {
-        query.allows(measure)?;
-        // The path needs whole waits, and what their wakers did.
-        let lacks_waits = query.filter.picks_spans() || query.filter.no_idle;
-        if lacks_waits && *measure == Measure::CriticalPath {
-            let problem = "the viewer has no critical path of slow spans, or with --no-idle; \
-                export a flame graph, or use `report`";
-            return Err(query::QueryError::Unanswerable(problem.into()));
-        }
+        opening.allows(measure)?;
         let mut tables = Tables::default();
         let (mut description, nodes) = catalog::describe(query, &mut tables);
-        let listed = rows::add_all(query, &nodes, &mut tables)?;
-        let (filter, (start, end)) = (&query.filter, query.time_window());
+        let mut encoder = Encoder::new(query, &nodes, &mut tables);
+        ROWS.iter().try_for_each(|add| add(&mut encoder))?;
+        let (filter, (start, end)) = (&opening.filter, query.time_window());
         // The browser's regular expressions differ from ours, so it is told what these match.
         let names = || query.functions.iter().map(|(_, function)| function.name.to_string());
-        let frames = || listed.syscalls.iter().map(|name| format!("[syscall {name}]"));
+        let frames = || encoder.syscalls.values.iter().map(|name| format!("[syscall {name}]"));
         let patterns = [&filter.focus, &filter.ignore].into_iter().flatten().map(|pattern| {
             (pattern.as_str(), Vec::from_iter(names().chain(frames()).filter(|name| pattern.is_match(name))))
         });
@@ -69,16 +81,15 @@ impl Recording {
         description["opening"] = json!({
             "metric": measure.name(), "pids": filter.pids, "tids": filter.tids, "comms": filter.comms,
             "focus": pattern(&filter.focus), "ignore": pattern(&filter.ignore),
-            "noKernel": filter.no_kernel, "keepWrappers": filter.keep_wrappers,
-            "sumsByName": query::has_too_many_commands(query),
+            "noKernel": filter.no_kernel, "keepWrappers": filter.keep_wrappers, "noIdle": filter.no_idle,
+            "slowerThan": filter.slower_than, "sumsByName": query::has_too_many_commands(opening),
         });
         description["patterns"] = json!(Vec::from_iter(patterns));
         description["window"] = json!([start, (end < u64::MAX).then_some(end)]);
-        description["lacksWaits"] = lacks_waits.into();
         description["name"] = name.into();
-        description["warnings"] = caveats(query, &Quality::new(query, &query.measures())?).into();
+        description["decisions"] = decisions::describe(query)?;
         description["sources"] = json!(sources);
-        description["listed"] = json!(listed);
+        description["listed"] = encoder.finish();
         description["tables"] = json!(tables.layout);
         Ok(Self { description, tables })
     }
@@ -89,7 +100,7 @@ impl Recording {
         write!(out, r#"<script type="application/gzip">"#)?;
         let mut packed = GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(3));
         packed.write_all(escape_json(self.description.to_string() + "\n").as_bytes())?;
-        packed.write_all(&self.tables.bytes)?;
+        self.tables.columns.iter().try_for_each(|column| packed.write_all(column))?;
         writeln!(packed.finish()?.finish()?, "</script>")
     }
 }

@@ -1,7 +1,7 @@
 //! Joins the ES modules of `web/` into one script, so that building wallprof needs no Node.
 //!
 //! Each module becomes a function that returns its exports. That covers the forms to which the linter holds the
-//! source: `import { a, b } from "./file.mjs";` on one line, and `export` before a function, class or constant.
+//! source: `import { a, b } from "./file.mjs";`, and `export` before a function, class or constant.
 
 use std::fmt::Write;
 
@@ -11,42 +11,54 @@ macro_rules! modules {
     };
 }
 
-/// The name and source of each module. Each comes after those that it imports.
+/// The name and source of each module.
 const MODULES: &[(&str, &str)] = modules!(
-    "query/": "decode" "scratch" "recording" "amounts" "filter" "tally" "cpu" "heap" "resident"
-        "spans" "critical_path" "query"
-        "keyings" "wrappers" "edges" "table" "events" "pairs" "nodes" "tree" "inverted" "delays" "sides" "diff" "syscalls"
-        "highlights" "waits" "processes" "occupancy" "tracks";
-    "ui/": "text" "dom" "theme" "state" "session" "tooltip" "grid" "parts" "toolbar" "keys";
-    "views/": "timeline_paint" "threads" "timeline" "process_tree" "card" "overview_time" "overview_costs"
-        "trees" "flame_paint" "flame" "outline" "call_tree" "functions" "events" "overview" "source"
-        "syscalls" "waits" "diff";
+    "query/": "amounts" "cpu" "critical_path" "decode" "delays" "diff" "edges" "events" "files" "filter" "heap"
+        "highlights" "histories" "inverted" "keyings" "labels" "lanes" "latencies" "locks" "merged_tree" "moments"
+        "nodes" "occupancy" "pairs" "patterns" "process_tree" "processes" "query" "recording" "resident" "scratch"
+        "sides" "spans" "syscalls" "table" "tail" "tally" "tracks" "tree" "waits" "wrappers";
+    "ui/": "dom" "grid" "keys" "parts" "session" "state" "text" "theme" "toolbar" "tooltip";
+    "views/": "call_tree" "card" "details" "diff" "events" "files" "flame" "flame_paint" "functions" "histogram"
+        "locks" "obstacles" "outline" "source" "spans" "syscalls" "trees" "waits";
+    "views/overview/": "costs" "memory" "overview" "processes" "time";
+    "views/timeline/": "dragging" "lane_paint" "paint" "threads" "timeline";
     "": "main";
 );
 
 /// The name of the module that `path` leads to, when the module `importer` imports it.
 fn resolve(importer: &str, path: &str) -> String {
-    let folder = &importer[..importer.rfind('/').map_or(0, |slash| slash + 1)];
-    path.strip_prefix("../").map_or_else(|| folder.to_owned() + path.trim_start_matches("./"), String::from)
+    let mut parts = Vec::from_iter(importer.split('/'));
+    parts.truncate(parts.len() - 1 - path.matches("../").count());
+    parts.push(path.trim_start_matches(['.', '/']));
+    parts.join("/")
+}
+
+/// Appends a module after those that it imports, unless it is among `added`.
+fn append(name: &str, script: &mut String, added: &mut Vec<String>) {
+    let Some((_, source)) = MODULES.iter().find(|module| module.0 == name && !added.iter().any(|it| it == name)) else {
+        return;
+    };
+    added.push(name.into());
+    let (mut body, mut exports, mut rest) = (String::new(), Vec::new(), *source);
+    while let Some((line, after)) = rest.split_once(if rest.starts_with("import ") { "\";\n" } else { "\n" }) {
+        if let Some((names, path)) = line.strip_prefix("import ").and_then(|it| it.split_once(" from \"")) {
+            let imported = resolve(name, path);
+            append(&imported, script, added);
+            let _ = writeln!(body, "const {names} = modules[{imported:?}];");
+        } else if let Some(declaration) = line.strip_prefix("export ") {
+            exports.extend(declaration.trim_start_matches("async ").split([' ', '(']).nth(1));
+            let _ = writeln!(body, "{declaration}");
+        } else {
+            let _ = writeln!(body, "{line}");
+        }
+        rest = after;
+    }
+    let _ = writeln!(script, "modules[{name:?}] = (() => {{\n{body}return {{ {} }};\n}})();", exports.join(", "));
 }
 
 pub fn joined() -> String {
     let mut script = String::from("\nconst modules = {};\n");
-    for (name, source) in MODULES {
-        let _ = writeln!(script, "modules[{name:?}] = (() => {{");
-        let mut exports = Vec::new();
-        for line in source.lines() {
-            if let Some((names, path)) = line.strip_prefix("import ").and_then(|rest| rest.split_once(" from \"")) {
-                let _ = writeln!(script, "const {names} = modules[{:?}];", resolve(name, path.trim_end_matches("\";")));
-            } else if let Some(declaration) = line.strip_prefix("export ") {
-                exports.extend(declaration.trim_start_matches("async ").split([' ', '(']).nth(1));
-                let _ = writeln!(script, "{declaration}");
-            } else {
-                let _ = writeln!(script, "{line}");
-            }
-        }
-        let _ = writeln!(script, "return {{ {} }};\n}})();", exports.join(", "));
-    }
+    append("main.mjs", &mut script, &mut Vec::new());
     script
 }
 

@@ -4,12 +4,13 @@ use super::row::{FileFigures, TableRow};
 use crate::profile::{LockHint, Syscall, WaitReason};
 use crate::query::amount::add;
 use crate::query::measure::selected_waits;
-use crate::query::tally::{SyscallSums, Tally};
+use crate::query::tally::{SyscallSums, Tally, WaitKey};
 use crate::query::{Amount, Measure, Query, QueryError, Result, Weights};
 use crate::syscalls::{self, Flow, Transfer};
+use std::borrow::Cow;
 
 /// For I/O whose descriptor was not open or not seen.
-const UNKNOWN_FILE: &[u8] = b"[unknown]";
+const UNKNOWN_FILE: &str = "[unknown]";
 
 #[derive(Default)]
 struct File {
@@ -19,9 +20,49 @@ struct File {
     figures: FileFigures,
 }
 
-/// Looks a file up without copying its name. Waits have their files' names as text, so that is the key.
-fn entry<'t>(files: &'t mut Tally<Box<str>, File>, name: &[u8]) -> &'t mut File {
-    let name = &*String::from_utf8_lossy(name);
+/// The files that one system call was on. Their names are text, as those of waits are.
+#[derive(Default)]
+pub struct FileUse<'r> {
+    ends: [Option<(Cow<'r, str>, Flow)>; 2],
+    /// What it moved, if that is known.
+    pub bytes: Option<u64>,
+}
+
+impl<'r> FileUse<'r> {
+    pub fn ends(&self) -> impl Iterator<Item = &(Cow<'r, str>, Flow)> {
+        self.ends.iter().flatten()
+    }
+}
+
+/// Remembers which arguments of each system call are files.
+#[derive(Default)]
+pub struct FileUses(Tally<u32, Option<Transfer>>);
+
+impl FileUses {
+    pub fn of<'r>(&mut self, row: &'r Syscall) -> FileUse<'r> {
+        let Some(transfer) = self.0.entry(row.number).or_insert_with(|| Transfer::of(row.number)) else {
+            return FileUse::default();
+        };
+        let (call, is_lost) = (row.invocation(), row.is_total() || row.lacks_arguments());
+        // A failed `open` has no file, and neither has a call on a descriptor that is not open.
+        let ends = transfer.files(&call).filter(|(name, _)| name.is_some() || is_lost || transfer.has_flow());
+        let mut ends = ends.map(|(name, flow)| (name.map_or(UNKNOWN_FILE.into(), String::from_utf8_lossy), flow));
+        FileUse { ends: [ends.next(), ends.next()], bytes: if row.is_total() { None } else { transfer.bytes(&call) } }
+    }
+}
+
+/// The file that a wait is for, if it is for one.
+pub fn awaited_file<'p>(query: &Query<'p>, key: &WaitKey) -> Option<&'p str> {
+    use WaitReason::{Device, Disk, PipeRead, PipeWrite, Socket};
+    match &*query.catalog[key.object] {
+        _ if key.lock != LockHint::None => None,
+        "" => matches!(key.reason, Disk | Socket | PipeRead | PipeWrite | Device).then_some(UNKNOWN_FILE),
+        name => Some(name),
+    }
+}
+
+/// Looks a file up without copying its name.
+fn entry<'t>(files: &'t mut Tally<Box<str>, File>, name: &str) -> &'t mut File {
     if !files.contains_key(name) {
         files.insert(name.into(), File::default());
     }
@@ -36,13 +77,10 @@ pub fn file_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
             return Err(QueryError::Unanswerable(format!("`{}` {problem}", measure.name())));
         }
         waits => {
-            for (key, _, weight) in waits.into_iter().flatten().filter(|(key, ..)| key.lock == LockHint::None) {
-                let name = match query.catalog[key.object].as_bytes() {
-                    [] if is_for_a_file(key.reason) => UNKNOWN_FILE,
-                    [] => continue,
-                    name => name,
-                };
-                add(&mut entry(&mut files, name).waited, weight);
+            for (key, _, weight) in waits.into_iter().flatten() {
+                if let Some(name) = awaited_file(query, key) {
+                    add(&mut entry(&mut files, name).waited, weight);
+                }
             }
         }
     }
@@ -63,15 +101,9 @@ pub fn file_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
     Ok(rows.collect())
 }
 
-fn is_for_a_file(reason: WaitReason) -> bool {
-    use WaitReason::{Device, Disk, PipeRead, PipeWrite, Socket};
-    matches!(reason, Disk | Socket | PipeRead | PipeWrite | Device)
-}
-
 fn add_syscalls(query: &Query, files: &mut Tally<Box<str>, File>) -> Result<()> {
-    let mut transfers: Tally<u32, Option<Transfer>> = Tally::default();
+    let mut uses = FileUses::default();
     query.tallies.scan(|row: &Syscall| {
-        let Some(transfer) = transfers.entry(row.number).or_insert_with(|| Transfer::of(row.number)) else { return };
         let Some(sums) = query.tallies.sums_of_syscall(row) else { return };
         if !query.keeps_thread(row.thread) || query.select_stack(row.stack, Some(row.number)).is_none() {
             return;
@@ -79,13 +111,9 @@ fn add_syscalls(query: &Query, files: &mut Tally<Box<str>, File>) -> Result<()> 
         // A read that waited for work was idle, but the bytes that it brought are not.
         let moved_in_window = sums.calls > 0;
         let sums = if query.leaves_out_as_idle(row.thread, row.stack) { SyscallSums::default() } else { sums };
-        let (call, is_lost) = (row.invocation(), row.is_total() || row.lacks_arguments());
-        let bytes = if row.is_total() { None } else { transfer.bytes(&call) };
-        // A failed `open` has no file, and neither has a call on a descriptor that is not open.
-        let ends = || transfer.files(&call).filter(|(name, _)| name.is_some() || is_lost || transfer.has_flow());
-        let (count, mut previous) = (ends().count() as u64, None);
-        for (index, (name, flow)) in (0..).zip(ends()) {
-            let name = name.unwrap_or(UNKNOWN_FILE);
+        let used = uses.of(row);
+        let (count, mut previous) = (used.ends().count() as u64, None);
+        for (index, (name, flow)) in (0..).zip(used.ends()) {
             let File { own, figures, .. } = entry(files, name);
             let part = |whole: u64| whole / count + u64::from(index < whole % count);
             add(&mut own.calls, part(sums.calls));
@@ -96,7 +124,7 @@ fn add_syscalls(query: &Query, files: &mut Tally<Box<str>, File>) -> Result<()> 
                 add(&mut figures.errors, sums.errors);
                 add(&mut figures.time, sums.time);
             }
-            match (flow, bytes) {
+            match (flow, used.bytes) {
                 _ if !moved_in_window => {}
                 (Flow::None, _) => {}
                 (Flow::Read, Some(bytes)) => add(&mut figures.read_bytes, bytes),

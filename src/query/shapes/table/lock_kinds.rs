@@ -3,10 +3,10 @@
 //! The kernel knows only addresses, so the kind comes from the library function that waits. Where that has no name,
 //! the [`LockHint`] decides.
 
-use crate::profile::{FutexName, LockHint, StackId, TextId, Wait};
+use crate::profile::{FutexName, LockHint, StackId, TextId, Wait, WaitReason};
 use crate::query::select::{JvmStack, JvmWait};
 use crate::query::tally::WaitKey;
-use crate::query::{FunctionId, Query};
+use crate::query::{FunctionId, Query, program_name};
 use regex::{Regex, RegexSet};
 use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
@@ -60,6 +60,18 @@ impl LockKind {
     }
 }
 
+const UNKNOWN_LOCK: &str = "[unknown]";
+
+/// What tells one lock from another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct LockName<'q> {
+    pub name: String,
+    pub kind: LockKind,
+    /// The program, if the name is that of a variable. Two programs may each have a variable of one name, whereas every
+    /// other name says whose the lock is.
+    pub owner: Option<&'q str>,
+}
+
 /// The functions of glibc, musl, and the libraries of C++, Rust and Go.
 const WAITERS: [(LockKind, &str); 7] = [
     (LockKind::Mutex, r"^_*(lll_lock|pthread_mutex_|mtx_)|^<?std::sys::.*::Mutex>?::"),
@@ -106,6 +118,17 @@ impl<'q> LockStacks<'q> {
             LockHint::SystemV => LockKind::Semaphore,
             hint => *self.kinds.entry((key.stack, hint)).or_insert_with(|| futex_kind(self.query, key.stack, hint)),
         }
+    }
+
+    /// The lock that a wait is for, if it is for one.
+    pub fn lock(&mut self, key: &WaitKey) -> Option<LockName<'q>> {
+        let kind = (key.reason == WaitReason::Lock).then(|| self.kind(key)).filter(|kind| kind.is_lock())?;
+        let name = Some(self.name(key, kind)).filter(|name| !name.is_empty()).unwrap_or(UNKNOWN_LOCK.into());
+        let is_variable = !matches!(kind, LockKind::File) && !name.contains(":[") && !name.starts_with(['/', '[']);
+        let catalog = self.query.catalog;
+        let owner = (is_variable && matches!(FutexName::parse(&name), FutexName::Within(..)))
+            .then(|| program_name(&catalog[catalog[key.thread].process]));
+        Some(LockName { name, kind, owner })
     }
 
     /// The name of the lock itself, whose futex may not be its first word.

@@ -2,9 +2,9 @@
 //!
 //! A lock's holder is whoever ended a wait for it, at the stack where it let go.
 
-use super::lock_kinds::{LockKind, LockStacks};
+use super::lock_kinds::{LockKind, LockName, LockStacks};
 use super::row::{LockFigures, LockSite, Release, TableRow};
-use crate::profile::{FutexName, LockHint, ThreadId, WaitReason, Waker};
+use crate::profile::{LockHint, ThreadId, WaitReason, Waker};
 use crate::query::amount::add;
 use crate::query::measure::selected_waits;
 use crate::query::tally::Tally;
@@ -12,8 +12,6 @@ use crate::query::{Amount, FunctionId, Measure, Query, QueryError, Result, Weigh
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-
-const UNKNOWN_LOCK: &str = "[unknown]";
 
 /// A program, and the innermost of its own functions.
 type Site<'q> = (&'q str, Vec<FunctionId>);
@@ -35,17 +33,10 @@ pub fn lock_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
     let program = |thread: ThreadId| program_name(&catalog[catalog[thread].process]);
     let (mut stacks, mut locks) = (LockStacks::new(query), Tally::<_, Lock>::default());
     let waits = selected_waits(query, &weights.measure)?.ok_or_else(|| not_kept(&weights.measure))?;
-    for (key, sums, weight) in waits.into_iter().filter(|(key, ..)| key.reason == WaitReason::Lock) {
-        let kind = stacks.kind(key);
-        if !kind.is_lock() {
-            continue;
-        }
-        let name = Some(stacks.name(key, kind)).filter(|name| !name.is_empty()).unwrap_or(UNKNOWN_LOCK.into());
-        // Two programs may each have a variable of one name. Every other name says whose the lock is.
-        let is_variable = !matches!(kind, LockKind::File) && !name.contains(":[") && !name.starts_with(['/', '[']);
-        let owner =
-            (is_variable && matches!(FutexName::parse(&name), FutexName::Within(..))).then(|| program(key.thread));
-        let lock = locks.entry((name, kind, owner)).or_default();
+    for (key, sums, weight) in waits {
+        let Some(name) = stacks.lock(key) else { continue };
+        let kind = name.kind;
+        let lock = locks.entry(name).or_default();
         add(&mut lock.weight, weight);
         add(&mut lock.idle, if kind.may_signal() && query.idleness()?.waits.has(key) { weight } else { 0 });
         add(&mut lock.waits, sums.switches);
@@ -62,7 +53,7 @@ pub fn lock_rows(query: &Query, weights: &Weights) -> Result<Vec<TableRow>> {
         };
         add(sum, weight);
     }
-    let rows = locks.into_iter().map(|((name, kind, owner), lock)| {
+    let rows = locks.into_iter().map(|(LockName { name, kind, owner }, lock)| {
         let amount = Amount::exact(lock.weight);
         let module = owner.map(String::from);
         TableRow {

@@ -14,10 +14,10 @@ mod row;
 mod spans;
 
 pub use events::{EventColumns, EventRow, EventTable};
-pub use files::has_queued_io;
+pub use files::{FileUses, awaited_file, has_queued_io};
 pub use grouping::rows_by_name;
 pub use keys::GroupBy;
-pub use lock_kinds::{LockKind, lock_of};
+pub use lock_kinds::{LockKind, LockName, LockStacks, lock_of};
 pub use locks::BesideLocks;
 pub use row::{FileFigures, LockFigures, LockSite, Release, TableRow};
 

@@ -11,6 +11,15 @@ export function exact(weight) {
   return { weight, estimated: 0, samples: 0 };
 }
 
+/** @param {Amount} one @param {Amount} other @returns {Amount} */
+export function plus(one, other) {
+  return {
+    weight: one.weight + other.weight,
+    estimated: one.estimated + other.estimated,
+    samples: one.samples + other.samples,
+  };
+}
+
 /** Most of it rests on few samples. @param {Amount} amount */
 export function isRough({ weight, estimated, samples }) {
   return samples < FEW_SAMPLES && estimated > Math.floor(weight / 2);

@@ -9,7 +9,7 @@ import { tallyPoints, tallySlices } from "./tally.mjs";
 
 /** @param {Query} query */
 function sampleSums(query) {
-  const { samples, samplesSites } = query.recording.tables;
+  const { samples, samplesSites } = query.tables;
   return query.once("samples", () => tallyPoints(samples, samplesSites.count, query.span));
 }
 
@@ -61,7 +61,7 @@ function addByThread({ count, thread, metric }, weights, isWanted, sums) {
 
 /** For each thread: its time in slices and in samples, and on how many CPUs it ran. @param {Query} query */
 function accounts(query) {
-  const { about, tables } = query.recording;
+  const [{ about }, { tables }] = [query.recording, query];
   const column = () => new Float64Array(about.threads.length);
   const [timed, sampled, cpus] = [column(), column(), column()];
   tallySlices(tables, query.span).forEach((time, site) => {
@@ -78,9 +78,9 @@ export function addCpu(query, entries) {
   const { recording, selection } = query;
   const { runs, threads, listed } = recording.about;
   const { timed, sampled, cpus } = query.once("accounts", () => accounts(query));
-  const shrinkers = Array.from(listed.lastRan, (end, id) =>
-    end === null ? null : new Shrinker(sampled[id], timed[id]),
-  );
+  const hasSlices = listed.lastRan.map((end) => end !== null && !query.tail);
+  if (query.tail) query.tables.slices.site.forEach((site) => (hasSlices[query.tables.slicesSites.thread[site]] = true));
+  const shrinkers = hasSlices.map((isTimed, id) => (isTimed ? new Shrinker(sampled[id], timed[id]) : null));
   addSamples(query, "cpu", entries, shrinkers);
 
   const unexplained = timed.map((time, thread) => Math.max(0, time - sampled[thread]));

@@ -1,113 +1,196 @@
-// The chain of work and waits that the end of the run had to wait for, as query/critical_path/.
+// The chain of work and waits that the end of the run had to wait for, as query/measure/critical_path/.
 
 import { Shrinker } from "./amounts.mjs";
 import { picksTasks } from "./filter.mjs";
+import { countBefore, rowsByThread } from "./histories.mjs";
 import { MARKER, STATE, WAKER } from "./recording.mjs";
 import { floats, integers } from "./scratch.mjs";
-import { Spans } from "./spans.mjs";
 import { overlap } from "./tally.mjs";
 /** @import { Entries } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
-/** @import { Tables } from "./types.mjs" */
+/** @import { Span } from "./types.mjs" */
 
-/** For each thread, the end of its last slice in a span. @param {Tables} tables @param {number[]} span */
-function lastRanIn({ slices: { count, site, start, duration }, slicesSites: { thread } }, [from, until]) {
-  /** @type {number[]} */
-  const ends = [];
-  for (let row = 0; row < count; row++) {
-    const end = start[row] + duration[row];
-    if (start[row] < until && end >= from) ends[thread[site[row]]] = Math.min(end, until);
-  }
-  return ends;
+/** The end of a thread's last slice in the query's span, or 0. @param {Query} query @param {number} thread */
+function lastRanIn({ recording, span: [from, until] }, thread) {
+  const [{ start, duration }, rows] = [recording.tables.slices, rowsByThread(recording, "slices")[thread]];
+  const row = rows[countBefore(rows, start, until) - 1];
+  return start[row] + duration[row] >= from ? Math.min(start[row] + duration[row], until) : 0;
 }
 
-/** For each run, the thread and the time to walk back from. @param {Query} query */
-function pathEnds({ recording, selection, filter, span }) {
+/**
+ * Each thread to walk back from, with the stretch of time to explain: one for each run, or for each slow span.
+ * @param {Query} query @returns {{thread: number, stretch: Span}[]}
+ */
+function pathEnds(query) {
+  const { recording, selection, filter, span, tail } = query;
   const { runs, threads, listed } = recording.about;
+  const chosen = [...threads.keys()].filter((thread) => selection.threads[thread]);
+  if (tail) return chosen.flatMap((thread) => tail.parts(thread, ...span).map((stretch) => ({ thread, stretch })));
   const isChosen = picksTasks(filter);
   // A path through one thread stops where the span does.
   const [from, until] = filter.tids.length > 0 ? span : [0, Infinity];
-  const lastRan = filter.tids.length > 0 ? lastRanIn(recording.tables, span) : listed.lastRan;
   return runs.flatMap((run, id) => {
-    const kept = [...threads.keys()].filter((thread) => {
-      const process = recording.processOf(thread);
-      return process.run === id && !process.placeholder && selection.threads[thread];
-    });
+    const kept = chosen.filter(
+      (thread) => recording.processOf(thread).run === id && !recording.processOf(thread).placeholder,
+    );
     if (!run.recorded.switches || kept.length === 0) return [];
     const ofRoot = kept.filter((thread) => recording.processOf(thread).pid === recording.processOf(kept[0]).pid);
     const hasEnded = ofRoot.every((thread) => threads[thread].end !== null);
     /** @param {number} thread */
     const last = (thread) => {
       const { end } = threads[thread];
-      return end !== null && end >= from && end < until ? end : (lastRan[thread] ?? 0);
+      if (end !== null && end >= from && end < until) return end;
+      return filter.tids.length > 0 ? lastRanIn(query, thread) : (listed.lastRan[thread] ?? 0);
     };
     const thread = (!isChosen && run.launched && hasEnded ? ofRoot : kept).reduce((a, b) =>
       last(b) >= last(a) ? b : a,
     );
-    return [{ thread, end: Math.min((isChosen ? threads[thread].end : null) ?? run.duration, until) }];
+    return [{ thread, stretch: [span[0], Math.min((isChosen ? threads[thread].end : null) ?? run.duration, until)] }];
   });
 }
 
+/** The stretches in which the path is on one thread, and that is in no wait. Those of different walks may overlap. */
+class Running {
+  count = 0;
+  length = 0;
+  /** How much of it lies in slices. */
+  timed = 0;
+
+  /** @param {number} capacity */
+  constructor(capacity) {
+    this.starts = floats(capacity);
+    this.ends = floats(capacity);
+  }
+
+  grow() {
+    const [starts, ends] = [this.starts, this.ends];
+    [this.starts, this.ends] = [floats(2 * this.count), floats(2 * this.count)];
+    this.starts.set(starts);
+    this.ends.set(ends);
+  }
+
+  /** A single walk leaves the latest first by itself. */
+  sort() {
+    for (const edges of [this.starts, this.ends]) edges.subarray(0, this.count).sort().reverse();
+  }
+
+  /** @param {Float64Array} edges @param {number} time */
+  #countAfter(edges, time) {
+    let low = 0;
+    for (let high = this.count; low < high; ) {
+      const middle = (low + high) >> 1;
+      if (edges[middle] > time) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** How many of them hold a moment. @param {number} time */
+  depthAt(time) {
+    return this.#countAfter(this.ends, time) - this.#countAfter(this.starts, time);
+  }
+}
+
+const [NOW, FROM, UNTIL] = [0, 1, 2];
+
 class Path {
-  /** A plain variable would be boxed at each step. */
-  #now = new Float64Array(1);
+  /** Where the walk is, and the times that it books. Plain variables would be boxed at each step. */
+  #times = new Float64Array(3);
+  #walk = 0;
 
   /** @param {Query} query */
   constructor({ recording, span }) {
-    const { waitsSites } = recording.tables;
+    const [{ waitsSites }, { length }] = [recording.tables, recording.about.threads];
     this.recording = recording;
-    this.span = Float64Array.from(span);
-    this.histories = recording.rowsByThread("waits");
-    this.unvisited = Int32Array.from(this.histories, (rows) => rows.length);
+    this.span = span;
+    this.waits = rowsByThread(recording, "waits");
+    this.slices = rowsByThread(recording, "slices");
+    /** For each thread: the last walk that reached it, and how many of its rows that has not passed. */
+    this.lastWalk = new Int32Array(length);
+    this.waitsLeft = new Int32Array(length);
+    this.slicesLeft = new Int32Array(length);
     /** The time on the path, by site. */
     this.blocked = floats(waitsSites.count);
     this.runqueue = floats(waitsSites.count);
     /** By thread. */
-    this.unrecorded = floats(this.histories.length);
-    /** When the path is on a thread that is in no wait. */
-    this.spans = Array.from(this.histories, (rows) => new Spans(rows.length + 1));
+    this.unrecorded = floats(length);
+    this.running = this.waits.map((rows) => new Running(rows.length + 1));
   }
 
-  /** @param {number} thread @param {number} end */
-  walkBack(thread, end) {
-    const { threads } = this.recording.about;
-    let now = Math.min(threads[thread].end ?? Infinity, end);
-    this.unrecorded[thread] += overlap(this.span[0], this.span[1], now, end - now);
+  /** @param {number} thread @param {Span} stretch */
+  walkBack(thread, [start, end]) {
+    const [{ threads }, times] = [this.recording.about, this.#times];
+    const [from, until] = [Math.max(start, this.span[0]), Math.min(end, this.span[1])];
+    times.set([Math.min(threads[thread].end ?? Infinity, end), from, until]);
+    this.#walk++;
+    this.unrecorded[thread] += overlap(from, until, times[NOW], end - times[NOW]);
     for (;;) {
-      this.#now[0] = now;
       thread = this.#followWaits(thread);
-      now = this.#now[0];
-      if (now <= this.span[0]) return;
-      const { start, creator } = threads[thread];
-      this.spans[thread].add(Math.max(start, this.span[0]), Math.min(now, this.span[1]));
-      now = Math.min(now, start);
+      if (times[NOW] <= from) return;
+      const { start: born, creator } = threads[thread];
+      this.#runBack(thread, born);
       if (creator === null) break;
       thread = creator;
     }
-    this.unrecorded[thread] += overlap(this.span[0], this.span[1], 0, now);
+    this.unrecorded[thread] += overlap(from, until, 0, times[NOW]);
   }
 
-  /** Goes back to the span's start, or to a thread with no earlier wait. @param {number} thread */
+  /** @param {number} thread */
+  #reach(thread) {
+    const { waits, slices } = this.recording.tables;
+    this.lastWalk[thread] = this.#walk;
+    this.waitsLeft[thread] = countBefore(this.waits[thread], waits.start, this.#times[NOW]);
+    this.slicesLeft[thread] = countBefore(this.slices[thread], slices.start, this.#times[NOW]);
+  }
+
+  /** Moves back to `time` on a thread that is in no wait. @param {number} thread @param {number} time */
+  #runBack(thread, time) {
+    const times = this.#times;
+    const from = Math.max(time, times[FROM]);
+    const until = Math.min(times[NOW], times[UNTIL]);
+    if (time < times[NOW]) times[NOW] = time;
+    if (until <= from) return;
+    const running = this.running[thread];
+    if (running.count === running.starts.length) running.grow();
+    running.starts[running.count] = from;
+    running.ends[running.count++] = until;
+    running.length += until - from;
+    const { start, duration } = this.recording.tables.slices;
+    const rows = this.slices[thread];
+    let left = this.slicesLeft[thread];
+    while (left > 0 && start[rows[left - 1]] >= until) left--;
+    this.slicesLeft[thread] = left;
+    for (; left > 0; left--) {
+      const row = rows[left - 1];
+      if (start[row] + duration[row] <= from) break;
+      running.timed += Math.min(start[row] + duration[row], until) - Math.max(start[row], from);
+    }
+  }
+
+  /** Goes back to the first time to book, or to a thread with no earlier wait. @param {number} thread */
   #followWaits(thread) {
-    const { start, blocked, runqueue, switches, site: siteOf } = this.recording.tables.waits;
+    const { start, blocked, runqueue, site: siteOf } = this.recording.tables.waits;
     const { wakerKind, waker, reason } = this.recording.tables.waitsSites;
     const { pauses } = this.recording.about;
-    const { histories, unvisited, span } = this;
-    const now = this.#now;
-    while (now[0] > span[0] && unvisited[thread] > 0) {
-      const row = histories[thread][--unvisited[thread]];
-      if (start[row] >= now[0] || switches[row] > 1) continue;
+    const { waits, waitsLeft, lastWalk } = this;
+    const times = this.#times;
+    while (times[NOW] > times[FROM]) {
+      if (lastWalk[thread] !== this.#walk) this.#reach(thread);
+      if (waitsLeft[thread] === 0) break;
+      const row = waits[thread][--waitsLeft[thread]];
+      if (start[row] >= times[NOW]) continue;
       const site = siteOf[row];
-      const resumed = Math.min(now[0], start[row] + blocked[row] + runqueue[row]);
-      const woken = Math.min(now[0], start[row] + blocked[row]);
+      const woken = start[row] + blocked[row];
       const isFollowed = wakerKind[site] === WAKER.thread && !pauses[reason[site]];
-      const isHandedOver = isFollowed && now[0] >= start[row] + blocked[row] && blocked[row] > 0;
-      if (start[row] < span[1]) {
-        this.spans[thread].add(Math.max(resumed, span[0]), Math.min(now[0], span[1]));
-        this.runqueue[site] += overlap(span[0], span[1], woken, resumed - woken);
-        if (!isHandedOver) this.blocked[site] += overlap(span[0], span[1], start[row], woken - start[row]);
+      const isHandedOver = isFollowed && times[NOW] >= woken && blocked[row] > 0;
+      if (start[row] < times[UNTIL]) {
+        this.#runBack(thread, woken + runqueue[row]);
+        const until = Math.min(times[NOW], times[UNTIL]);
+        this.runqueue[site] += Math.max(0, until - Math.max(woken, times[FROM]));
+        if (!isHandedOver)
+          this.blocked[site] += Math.max(0, Math.min(woken, until) - Math.max(start[row], times[FROM]));
       }
-      now[0] = isHandedOver ? woken : start[row];
+      times[NOW] = isHandedOver ? woken : start[row];
       if (isHandedOver) thread = waker[site];
     }
     return thread;
@@ -118,19 +201,27 @@ class Path {
 export function criticalPath(query) {
   return query.once("path", () => {
     const path = new Path(query);
-    for (const { thread, end } of pathEnds(query)) path.walkBack(thread, end);
+    for (const { thread, stretch } of pathEnds(query)) path.walkBack(thread, stretch);
+    if (query.tail) path.running.forEach((running) => running.sort());
+    if (query.filter.noIdle)
+      query.tables.waitsSites.isIdle.forEach((isIdle, site) => isIdle && (path.blocked[site] = 0));
     return path;
   });
 }
 
-/** By thread. @param {Tables} tables @param {Spans[]} spans @param {number} from @param {number} until */
-function timeInSlices({ slices: { count, site, start, duration }, slicesSites: { thread } }, spans, from, until) {
-  const times = new Float64Array(spans.length);
-  for (let row = 0; row < count; row++) {
-    if (start[row] >= until || start[row] + duration[row] <= from) continue;
-    times[thread[site[row]]] += spans[thread[site[row]]].cover(start[row], duration[row]);
+/** By site. A sample counts once for each walk that passes it. @param {Query} query @param {Running[]} running */
+function samplesOnPath({ recording, span: [from, until] }, running) {
+  const { samples, samplesSites } = recording.tables;
+  const isCpu = recording.about.metrics.map((name) => name === "cpu");
+  const [weights, counts] = [floats(samplesSites.count), integers(samplesSites.count)];
+  for (let row = 0; row < samples.count; row++) {
+    const site = samples.site[row];
+    if (samples.time[row] < from || samples.time[row] >= until || !isCpu[samplesSites.metric[site]]) continue;
+    const walks = running[samplesSites.thread[site]].depthAt(samples.time[row]);
+    weights[site] += walks * samples.weight[row];
+    counts[site] += Math.min(1, walks);
   }
-  return times;
+  return { weights, counts };
 }
 
 /**
@@ -138,41 +229,22 @@ function timeInSlices({ slices: { count, site, start, duration }, slicesSites: {
  * @param {Query} query @param {Entries} entries
  */
 export function addCriticalPath(query, entries) {
-  const {
-    recording,
-    selection,
-    span: [from, until],
-  } = query;
-  const { waitsSites, samples, samplesSites } = recording.tables;
-  const path = criticalPath(query);
+  const [{ waitsSites, samplesSites }, path] = [query.recording.tables, criticalPath(query)];
   /** @param {number} stack @param {number} thread @param {number} state @param {number} time */
   const add = (stack, thread, state, time, count = 0) => {
-    const shown = time > 0 && selection.selectStack(stack);
+    const shown = time > 0 && query.selection.selectStack(stack);
     if (shown) entries.push(shown, thread, state, time, count ? time : 0, count);
   };
   waitsSites.stack.forEach((stack, site) => {
     add(stack, waitsSites.thread[site], STATE.blocked + waitsSites.reason[site], path.blocked[site]);
     add(stack, waitsSites.thread[site], STATE.runqueue, path.runqueue[site]);
   });
-  const shrinkers = Array.from(
-    timeInSlices(recording.tables, path.spans, from, until),
-    (time) => new Shrinker(0, time),
-  );
-  const isCpu = recording.about.metrics.map((name) => name === "cpu");
-  const [weights, counts] = [floats(samplesSites.count), integers(samplesSites.count)];
-  for (let row = 0; row < samples.count; row++) {
-    if (samples.time[row] < from || samples.time[row] >= until) continue;
-    const site = samples.site[row];
-    if (!isCpu[samplesSites.metric[site]] || !path.spans[samplesSites.thread[site]].cover(samples.time[row], 1))
-      continue;
-    weights[site] += samples.weight[row];
-    counts[site]++;
-    shrinkers[samplesSites.thread[site]].sum += samples.weight[row];
-  }
-  path.spans.forEach(({ length: spanned }, thread) => {
-    const cpu = (shrinkers[thread].limit = Math.min(shrinkers[thread].limit, spanned));
-    add(MARKER.unsampled, thread, STATE.cpu, cpu - shrinkers[thread].sum);
-    add(MARKER.noStack, thread, STATE.unrecorded, spanned - cpu + path.unrecorded[thread]);
+  const shrinkers = path.running.map(({ timed, length }) => new Shrinker(0, Math.min(timed, length)));
+  const { weights, counts } = samplesOnPath(query, path.running);
+  weights.forEach((weight, site) => (shrinkers[samplesSites.thread[site]].sum += weight));
+  shrinkers.forEach(({ sum, limit: cpu }, thread) => {
+    add(MARKER.unsampled, thread, STATE.cpu, cpu - sum);
+    add(MARKER.noStack, thread, STATE.unrecorded, path.running[thread].length - cpu + path.unrecorded[thread]);
   });
   counts.forEach((count, site) => {
     const thread = samplesSites.thread[site];

@@ -1,6 +1,6 @@
 // Unpacks what `Recording::write` and columns.rs packed.
 
-/** @import { Description, Tables } from "./types.mjs" */
+/** @import { ColumnLayout, Description, Numbers, Tables } from "./types.mjs" */
 
 /** @param {string} text */
 function fromBase64(text) {
@@ -14,24 +14,38 @@ function fromBase64(text) {
 
 /**
  * Fills a column, and returns the position after it.
- * @param {Uint8Array} bytes @param {number} position @param {Int32Array | Float64Array} column
- * @param {boolean} isRelative
+ * @param {Uint8Array} bytes @param {number} position @param {Numbers} column
  */
-function readColumn(bytes, position, column, isRelative) {
+function readValues(bytes, position, column) {
+  for (let index = 0; index < column.length; index++) {
+    let byte = bytes[position++];
+    let value = byte & 0x7f;
+    for (let scale = 128; byte >= 0x80; scale *= 128) {
+      byte = bytes[position++];
+      value += (byte & 0x7f) * scale;
+    }
+    column[index] = value;
+  }
+  return position;
+}
+
+/** As `readValues`. @param {Uint8Array} bytes @param {number} position @param {Numbers} column */
+function readDifferences(bytes, position, column) {
   let previous = 0;
   for (let index = 0; index < column.length; index++) {
     let byte = bytes[position++];
-    const isNegative = byte & 1;
+    const sign = 1 - 2 * (byte & 1);
     let value = (byte & 0x7f) >> 1;
     for (let scale = 64; byte >= 0x80; scale *= 128) {
       byte = bytes[position++];
       value += (byte & 0x7f) * scale;
     }
-    if (isRelative) value = previous = isNegative ? previous - value : previous + value;
-    column[index] = value;
+    column[index] = previous += sign * value;
   }
   return position;
 }
+
+const ARRAYS = { bytes: Uint8Array, integers: Int32Array, floats: Float64Array };
 
 /** @param {string} text @returns {Promise<[Description, Tables]>} */
 export async function decode(text) {
@@ -40,12 +54,15 @@ export async function decode(text) {
   let position = bytes.indexOf(10) + 1;
   /** @type {Description} */
   const description = JSON.parse(new TextDecoder().decode(bytes.subarray(0, position)));
+  /** @param {ColumnLayout} layout @param {number} count */
+  const readColumn = ({ array, isRelative, constant }, count) => {
+    if (array === "bytes" && constant === null) return bytes.subarray(position, (position += count));
+    const values = new ARRAYS[array](count);
+    if (constant === null) position = (isRelative ? readDifferences : readValues)(bytes, position, values);
+    return constant ? values.fill(constant) : values;
+  };
   const tables = description.tables.map(({ name, count, columns }) => {
-    const filled = columns.map(([column, kind]) => {
-      const values = kind === "id" || kind === "nearId" ? new Int32Array(count) : new Float64Array(count);
-      position = readColumn(bytes, position, values, kind === "nearId" || kind === "time");
-      return [column, values];
-    });
+    const filled = columns.map((layout) => [layout.name, readColumn(layout, count)]);
     return [name, { count, ...Object.fromEntries(filled) }];
   });
   return [description, Object.fromEntries(tables)];

@@ -11,15 +11,15 @@ const SCHEDULING_DEVIATIONS = 3;
 
 /** @param {Measure} measure */
 export function canBeDelayed({ name, isEvent }) {
-  return !isEvent && ["wait", "runqueue", "wall", CRITICAL_PATH, "syscall-time", "span-time"].includes(name);
+  return (
+    !isEvent &&
+    ["wait", "runqueue", "wall", CRITICAL_PATH, "syscall-time", "span-time", "goroutine-wait"].includes(name)
+  );
 }
 
 /** Of all targets, whatever the filter keeps. @param {Query} query @param {number} cpus */
-function queueing({ recording, span: [from, until] }, cpus) {
-  const {
-    about,
-    tables: { slices, slicesSites, waits, waitsSites },
-  } = recording;
+function queueing({ recording: { about }, tables, span: [from, until] }, cpus) {
+  const { slices, slicesSites, waits, waitsSites } = tables;
   const runs = about.runs.map(({ duration }) => ({
     duration,
     width: Math.floor(duration / SPANS) + 1,

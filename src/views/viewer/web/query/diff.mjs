@@ -7,7 +7,7 @@ import { CRITICAL_PATH } from "./recording.mjs";
 import { noPart, partsByName } from "./sides.mjs";
 import { table } from "./table.mjs";
 /** @import { Amount } from "./amounts.mjs" */
-/** @import { Label } from "./keyings.mjs" */
+/** @import { Label } from "./labels.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { FunctionParts } from "./sides.mjs" */
 /** @import { Measure } from "./types.mjs" */
@@ -46,10 +46,15 @@ function rank({ own, total, direct }) {
   return [own.isReal ? 2 : 0, own.size];
 }
 
+/** How many CPUs the targets ran on. @param {Query} query */
+function cpusOf({ tail, tables: { slices, slicesSites } }) {
+  return new Set(tail ? Array.from(slices.site, (site) => slicesSites.cpu[site]) : slicesSites.cpu).size;
+}
+
 export class Diff {
   /** @param {Side[]} sides Before, and after. */
   constructor(sides) {
-    const cpus = Math.max(...sides.map(({ query }) => new Set(query.recording.tables.slicesSites.cpu).size));
+    const cpus = Math.max(...sides.map(({ query }) => cpusOf(query)));
     this.delays = sides.map(({ query, measure }) => new Delays(query, measure, cpus));
     /** False if a file cannot say what callees add. A row's total is then its own change. */
     this.hasTotals =

@@ -33,20 +33,23 @@ export function addCallees(query, measure, rows) {
 
 /**
  * The nodes at the other end of a function's calls, with the cost or number of those calls.
- * @param {Query} query @param {Measure} measure @param {string} name @param {"callers" | "callees"} side
+ * @param {Query} query @param {Measure} measure @param {number[]} ids
+ * @param {"callers" | "callees"} side
  */
-export function neighbours(query, measure, name, side) {
+export function neighbours(query, measure, ids, side) {
   const { recording } = query;
   const { count, stack, amounts } = edgeWeights(query, measure);
   const isCount = familyOf(measure) === "calls";
   /** @type {Map<number, {node: number, amount: Amount}>} */
   const found = new Map();
+  /** @param {number} node */
+  const isWanted = (node) => ids.includes(recording.functionOf[node]);
   for (let entry = 0; entry < count; entry++) {
     const callee = isCount ? withoutInlined(recording, stack[entry]) : stack[entry];
     const caller = recording.callerOf[callee];
     const [own, node] = side === "callers" ? [callee, caller] : [caller, callee];
     // The cost of a call to itself lies inside the outer call's.
-    if (caller === 0 || recording.nameAt(own) !== name || (!isCount && recording.nameAt(node) === name)) continue;
+    if (caller === 0 || !isWanted(own) || (!isCount && isWanted(node))) continue;
     const sum = found.get(recording.functionOf[node]) ?? { node, amount: exact(0) };
     found.set(recording.functionOf[node], sum);
     addFrom(sum.amount, amounts, entry);

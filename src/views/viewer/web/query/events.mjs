@@ -1,9 +1,9 @@
 // The table of events, as query/shapes/table/events.rs. Which columns and ratios it has is decided there.
 
-import { FEW_SAMPLES, exact } from "./amounts.mjs";
+import { FEW_SAMPLES, exact, plus } from "./amounts.mjs";
 import { table } from "./table.mjs";
 /** @import { Amount } from "./amounts.mjs" */
-/** @import { Label } from "./keyings.mjs" */
+/** @import { Label } from "./labels.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { GroupBy } from "./table.mjs" */
 /** @import { Measure, Ratio } from "./types.mjs" */
@@ -42,13 +42,6 @@ export function quotient(query, { numerator, denominator, factor }, amounts, lab
   return { value: (above / below) * factor, isRough: variance(numerator) + variance(denominator) > 1 / FEW_SAMPLES };
 }
 
-/** @param {Amount} sum @param {Amount} amount */
-function add(sum, { weight, estimated, samples }) {
-  sum.weight += weight;
-  sum.estimated += estimated;
-  sum.samples += samples;
-}
-
 /** All rows, in no order. @param {Query} query @param {GroupBy} by @returns {EventRow[]} */
 export function eventTable(query, by) {
   return query.once(`events ${by}`, () => {
@@ -60,8 +53,8 @@ export function eventTable(query, by) {
         const key = JSON.stringify([label.name, label.module, label.function, label.pid, label.tid]);
         const row = rows.get(key) ?? { label, own: columns.map(() => exact(0)), total: columns.map(() => exact(0)) };
         rows.set(key, row);
-        add(row.own[column], own);
-        add(row.total[column], total);
+        row.own[column] = plus(row.own[column], own);
+        row.total[column] = plus(row.total[column], total);
       }
     });
     return [...rows.values()];

@@ -1,6 +1,9 @@
 // Which threads and stacks a query keeps, as query/select/filter.rs.
 
+import { hasKey, labelsOf } from "./labels.mjs";
+import { regexMatcher } from "./patterns.mjs";
 import { MARKER } from "./recording.mjs";
+/** @import { Label } from "./labels.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Filter } from "./types.mjs" */
 
@@ -17,18 +20,33 @@ export function picksStacks({ focus, ignore }) {
   return focus !== "" || ignore !== "";
 }
 
+/** Whether it may leave out more than idle waits. @param {Filter} filter */
+export function isNarrowed(filter) {
+  return picksTasks(filter) || picksStacks(filter) || filter.time !== null || filter.slowerThan !== null;
+}
+
 /**
- * Throws a SyntaxError for a bad pattern.
- * @param {Recording} recording @param {string} pattern @returns {(name: string) => boolean}
+ * For `focus` and `ignore`. The key of a function that shares its name stands for that function alone. Throws a
+ * SyntaxError for a bad pattern.
+ * @param {Recording} recording @param {string} pattern @returns {(label: Label) => boolean}
  */
-export function matcher(recording, pattern) {
+export function frameMatcher(recording, pattern) {
   const known = recording.about.patterns.find(([text]) => text === pattern);
   if (known) {
     const names = new Set(known[1]);
-    return (name) => names.has(name);
+    return ({ name }) => names.has(name);
   }
-  const regex = pattern.startsWith("(?i)") ? new RegExp(pattern.slice(4), "i") : new RegExp(pattern);
-  return (name) => regex.test(name);
+  /** @param {Label} label */
+  const isIt = (label) => label.name !== pattern && hasKey(label, pattern);
+  if (labelsOf(recording).functions.some(isIt)) return isIt;
+  const matches = regexMatcher(pattern);
+  return ({ name }) => matches(name);
+}
+
+/** All that a pattern can match. @param {Recording} recording @returns {Label[]} */
+export function framesOf(recording) {
+  const calls = recording.about.listed.syscalls.slice(1).map((name) => ({ name: `[syscall ${name}]` }));
+  return [...labelsOf(recording).functions, ...calls];
 }
 
 export class Selection {
@@ -47,11 +65,12 @@ export class Selection {
     this.stacks = null;
     this.calls = [0];
     if (!picksStacks(filter)) return;
-    const [focus, ignore] = [filter.focus, filter.ignore].map((text) => text && matcher(recording, text));
-    /** @param {string} name */
-    const flags = (name) => (focus && focus(name) ? FOCUSED : 0) | (ignore && ignore(name) ? IGNORED : 0);
-    const byFunction = Uint8Array.from(recording.about.functions, flags);
-    this.calls = recording.about.listed.syscalls.map((name) => (name ? flags(`[syscall ${name}]`) : 0));
+    const [focus, ignore] = [filter.focus, filter.ignore].map((text) => text && frameMatcher(recording, text));
+    const byFunction = Uint8Array.from(
+      framesOf(recording),
+      (label) => (focus && focus(label) ? FOCUSED : 0) | (ignore && ignore(label) ? IGNORED : 0),
+    );
+    this.calls = [0, ...byFunction.subarray(recording.about.functions.length)];
     this.stacks = new Uint8Array(recording.callerOf.length);
     for (let node = 1; node < this.stacks.length; node++) {
       this.stacks[node] = this.stacks[recording.callerOf[node]] | byFunction[recording.functionOf[node]];

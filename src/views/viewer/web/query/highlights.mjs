@@ -2,25 +2,14 @@
 
 import { addFrom, exact } from "./amounts.mjs";
 import { keying } from "./keyings.mjs";
+import { familyOf, hasWrappers } from "./query.mjs";
 import { ownTable } from "./table.mjs";
-import { blamedStacks } from "./wrappers.mjs";
+import { blamedStacks, withoutWrappers } from "./wrappers.mjs";
 /** @import { Amount, Sums } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
-/** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */
 
 const CALLERS = 3;
-
-/** The names of the innermost few user functions. The C library's inner workings are the same at every site. */
-export function callSite(/** @type {Recording} */ recording, /** @type {number} */ stack) {
-  const { callerOf, functionOf } = recording;
-  const user = recording.userParts()[stack];
-  let [entry, outside] = [user, user];
-  for (; outside !== 0 && recording.isInLibc(functionOf[outside]); outside = callerOf[outside]) entry = outside;
-  if (outside === 0 || recording.kinds[functionOf[outside]] === "marker") entry = user;
-  const nodes = recording.nodesOf(entry, CALLERS).filter((node) => recording.kinds[functionOf[node]] !== "marker");
-  return nodes.map((node) => recording.nameAt(node));
-}
 
 /** Those whose rows have ranks. @param {Int32Array} rowOf @param {Int32Array} rankOf @param {Sums} sums */
 function stacksOfRows(rowOf, rankOf, sums) {
@@ -41,7 +30,7 @@ export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ 
   const sums = blamedStacks(query, measure);
   const found = stacksOfRows(rowOf, rankOf, sums);
   return rows.map((row, rank) => {
-    /** @type {{name: string, weight: number}[]} */
+    /** @type {{id: number, weight: number}[]} */
     const callers = [];
     let walks = found
       .filter((stack) => rankOf[rowOf[stack]] === rank)
@@ -56,7 +45,7 @@ export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ 
       }
       if (weights.size === 0) break;
       const [id, weight] = [...weights].reduce((a, b) => (b[1] > a[1] ? b : a));
-      callers.push({ name: recording.about.functions[id], weight });
+      callers.push({ id, weight });
       walks = walks.filter(({ node }) => node !== 0 && functionOf[node] === id);
       previous = id;
     }
@@ -64,17 +53,35 @@ export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ 
   });
 }
 
-/** The call sites of one system call, the largest first. */
-export function sitesOfCall(/** @type {Query} */ query, /** @type {Measure} */ measure, /** @type {number} */ call) {
+/**
+ * The functions that name a stack, as in `top_sites`.
+ * @param {Query} query @param {Measure} measure @param {number} stack
+ */
+function siteOf({ recording, filter }, measure, stack) {
+  const blamed = hasWrappers(measure) && !filter.keepWrappers ? withoutWrappers(recording, stack) : stack;
+  // Memory that no stack accounts for is often most of it, as after attaching.
+  const isNamedRest = familyOf(measure) === "resident" && recording.callerOf[stack] === 0;
+  if (blamed === stack && !isNamedRest) return recording.callSite(stack);
+  return recording.nodesOf(blamed, CALLERS).map((node) => recording.functionOf[node]);
+}
+
+/**
+ * The call sites of memory or of system calls, the largest first. With `call`, only those of that one.
+ * @param {Query} query @param {Measure} measure @param {number} [call]
+ */
+export function topSites(query, measure, call) {
   const { count, stack, detail, amounts } = query.weights(measure);
-  /** @type {Map<string, {site: string[], amount: Amount}>} */
+  /** @type {Map<string, {site: number[], amount: Amount}>} */
   const sites = new Map();
-  for (let entry = 0; entry < count; entry++) {
-    if (detail[entry] !== call) continue;
-    const site = callSite(query.recording, stack[entry]);
-    const sum = sites.get(site.join("\0")) ?? { site, amount: exact(0) };
-    sites.set(site.join("\0"), sum);
-    addFrom(sum.amount, amounts, entry);
+  // The entries of one stack lie together as a rule, and finding a site is slow.
+  for (let entry = 0, last = -1, amount = exact(0); entry < count; entry++) {
+    if (call !== undefined && detail[entry] !== call) continue;
+    if (stack[entry] !== last) {
+      const site = siteOf(query, measure, (last = stack[entry]));
+      amount = sites.get(site.join())?.amount ?? exact(0);
+      sites.set(site.join(), { site, amount });
+    }
+    addFrom(amount, amounts, entry);
   }
   return [...sites.values()].sort((a, b) => b.amount.weight - a.amount.weight);
 }

@@ -1,20 +1,10 @@
 // The ways to group the nodes of stacks into rows. They depend on no filter, so each is worked out once.
 
+import { joinedLabel, labelsOf } from "./labels.mjs";
 import { MARKER } from "./recording.mjs";
-/** @import { Kind, Recording } from "./recording.mjs" */
+/** @import { Label } from "./labels.mjs" */
+/** @import { Recording } from "./recording.mjs" */
 
-/**
- * @typedef {object} Label What a row or a node of a tree stands for.
- * @property {string} name
- * @property {Kind} [kind]
- * @property {string} [module]
- * @property {string} [function]
- * @property {number} [file]
- * @property {number} [line]
- * @property {number} [pid]
- * @property {number} [tid]
- * @property {number} [state]
- */
 /** @typedef {"function" | "name" | "line" | "sourceLine" | "file" | "module" | "layer"} StackKey */
 
 /** @param {Recording} recording @param {number} id A function. */
@@ -33,13 +23,13 @@ function describe(/** @type {Recording} */ recording, /** @type {StackKey} */ by
   } = recording;
   const [id, file, line] = [places.function[place], places.file[place], places.line[place]];
   const [name, kind] = [about.functions[id], recording.kinds[id]];
-  const label = () => ({ name, kind, function: name, module: recording.moduleName(id), file, line });
-  const atLine = () => ({ ...label(), name: file ? `${about.files[file]}:${line}` : name });
+  const label = labelsOf(recording).all[id];
+  const atLine = () => ({ ...label, name: file ? `${about.files[file]}:${line}` : name, file, line });
   switch (by) {
     case "function":
-      return [id, label];
+      return [id, () => label];
     case "name":
-      return [`${kind === "kernel"} ${name}`, label];
+      return [`${kind === "kernel"} ${name}`, () => label];
     case "line":
       return [`${id} ${file} ${line}`, atLine];
     case "sourceLine":
@@ -48,7 +38,7 @@ function describe(/** @type {Recording} */ recording, /** @type {StackKey} */ by
       return [file, () => ({ name: about.files[file], file })];
     case "module": {
       const module = about.modules[functions.module[id]].name;
-      return [module, () => ({ name: module, kind })];
+      return [module, () => ({ name: module, kind, language: label.language })];
     }
     case "layer":
       return [layerOf(recording, id), () => ({ name: layerOf(recording, id), kind })];
@@ -80,12 +70,16 @@ export function keying(recording, by) {
     const labels = [];
     /** @type {Map<number | string, number>} */
     const rows = new Map();
+    /** @type {Set<Label>[]} */
+    const namesakes = [];
     const rowOfPlace = recording.tables.places.function.map((_, place) => {
       const [key, label] = describe(recording, by, place);
       const row = rows.get(key) ?? labels.push(label()) - 1;
       rows.set(key, row);
+      if (by === "name") (namesakes[row] ??= new Set()).add(label());
       return row;
     });
+    namesakes.forEach((all, row) => (labels[row] = joinedLabel([...all])));
     const rowOf = recording.tables.nodes.place.map((place) => rowOfPlace[place]);
     const { order, sizes } = recording.once("depth first", () => depthFirst(recording));
     const [isOutermost, openUntil] = [new Uint8Array(rowOf.length), new Int32Array(labels.length)];

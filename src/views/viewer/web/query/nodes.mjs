@@ -1,34 +1,46 @@
-// What all trees share: their nodes, which are made only when they are looked at, and their labels.
+// What all trees share: their nodes, which are made only when they are looked at.
 
 /** @import { Amount } from "./amounts.mjs" */
-/** @import { Label } from "./keyings.mjs" */
-/** @import { Kind, Recording } from "./recording.mjs" */
+/** @import { Label } from "./labels.mjs" */
+/** @import { Matcher } from "./patterns.mjs" */
+
+/**
+ * @typedef {object} Below What lies under a node.
+ * @property {(node: TreeNode) => TreeNode[]} expand
+ * @property {(matches: Matcher) => boolean} holds Whether the node or one under it matches.
+ */
+/** @typedef {{root: TreeNode, matched: (matches: Matcher) => Amount}} Tree A match under another counts once. */
+
+/** @type {Below} */
+const NOTHING = { expand: () => [], holds: () => false };
 
 export class TreeNode {
   /** @type {TreeNode[] | null} */
   #children = null;
-  #expand;
+  #below;
 
-  /**
-   * @param {Label} label @param {Amount} own @param {Amount} total @param {TreeNode | null} parent
-   * @param {(node: TreeNode) => TreeNode[]} expand
-   */
-  constructor(label, own, total, parent, expand) {
+  /** @param {Label} label @param {Amount} own @param {Amount} total @param {TreeNode | null} parent */
+  constructor(label, own, total, parent, below = NOTHING) {
     this.label = label;
     this.own = own;
     this.total = total;
     this.parent = parent;
     /** @type {number} The root's is 0. */
     this.depth = parent ? parent.depth + 1 : 0;
-    this.#expand = expand;
+    this.#below = below;
   }
 
   /** The largest first. */
   children() {
-    this.#children ??= this.#expand(this).sort(
-      (a, b) => b.total.weight - a.total.weight || (a.label.name < b.label.name ? -1 : 1),
-    );
+    this.#children ??= this.#below
+      .expand(this)
+      .sort((a, b) => b.total.weight - a.total.weight || (a.label.name < b.label.name ? -1 : 1));
     return this.#children;
+  }
+
+  /** Whether it or a node under it matches. @param {Matcher} matches */
+  holds(matches) {
+    return this.#below.holds(matches);
   }
 
   /** The nodes from below the root down to this one. */
@@ -39,29 +51,12 @@ export class TreeNode {
   }
 }
 
-/** Functions of one name and kind share a label, whatever their modules. */
-export class Labels {
-  /** @type {Label[]} */
-  all = [];
-  /** @type {Map<string, number>} */
-  #ids = new Map();
-
-  /** @param {Recording} recording */
-  constructor(recording) {
-    this.ofFunction = Int32Array.from(recording.about.functions, (name, id) =>
-      this.id(name, recording.kinds[id], { function: name, module: recording.moduleName(id) }),
-    );
-  }
-
-  /** @param {string} name @param {Kind} kind @param {Partial<Label>} more */
-  id(name, kind, more = {}) {
-    const id = this.#ids.get(`${kind} ${name}`) ?? this.all.push({ name, kind, ...more }) - 1;
-    this.#ids.set(`${kind} ${name}`, id);
-    return id;
-  }
-}
-
-/** @param {Recording} recording */
-export function labelsOf(recording) {
-  return recording.once("labels", () => new Labels(recording));
+/**
+ * Keeps the result for the last search.
+ * @template T @param {(matches: Matcher) => T} compute @returns {(matches: Matcher) => T}
+ */
+export function forLastSearch(compute) {
+  /** @type {[Matcher, T] | undefined} */
+  let last;
+  return (matches) => (last?.[0] === matches ? last : (last = [matches, compute(matches)]))[1];
 }

@@ -1,68 +1,94 @@
 // How long a thread has been in a state by any moment. Drawing from that costs the same for any number of events.
 
+import { groupRows, rowsByThread, spanPartsByThread } from "./histories.mjs";
 import { STATE } from "./recording.mjs";
 /** @import { Recording } from "./recording.mjs" */
+/** @import { Numbers } from "./types.mjs" */
 
-/** Intervals in time order. */
+/** A running sum is kept for one row in so many. One for each would double the memory of a large recording. */
+const STEP = 16;
+
 export class Occupancy {
-  #count = 0;
-  /** For each interval: its start, and the time in all up to its end. */
-  #values = new Float64Array(4);
+  #rows;
+  #starts;
+  #durations;
+  #delays;
+  #sums;
 
-  /** @param {number} start @param {number} duration */
-  add(start, duration) {
-    const at = 2 * this.#count++;
-    if (at === this.#values.length) {
-      const larger = new Float64Array(4 * at);
-      larger.set(this.#values);
-      this.#values = larger;
+  /**
+   * @param {Int32Array} rows Intervals in time order. @param {Numbers} starts @param {Numbers} durations
+   * @param {Numbers} [delays] How much later than its start each interval begins.
+   */
+  constructor(rows, starts, durations, delays) {
+    this.#rows = rows;
+    this.#starts = starts;
+    this.#durations = durations;
+    this.#delays = delays;
+    const sums = (this.#sums = new Float64Array(Math.ceil(rows.length / STEP) + 1));
+    for (let step = 1, index = 0; step < sums.length; step++) {
+      sums[step] = sums[step - 1];
+      for (const end = Math.min(step * STEP, rows.length); index < end; index++) sums[step] += durations[rows[index]];
     }
-    this.#values[at] = start;
-    this.#values[at + 1] = duration + (at > 0 ? this.#values[at - 1] : 0);
-  }
-
-  get start() {
-    return this.#values[0];
-  }
-
-  get total() {
-    return this.#values[2 * this.#count - 1];
+    this.start = starts[rows[0]] ?? 0;
+    this.total = sums[sums.length - 1];
   }
 
   /** @param {number} time */
   until(time) {
-    const values = this.#values;
+    const [rows, starts, durations] = [this.#rows, this.#starts, this.#durations];
     let low = 0;
-    for (let high = this.#count; low < high; ) {
+    for (let high = rows.length; low < high; ) {
       const middle = (low + high) >> 1;
-      if (values[2 * middle] <= time) low = middle + 1;
+      if (starts[rows[middle]] <= time) low = middle + 1;
       else high = middle;
     }
-    if (low === 0) return 0;
-    const earlier = low > 1 ? values[2 * low - 3] : 0;
-    return Math.min(earlier + (time - values[2 * low - 2]), values[2 * low - 1]);
+    if (low-- === 0) return 0;
+    let sum = this.#sums[Math.floor(low / STEP)];
+    for (let index = low - (low % STEP); index < low; index++) sum += durations[rows[index]];
+    const row = rows[low];
+    return sum + Math.max(0, Math.min(time - starts[row] - (this.#delays?.[row] ?? 0), durations[row]));
   }
 }
 
-/** For each thread, one for each state that it was in. @param {Recording} recording */
-export function occupancies(recording) {
-  return recording.once("occupancies", () => {
-    const { slices, slicesSites, waits, waitsSites } = recording.tables;
-    const all = recording.about.threads.map(() => /** @type {(Occupancy | undefined)[]} */ ([]));
-    for (let row = 0; row < slices.count; row++) {
-      const states = all[slicesSites.thread[slices.site[row]]];
-      (states[STATE.cpu] ??= new Occupancy()).add(slices.start[row], slices.duration[row]);
-    }
-    for (let row = 0; row < waits.count; row++) {
-      // A total that a full buffer left is no interval.
-      if (waits.switches[row] > 1) continue;
-      const site = waits.site[row];
-      const states = all[waitsSites.thread[site]];
-      const start = waits.start[row];
-      const blocked = waits.blocked[row];
-      if (blocked > 0) (states[STATE.blocked + waitsSites.reason[site]] ??= new Occupancy()).add(start, blocked);
-      (states[STATE.runqueue] ??= new Occupancy()).add(start + blocked, waits.runqueue[row]);
-    }
-    return all;
+/** @typedef {{state: number, isIdle: boolean, occupancy: Occupancy}} Layer */
+
+/**
+ * For each thread, a layer for each reason that it was blocked for.
+ * @param {Recording} recording @returns {Layer[][]}
+ */
+export function blockedLayers(recording) {
+  return recording.once("blocked layers", () => {
+    const { waits, waitsSites: sites } = recording.tables;
+    /** @type {Map<string, number>} */
+    const groups = new Map();
+    /** @type {number[]} */
+    const firstSites = [];
+    const groupOf = sites.thread.map((thread, site) => {
+      const key = `${thread} ${sites.reason[site]} ${sites.isIdle[site]}`;
+      groups.set(key, groups.get(key) ?? firstSites.push(site) - 1);
+      return groups.get(key) ?? 0;
+    });
+    const layers = recording.about.threads.map(() => /** @type {Layer[]} */ ([]));
+    groupRows(waits.site, groupOf, groups.size, waits.switches).forEach((rows, group) => {
+      const [site, occupancy] = [firstSites[group], new Occupancy(rows, waits.start, waits.blocked)];
+      const [state, isIdle] = [STATE.blocked + sites.reason[site], sites.isIdle[site] === 1];
+      layers[sites.thread[site]].push({ state, isIdle, occupancy });
+    });
+    return layers;
+  });
+}
+
+/** For each thread. @param {Recording} recording @param {"cpu" | "runqueue" | "syscalls" | "spans"} what */
+export function occupancies(recording, what) {
+  return recording.once(`occupancies ${what}`, () => {
+    const { slices, waits, syscalls, spanParts } = recording.tables;
+    if (what === "runqueue")
+      return rowsByThread(recording, "waits").map(
+        (rows) => new Occupancy(rows, waits.start, waits.runqueue, waits.blocked),
+      );
+    const { start, duration } = { cpu: slices, syscalls, spans: spanParts }[what];
+    const all =
+      what === "spans" ? spanPartsByThread(recording) : rowsByThread(recording, what === "cpu" ? "slices" : what);
+    return all.map((rows) => new Occupancy(rows, start, duration));
   });
 }

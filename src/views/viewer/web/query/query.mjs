@@ -8,7 +8,8 @@ import { Selection } from "./filter.mjs";
 import { tallyHeap } from "./heap.mjs";
 import { CRITICAL_PATH, MARKER, Memo, STATE, WAKER } from "./recording.mjs";
 import { tallyResident } from "./resident.mjs";
-import { overlap, tallyIntervals, tallyPoints, tallySyscalls, tallyWaits } from "./tally.mjs";
+import { tailOf } from "./tail.mjs";
+import { overlap, tallyIntervals, tallyPoints, tallySpans, tallySyscalls, tallyWaits } from "./tally.mjs";
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Filter, Measure, Span, Table } from "./types.mjs" */
 
@@ -53,6 +54,40 @@ export class Query extends Memo {
     const [from, until] = recording.window;
     /** @type {Span} */
     this.span = filter.time ? [Math.max(from, filter.time[0]), Math.min(until, filter.time[1])] : [from, until];
+    this.tail = filter.slowerThan === null ? null : tailOf(recording, filter.slowerThan);
+    /** The recording's rows, or what is left of them inside slow spans. */
+    this.tables = this.tail?.tables ?? recording.tables;
+  }
+
+  /** The same with another filter. @param {Partial<Filter>} change */
+  with(change) {
+    return new Query(this.recording, { ...this.filter, ...change });
+  }
+
+  /** The recording's row for one of `tables`. @param {"waits" | "syscalls" | "spans"} table @param {number} row */
+  originOf(table, row) {
+    return this.tail ? this.tail.origins[table][row] : row;
+  }
+
+  /** Rows that sum what happened over some milliseconds lie in no one span. @param {Measure} measure */
+  allows(measure) {
+    return !this.tail || !["heap", "resident", "calls"].includes(familyOf(measure));
+  }
+
+  /** A measure of wallprof's own, if the recording has it and the filter allows it. @param {string} name */
+  builtIn(name) {
+    const measure = this.recording.builtIn(name);
+    return measure && this.allows(measure) ? measure : undefined;
+  }
+
+  /**
+   * From the first start of some threads to their last end, within the span.
+   * @param {number[]} threads @returns {Span}
+   */
+  livesOf(threads) {
+    const lives = threads.map((thread) => this.recording.lifeOf(thread));
+    const [start, end] = lives.reduce((a, b) => [Math.min(a[0], b[0]), Math.max(a[1], b[1])], [Infinity, 0]);
+    return [Math.max(start, this.span[0]), Math.min(end, this.span[1])];
   }
 
   /** The wall time that the filter leaves, over all runs. */
@@ -61,11 +96,11 @@ export class Query extends Memo {
   }
 
   waits() {
-    return this.once("waits", () => tallyWaits(this.recording.tables, this.span));
+    return this.once("waits", () => tallyWaits(this.tables, this.span, this.filter.noIdle));
   }
 
   syscalls() {
-    return this.once("syscalls", () => tallySyscalls(this.recording.tables, this.span));
+    return this.once("syscalls", () => tallySyscalls(this.tables, this.span));
   }
 
   hasWakers() {
@@ -90,7 +125,7 @@ export class Query extends Memo {
       const sampled = tables.samplesSites.count + 2 * about.threads.length;
       const hasCpu = family === "samples" || measure.name === "wall" || measure.name === CRITICAL_PATH;
       const entries = new Entries(hasCpu ? sampled + 2 * tables.waitsSites.count : tables[`${family}Sites`].count);
-      this.#fill(entries, measure);
+      if (this.allows(measure)) this.#fill(entries, measure);
       return entries;
     });
   }
@@ -103,13 +138,16 @@ export class Query extends Memo {
 
   /** @param {Entries} entries @param {Measure} measure */
   #fill(entries, { name, isEvent }) {
-    const { tables, about } = this.recording;
+    const [{ tables }, { about }] = [this, this.recording];
+    // An idle wait keeps its time on the run queue, so the tally leaves out the rest.
+    const dropsIdle = this.filter.noIdle && !OF_WAITS.includes(name);
     /**
-     * @param {Table<"stack" | "thread">} sites @param {Float64Array} sums @param {(site: number) => number} detailOf
+     * @param {Table<"stack" | "thread"> & {isIdle?: Int32Array}} sites @param {Float64Array} sums
+     * @param {(site: number) => number} detailOf
      */
     const add = (sites, sums, detailOf = () => 0) => {
       for (let site = 0; site < sites.count; site++) {
-        if (sums[site] === 0) continue;
+        if (sums[site] === 0 || (dropsIdle && sites.isIdle?.[site])) continue;
         const detail = detailOf(site);
         const shown = this.selection.select(sites.thread[site], sites.stack[site], name in SYSCALL_SUMS ? detail : 0);
         if (shown) entries.push(shown, sites.thread[site], detail, sums[site]);
@@ -137,7 +175,7 @@ export class Query extends Memo {
     } else if (name in HEAP_SUMS) {
       add(tables.heapSites, this.once("heap", () => tallyHeap(this.recording, this.span))[HEAP_SUMS[name]]);
     } else if (name === SPAN_TIME) {
-      add(tables.spansSites, tallyIntervals(tables.spans, tables.spansSites.count, this.span));
+      add(tables.spansSites, tallySpans(tables, this.span));
     } else if (name === GOROUTINE_WAIT) {
       const sites = tables.goroutinesSites;
       add(sites, tallyIntervals(tables.goroutines, sites.count, this.span), (site) => sites.park[site]);

@@ -45,8 +45,7 @@ export class Recording extends Memo {
     this.measures = [...about.measures];
     if (this.measures.some(({ name, isEvent }) => name === "switches" && !isEvent)) {
       this.measures.push({ name: "preemptions", unit: "count", isEvent: false });
-      // The path needs what wakers did outside the slow spans, which a page of the tail lacks.
-      if (!about.lacksWaits) this.measures.push({ name: CRITICAL_PATH, unit: "nanoseconds", isEvent: false });
+      this.measures.push({ name: CRITICAL_PATH, unit: "nanoseconds", isEvent: false });
     }
   }
 
@@ -81,14 +80,32 @@ export class Recording extends Memo {
     return this.about.functions[this.functionOf[stack]];
   }
 
-  /** Empty for a marker. @param {number} id A function. */
-  moduleName(id) {
-    return this.kinds[id] === "marker" ? "" : this.about.modules[this.tables.functions.module[id]].name;
+  /** @param {number} id A function. */
+  moduleOf(id) {
+    return this.about.modules[this.tables.functions.module[id]];
   }
 
   /** @param {number} id A function. */
   isInLibc(id) {
-    return /^(libc[.-]|libpthread|ld-musl)/.test(this.moduleName(id));
+    return /^(libc[.-]|libpthread|ld-musl)/.test(this.moduleOf(id).name);
+  }
+
+  /** `git clone`. @param {number} thread */
+  programOf(thread) {
+    const { program, subcommand } = this.processOf(thread);
+    return `${program} ${subcommand}`.trim();
+  }
+
+  /** The few functions by which `report` names the stack of a system call, a span or memory. @param {number} stack */
+  callSite(stack) {
+    const { count, stack: stacks, first, second, third } = this.tables.callSites;
+    const parts = this.userParts();
+    const rows = this.once(
+      "call sites",
+      () => new Map(Array.from({ length: count }, (_, at) => [parts[stacks[at]], at])),
+    );
+    const row = rows.get(parts[stack]);
+    return row === undefined ? [] : [first[row], second[row], third[row]].filter(Boolean);
   }
 
   /** @param {number} state */
@@ -112,25 +129,5 @@ export class Recording extends Memo {
     const nodes = [];
     for (; stack !== 0 && nodes.length < limit; stack = this.callerOf[stack]) nodes.push(stack);
     return nodes;
-  }
-
-  /**
-   * The rows of each thread. Slices and waits are in time order.
-   * @param {"samples" | "slices" | "waits"} name @returns {Int32Array[]}
-   */
-  rowsByThread(name) {
-    return this.once(`${name} by thread`, () => {
-      const { site } = this.tables[name];
-      const { thread } = this.tables[`${name}Sites`];
-      const filled = new Int32Array(this.about.threads.length);
-      for (let row = 0; row < site.length; row++) filled[thread[site[row]]]++;
-      const rows = Array.from(filled, (count) => new Int32Array(count));
-      filled.fill(0);
-      for (let row = 0; row < site.length; row++) {
-        const owner = thread[site[row]];
-        rows[owner][filled[owner]++] = row;
-      }
-      return rows;
-    });
   }
 }

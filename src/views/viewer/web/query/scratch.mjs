@@ -29,6 +29,14 @@ export function integers(length) {
   return new Int32Array(take(4 * length), 0, length);
 }
 
+/** For a query that is dropped at once. It may not call on others. @template T @param {() => T} use */
+export function withOwnScratch(use) {
+  const before = taken.length;
+  const result = use();
+  free.push(...taken.splice(before));
+  return result;
+}
+
 /** No earlier query, nor a tree that it gave, may be used after this. */
 export function reclaimScratch() {
   [taken, free] = [[], taken];

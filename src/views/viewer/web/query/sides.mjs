@@ -5,7 +5,7 @@ import { canBeDelayed } from "./delays.mjs";
 import { familyOf } from "./query.mjs";
 import { table } from "./table.mjs";
 /** @import { Amount } from "./amounts.mjs" */
-/** @import { Label } from "./keyings.mjs" */
+/** @import { Label } from "./labels.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */

@@ -1,48 +1,63 @@
-// Spans of time that do not overlap, the latest first.
+// Timed calls, as query/shapes/table/spans.rs. A span counts, with its whole length, in the range in which it ends.
 
-import { floats } from "./scratch.mjs";
-import { overlap } from "./tally.mjs";
+import { Longest, latenciesOf } from "./latencies.mjs";
+import { overlap, tallySpans } from "./tally.mjs";
+/** @import { Latencies } from "./latencies.mjs" */
+/** @import { Query } from "./query.mjs" */
 
-export class Spans {
-  count = 0;
-  length = 0;
-  #cursor = 0;
+/**
+ * @typedef {object} SpanSums
+ * @property {string} name
+ * @property {number} id
+ * @property {number} own The time that lies in no span inside these.
+ * @property {number} total Each moment counts once, however deep they nest.
+ * @property {number} cut How many add to the times, but do not lie wholly in the range.
+ */
+/** @typedef {SpanSums & Latencies} SpanStats */
 
-  /** @param {number} capacity */
-  constructor(capacity) {
-    this.edges = floats(2 * capacity);
-  }
+/** For each site, its name if the filter keeps it, or 0. @param {Query} query */
+function keptNames({ tables: { spansSites: sites }, selection }) {
+  return sites.name.map((name, site) => (selection.select(sites.thread[site], sites.stack[site]) ? name : 0));
+}
 
-  /** @param {number} start @param {number} end */
-  add(start, end) {
-    if (end <= start) return;
-    this.edges[2 * this.count] = start;
-    this.edges[2 * this.count++ + 1] = end;
-    this.length += end - start;
-  }
-
-  /** The latest to begin by `time`. It is often beside the last one found, as slices come in order. */
-  #latestFrom(/** @type {number} */ time) {
-    const { edges, count } = this;
-    let low = Math.max(0, this.#cursor - 2);
-    let high = Math.min(count, this.#cursor + 1);
-    if (low > 0 && edges[2 * low - 2] <= time) low = 0;
-    if (high < count && edges[2 * high] > time) high = count;
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (edges[2 * middle] > time) low = middle + 1;
-      else high = middle;
+/** The largest total first. @param {Query} query @returns {SpanStats[]} */
+export function spanStats(query) {
+  return query.once("span stats", () => {
+    const [{ listed, threads }, { spans, spansSites: sites }] = [query.recording.about, query.tables];
+    const [kept, [from, until]] = [keptNames(query), query.span];
+    const stats = listed.spans.map((name, id) => ({ name, id, own: 0, total: 0, cut: 0 }));
+    /** @type {number[][]} */
+    const durations = stats.map(() => []);
+    tallySpans(query.tables, query.span).forEach((time, site) => (stats[kept[site]].own += time));
+    /** @type {Map<number, number>} For a name and a thread, the earliest start among the spans that end later. */
+    const earliest = new Map();
+    for (let row = spans.count - 1; row >= 0; row--) {
+      const [name, start, end] = [kept[spans.site[row]], spans.start[row], spans.start[row] + spans.duration[row]];
+      if (name === 0 || end < from || start >= until) continue;
+      const key = name * threads.length + sites.thread[spans.site[row]];
+      const covered = earliest.get(key) ?? Infinity;
+      stats[name].total += overlap(from, Math.min(until, covered), start, end - start);
+      earliest.set(key, Math.min(start, covered));
+      if (end < until) durations[name].push(end - start);
+      if (start < from || end >= until) stats[name].cut++;
     }
-    return (this.#cursor = low);
-  }
+    return stats
+      .filter(({ id, total }) => id > 0 && total > 0)
+      .map((sums) => ({ ...sums, ...latenciesOf(Float64Array.from(durations[sums.id])) }))
+      .sort((a, b) => b.total - a.total);
+  });
+}
 
-  /** How much of an interval they cover. @param {number} start @param {number} duration */
-  cover(start, duration) {
-    const { edges, count } = this;
-    let at = this.#latestFrom(start + duration);
-    let covered = 0;
-    for (; at < count && edges[2 * at + 1] > start; at++)
-      covered += overlap(edges[2 * at], edges[2 * at + 1], start, duration);
-    return covered;
+/**
+ * Rows of the recording: the longest spans of one name that reach into the range.
+ * @param {Query} query @param {number} name @param {number} count
+ */
+export function longestSpans(query, name, count) {
+  const [{ spans }, kept, [from, until]] = [query.tables, keptNames(query), query.span];
+  const longest = new Longest(count);
+  for (let row = 0; row < spans.count; row++) {
+    const isInside = spans.start[row] < until && spans.start[row] + spans.duration[row] >= from;
+    if (isInside && kept[spans.site[row]] === name) longest.offer(row, spans.duration[row]);
   }
+  return longest.rows().map((row) => query.originOf("spans", row));
 }

@@ -8,7 +8,8 @@ import { familyOf } from "./query.mjs";
 import { STATE } from "./recording.mjs";
 import { blamedStacks } from "./wrappers.mjs";
 /** @import { Amount } from "./amounts.mjs" */
-/** @import { Label, StackKey } from "./keyings.mjs" */
+/** @import { StackKey } from "./keyings.mjs" */
+/** @import { Label } from "./labels.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */

@@ -1,14 +1,14 @@
 // The passes over rows, as query/tally/passes.rs. Each sums one kind of row by site, within a span of time.
 
 import { floats, integers } from "./scratch.mjs";
-/** @import { Span, Table, Tables } from "./types.mjs" */
+/** @import { Rows, Span, Tables } from "./types.mjs" */
 
 /** @param {number} from @param {number} until @param {number} start @param {number} duration */
 export function overlap(from, until, start, duration) {
   return Math.max(0, Math.min(start + duration, until) - Math.max(start, from));
 }
 
-/** @param {Table<"site", "time" | "weight">} table @param {number} sites @param {Span} span */
+/** @param {Rows<"time" | "weight">} table @param {number} sites @param {Span} span */
 export function tallyPoints({ count, site, time, weight }, sites, [from, until]) {
   const sums = { weight: floats(sites), rows: integers(sites) };
   for (let row = 0; row < count; row++) {
@@ -20,7 +20,7 @@ export function tallyPoints({ count, site, time, weight }, sites, [from, until])
   return sums;
 }
 
-/** @param {Table<"site", "start" | "duration">} table @param {number} sites @param {Span} span */
+/** @param {Rows<"start" | "duration">} table @param {number} sites @param {Span} span */
 export function tallyIntervals({ count, site, start, duration }, sites, [from, until]) {
   const time = new Float64Array(sites);
   for (let row = 0; row < count; row++) time[site[row]] += overlap(from, until, start[row], duration[row]);
@@ -32,24 +32,37 @@ export function tallySlices({ slices, slicesSites }, span) {
   return tallyIntervals(slices, slicesSites.count, span);
 }
 
-/** @param {Tables} tables @param {Span} span */
-export function tallyWaits({ waits, waitsSites }, [from, until]) {
+/** The time of spans that lies in no span inside them. @param {Tables} tables @param {Span} span */
+export function tallySpans({ spanParts: { count, span, start, duration }, spans, spansSites }, [from, until]) {
+  const time = new Float64Array(spansSites.count);
+  for (let row = 0; row < count; row++) time[spans.site[span[row]]] += overlap(from, until, start[row], duration[row]);
+  return time;
+}
+
+/**
+ * A switch counts in the span in which its wait starts. `cut` counts the waits that add time but no switch.
+ * @param {Tables} tables @param {Span} span @param {boolean} noIdle An idle wait then starts when it is woken.
+ */
+export function tallyWaits({ waits, waitsSites }, [from, until], noIdle) {
   const { count, site, start, blocked, runqueue, switches } = waits;
   const column = () => floats(waitsSites.count);
-  const sums = { blocked: column(), runqueue: column(), switches: column() };
+  const sums = { blocked: column(), runqueue: column(), switches: column(), cut: column() };
   for (let row = 0; row < count; row++) {
     if (start[row] >= until || start[row] + blocked[row] + runqueue[row] < from) continue;
     const at = site[row];
-    const startsInside = start[row] >= from && start[row] < until;
+    const woken = start[row] + blocked[row];
+    const begun = noIdle && waitsSites.isIdle[at] ? woken : start[row];
+    const startsInside = begun >= from && begun < until;
     if (startsInside) sums.switches[at] += switches[row];
     if (switches[row] < 2) {
       // A call of `overlap` would box its arguments here.
-      const woken = start[row] + blocked[row];
-      sums.blocked[at] += Math.max(0, Math.min(woken, until) - Math.max(start[row], from));
+      const time = Math.max(0, Math.min(woken, until) - Math.max(begun, from));
+      sums.blocked[at] += time;
       sums.runqueue[at] += Math.max(0, Math.min(woken + runqueue[row], until) - Math.max(woken, from));
+      if (time > 0 && !(startsInside && switches[row] > 0)) sums.cut[at]++;
     } else if (startsInside) {
       // A total is no interval, so it cannot be clipped.
-      sums.blocked[at] += blocked[row];
+      sums.blocked[at] += woken - begun;
       sums.runqueue[at] += runqueue[row];
     }
   }

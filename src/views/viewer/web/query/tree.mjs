@@ -1,12 +1,15 @@
 // The top-down call tree, as query/shapes/tree_builder.rs.
 
-import { Sums } from "./amounts.mjs";
-import { TreeNode, labelsOf } from "./nodes.mjs";
+import { Sums, addFrom, exact } from "./amounts.mjs";
+import { labelsOf } from "./labels.mjs";
+import { TreeNode, forLastSearch } from "./nodes.mjs";
 import { Pairs } from "./pairs.mjs";
 import { familyOf } from "./query.mjs";
 import { CRITICAL_PATH, STATE } from "./recording.mjs";
 import { integers } from "./scratch.mjs";
 /** @import { Entries } from "./amounts.mjs" */
+/** @import { Tree } from "./nodes.mjs" */
+/** @import { Matcher } from "./patterns.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Measure } from "./types.mjs" */
@@ -68,7 +71,7 @@ class Paths {
     }
     path ||= start;
     for (let node = this.#unwalked.pop(); node !== undefined; node = this.#unwalked.pop()) {
-      path = this.child(path, this.labels.ofFunction[recording.functionOf[node]]);
+      path = this.child(path, recording.functionOf[node]);
       if (firstEnds[2 * node + 1]) this.#otherEnds.add(start, node, path);
       else {
         firstEnds[2 * node] = start;
@@ -84,6 +87,22 @@ function doubled(array) {
   const larger = new Int32Array(2 * array.length);
   larger.set(array);
   return larger;
+}
+
+/**
+ * Which paths lead to a match, and the amount under matches.
+ * @param {Paths} paths @param {Sums} own @param {Sums} total @param {Matcher} matches
+ */
+function search({ labels, links, parents }, own, total, matches) {
+  const [count, byLabel] = [total.values.length / 3, Uint8Array.from(labels.all, ({ name }) => Number(matches(name)))];
+  const [isUnder, leads, matched] = [new Uint8Array(count), new Uint8Array(count), exact(0)];
+  for (let path = 1; path < count; path++) {
+    leads[path] = total.weight(path) > 0 ? byLabel[links[3 * path + LABEL]] : 0;
+    isUnder[path] = isUnder[parents[path]] | leads[path];
+    if (isUnder[path]) addFrom(matched, own, path);
+  }
+  for (let path = count - 1; path > 0; path--) leads[parents[path]] |= leads[path];
+  return { leads, matched };
 }
 
 /** For each detail of a measure's entries, the label that goes on top of the stack, or -1. */
@@ -106,6 +125,7 @@ function detailLabels(
 /**
  * Each path is a process, its stack, and then the system call. `states` ends each wait with its reason too.
  * @param {Query} query @param {Measure} measure @param {{states?: boolean, processLabels?: string[]}} options
+ * @returns {Tree}
  */
 export function callTree(query, measure, { states = false, processLabels } = {}) {
   const { recording } = query;
@@ -124,16 +144,23 @@ export function callTree(query, measure, { states = false, processLabels } = {})
   own.addAll(ends, entries.amounts, entries.count);
   const total = own.accumulated(paths.parents);
 
+  const found = forLastSearch((matches) => search(paths, own, total, matches));
+
+  /** @param {number} path @param {TreeNode} node */
+  const expand = (path, node) => {
+    const children = [];
+    for (let child = paths.links[3 * path + FIRST_CHILD]; child; child = paths.links[3 * child + NEXT_SIBLING]) {
+      if (3 * child < total.values.length && total.weight(child) > 0) children.push(nodeAt(child, node));
+    }
+    return children;
+  };
   /** @param {number} path @param {TreeNode | null} parent @returns {TreeNode} */
   const nodeAt = (path, parent) => {
     const label = parent ? labels.all[paths.links[3 * path + LABEL]] : { name: "all" };
-    return new TreeNode(label, own.at(path), total.at(path), parent, (node) => {
-      const children = [];
-      for (let child = paths.links[3 * path + FIRST_CHILD]; child; child = paths.links[3 * child + NEXT_SIBLING]) {
-        if (3 * child < total.values.length && total.weight(child) > 0) children.push(nodeAt(child, node));
-      }
-      return children;
+    return new TreeNode(label, own.at(path), total.at(path), parent, {
+      expand: (node) => expand(path, node),
+      holds: (matches) => found(matches).leads[path] === 1,
     });
   };
-  return nodeAt(0, null);
+  return { root: nodeAt(0, null), matched: (matches) => found(matches).matched };
 }

@@ -14,7 +14,7 @@ export function withoutInlined({ tables, callerOf }, stack) {
 }
 
 /** @param {Recording} recording @param {number} stack */
-function withoutWrappers(recording, stack) {
+export function withoutWrappers(recording, stack) {
   const {
     callerOf,
     functionOf,

@@ -44,12 +44,12 @@ export function button(className, onclick, ...children) {
  * Unlike a button, it is cut short with the text around it.
  * @param {string} className @param {() => void} follow @param {string} text
  */
-export function link(className, follow, text) {
+export function link(className, follow, text, title = text) {
   /** @param {KeyboardEvent} event */
   const onkeydown = ({ key }) => key === "Enter" && follow();
   const element = make(
     "a",
-    { className: `link ${className}`, role: "link", tabIndex: 0, title: text, onclick: follow },
+    { className: `link ${className}`, role: "link", tabIndex: 0, title, onclick: follow },
     text,
   );
   element.addEventListener("keydown", onkeydown);
@@ -70,6 +70,20 @@ export function refill(parent, ...children) {
   const position = [...parent.querySelectorAll("button")].findIndex((control) => control === document.activeElement);
   fill(parent, ...children);
   parent.querySelectorAll("button")[position]?.focus({ preventScroll: true });
+}
+
+/**
+ * Makes a group of buttons one stop for the Tab key, within which the arrow keys move.
+ * @param {HTMLElement} group @param {string} chosen A selector for the button that takes the focus first.
+ */
+export function rove(group, chosen) {
+  const buttons = [...group.querySelectorAll("button")];
+  buttons.forEach((each) => (each.tabIndex = each.matches(chosen) ? 0 : -1));
+  group.onkeydown = ({ key, target, altKey }) => {
+    const step = altKey ? undefined : { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (step) buttons.at((buttons.findIndex((each) => each === target) + step) % buttons.length)?.focus();
+  };
+  return group;
 }
 
 /**

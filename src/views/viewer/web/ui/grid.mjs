@@ -11,6 +11,7 @@ import { button, div, fill, make, onResize, refill, styled } from "./dom.mjs";
  * @property {number | string} width Pixels for a figure, which goes to the right; a CSS track for anything else.
  * @property {(row: Row) => Child} cell
  * @property {(row: Row) => number | string} [order] Numbers sort downwards, and names upwards.
+ * @property {number} [leaves] When the table is too narrow, columns with this leave it, the highest first.
  */
 
 /**
@@ -25,6 +26,27 @@ import { button, div, fill, make, onResize, refill, styled } from "./dom.mjs";
  * @property {(row: Row) => string} [classOf]
  */
 
+/** Around the cells of a row, in pixels. */
+const PADDING = 16;
+
+/** The least that a column takes, in pixels. @param {number | string} width */
+function leastOf(width) {
+  return typeof width === "number" ? width : Number(/(\d+)px/.exec(width)?.[1] ?? 0);
+}
+
+/** @template Row @param {Column<Row>[]} columns @param {number} room @returns {Column<Row>[]} */
+function fitting(columns, room) {
+  const [rank, needed] = [
+    Math.max(...columns.map(({ leaves = 0 }) => leaves)),
+    columns.reduce((sum, { width }) => sum + leastOf(width), PADDING),
+  ];
+  if (needed <= room || rank === 0) return columns;
+  return fitting(
+    columns.filter(({ leaves }) => leaves !== rank),
+    room,
+  );
+}
+
 /** @template Row */
 export class Grid {
   /** @type {Row[]} */
@@ -32,6 +54,8 @@ export class Grid {
   selected = -1;
   /** @type {Column<Row>[]} */
   #columns = [];
+  /** @type {Column<Row>[]} Those that there is room for. */
+  #shown = [];
   #head = make("div", { className: "row head", role: "row" });
   #body = div("grid-body");
   #emptyText = "";
@@ -53,7 +77,10 @@ export class Grid {
       const isOwn = event.target === this.element && !event.altKey;
       if (isOwn && this.#press(event.key)) event.preventDefault();
     });
-    onResize(this.element, () => this.draw());
+    onResize(this.element, () => {
+      this.#drawHead();
+      this.draw();
+    });
   }
 
   /** @param {Column<Row>[]} columns @param {Row[]} rows @param {(row: Row) => boolean} isSelected */
@@ -69,6 +96,16 @@ export class Grid {
           return sign * (typeof a === "number" ? Number(b) - a : a < String(b) ? -1 : Number(a > String(b)));
         });
     [this.#columns, this.#emptyText] = [columns, emptyText];
+    styled(this.#body, { height: `${this.rows.length * this.rowHeight}px` });
+    this.selected = this.rows.findIndex(isSelected);
+    this.#drawHead();
+    this.draw();
+  }
+
+  #drawHead() {
+    const { session } = this.behaviour;
+    const sort = session?.state.sort ?? "";
+    const columns = (this.#shown = fitting(this.#columns, this.element.clientWidth || Infinity));
     const tracks = columns.map(({ width }) => (typeof width === "number" ? `${width}px` : width));
     styled(this.element, { "--columns": tracks.join(" ") });
     refill(
@@ -77,7 +114,8 @@ export class Grid {
         const arrow = sort === title ? " ▾" : sort === `-${title}` ? " ▴" : "";
         const resort = () => {
           this.element.scrollTop = 0;
-          session?.update({ sort: sort === title ? `-${title}` : title }, true);
+          // A third click gives the usual order again.
+          session?.update({ sort: sort === title ? `-${title}` : arrow ? "" : title }, true);
         };
         const className = typeof width === "number" ? "figure" : "";
         return make(
@@ -87,16 +125,13 @@ export class Grid {
         );
       }),
     );
-    styled(this.#body, { height: `${this.rows.length * this.rowHeight}px` });
-    this.selected = this.rows.findIndex(isSelected);
-    this.draw();
   }
 
   draw() {
     const first = Math.floor(this.element.scrollTop / this.rowHeight);
     const shown = this.rows.slice(first, first + this.element.clientHeight / this.rowHeight + 2).map((row, offset) => {
       const index = first + offset;
-      const cells = this.#columns.map(({ width, cell }) =>
+      const cells = this.#shown.map(({ width, cell }) =>
         make("div", { className: typeof width === "number" ? "figure" : "", role: "gridcell" }, cell(row)),
       );
       const className = `row ${this.behaviour.classOf?.(row) ?? ""}`;
@@ -108,6 +143,8 @@ export class Grid {
       });
       return styled(line, { top: `${index * this.rowHeight}px` });
     });
+    // A link in a row that is drawn anew would take the focus away with it.
+    if (this.#body.contains(document.activeElement)) this.element.focus({ preventScroll: true });
     fill(this.#body, ...shown, this.rows.length === 0 && div("empty", this.#emptyText));
   }
 

@@ -1,14 +1,17 @@
 // The keys that work everywhere, and the box that lists them.
 
 import { button, div, make, span } from "./dom.mjs";
+import { NO_FILTERS } from "./state.mjs";
 import { isDark } from "./theme.mjs";
 /** @import { Session } from "./session.mjs" */
 
 const HELP = [
   ["1 … 9", "Go to a tab"],
+  ["[  ]", "Previous and next tab"],
   ["m  M", "Next and previous metric"],
-  ["/", "Search. Then Enter keeps the matching stacks, and Shift+Enter drops them"],
+  ["/", "Search. Then Enter keeps the matching stacks, and Shift+Enter drops them. ↓ goes to the view"],
   ["k", "Kernel frames on and off"],
+  ["l", "Idle waits on and off"],
   ["i", "Invert the flame graph and the call tree"],
   ["w  s", "Zoom in and out of time"],
   ["a  d", "Earlier and later"],
@@ -46,7 +49,12 @@ export function listenToKeys(session, { tabs, search, help, focusView }) {
   /** Moves each end of the range by a part of its length. @param {number} left @param {number} right */
   const moveRange = (left, right) => {
     const [start, end] = session.span;
-    session.setRange(start + left * (end - start), end + right * (end - start), true);
+    session.moveRange(start + left * (end - start), end + right * (end - start));
+  };
+  /** @param {number} index */
+  const openTab = (index) => {
+    session.update({ tab: tabs.at(index % tabs.length) });
+    focusView();
   };
   /** @type {Record<string, () => void>} */
   const actions = {
@@ -54,12 +62,15 @@ export function listenToKeys(session, { tabs, search, help, focusView }) {
     M: () => nextMetric(-1),
     "/": () => search.select(),
     k: () => session.update({ noKernel: !session.state.noKernel }),
+    l: () => session.update({ noIdle: !session.state.noIdle }),
+    "[": () => openTab(tabs.indexOf(session.state.tab) - 1),
+    "]": () => openTab(tabs.indexOf(session.state.tab) + 1),
     i: () => session.update({ inverted: !session.state.inverted, zoom: [] }),
     w: () => moveRange(0.25, -0.25),
     s: () => moveRange(-0.5, 0.5),
     a: () => moveRange(-0.25, -0.25),
     d: () => moveRange(0.25, 0.25),
-    0: () => session.update({ time: null, pids: [], tids: [], comms: [], focus: "", ignore: "", search: "", zoom: [] }),
+    0: () => session.update(NO_FILTERS),
     b: () => session.isDiff && session.update({ showsBefore: !session.state.showsBefore }),
     t: () => session.update({ theme: isDark() ? "light" : "dark" }, true),
     "?": () => help.showModal(),
@@ -71,15 +82,12 @@ export function listenToKeys(session, { tabs, search, help, focusView }) {
       focusView();
     },
   };
-  tabs.forEach((tab, index) => {
-    actions[index + 1] = () => {
-      session.update({ tab });
-      focusView();
-    };
-  });
+  tabs.forEach((_, index) => (actions[index + 1] = () => openTab(index)));
   addEventListener("keydown", (event) => {
-    const isTyping = event.target === search && event.key !== "Escape";
-    if (event.ctrlKey || event.metaKey || event.altKey || isTyping || help.open || !(event.key in actions)) return;
+    // In a list, letters choose an option.
+    const isTyping = (event.target === search && event.key !== "Escape") || event.target instanceof HTMLSelectElement;
+    if (event.ctrlKey || event.metaKey || event.altKey || isTyping || help.open || !Object.hasOwn(actions, event.key))
+      return;
     event.preventDefault();
     actions[event.key]();
   });

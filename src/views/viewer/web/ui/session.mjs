@@ -1,10 +1,12 @@
 // Joins the state to the recordings: every change goes through here, into the URL and out to the views.
 
 import { Diff } from "../query/diff.mjs";
-import { matcher } from "../query/filter.mjs";
+import { frameMatcher, framesOf } from "../query/filter.mjs";
+import { eventAt } from "../query/moments.mjs";
+import { readSearch } from "../query/patterns.mjs";
 import { Query } from "../query/query.mjs";
 import { reclaimScratch } from "../query/scratch.mjs";
-import { fromHash, openingState, toHash } from "./state.mjs";
+import { filterOf, fromHash, openingState, stale, toHash } from "./state.mjs";
 /** @import { Side } from "../query/diff.mjs" */
 /** @import { Recording } from "../query/recording.mjs" */
 /** @import { Filter, Span } from "../query/types.mjs" */
@@ -12,10 +14,28 @@ import { fromHash, openingState, toHash } from "./state.mjs";
 
 /** @typedef {{element: HTMLElement, render: () => void, focus?: () => void}} View */
 
+/** Turns of the wheel that follow within this many milliseconds are one step for the back button. */
+const GESTURE_PAUSE = 600;
+
+/** Every name that some view shows. @param {Recording} recording */
+function namesIn(recording) {
+  const { processes, threads, modules, files, reasons, listed } = recording.about;
+  return [
+    ...[framesOf(recording), threads, modules, listed.locks.slice(1)].flatMap((all) => all.map(({ name }) => name)),
+    ...processes.flatMap(({ label, shortLabel }) => [label, shortLabel]),
+    ...[...reasons, ...listed.parks].map((reason) => `[wait ${reason}]`),
+    ...[files, listed.files, listed.spans, listed.syscalls, "[run queue]", "[not recorded]"].flat(),
+  ];
+}
+
 export class Session {
   /** @type {Query[]} */
   #queries = [];
   #filterText = "";
+  #search = { typed: "", ...readSearch("", []) };
+  #lastGesture = -Infinity;
+  /** @type {string[]} What the last change asked for, and the recordings cannot give. */
+  refusals = [];
 
   /** @param {Recording[]} recordings Two for a diff. @param {() => void} render */
   constructor(recordings, render) {
@@ -26,28 +46,60 @@ export class Session {
     this.measures = recordings[0].measures.filter(({ name, unit }) =>
       recordings.every((recording) => recording.measure(name)?.unit === unit),
     );
+    this.hasStacks = recordings.every(({ about }) => about.shape === "stacks");
+    this.hasSpans = recordings.every((recording) => recording.builtIn("span-time"));
+    this.knowsIdle = recordings.every(({ about }) => about.decisions.knowsIdle);
     this.opening = openingState(recordings[0].about, this.isDiff ? "diff" : "overview");
     this.state = this.#checked(fromHash(location.hash, this.opening));
     addEventListener("popstate", () => {
-      this.state = this.#checked(fromHash(location.hash, this.opening));
-      render();
+      // How the page looks is no step to go back over.
+      const { theme, hidesThreads } = this.state;
+      this.state = { ...fromHash(location.hash, this.opening), theme, hidesThreads };
+      this.update({}, true);
     });
+  }
+
+  /** @param {string} pattern */
+  #isPattern(pattern) {
+    try {
+      return this.recordings.every((recording) => frameMatcher(recording, pattern));
+    } catch {
+      return false;
+    }
   }
 
   /** A URL can say anything. @param {State} state @returns {State} */
   #checked(state) {
-    const [focus, ignore] = [state.focus, state.ignore].map((text) =>
-      this.matcher(text) && this.hasStacks ? text : "",
-    );
-    const time = this.recordings.every(({ hasTimes }) => hasTimes) ? state.time : null;
-    const metric = this.measures.some(({ name }) => name === state.metric) ? state.metric : this.opening.metric;
-    return { ...state, focus, ignore, time, metric, noKernel: state.noKernel && this.hasStacks };
+    const { focus, ignore, time, metric, noKernel, noIdle, slowerThan } = state;
+    const [hasTimes, end] = [this.recordings.every((each) => each.hasTimes), this.bounds[1]];
+    /** @type {[boolean, string, Partial<State>][]} */
+    const checks = [
+      [!this.measures.some(({ name }) => name === metric), `has no metric ${metric}`, { metric: this.opening.metric }],
+      [time !== null && !hasTimes, "has no times", { time: null }],
+      [
+        time !== null && hasTimes && (time[0] >= end || time[1] <= this.bounds[0]),
+        "lies outside that range",
+        { time: null },
+      ],
+      [
+        (focus + ignore !== "" || noKernel) && !this.hasStacks,
+        "has no stacks",
+        { focus: "", ignore: "", noKernel: false },
+      ],
+      [focus !== "" && !this.#isPattern(focus), `cannot read the pattern ${focus}`, { focus: "" }],
+      [ignore !== "" && !this.#isPattern(ignore), `cannot read the pattern ${ignore}`, { ignore: "" }],
+      [noIdle && !this.knowsIdle, "has no stacks of waits, to tell which are idle", { noIdle: false }],
+      [slowerThan !== null && !this.hasSpans, "has no spans", { slowerThan: null }],
+    ];
+    const failed = checks.filter(([fails]) => fails);
+    this.refusals = failed.map(([, why]) => `a choice was left out, since this page ${why}`);
+    return Object.assign({ ...state }, ...failed.map(([, , instead]) => instead));
   }
 
   /** A `small` change, such as a step in a list, is no step for the back button. @param {Partial<State>} change */
   update(change, small = false) {
-    const sort = change.tab && change.tab !== this.state.tab ? "" : this.state.sort;
-    this.state = this.#checked({ ...this.state, sort, ...change });
+    this.state = this.#checked({ ...this.state, ...stale(this.state, change), ...change });
+    this.#lastGesture = -Infinity;
     const hash = toHash(this.state, this.opening);
     try {
       if (hash !== (location.hash || "#")) history[small ? "replaceState" : "pushState"](null, "", hash);
@@ -57,15 +109,9 @@ export class Session {
     this.render();
   }
 
-  get hasStacks() {
-    return this.recordings.every(({ about }) => about.shape === "stacks");
-  }
-
   /** Each recording through the present filter. @returns {Side[]} */
   get sides() {
-    const { pids, tids, comms, time, focus, ignore, noKernel, keepWrappers, metric } = this.state;
-    /** @type {Filter} */
-    const filter = { pids, tids, comms, time, focus, ignore, noKernel, keepWrappers };
+    const filter = filterOf(this.state);
     if (JSON.stringify(filter) !== this.#filterText) {
       this.#filterText = JSON.stringify(filter);
       reclaimScratch();
@@ -73,7 +119,7 @@ export class Session {
     }
     return this.#queries.map((query) => ({
       query,
-      measure: query.recording.measure(metric) ?? query.recording.measures[0],
+      measure: query.recording.measure(this.state.metric) ?? query.recording.measures[0],
     }));
   }
 
@@ -87,33 +133,76 @@ export class Session {
     return this.sides[0].query.once(`diff ${this.state.metric}`, () => new Diff(this.sides));
   }
 
+  get search() {
+    const typed = this.state.search;
+    if (typed !== this.#search.typed) {
+      const names = this.recordings.flatMap((recording) => recording.once("names", () => namesIn(recording)));
+      this.#search = { typed, ...readSearch(typed, names) };
+    }
+    return this.#search;
+  }
+
+  /** The single wait, system call or span that is chosen, if one is. */
+  get event() {
+    const [name, text] = this.state.event.split(":");
+    const [table, row] = [
+      /** @type {const} */ (["waits", "syscalls", "spans"]).find((each) => each === name),
+      Number(text),
+    ];
+    const { recording } = this.shown;
+    return table && recording.tables[table].start[row] !== undefined ? eventAt(recording, table, row) : null;
+  }
+
+  /** The times that the timeline can show. Two recordings share one axis. @returns {Span} */
+  get bounds() {
+    const all = this.recordings.map(({ bounds }) => bounds);
+    return [Math.min(...all.map(([from]) => from)), Math.max(...all.map(([, until]) => until))];
+  }
+
   /** The times on screen. @returns {Span} */
   get span() {
-    const [from, until] = this.shown.recording.bounds;
+    const [from, until] = this.bounds;
     const [start, end] = this.state.time ?? [from, until];
-    return start < until && end > from ? [Math.max(start, from), Math.min(end, until)] : [from, until];
+    return [Math.max(start, from), Math.min(end, until)];
   }
 
-  /** Chooses a range of time, moved and cut to fit the recording. @param {number} start @param {number} end */
-  setRange(start, end, small = false) {
-    const [from, until] = this.shown.recording.bounds;
+  /**
+   * A range of time, moved and cut to fit the recording.
+   * @param {number} start @param {number} end @returns {Span | null}
+   */
+  fitted(start, end) {
+    const [from, until] = this.bounds;
     const length = Math.max(100, Math.round(end - start));
     const first = Math.max(from, Math.min(Math.round(start), until - length));
-    this.update({ time: length >= until - from ? null : [first, first + length] }, small);
+    return length >= until - from ? null : [first, first + length];
   }
 
-  /** Null for an empty pattern or a bad one. @param {string} pattern */
-  matcher(pattern) {
-    try {
-      const matchers = this.recordings.map((recording) => matcher(recording, pattern));
-      return pattern ? (/** @type {string} */ name) => matchers.some((matches) => matches(name)) : null;
-    } catch {
-      return null;
-    }
+  /** For the wheel and for keys, which move the range many times in a row. @param {number} start @param {number} end */
+  moveRange(start, end) {
+    const time = this.fitted(start, end);
+    if (String(time) === String(this.state.time)) return;
+    this.update({ time }, performance.now() - this.#lastGesture < GESTURE_PAUSE);
+    this.#lastGesture = performance.now();
   }
 
-  /** Keeps only these. Ids differ between the recordings of a diff, so there it goes by name. */
-  pickTasks(/** @type {string} */ name, /** @type {Partial<Filter>} */ ids, /** @type {Partial<State>} */ more = {}) {
-    this.update({ pids: [], tids: [], comms: [], ...(this.isDiff ? { comms: [name] } : ids), ...more });
+  /**
+   * The change that keeps only these. Ids differ between the recordings of a diff, so there it goes by name.
+   * @param {string} name @param {Partial<Filter>} ids @returns {Partial<State>}
+   */
+  onlyTasks(name, ids) {
+    return { pids: [], tids: [], comms: [], ...(this.isDiff ? { comms: [name] } : ids) };
+  }
+
+  /** The change that keeps only one program, such as `git clone`. @param {string} wanted @returns {Partial<State>} */
+  onlyProgram(wanted) {
+    const { query, recording } = this.shown;
+    const threads = [...recording.about.threads.keys()];
+    const ofProgram = threads.filter((thread) => recording.programOf(thread) === wanted);
+    const kept = ofProgram.filter((thread) => query.selection.threads[thread]);
+    if (ofProgram.length === 0 || kept.length === query.selection.threads.filter(Boolean).length) return {};
+    const { program } = recording.processOf(ofProgram[0]);
+    const named = query.with({ pids: [], tids: [], comms: [program] }).selection.threads;
+    const pids = [...new Set(ofProgram.map((thread) => recording.processOf(thread).pid))];
+    return this.onlyTasks(program, named.filter(Boolean).length === ofProgram.length ? { comms: [program] } : { pids });
   }
 }

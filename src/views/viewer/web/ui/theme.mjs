@@ -1,6 +1,7 @@
 // The colours of theme.css, for things that are chosen or drawn by the program.
 
 import { STATE } from "../query/recording.mjs";
+/** @import { Label } from "../query/labels.mjs" */
 /** @import { Recording } from "../query/recording.mjs" */
 
 /** @type {Record<string, string>} Like reasons share a colour, since few colours can be told apart. */
@@ -26,10 +27,22 @@ export function stateColour(recording, state) {
   return REASON_COLOURS[recording.stateName(state)] ?? "blocked";
 }
 
+/** @type {Record<string, string>} */
+export const LANGUAGES = { python: "Python", java: "Java", javascript: "JavaScript" };
+
+/** The name of the colour of a function or a module. @param {Label} label */
+export function codeColour({ kind, language }) {
+  return language && language in LANGUAGES ? language : kind === "user" || kind === "kernel" ? kind : "unknown";
+}
+
+/** @type {Record<string, string>} */
+const known = {};
+
 /** Gives the present value of a colour, for a canvas. */
 export function palette() {
-  const style = getComputedStyle(document.documentElement);
-  return (/** @type {string} */ name) => style.getPropertyValue(`--${name}`);
+  const [style, { theme }] = [getComputedStyle(document.documentElement), document.documentElement.dataset];
+  // Asking the browser makes it lay the page out first.
+  return (/** @type {string} */ name) => (known[`${theme} ${name}`] ??= style.getPropertyValue(`--${name}`));
 }
 
 export const prefersDark = matchMedia("(prefers-color-scheme: dark)");
@@ -40,5 +53,6 @@ export function isDark() {
 
 /** @param {string} chosen Empty follows the system. */
 export function applyTheme(chosen) {
-  document.documentElement.dataset.theme = chosen || (prefersDark.matches ? "dark" : "light");
+  const [{ dataset }, theme] = [document.documentElement, chosen || (prefersDark.matches ? "dark" : "light")];
+  if (dataset.theme !== theme) dataset.theme = theme;
 }

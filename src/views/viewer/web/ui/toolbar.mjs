@@ -1,5 +1,6 @@
 // The title, and the controls that bear on every view.
 
+import { framesOf } from "../query/filter.mjs";
 import { familyOf, hasWrappers } from "../query/query.mjs";
 import { taskCounts } from "../query/processes.mjs";
 import { button, div, fill, make, refill, span } from "./dom.mjs";
@@ -20,6 +21,9 @@ const FAMILIES = {
   resident: "Resident memory",
   calls: "Calls",
 };
+
+/** The option that stands for tasks picked elsewhere. No encoded name has a space. */
+const PICKED = "by id";
 
 /** @param {Recording} recording */
 function titleOf({ about: { runs, processes, name } }) {
@@ -68,6 +72,7 @@ function programSelect(session) {
     "select",
     { id: "program", onchange },
     make("option", { value: "" }, "all"),
+    make("option", { value: PICKED, hidden: true }),
     group(
       "Programs",
       processes.map(({ program }) => program),
@@ -80,9 +85,81 @@ function programSelect(session) {
   return select;
 }
 
+/**
+ * Shows the tasks that the filter picks, even if no option has them.
+ * @param {Session} session @param {HTMLSelectElement} select
+ */
+function showTasks({ state: { pids, tids, comms }, shown: { query, recording } }, select) {
+  const isByName = pids.length + tids.length === 0 && comms.length < 2;
+  select.value = isByName ? encodeURIComponent(comms[0] ?? "") : PICKED;
+  if (isByName && select.selectedIndex >= 0) return;
+  const kept = [...recording.about.threads.keys()].filter((thread) => query.selection.threads[thread]);
+  const programs = new Set(kept.map((thread) => recording.processOf(thread).program));
+  const ids = new Set(
+    kept.map((thread) => (tids.length ? recording.about.threads[thread].tid : recording.processOf(thread).pid)),
+  );
+  const which = ids.size === 1 ? [...ids].join() : `(${count(ids.size)})`;
+  fill(select.options[1], kept.length ? `${[...programs].join(", ")} ${which}` : "none");
+  select.value = PICKED;
+}
+
+/** @param {string} text @param {string} title @param {(isOn: boolean) => void} change */
+function toggle(text, title, change) {
+  const input = make("input", { type: "checkbox", role: "switch", onchange: () => change(input.checked) });
+  return { input, element: make("label", { title }, input, text) };
+}
+
+/** The box, and what can be done with its matches. @param {Session} session @param {() => void} focusView */
+function createSearch(session, focusView) {
+  const input = make("input", {
+    type: "search",
+    placeholder: "Search (text or regex)",
+    ariaLabel: "Search",
+    spellcheck: false,
+  });
+  const found = () => {
+    const { matches } = session.search;
+    const frames =
+      session.hasStacks && session.recordings.some((each) => framesOf(each).some(({ name }) => matches?.(name)));
+    const processes = session.shown.recording.about.processes.filter(
+      ({ label, shortLabel, placeholder }) => !placeholder && (matches?.(label) || matches?.(shortLabel)),
+    );
+    return { frames, processes };
+  };
+  /** Without a matching function, a search can still mean a process. @param {"focus" | "ignore"} field */
+  const filterBy = (field) => {
+    const { frames, processes } = found();
+    const pids = [...new Set(processes.map(({ pid }) => pid))];
+    if (frames) session.update({ [field]: session.search.pattern, search: "" });
+    else if (field === "focus" && pids.length > 0)
+      session.update({ ...session.onlyTasks(processes[0].program, { pids }), search: "" });
+    focusView();
+  };
+  input.addEventListener("input", () => session.update({ search: input.value }, true));
+  input.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && !session.search.problem) filterBy(event.shiftKey ? "ignore" : "focus");
+    else if (event.key === "ArrowDown") focusView();
+    else return;
+    event.preventDefault();
+  });
+  // Enter does the same, so the Tab key goes past them.
+  const [focus, ignore] = /** @type {const} */ (["focus", "ignore"]).map((field) =>
+    make("button", { tabIndex: -1, onclick: () => filterBy(field) }, field === "focus" ? "Focus" : "Ignore"),
+  );
+  const [actions, problem] = [div("segmented", focus, ignore), make("span", { className: "bad", role: "alert" })];
+  const render = () => {
+    const { frames, processes } = session.search.matches ? found() : { frames: false, processes: [] };
+    if (input.value !== session.state.search) input.value = session.state.search;
+    input.ariaInvalid = String(session.search.problem !== "");
+    [actions.hidden, ignore.disabled] = [!frames && processes.length === 0, !frames];
+    fill(problem, session.search.problem);
+  };
+  return { input, element: div("search", input, actions, problem), render };
+}
+
 /** One for each filter that is on. A click takes it off. @param {Session} session */
 function chips(session) {
-  const { time, pids, tids, comms, focus, ignore } = session.state;
+  const { time, pids, tids, comms, focus, ignore, slowerThan } = session.state;
   const step = time ? (time[1] - time[0]) / 100 : 1;
   /** @param {number[]} ids */
   const list = (ids) => (ids.length > 3 ? `${ids[0]} and ${count(ids.length - 1)} more` : ids.join(", "));
@@ -94,6 +171,7 @@ function chips(session) {
     ["name", comms.join(", "), { comms: [] }],
     ["focus", focus, { focus: "" }],
     ["ignore", ignore, { ignore: "" }],
+    ["in spans over", slowerThan === null ? "" : duration(slowerThan), { slowerThan: null }],
   ];
   return filters.map(
     ([name, value, off]) =>
@@ -101,44 +179,21 @@ function chips(session) {
   );
 }
 
-/** @param {Session} session @param {() => void} showHelp */
-export function createToolbar(session, showHelp) {
+/** @param {Session} session @param {() => void} showHelp @param {() => void} focusView */
+export function createToolbar(session, showHelp, focusView) {
   const [title, corner, filters] = [div("title"), div("corner"), div("chips")];
   const [metric, program] = [metricSelect(session), programSelect(session)];
-  const search = make("input", {
-    type: "search",
-    placeholder: "Search functions (regex)",
-    ariaLabel: "Search",
-    spellcheck: false,
-  });
-  /** @param {"focus" | "ignore"} field */
-  const filterBy = (field) => session.matcher(search.value) && session.update({ [field]: search.value, search: "" });
-  search.addEventListener("input", () => session.update({ search: search.value }, true));
-  search.addEventListener(
-    "keydown",
-    ({ key, shiftKey }) => key === "Enter" && session.hasStacks && filterBy(shiftKey ? "ignore" : "focus"),
+  const search = createSearch(session, focusView);
+  const kernel = toggle("Kernel", "Show the kernel's frames", (isOn) => session.update({ noKernel: !isOn }));
+  const aboutIdle = session.knowsIdle
+    ? "Count waits for work, such as an event loop's"
+    : "Needs the stacks of waits: record with eBPF";
+  const idle = toggle("Idle", aboutIdle, (isOn) => session.update({ noIdle: !isOn }));
+  const wrappers = toggle("Wrappers", "Leave costs with wrappers such as operator new and Go's runtime", (isOn) =>
+    session.update({ keepWrappers: isOn }),
   );
-  const searchActions = div(
-    "segmented",
-    button("", () => filterBy("focus"), "Focus"),
-    button("", () => filterBy("ignore"), "Ignore"),
-  );
-  const kernel = make("input", {
-    type: "checkbox",
-    role: "switch",
-    onchange: () => session.update({ noKernel: !kernel.checked }),
-  });
-  const wrappers = make("input", {
-    type: "checkbox",
-    role: "switch",
-    onchange: () => session.update({ keepWrappers: wrappers.checked }),
-  });
-  const wrappersLabel = make(
-    "label",
-    { title: "Leave costs with wrappers such as operator new and Go's runtime" },
-    wrappers,
-    "Wrappers",
-  );
+  [kernel.input.disabled, idle.input.disabled] = [!session.hasStacks, !session.knowsIdle];
+  idle.element.hidden = !session.measures.some((measure) => ["waits", "goroutines"].includes(familyOf(measure)));
   const element = make(
     "header",
     "",
@@ -147,11 +202,12 @@ export function createToolbar(session, showHelp) {
       "bar controls",
       make("label", "", span("dim", "Metric"), metric),
       make("label", "", span("dim", "Process"), program),
-      search,
-      searchActions,
-      make("label", "", kernel, "Kernel"),
-      wrappersLabel,
+      kernel.element,
+      idle.element,
+      wrappers.element,
       filters,
+      // It comes last, so that the Tab key soon reaches the view.
+      search.element,
     ),
   );
 
@@ -190,15 +246,15 @@ export function createToolbar(session, showHelp) {
       button("quiet", showHelp, "Keys"),
     );
     metric.value = encodeURIComponent(state.metric);
-    program.value = state.comms.length === 1 ? encodeURIComponent(state.comms[0]) : "";
-    if (state.pids.length + state.tids.length > 0) program.selectedIndex = -1;
-    if (search.value !== state.search) search.value = state.search;
-    search.ariaInvalid = String(state.search !== "" && !session.matcher(state.search));
-    searchActions.hidden = !session.matcher(state.search) || !session.hasStacks;
-    kernel.disabled = !session.hasStacks;
-    [kernel.checked, wrappers.checked] = [!state.noKernel, state.keepWrappers];
-    wrappersLabel.hidden = !hasWrappers(measure);
-    fill(filters, ...chips(session));
+    showTasks(session, program);
+    search.render();
+    [kernel.input.checked, idle.input.checked, wrappers.input.checked] = [
+      !state.noKernel,
+      !state.noIdle,
+      state.keepWrappers,
+    ];
+    wrappers.element.hidden = !hasWrappers(measure);
+    refill(filters, ...chips(session));
   };
-  return { element, render, search };
+  return { element, render, search: search.input };
 }

@@ -1,9 +1,13 @@
-// The pieces of which the overview's cards are made.
+// The pieces of which the overview's cards and the panes of details are made.
 
+import { STATE } from "../query/recording.mjs";
+import { table } from "../query/table.mjs";
 import { button, div, make, span } from "../ui/dom.mjs";
 import { meter, stackedBar, swatch } from "../ui/parts.mjs";
 import { percentage, quantity } from "../ui/text.mjs";
-/** @import { Unit } from "../query/types.mjs" */
+import { stateColour } from "../ui/theme.mjs";
+/** @import { Query } from "../query/query.mjs" */
+/** @import { Measure, Unit } from "../query/types.mjs" */
 /** @import { Child } from "../ui/dom.mjs" */
 
 /** Smaller shares are summed in a legend. */
@@ -41,6 +45,23 @@ export function breakdown(parts, unit) {
       ),
   );
   return whole > 0 && div("breakdown", stackedBar(shown, whole, unit), div("legend", ...entries));
+}
+
+/**
+ * Wall time by state. With `idle`, waits for work are one part.
+ * @param {Query} query @param {Measure} measure @param {Float64Array} [idle] By state.
+ */
+export function stateBreakdown(query, measure, idle) {
+  const parts = table(query, measure, "reason")
+    .map(({ label: { name, state = 0 }, own }) => ({
+      name,
+      state,
+      weight: own.weight - (idle?.[state] ?? 0),
+      colour: stateColour(query.recording, state),
+    }))
+    .sort((a, b) => Math.min(a.state, STATE.blocked) - Math.min(b.state, STATE.blocked) || b.weight - a.weight);
+  const waiting = { name: "idle", colour: "idle", weight: idle?.reduce((sum, time) => sum + time, 0) ?? 0 };
+  return breakdown([...parts, waiting], measure.unit);
 }
 
 /** One line of a list. @param {number} fraction @param {string} figure @param {string} colour @param {Child[]} lines */

@@ -1,28 +1,29 @@
 // The table of what changed between two recordings.
 
+import { hasKey } from "../query/labels.mjs";
 import { button, div, fill, make, span } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { figureWidth, meter, nameOf } from "../ui/parts.mjs";
+import { figureWidth, meter, nameOf, notes, toFunction, whyEmpty } from "../ui/parts.mjs";
 import { difference, duration, fromTo, quantity, ratio } from "../ui/text.mjs";
-import { warningsOf } from "./overview.mjs";
 /** @import { Change, DiffRow } from "../query/diff.mjs" */
 /** @import { Column } from "../ui/grid.mjs" */
 /** @import { Session, View } from "../ui/session.mjs" */
 
 /** @param {Change} change */
-function inkOf({ isReal, before, after }) {
+export function changeInk({ isReal, before, after }) {
   return !isReal ? "dim" : after > before ? "bad" : "good";
 }
 
 /** Differences that come from the recording, and not from the program. @param {Session} session */
-function mismatches({ recordings, sides, diff: { delays, total } }) {
+function mismatches({ recordings, diff: { delays, total } }) {
   const [before, after] = recordings.map(({ about }) => about.runs);
   const hasKernel = [before, after].map((runs) => runs.some((run) => run.recorded.kernel));
   return [
-    ...recordings.flatMap((recording, side) => warningsOf(recording).map((line) => `${"AB"[side]}: ${line}`)),
-    ...sides.map(
-      ({ query }, side) => !query.selection.threads.includes(1) && `${"AB"[side]}: no thread matches the filters`,
-    ),
+    ...recordings.flatMap(({ about: { decisions } }, side) => {
+      const outside = decisions.findings.filter(({ topic }) => topic === "throttled" || topic === "steal");
+      const lines = [...decisions.warnings, ...outside.map(({ topic, figure, text }) => `${topic} ${figure}: ${text}`)];
+      return lines.map((line) => `${"AB"[side]}: ${line}`);
+    }),
     ...delays.map(
       ({ foreign }, side) =>
         foreign > Math.max((side ? total.after : total.before) / 20, 2e6) &&
@@ -40,11 +41,11 @@ export function createDiff(session) {
   const grid = new Grid({
     name: "Changes",
     session,
-    onSelect: ({ label }) => session.update({ function: label.name }, true),
+    onSelect: ({ label }) => session.update({ function: label.key ?? label.name }, true),
     onOpen: ({ label, total }) =>
-      session.update({ tab: "functions", by: "function", function: label.name, showsBefore: total.after === 0 }),
+      session.update({ ...toFunction({ key: label.name, ...label }), showsBefore: total.after === 0 }),
   });
-  const [headline, notes] = [div("bar headline"), div("notes")];
+  const [headline, remarks] = [div("bar headline wraps"), div("notes")];
 
   const render = () => {
     const {
@@ -54,7 +55,7 @@ export function createDiff(session) {
         measure: { name, unit },
       },
     } = session;
-    const matches = session.matcher(state.search);
+    const { matches } = session.search;
     const width = figureWidth(Math.max(total.before, total.after), unit);
     const largest = rows.reduce((most, row) => Math.max(most, row.own.size, row.total.size), 0);
     /** @param {string} title @param {"own" | "total"} field @returns {Column<DiffRow>[]} */
@@ -65,14 +66,19 @@ export function createDiff(session) {
         order: (row) => row[field].after - row[field].before,
         cell: ({ [field]: change }) =>
           change.size > 0 &&
-          span(change.isReal ? "" : "dim", meter(change.size / largest, difference(change, unit), inkOf(change))),
+          span(change.isReal ? "" : "dim", meter(change.size / largest, difference(change, unit), changeInk(change))),
       },
-      { title: "", width: 84, cell: (row) => span(inkOf(row[field]), ratio(row[field])) },
+      {
+        title: "",
+        width: 84,
+        leaves: field === "own" ? 1 : 2,
+        cell: (row) => span(changeInk(row[field]), ratio(row[field])),
+      },
     ];
     fill(
       headline,
       make("strong", "", `${name}: ${fromTo(total, unit)}`),
-      make("strong", inkOf(total), total.size ? `${difference(total, unit)}  ${ratio(total)}` : "no change"),
+      make("strong", changeInk(total), total.size ? `${difference(total, unit)}  ${ratio(total)}` : "no change"),
       span(
         "dim status",
         rows.some((row) => row.own.isReal || row.total.isReal)
@@ -81,7 +87,7 @@ export function createDiff(session) {
       ),
       session.hasStacks && button("link more", () => session.update({ tab: "flame" }), "Flame graph →"),
     );
-    fill(notes, ...mismatches(session).map((line) => line && div("note", line)));
+    fill(remarks, ...notes(mismatches(session)));
     grid.show(
       [
         { title: "Self A", width, order: ({ own }) => own.before, cell: ({ own }) => quantity(own.before, unit) },
@@ -90,21 +96,24 @@ export function createDiff(session) {
         ...(hasTotals ? changeColumns("Total change", "total") : []),
         {
           title: "Function",
-          width: "minmax(160px, 1fr)",
+          width: "minmax(220px, 1fr)",
           order: ({ label }) => label.name,
           cell: ({ label }) => nameOf(label),
         },
         {
           title: "Module",
           width: "180px",
+          leaves: 3,
           order: ({ label }) => label.module ?? "",
           cell: ({ label }) => span("dim", label.module),
         },
       ],
       rows.filter((row) => row.own.size + row.total.size > 0 && (!matches || matches(row.label.name))),
-      ({ label }) => label.name === state.function,
-      "No function differs.",
+      ({ label }) => hasKey(label, state.function),
+      matches && rows.some(({ label }) => matches(label.name))
+        ? "No matching function differs."
+        : whyEmpty(session, "No function differs."),
     );
   };
-  return { element: div("view", headline, notes, grid.element), render, focus: () => grid.element.focus() };
+  return { element: div("view", headline, remarks, grid.element), render, focus: () => grid.element.focus() };
 }

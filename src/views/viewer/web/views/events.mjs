@@ -5,10 +5,10 @@ import { eventColumns, eventTable, isUnsampled, quotient } from "../query/events
 import { hasTotals } from "../query/table.mjs";
 import { div, make, refill, span } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { figureWidth, meter, segmented } from "../ui/parts.mjs";
+import { figureWidth, meter, segmented, whyEmpty } from "../ui/parts.mjs";
 import { count, quantity } from "../ui/text.mjs";
 import { card } from "./card.mjs";
-import { GROUPINGS, labelColumns } from "./functions.mjs";
+import { GROUPINGS, isFound, labelColumns, openRow } from "./functions.mjs";
 /** @import { EventRow, Quotient } from "../query/events.mjs" */
 /** @import { Query } from "../query/query.mjs" */
 /** @import { Ratio } from "../query/types.mjs" */
@@ -74,21 +74,17 @@ export function createEvents(session) {
   const grid = new Grid({
     name: "Events",
     session,
-    onOpen: ({ label: { function: name, pid, tid, name: task } }) => {
-      if (name !== undefined) session.update({ tab: "functions", function: name });
-      else if (pid !== undefined) session.pickTasks(task, tid === undefined ? { pids: [pid] } : { tids: [tid] });
-    },
+    onOpen: ({ label }) => openRow(session, label),
   });
-  const [bar, legend] = [div("bar"), div("bar")];
+  const [bar, legend] = [div("bar"), div("bar wraps")];
   const render = () => {
     const { state, shown } = session;
     const { query, recording } = shown;
     const [by, title] = GROUPINGS.find(([key]) => key === state.by) ?? GROUPINGS[0];
     const hasCallees = by !== "process" && by !== "thread" && hasTotals(recording, by);
     const side = hasCallees && state.withCallees ? "total" : "own";
-    const matches = session.matcher(state.search);
     const rows = eventTable(query, by)
-      .filter(({ label }) => !matches || matches(label.name) || matches(label.function ?? label.name))
+      .filter(({ label }) => isFound(session, label))
       .sort((a, b) => b[side][0].weight - a[side][0].weight || b.total[0].weight - a.total[0].weight);
     /** @type {[boolean, string][]} */
     const sides = [
@@ -108,7 +104,12 @@ export function createEvents(session) {
       span("dim", ROUGH),
     );
     // With many events the table is wider than the window, and names and ratios must stay in sight.
-    grid.show([...labelColumns(recording, by, title), ...figureColumns(query, side)], rows);
+    grid.show(
+      [...labelColumns(recording, by, title), ...figureColumns(query, side)],
+      rows,
+      undefined,
+      whyEmpty(session, "Nothing matches the filters."),
+    );
   };
   return { element: div("view", legend, bar, grid.element), render, focus: () => grid.element.focus() };
 }
@@ -116,7 +117,7 @@ export function createEvents(session) {
 /** @param {Session} session */
 export function ratiosCard(session) {
   const ratios = overallRatios(session.shown.query);
-  if (ratios.length === 0 || !session.recordings.every(({ about }) => about.events)) return null;
+  if (ratios.every(({ text }) => text === "-") || !session.recordings.every(({ about }) => about.events)) return null;
   return card(
     "Ratios of events",
     ratios.some(({ text }) => text.startsWith("~")) ? "~ rests on few samples" : "",

@@ -1,20 +1,61 @@
 // The flame graph. A click zooms to a frame, and the arrow keys walk the frames.
 
-import { matchedAmount } from "../query/inverted.mjs";
-import { button, div, make, onResize, prepare, refill, span, styled } from "../ui/dom.mjs";
-import { describeAmount, functionActions, swatch } from "../ui/parts.mjs";
-import { difference, fromTo, ratio, share } from "../ui/text.mjs";
+import { button, div, fill, make, onResize, prepare, refill, span, styled } from "../ui/dom.mjs";
+import { describeAmount, functionActions, notes, swatch } from "../ui/parts.mjs";
+import { counted, difference, fromTo, quantity, ratio } from "../ui/text.mjs";
+import { LANGUAGES } from "../ui/theme.mjs";
 import { hideTooltip, showTooltip } from "../ui/tooltip.mjs";
 import { FRAME_HEIGHT, coloursByChange, coloursByKind, layOut, paintFlame } from "./flame_paint.mjs";
-import { follow, namesTo, shownTree, treeSwitches } from "./trees.mjs";
+import { follow, keysTo, matchedShare, shownTree, treeSwitches } from "./trees.mjs";
 /** @import { TreeNode } from "../query/nodes.mjs" */
 /** @import { Session, View } from "../ui/session.mjs" */
 /** @import { Frame } from "./flame_paint.mjs" */
 
+const NAMED_IN_TOOLTIP = 3;
+
+/** Each colour, and what it means. @param {Session} session */
+function legendOf({ isDiff, shown: { recording } }) {
+  const languages = Object.entries(LANGUAGES).filter(([name]) =>
+    recording.about.modules.some(({ language }) => language === name),
+  );
+  const entries = isDiff
+    ? Object.entries({ bad: "grew", kernel: "shrank", frame: "within noise" })
+    : [...languages, ["user", languages.length ? "native" : "user"], ["kernel", "kernel"]];
+  return div("legend", ...entries.map(([colour, name]) => span("", swatch(colour), name)));
+}
+
+/** @param {Session} session @param {TreeNode} node */
+function describeTotal(session, node) {
+  const [{ root, changeOf }, { unit }] = [shownTree(session), session.shown.measure];
+  const change = changeOf?.(node);
+  if (!change) return describeAmount(node.total, root.total.weight, unit);
+  return `${fromTo(change, unit)}  (${difference(change, unit)} ${ratio(change)})`;
+}
+
+/** @param {Session} session @param {MouseEvent} event @param {Frame} frame */
+function showFrame(session, event, { node, narrow }) {
+  const [{ root, changeOf }, { unit }] = [shownTree(session), session.shown.measure];
+  if (narrow) {
+    const sum = narrow.reduce((all, { total }) => all + total.weight, 0);
+    const largest = narrow.slice(0, NAMED_IN_TOOLTIP).map(({ label }) => label.name);
+    return showTooltip(event, `${counted(narrow.length, "frame")}, too narrow to draw`, [
+      [changeOf ? "A + B" : "Total", quantity(sum, unit)],
+      ["Largest", span("name", largest.join(", "))],
+      ["Click", "shows them"],
+    ]);
+  }
+  const hasOwn = !session.state.inverted && !changeOf && node.own.weight > 0;
+  showTooltip(event, span("name", node.label.name), [
+    [changeOf ? "Change" : "Total", describeTotal(session, node)],
+    ["Self", hasOwn && describeAmount(node.own, root.total.weight, unit)],
+    ["Module", node.label.module],
+  ]);
+}
+
 /** @param {Session} session @returns {View} */
 export function createFlame(session) {
   const canvas = make("canvas", { ariaLabel: "Flame graph" });
-  const [bar, all] = [div("bar"), div("", canvas)];
+  const [bar, remarks, all] = [div("bar first"), div("notes first"), div("", canvas)];
   const scroller = make("div", { className: "flame", tabIndex: 0 }, all);
   /** @type {Frame[][]} */
   let levels = [];
@@ -28,24 +69,13 @@ export function createFlame(session) {
     const { changeOf } = shownTree(session);
     const colourOf = changeOf ? coloursByChange(changeOf) : coloursByKind(session.shown.recording);
     const height = Math.min(scroller.clientHeight, levels.length * FRAME_HEIGHT);
-    const looks = { colourOf, matches: session.matcher(session.state.search), root: zoomed(), cursor };
+    const looks = { colourOf, matches: session.search.matches, root: zoomed(), cursor };
     paintFlame(prepare(canvas, all.clientWidth, height), levels, scroller.scrollTop, height, looks);
   };
 
   const fillBar = () => {
-    const { query, measure } = session.shown;
-    const [node, whole] = [cursor ?? zoomed(), query.weights(measure).total.weight];
-    const matches = session.matcher(session.state.search);
-    const keys = session.isDiff
-      ? [
-          ["grew", "bad"],
-          ["shrank", "kernel"],
-          ["within noise", "frame"],
-        ]
-      : [
-          ["user", "user"],
-          ["kernel", "kernel"],
-        ];
+    const node = cursor ?? zoomed();
+    const hint = session.isDiff ? "Widths are A + B. Click a frame to zoom" : "Click a frame to zoom";
     refill(
       bar,
       ...treeSwitches(session),
@@ -55,11 +85,14 @@ export function createFlame(session) {
         "span",
         { className: "status", role: "status" },
         ...(node.depth === 0
-          ? [span("dim", "Click a frame to zoom")]
-          : [span("name", node.label.name), span("dim", `  ${describeAmount(node.total, whole, measure.unit)}`)]),
+          ? [span("dim", hint)]
+          : [
+              span("name", node.label.name),
+              span("dim", `  ${describeTotal(session, node)}  ${node.label.module ?? ""}`),
+            ]),
       ),
-      matches && span("match", `${share(matchedAmount(query, measure, matches), whole)} match`),
-      div("legend", ...keys.map(([name, colour]) => span("", swatch(colour), name))),
+      matchedShare(session),
+      legendOf(session),
     );
   };
 
@@ -67,6 +100,14 @@ export function createFlame(session) {
     const root = zoomed();
     if (root !== laidOut) cursor = null;
     fillBar();
+    const { zoom } = session.state;
+    const shown = root.depth ? `its caller ${root.label.name}` : "everything";
+    fill(
+      remarks,
+      ...notes([
+        root.depth < zoom.length && `${zoom.at(-1)} has no ${session.state.metric} here, so this shows ${shown}`,
+      ]),
+    );
     if (root !== laidOut || size !== sizeNow()) levels = layOut(root, all.clientWidth);
     styled(all, { height: `${levels.length * FRAME_HEIGHT}px` });
     if (root !== laidOut) scroller.scrollTop = Math.min(scroller.scrollTop, root.depth * FRAME_HEIGHT);
@@ -75,43 +116,38 @@ export function createFlame(session) {
   };
 
   /** @param {MouseEvent} event */
-  const nodeAt = ({ offsetX, offsetY }) =>
+  const frameAt = ({ offsetX, offsetY }) =>
     levels[Math.floor((offsetY + scroller.scrollTop) / FRAME_HEIGHT)]?.find(
       ({ x, width }) => offsetX >= x && offsetX < x + width,
-    )?.node;
+    );
   canvas.addEventListener("pointermove", (event) => {
-    const node = nodeAt(event);
-    styled(canvas, { cursor: node ? "pointer" : "" });
-    if (!node) return hideTooltip();
-    const [{ root, changeOf }, { unit }] = [shownTree(session), session.shown.measure];
-    const change = changeOf?.(node);
-    showTooltip(event, span("name", node.label.name), [
-      ["Total", describeAmount(node.total, root.total.weight, unit)],
-      ["Self", !session.state.inverted && node.own.weight > 0 && describeAmount(node.own, root.total.weight, unit)],
-      ["Change", change && `${fromTo(change, unit)}  (${difference(change, unit)} ${ratio(change)})`],
-      ["Module", node.label.module],
-    ]);
+    const frame = frameAt(event);
+    styled(canvas, { cursor: frame ? "pointer" : "" });
+    if (frame) showFrame(session, event, frame);
+    else hideTooltip();
   });
   canvas.addEventListener("pointerleave", hideTooltip);
   canvas.addEventListener("click", (event) => {
-    const node = nodeAt(event);
-    if (node) session.update({ zoom: namesTo(node) });
+    const frame = frameAt(event);
+    // The children of a frame that fills the width cannot get wider, but the call tree lists them.
+    if (frame?.narrow && frame.node === zoomed()) session.update({ tab: "tree", zoom: keysTo(frame.narrow[0]) });
+    else if (frame) session.update({ zoom: keysTo(frame.node) });
   });
   scroller.addEventListener("keydown", (event) => {
     const node = cursor ?? zoomed();
-    if (event.key === "Enter") return session.update({ zoom: namesTo(node) });
+    if (event.key === "Enter") return session.update({ zoom: keysTo(node) });
     if (!event.key.startsWith("Arrow") || event.altKey) return;
     event.preventDefault();
-    const level = levels[node.depth];
+    const [level, next] = [0, 1].map((below) => levels[node.depth + below]?.filter(({ narrow }) => !narrow) ?? []);
     const position = level.findIndex((frame) => frame.node === node);
-    const below = levels[node.depth + 1]?.find((frame) => frame.node.parent === node);
-    const next = {
+    const below = next.find((frame) => frame.node.parent === node);
+    const moves = {
       ArrowUp: node.parent,
       ArrowDown: below?.node,
       ArrowLeft: level[position - 1]?.node,
       ArrowRight: level[position + 1]?.node,
     };
-    cursor = next[/** @type {keyof typeof next} */ (event.key)] ?? node;
+    cursor = moves[/** @type {keyof typeof moves} */ (event.key)] ?? node;
     const top = cursor.depth * FRAME_HEIGHT;
     scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, top), top + FRAME_HEIGHT - scroller.clientHeight);
     fillBar();
@@ -119,5 +155,5 @@ export function createFlame(session) {
   });
   scroller.addEventListener("scroll", draw);
   onResize(scroller, () => size !== sizeNow() && render());
-  return { element: div("view", bar, scroller), render, focus: () => scroller.focus() };
+  return { element: div("view", scroller, bar, remarks), render, focus: () => scroller.focus() };
 }

@@ -1,9 +1,11 @@
 // A tree as a table whose rows open and close.
 
+import { hasKey } from "../query/labels.mjs";
 import { make, span, styled } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
 import { nameOf } from "../ui/parts.mjs";
 /** @import { TreeNode } from "../query/nodes.mjs" */
+/** @import { Matcher } from "../query/patterns.mjs" */
 /** @import { Behaviour, Column } from "../ui/grid.mjs" */
 
 /** `key` is the same for the same path in any tree, so that rows stay open when a filter changes. */
@@ -13,6 +15,8 @@ const INDENT = 12;
 /** Where the largest child holds this much of a row, opening the row opens the child too. */
 const DOMINANT = 0.4;
 const DEEPEST_UNASKED = 200;
+/** A search opens the ways to its matches, the largest first, until there are this many rows. */
+const MOST_OPENED = 2000;
 
 export class Outline {
   /** @type {Map<string, number>} */
@@ -20,6 +24,8 @@ export class Outline {
   /** @type {Map<number, boolean>} What the reader opened or closed. */
   #chosen = new Map();
   #selectedKey = -1;
+  /** @type {Matcher | null} */
+  #matches = null;
   /** @type {() => void} */
   #redraw = () => {};
 
@@ -51,6 +57,29 @@ export class Outline {
     this.#redraw();
   }
 
+  /** @param {number} above The key of its parent's line. @param {TreeNode} node */
+  #keyOf(above, { label }) {
+    const path = `${above} ${label.kind} ${label.key ?? label.name}`;
+    const key = this.#keys.get(path) ?? this.#keys.size + 1;
+    this.#keys.set(path, key);
+    return key;
+  }
+
+  /** Opens and selects the row to which some keys of labels lead, if it is there. @param {string[]} keys */
+  openPath(keys) {
+    let [nodes, above] = [this.grid.rows.filter(({ level }) => level === 0).map(({ node }) => node), 0];
+    for (const key of keys) {
+      const node = nodes.find(({ label }) => hasKey(label, key));
+      if (!node) return;
+      [nodes, above] = [node.children(), this.#keyOf(above, node)];
+      this.#chosen.set(above, true);
+    }
+    if (above === 0) return;
+    this.#selectedKey = above;
+    this.#redraw();
+    this.grid.reveal(this.grid.selected, true);
+  }
+
   /** @param {TreeNode[]} roots @param {boolean} opensLargest */
   #lines(roots, opensLargest) {
     /** @type {Line[]} */
@@ -60,10 +89,11 @@ export class Outline {
       .reverse();
     for (let next = pending.pop(); next; next = pending.pop()) {
       const { node, level, above, isLed } = next;
-      const path = `${above} ${node.label.kind} ${node.label.name}`;
-      const key = this.#keys.get(path) ?? this.#keys.size + 1;
-      this.#keys.set(path, key);
-      const isOpen = (this.#chosen.get(key) ?? (isLed && level < DEEPEST_UNASKED)) && node.children().length > 0;
+      const [key, matches] = [this.#keyOf(above, node), this.#matches];
+      const isOpenUnasked = matches
+        ? lines.length < MOST_OPENED && !matches(node.label.name) && node.holds(matches)
+        : isLed && level < DEEPEST_UNASKED;
+      const isOpen = (this.#chosen.get(key) ?? isOpenUnasked) && node.children().length > 0;
       lines.push({ node, level, key, isOpen });
       const children = isOpen ? node.children() : [];
       for (let rank = children.length - 1; rank >= 0; rank--) {
@@ -76,8 +106,8 @@ export class Outline {
     return lines;
   }
 
-  /** @param {string} title @param {((name: string) => boolean) | null} matches @returns {Column<Line>} */
-  nameColumn(title, matches) {
+  /** @param {string} title @param {Matcher | null} matches @returns {Column<Line>} */
+  nameColumn(title, matches, width = "minmax(160px, 1fr)") {
     /** @param {Line} line */
     const cell = (line) => {
       const isLeaf = line.node.children().length === 0;
@@ -97,15 +127,22 @@ export class Outline {
         "padding-left": `min(${line.level * INDENT}px, 70%)`,
       });
     };
-    return { title, width: "minmax(160px, 1fr)", cell };
+    return { title, width, cell };
   }
 
   /**
-   * @param {Column<Line>[]} columns @param {TreeNode[]} roots @param {boolean} opensLargest @param {string} [emptyText]
+   * @param {Column<Line>[]} columns @param {TreeNode[]} roots
+   * @param {{opensLargest: boolean, emptyText: string, matches?: Matcher | null}} options
    */
-  show(columns, roots, opensLargest, emptyText) {
+  show(columns, roots, { opensLargest, emptyText, matches = null }) {
+    const isNewSearch = matches !== null && matches !== this.#matches;
+    this.#matches = matches;
+    // A row that the reader closed must not hide a match.
+    if (isNewSearch) this.#chosen.clear();
     this.#redraw = () =>
       this.grid.show(columns, this.#lines(roots, opensLargest), ({ key }) => key === this.#selectedKey, emptyText);
     this.#redraw();
+    const first = isNewSearch ? this.grid.rows.findIndex(({ node }) => matches(node.label.name)) : -1;
+    if (first >= 0) this.grid.select(first);
   }
 }

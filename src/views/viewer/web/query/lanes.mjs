@@ -1,0 +1,58 @@
+// The rows of the timeline. A thread has one of its own, but a build's many short processes share a few.
+
+import { threadsInTreeOrder } from "./processes.mjs";
+/** @import { Recording } from "./recording.mjs" */
+
+/**
+ * @typedef {object} Lane
+ * @property {number[]} threads In time order. Their lives do not overlap.
+ * @property {number} depth In the tree of processes.
+ * @property {boolean} isFirst Of its process, or of the lanes that share a title.
+ * @property {string} title Set if the lane is shared: the program or the name of its threads.
+ * @property {number} sharers How many threads the lanes with this title hold.
+ */
+
+/** A thread is short if it lives for less than this part of the recording. */
+const SHORT = 0.2;
+/** More short threads than this of one program share lanes. */
+const MOST_APART = 4;
+
+/** @param {Recording} recording @returns {Lane[]} */
+export function lanesOf(recording) {
+  return recording.once("lanes", () => {
+    const [ordered, [from, until]] = [threadsInTreeOrder(recording), recording.bounds];
+    /** @type {Map<string, number[]>} */
+    const short = new Map();
+    const titles = ordered.map(({ thread, isFirst }) => {
+      const [start, end] = recording.lifeOf(thread);
+      if (end - start >= SHORT * (until - from)) return "";
+      const stem = recording.about.threads[thread].name.replace(/[\d#-]+$/, "");
+      const title = recording.processOf(thread).program + (isFirst ? "" : `/${stem}`);
+      (short.get(title) ?? short.set(title, []).get(title))?.push(thread);
+      return title;
+    });
+    return ordered.flatMap(({ thread, depth, isFirst }, index) => {
+      const [title, sharers] = [titles[index], short.get(titles[index]) ?? []];
+      if (sharers.length <= MOST_APART) return [{ threads: [thread], depth, isFirst, title: "", sharers: 1 }];
+      if (sharers[0] !== thread) return [];
+      const lanes = pack(recording, sharers);
+      return lanes.map((threads, rank) => ({ threads, depth, isFirst: rank === 0, title, sharers: sharers.length }));
+    });
+  });
+}
+
+/**
+ * Each thread goes into the first lane that is free when it starts.
+ * @param {Recording} recording @param {number[]} threads
+ */
+function pack(recording, threads) {
+  /** @type {{threads: number[], end: number}[]} */
+  const lanes = [];
+  for (const thread of threads.toSorted((a, b) => recording.lifeOf(a)[0] - recording.lifeOf(b)[0])) {
+    const [start, end] = recording.lifeOf(thread);
+    const lane = lanes.find((each) => each.end <= start) ?? lanes[lanes.push({ threads: [], end }) - 1];
+    lane.threads.push(thread);
+    lane.end = end;
+  }
+  return lanes.map((lane) => lane.threads);
+}
