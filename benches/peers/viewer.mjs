@@ -1,7 +1,7 @@
 // Opens a page in headless Chromium, and prints as JSON how many seconds it took to draw and to zoom.
 
 import { pathToFileURL } from "node:url";
-import { VIEWPORT, launch } from "../../tests/viewer/chromium.mjs";
+import { VIEWPORT, launch } from "../../tests/viewer/browser.mjs";
 
 const ZOOMS = 7;
 const browser = await launch();

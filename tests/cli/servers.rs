@@ -48,7 +48,7 @@ fn a_thread_pool_shows_its_lock_and_not_its_idle_time() {
 
     let (all, delays) = (lab.folded(&["-m", "wait"]), lab.folded(&["-m", "wait", "--no-idle"]));
     assert!(delays.sum(";lookup;") * 10 >= delays.total() * 6);
-    lab.wallprof(&["export", "--no-idle", "--critical-path", "-o", "path.html"]).exits(1).says("flame graph");
+    lab.wallprof(&["export", "--no-idle", "--critical-path", "-o", "path.html"]).succeeds().says("holds all");
     for kept in [";lookup;", ";fetch_remote;"] {
         assert_eq!(delays.sum(kept), all.sum(kept), "{kept}");
     }

@@ -57,7 +57,7 @@ fn the_slow_requests_of_a_server_are_explained(lab: &Lab) {
     assert_eq!(lab.json(&["report", "--critical-path", "--slowest", "1"])["total"], duration);
     assert_eq!(lab.folded(&[&tail[..], &["--critical-path"]].concat()).total(), spans);
 
-    lab.wallprof(&[&["export", "--critical-path", "-o", "path.html"], &tail[..]].concat()).exits(1).says("flame graph");
+    lab.wallprof(&[&["export", "--critical-path", "-o", "path.html"], &tail[..]].concat()).succeeds().says("holds all");
     let diff = lab.json(&[&["diff", "wallprof.data", "wallprof.data", "-m", "wall"], &tail[..]].concat());
     assert_eq!(diff["total"]["after"], wall.total());
 

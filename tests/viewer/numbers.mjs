@@ -7,6 +7,7 @@ import { decode } from "../../src/views/viewer/web/query/decode.mjs";
 import { Diff } from "../../src/views/viewer/web/query/diff.mjs";
 import { eventColumns, eventTable, quotient } from "../../src/views/viewer/web/query/events.mjs";
 import { callerTree, relatives } from "../../src/views/viewer/web/query/inverted.mjs";
+import { layersOf } from "../../src/views/viewer/web/query/occupancy.mjs";
 import { Query, familyOf } from "../../src/views/viewer/web/query/query.mjs";
 import { CRITICAL_PATH, Recording } from "../../src/views/viewer/web/query/recording.mjs";
 import { reclaimScratch } from "../../src/views/viewer/web/query/scratch.mjs";
@@ -155,7 +156,8 @@ function compareTracks(query, measure) {
   const coverage = new Coverage([from, until], columns);
   for (const thread of [...selection.threads.keys()].filter((id) => selection.threads[id])) {
     coverage.addActive(recording, thread);
-    coverage.addBlocked(recording, thread, !query.filter.noIdle);
+    for (const isIdle of query.filter.noIdle ? [false] : [false, true])
+      coverage.addLayers(layersOf(recording, "waits")[thread], isIdle);
   }
   for (const { label, own } of table(query, measure, "reason")) {
     const area = coverage.states[label.state].reduce((sum, part) => sum + part, 0) * ((until - from) / columns);

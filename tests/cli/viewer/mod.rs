@@ -22,3 +22,15 @@ fn serve(lab: &Lab, command: &str) -> (Running, String) {
     assert!(address.starts_with("http"), "{}", server.finish());
     (server, address)
 }
+
+/// It has idle threads, a lock, and nested spans of which a few are slow.
+fn record_server(lab: &Lab, file: &str) {
+    let flags = ["-o", file, "--syscalls", "--spans", "^(handle_request|lookup)$", "--"];
+    lab.record(&[&flags[..], &[&lab.workload("request_server")]].concat()).succeeds();
+}
+
+/// The recorder is stopped while its small buffer fills.
+fn record_with_losses(lab: &Lab, file: &str) {
+    let script = format!("kill -STOP $PPID; {} 5000; kill -CONT $PPID; sleep 0.02", lab.workload("ping_pong"));
+    lab.record(&["-o", file, "--syscalls", "--buffer-size", "64K", "--", "sh", "-c", &script]).succeeds();
+}

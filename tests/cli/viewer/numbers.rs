@@ -1,6 +1,6 @@
 //! The page's own queries give the numbers of `report` and `diff`.
 
-use super::{EVERYTHING, FIXTURES, SCRIPTS};
+use super::{EVERYTHING, FIXTURES, SCRIPTS, record_server, record_with_losses};
 use crate::imports::inputs::{CALLGRIND, FOLDED, PERF_SCRIPT, PMCSTAT, gnu_gmon};
 use crate::support::{Lab, Need, Outcome, Recorder};
 
@@ -38,6 +38,22 @@ fn of_nested_spans() {
         int main() { for (int depth = 0; depth < 5; depth++) walk(depth); }"#;
     lab.record(&["--spans", "^walk$", "--", &lab.compile("nested", source, &[])]).succeeds();
     compare(&lab, &["wallprof.data"]).prints("span-time");
+}
+
+#[test]
+fn of_idle_waits_locks_and_slow_spans() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    require!(lab, Need::Tool("node"));
+    record_server(&lab, "wallprof.data");
+    compare(&lab, &["wallprof.data"]).prints("span-time");
+}
+
+#[test]
+fn of_lost_events() {
+    let Some(lab) = Lab::recording(Recorder::BPF) else { return };
+    require!(lab, Need::Tool("node"));
+    record_with_losses(&lab, "wallprof.data");
+    compare(&lab, &["wallprof.data"]).prints("syscall-time");
 }
 
 #[test]

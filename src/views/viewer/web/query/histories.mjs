@@ -21,12 +21,12 @@ export function groupRows(site, groupOf, groups, events) {
 /**
  * The rows of each thread, without the totals that a full buffer left, which have no place in time. Only samples are
  * not in time order.
- * @param {Recording} recording @param {"samples" | "slices" | "waits" | "syscalls"} name
+ * @param {Recording} recording @param {"samples" | "slices" | "waits"} name
  */
 export function rowsByThread(recording, name) {
   return recording.once(`${name} by thread`, () => {
     const { tables, about } = recording;
-    const events = name === "waits" ? tables.waits.switches : name === "syscalls" ? tables.syscalls.calls : undefined;
+    const events = name === "waits" ? tables.waits.switches : undefined;
     return groupRows(tables[name].site, tables[`${name}Sites`].thread, about.threads.length, events);
   });
 }

@@ -17,6 +17,8 @@ const SHORT = 0.2;
 /** More short threads than this of one program share lanes. */
 const MOST_APART = 4;
 
+const OTHERS = "other short ones";
+
 /** @param {Recording} recording @returns {Lane[]} */
 export function lanesOf(recording) {
   return recording.once("lanes", () => {
@@ -31,6 +33,13 @@ export function lanesOf(recording) {
       (short.get(title) ?? short.set(title, []).get(title))?.push(thread);
       return title;
     });
+    // Programs that run only a few times, as in a shell script, share lanes with each other.
+    const rare = [...titles.keys()].filter((index) => (short.get(titles[index])?.length ?? Infinity) <= MOST_APART);
+    for (const index of rare) titles[index] = OTHERS;
+    short.set(
+      OTHERS,
+      rare.map((index) => ordered[index].thread),
+    );
     return ordered.flatMap(({ thread, depth, isFirst }, index) => {
       const [title, sharers] = [titles[index], short.get(titles[index]) ?? []];
       if (sharers.length <= MOST_APART) return [{ threads: [thread], depth, isFirst, title: "", sharers: 1 }];

@@ -1,8 +1,11 @@
 // Single waits, system calls and spans: which one holds a moment, and what is known of each.
 
-import { rowsByThread, rowsNear, spanPartsByThread } from "./histories.mjs";
+import { rowsByThread, rowsNear } from "./histories.mjs";
+import { layersOf } from "./occupancy.mjs";
 import { STATE } from "./recording.mjs";
+/** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
+/** @import { Span } from "./types.mjs" */
 
 /** @typedef {"waits" | "syscalls" | "spans"} EventTable */
 /**
@@ -31,29 +34,33 @@ export function eventAt({ tables, about: { listed, reasons } }, table, row) {
 }
 
 /**
- * A thread's system calls, or the parts of its spans, that may reach into a stretch of time.
- * @param {Recording} recording @param {"syscalls" | "spans"} table @param {number} thread @param {number} from
- * @param {number} until
+ * Some threads' system calls, or the parts of their spans, that may reach into a stretch of time.
+ * @param {Query} query @param {"syscalls" | "spans"} table @param {number[]} threads @param {Span} span
  */
-export function piecesNear(recording, table, thread, from, until) {
+export function piecesNear({ recording, filter }, table, threads, [from, until]) {
   const { spanParts, syscalls } = recording.tables;
   const { start, duration } = table === "spans" ? spanParts : syscalls;
-  const all = table === "spans" ? spanPartsByThread(recording) : rowsByThread(recording, table);
+  const layers = threads.flatMap((thread) => layersOf(recording, table)[thread]);
+  const shown = layers.filter(({ isIdle }) => !(isIdle && filter.noIdle));
   /** @param {number} row */
   const eventOf = (row) => eventAt(recording, table, table === "spans" ? spanParts.span[row] : row);
-  return { rows: rowsNear(all[thread], start, from, until), start, duration, eventOf };
+  return {
+    lists: shown.map(({ occupancy }) => rowsNear(occupancy.rows, start, from, until)),
+    start,
+    duration,
+    eventOf,
+  };
 }
 
 /**
  * The system call or innermost span with the most time in a short stretch, such as that of one pixel.
- * @param {Recording} recording @param {"syscalls" | "spans"} table @param {number} thread @param {number} from
- * @param {number} until
+ * @param {Query} query @param {"syscalls" | "spans"} table @param {number} thread @param {Span} span
  */
-export function eventIn(recording, table, thread, from, until) {
-  const { rows, start, duration, eventOf } = piecesNear(recording, table, thread, from, until);
+export function eventIn(query, table, thread, span) {
+  const { lists, start, duration, eventOf } = piecesNear(query, table, [thread], span);
   let [best, most] = [-1, -1];
-  for (const row of rows) {
-    const inside = Math.min(start[row] + duration[row], until) - Math.max(start[row], from);
+  for (const row of lists.flatMap((rows) => [...rows])) {
+    const inside = Math.min(start[row] + duration[row], span[1]) - Math.max(start[row], span[0]);
     if (inside >= 0 && inside > most) [best, most] = [row, inside];
   }
   return best < 0 ? null : eventOf(best);

@@ -9,7 +9,6 @@ import { STATE } from "./recording.mjs";
 const STEP = 16;
 
 export class Occupancy {
-  #rows;
   #starts;
   #durations;
   #delays;
@@ -20,7 +19,6 @@ export class Occupancy {
    * @param {Numbers} [delays] How much later than its start each interval begins.
    */
   constructor(rows, starts, durations, delays) {
-    this.#rows = rows;
     this.#starts = starts;
     this.#durations = durations;
     this.#delays = delays;
@@ -29,13 +27,14 @@ export class Occupancy {
       sums[step] = sums[step - 1];
       for (const end = Math.min(step * STEP, rows.length); index < end; index++) sums[step] += durations[rows[index]];
     }
+    this.rows = rows;
     this.start = starts[rows[0]] ?? 0;
     this.total = sums[sums.length - 1];
   }
 
   /** @param {number} time */
   until(time) {
-    const [rows, starts, durations] = [this.#rows, this.#starts, this.#durations];
+    const [rows, starts, durations] = [this.rows, this.#starts, this.#durations];
     let low = 0;
     for (let high = rows.length; low < high; ) {
       const middle = (low + high) >> 1;
@@ -53,42 +52,46 @@ export class Occupancy {
 /** @typedef {{state: number, isIdle: boolean, occupancy: Occupancy}} Layer */
 
 /**
- * For each thread, a layer for each reason that it was blocked for.
- * @param {Recording} recording @returns {Layer[][]}
+ * For each thread, its waits by reason, or its system calls or spans as state 0. Idle ones have layers of their own.
+ * @param {Recording} recording @param {"waits" | "syscalls" | "spans"} table @returns {Layer[][]}
  */
-export function blockedLayers(recording) {
-  return recording.once("blocked layers", () => {
-    const { waits, waitsSites: sites } = recording.tables;
+export function layersOf(recording, table) {
+  return recording.once(`layers of ${table}`, () => {
+    const { waits, waitsSites, syscalls, spanParts } = recording.tables;
+    if (table === "spans") {
+      const all = spanPartsByThread(recording).map((rows) => new Occupancy(rows, spanParts.start, spanParts.duration));
+      return all.map((occupancy) => (occupancy.total > 0 ? [{ state: 0, isIdle: false, occupancy }] : []));
+    }
+    const [{ site: siteOf, start }, { thread, isIdle }] = [recording.tables[table], recording.tables[`${table}Sites`]];
+    const [durations, events] =
+      table === "waits" ? [waits.blocked, waits.switches] : [syscalls.duration, syscalls.calls];
+    /** @param {number} site */
+    const stateOf = (site) => (table === "waits" ? STATE.blocked + waitsSites.reason[site] : 0);
     /** @type {Map<string, number>} */
     const groups = new Map();
     /** @type {number[]} */
     const firstSites = [];
-    const groupOf = sites.thread.map((thread, site) => {
-      const key = `${thread} ${sites.reason[site]} ${sites.isIdle[site]}`;
+    const groupOf = thread.map((id, site) => {
+      const key = `${id} ${stateOf(site)} ${isIdle[site]}`;
       groups.set(key, groups.get(key) ?? firstSites.push(site) - 1);
       return groups.get(key) ?? 0;
     });
     const layers = recording.about.threads.map(() => /** @type {Layer[]} */ ([]));
-    groupRows(waits.site, groupOf, groups.size, waits.switches).forEach((rows, group) => {
-      const [site, occupancy] = [firstSites[group], new Occupancy(rows, waits.start, waits.blocked)];
-      const [state, isIdle] = [STATE.blocked + sites.reason[site], sites.isIdle[site] === 1];
-      layers[sites.thread[site]].push({ state, isIdle, occupancy });
+    groupRows(siteOf, groupOf, groups.size, events).forEach((rows, group) => {
+      const [site, occupancy] = [firstSites[group], new Occupancy(rows, start, durations)];
+      layers[thread[site]].push({ state: stateOf(site), isIdle: isIdle[site] === 1, occupancy });
     });
     return layers;
   });
 }
 
-/** For each thread. @param {Recording} recording @param {"cpu" | "runqueue" | "syscalls" | "spans"} what */
-export function occupancies(recording, what) {
-  return recording.once(`occupancies ${what}`, () => {
-    const { slices, waits, syscalls, spanParts } = recording.tables;
-    if (what === "runqueue")
-      return rowsByThread(recording, "waits").map(
-        (rows) => new Occupancy(rows, waits.start, waits.runqueue, waits.blocked),
-      );
-    const { start, duration } = { cpu: slices, syscalls, spans: spanParts }[what];
-    const all =
-      what === "spans" ? spanPartsByThread(recording) : rowsByThread(recording, what === "cpu" ? "slices" : what);
-    return all.map((rows) => new Occupancy(rows, start, duration));
+/** For each thread, its time on a CPU and its time on the run queue. @param {Recording} recording */
+export function activityOf(recording) {
+  return recording.once("activity", () => {
+    const [{ slices, waits }, waitRows] = [recording.tables, rowsByThread(recording, "waits")];
+    return rowsByThread(recording, "slices").map((rows, thread) => ({
+      cpu: new Occupancy(rows, slices.start, slices.duration),
+      runqueue: new Occupancy(waitRows[thread], waits.start, waits.runqueue, waits.blocked),
+    }));
   });
 }

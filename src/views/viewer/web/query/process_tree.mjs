@@ -1,5 +1,6 @@
 // Where each process's time went, with similar processes summed, as query/explain/process_tree.rs.
 
+import { picksStacks } from "./filter.mjs";
 import { depthFirst, listedThreads } from "./processes.mjs";
 import { STATE } from "./recording.mjs";
 import { floats } from "./scratch.mjs";
@@ -58,6 +59,8 @@ export function processRows(query, measure) {
         addAll(states, statesOf(thread));
         addAll(idleSum, idleOf(thread));
       }
+      // A pattern that leaves nothing of a process would give a row of zeros.
+      if (picksStacks(query.filter) && !states.some(Boolean)) return null;
       const busiest = ids.reduce((a, b) => (statesOf(b)[STATE.cpu] > statesOf(a)[STATE.cpu] ? b : a));
       lead.set(statesOf(busiest).subarray(0, count));
       lead.set(idleOf(busiest), count);

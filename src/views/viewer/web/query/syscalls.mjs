@@ -11,6 +11,7 @@ import { floats } from "./scratch.mjs";
  * @property {number} call
  * @property {number} calls Those that end in the query's span.
  * @property {number} cut Those that add to the time, but end after the span.
+ * @property {number} clipped Those that begin before the span or end after it.
  * @property {number} errors
  * @property {number} time
  * @property {Float64Array} errnos
@@ -32,7 +33,18 @@ export function callStats(query) {
   const [{ listed }, { syscalls: rows, syscallsSites: sites }] = [query.recording.about, query.tables];
   const stats = listed.syscalls.map((name, call) => {
     const errnos = new Float64Array(listed.errnos.length);
-    return { name, call, calls: 0, cut: 0, errors: 0, time: 0, errnos, timed: 0, longest: new Longest(LONGEST) };
+    return {
+      name,
+      call,
+      calls: 0,
+      cut: 0,
+      clipped: 0,
+      errors: 0,
+      time: 0,
+      errnos,
+      timed: 0,
+      longest: new Longest(LONGEST),
+    };
   });
   const [sums, kept] = [query.syscalls(), keptCalls(query)];
   for (const field of /** @type {const} */ (["calls", "errors", "time"]))
@@ -50,6 +62,7 @@ export function callStats(query) {
     const inside = Math.min(end, until) - Math.max(rows.start[row], from);
     durations[call][own.timed++] = inside;
     own.longest.offer(row, inside);
+    if (inside < rows.duration[row]) own.clipped++;
     if (end >= until) own.cut++;
     else own.errnos[rows.errno[row]]++;
   }

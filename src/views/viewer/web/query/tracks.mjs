@@ -1,9 +1,9 @@
 // What threads did over time, cut into columns for drawing.
 
 import { rowsByThread } from "./histories.mjs";
-import { blockedLayers, occupancies } from "./occupancy.mjs";
+import { activityOf } from "./occupancy.mjs";
 import { STATE } from "./recording.mjs";
-/** @import { Occupancy } from "./occupancy.mjs" */
+/** @import { Layer, Occupancy } from "./occupancy.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Span } from "./types.mjs" */
 
@@ -34,7 +34,7 @@ export class Coverage {
   }
 
   /** @param {number} state @param {Occupancy} occupancy */
-  addAll(state, occupancy) {
+  #addAll(state, occupancy) {
     let column = Math.max(0, Math.floor((occupancy.start - this.from) * this.scale));
     let before = occupancy.until(this.from);
     for (; column < this.columns && before < occupancy.total; column++) {
@@ -45,17 +45,16 @@ export class Coverage {
     }
   }
 
-  /** @param {Recording} recording @param {number} thread @param {boolean} withIdle */
-  addBlocked(recording, thread, withIdle) {
-    for (const { state, isIdle, occupancy } of blockedLayers(recording)[thread])
-      if (withIdle || !isIdle) this.addAll(state, occupancy);
+  /** @param {Layer[]} layers @param {boolean} areIdle Which of them to add. */
+  addLayers(layers, areIdle) {
+    for (const { state, isIdle, occupancy } of layers) if (isIdle === areIdle) this.#addAll(state, occupancy);
   }
 
   /** The time on a CPU and on the run queue. @param {Recording} recording @param {number} thread */
   addActive(recording, thread) {
     const { samples, samplesSites } = recording.tables;
-    this.addAll(STATE.cpu, occupancies(recording, "cpu")[thread]);
-    this.addAll(STATE.runqueue, occupancies(recording, "runqueue")[thread]);
+    this.#addAll(STATE.cpu, activityOf(recording)[thread].cpu);
+    this.#addAll(STATE.runqueue, activityOf(recording)[thread].runqueue);
     if (recording.about.listed.lastRan[thread] !== null) return;
     // Without context switches, a sample is all that shows a thread running.
     const period = recording.runOf(thread).cpuPeriod || 1e6;

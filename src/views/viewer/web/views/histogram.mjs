@@ -49,15 +49,17 @@ export function histogramOf({ histogram }, tail) {
   return div("histogram", ...bars);
 }
 
-/** @template {Latencies} Row @param {(row: Row) => Child} longest @returns {Column<Row>[]} */
+/** @template {Latencies & {clipped?: number}} Row @param {(row: Row) => Child} longest @returns {Column<Row>[]} */
 export function latencyColumns(longest) {
+  /** Only a part of a clipped call counts, so many of them make a percentile too low. @param {Row} row */
+  const bound = ({ clipped = 0, timed }) => (100 * clipped >= timed ? "≥ " : "");
   /** @param {string} title @param {"median" | "p99" | "max"} field @param {number} leaves @returns {Column<Row>} */
   const column = (title, field, leaves) => ({
     title,
     width: 84,
     leaves,
     order: (row) => row[field],
-    cell: (row) => (row.timed === 0 ? "-" : field === "max" ? longest(row) : duration(row[field])),
+    cell: (row) => (row.timed === 0 ? "-" : field === "max" ? longest(row) : bound(row) + duration(row[field])),
   });
   return [
     column("Median", "median", 1),

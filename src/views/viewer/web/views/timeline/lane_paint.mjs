@@ -2,12 +2,13 @@
 
 import { picksTasks } from "../../query/filter.mjs";
 import { piecesNear } from "../../query/moments.mjs";
-import { occupancies } from "../../query/occupancy.mjs";
-import { STATE } from "../../query/recording.mjs";
+import { layersOf } from "../../query/occupancy.mjs";
 import { count } from "../../ui/text.mjs";
 import { stateColour } from "../../ui/theme.mjs";
 /** @import { Lane } from "../../query/lanes.mjs" */
+/** @import { Layer } from "../../query/occupancy.mjs" */
 /** @import { Recording } from "../../query/recording.mjs" */
+/** @import { Coverage } from "../../query/tracks.mjs" */
 /** @import { Session } from "../../ui/session.mjs" */
 /** @import { Painter } from "./paint.mjs" */
 
@@ -18,65 +19,74 @@ export const STATE_HEIGHT = 16;
 const BAND_HEIGHT = 12;
 const DEEPEST_INDENT = 6;
 const LEAST_WIDTH_FOR_TEXT = 30;
-/** With more events than one to so many pixels, few would have room for a name. */
-const PIXELS_FOR_NAMES = 0.1;
+/** With more events than this on screen, few would have room for a name. */
+const MOST_NAMED = 5000;
+const IDLE_OPACITY = 0.3;
 
 /** A lane has a band for each kind of event that its threads have. @param {Recording} recording @param {Lane} lane */
 export function bandsOf(recording, { threads }) {
   const tables = /** @type {const} */ (["spans", "syscalls"]).filter((table) =>
-    threads.some((thread) => occupancies(recording, table)[thread].total > 0),
+    threads.some((thread) => layersOf(recording, table)[thread].length > 0),
   );
   /** @type {Band[]} */
   const bands = tables.map((table, rank) => ({ table, top: STATE_HEIGHT + rank * BAND_HEIGHT, height: BAND_HEIGHT }));
   return [{ table: /** @type {const} */ ("waits"), top: 0, height: STATE_HEIGHT }, ...bands];
 }
 
-/** @param {Recording} recording @param {(Float32Array | undefined)[]} states @returns {[string, Float32Array][]} */
-export function layersOf(recording, states) {
+/** @param {Recording} recording @param {Coverage["states"]} states @returns {[string, Float32Array][]} */
+export function coloured(recording, states) {
   return states.flatMap((values, state) => (values ? [[stateColour(recording, state), values]] : []));
 }
 
-/** Running fills the band, and waiting is a stripe in it, so that work stands out. */
-function paintStates(
-  /** @type {Session} */ session,
-  /** @type {Painter} */ painter,
-  /** @type {PlacedLane} */ lane,
-  /** @type {number} */ top,
-) {
-  const [{ recording, query }, coverage] = [session.shown, painter.plot.coverage()];
-  for (const thread of lane.threads) {
-    const [left, right] = recording.lifeOf(thread).map((time) => painter.plot.xOf(time));
-    painter.box("line", left, top + STATE_HEIGHT / 2 - 0.5, right - left, 1);
-    coverage.addActive(recording, thread);
-    coverage.addBlocked(recording, thread, !query.filter.noIdle);
+/**
+ * Waits for work are pale, so that those that delay it stand out. The Idle switch takes them away.
+ * @param {Session} session @param {Painter} painter @param {Layer[]} layers
+ * @param {(states: Coverage["states"]) => void} paint
+ */
+function paintLayers({ state }, painter, layers, paint) {
+  for (const isIdle of state.noIdle ? [false] : [true, false]) {
+    const coverage = painter.plot.coverage();
+    coverage.addLayers(layers, isIdle);
+    painter.context.globalAlpha = isIdle ? IDLE_OPACITY : 1;
+    paint(coverage.states);
   }
-  const [layers, active] = [
-    layersOf(recording, coverage.states),
-    coverage.states.slice(0, STATE.blocked).filter(Boolean).length,
-  ];
-  painter.columns(layers.slice(active), 1, top + 5, STATE_HEIGHT - 10);
-  painter.columns(layers.slice(0, active), 1, top + 2, STATE_HEIGHT - 4);
 }
 
 /**
- * @param {Recording} recording @param {Painter} painter @param {number[]} threads @param {"spans" | "syscalls"} table
+ * Running fills the band, and waiting is a stripe in it, so that work stands out.
+ * @param {Session} session @param {Painter} painter @param {number[]} threads @param {number} top
+ */
+function paintStates(session, painter, threads, top) {
+  const [{ recording }, active] = [session.shown, painter.plot.coverage()];
+  for (const thread of threads) {
+    const [left, right] = recording.lifeOf(thread).map((time) => painter.plot.xOf(time));
+    painter.box("line", left, top + STATE_HEIGHT / 2 - 0.5, right - left, 1);
+    active.addActive(recording, thread);
+  }
+  const blocked = threads.flatMap((thread) => layersOf(recording, "waits")[thread]);
+  paintLayers(session, painter, blocked, (states) =>
+    painter.columns(coloured(recording, states), 1, top + 5, STATE_HEIGHT - 10),
+  );
+  painter.columns(coloured(recording, active.states), 1, top + 2, STATE_HEIGHT - 4);
+}
+
+/**
+ * @param {Session} session @param {Painter} painter @param {number[]} threads @param {"spans" | "syscalls"} table
  * @param {number} top
  */
-function paintEvents(recording, painter, threads, table, top) {
-  const [{ plot }, coverage] = [painter, painter.plot.coverage()];
-  threads.forEach((thread) => coverage.addAll(0, occupancies(recording, table)[thread]));
-  if (!coverage.states[0]) return;
-  // A short event must be seen to be clicked, so even the least takes a third of the band.
-  const values = coverage.states[0].map((part) => part && 0.3 + 0.7 * part);
-  painter.columns([[table, values]], 1, top, BAND_HEIGHT - 1);
-  for (const thread of threads) {
-    const { rows, start, duration, eventOf } = piecesNear(recording, table, thread, ...plot.span);
-    for (const row of rows.length < plot.width / PIXELS_FOR_NAMES ? rows : []) {
-      const [left, right] = [plot.xOf(start[row]), plot.xOf(start[row] + duration[row])];
-      if (right - left < LEAST_WIDTH_FOR_TEXT) continue;
-      painter.box("panel", right - 1, top, 1, BAND_HEIGHT - 1);
-      painter.text([eventOf(row).name], "text", left + 3, top + BAND_HEIGHT / 2, right - left - 6);
-    }
+function paintEvents(session, painter, threads, table, top) {
+  const [{ recording, query }, { plot }] = [session.shown, painter];
+  const layers = threads.flatMap((thread) => layersOf(recording, table)[thread]);
+  paintLayers(session, painter, layers, ([parts]) => {
+    // A short event must be seen to be clicked, so even the least takes a third of the band.
+    if (parts) painter.columns([[table, parts.map((part) => part && 0.3 + 0.7 * part)]], 1, top, BAND_HEIGHT - 1);
+  });
+  const { lists, start, duration, eventOf } = piecesNear(query, table, threads, plot.span);
+  for (const row of lists.flatMap((rows) => (rows.length < MOST_NAMED ? [...rows] : []))) {
+    const [left, right] = [plot.xOf(start[row]), plot.xOf(start[row] + duration[row])];
+    if (right - left < LEAST_WIDTH_FOR_TEXT) continue;
+    painter.box("panel", right - 1, top, 1, BAND_HEIGHT - 1);
+    painter.text([eventOf(row).name], "text", left + 3, top + BAND_HEIGHT / 2, right - left - 6);
   }
 }
 
@@ -91,6 +101,9 @@ function paintNames(recording, painter, threads, top) {
     if (right - left < LEAST_WIDTH_FOR_TEXT) continue;
     const [{ tid, name }, { pid, brief }] = [recording.about.threads[thread], recording.processOf(thread)];
     const names = tid === pid ? [brief, brief.slice(brief.lastIndexOf(" ") + 1)] : [name];
+    const width = Math.min(right - left, painter.context.measureText(names[0]).width + 6);
+    // Stripes of many colours would make the name hard to read.
+    painter.box("veil", left, top + 2, width, STATE_HEIGHT - 4);
     painter.text(names, "text", left + 3, top + STATE_HEIGHT / 2, right - left - 6);
   }
 }
@@ -124,8 +137,8 @@ export function paintLane(session, painter, lane, top) {
   const indent = 10 * (Math.min(depth, DEEPEST_INDENT) + Number(!isFirst && !title));
   painter.caption(names, note, top + STATE_HEIGHT / 2, indent, isFirst && isKept ? "text" : "dim");
   for (const band of lane.bands) {
-    if (band.table === "waits") paintStates(session, painter, lane, top);
-    else paintEvents(recording, painter, threads, band.table, top + band.top);
+    if (band.table === "waits") paintStates(session, painter, threads, top);
+    else paintEvents(session, painter, threads, band.table, top + band.top);
   }
   if (title) paintNames(recording, painter, threads, top);
   veilRest(session, painter, lane, top);

@@ -145,7 +145,7 @@ export function createThreads(session, plot) {
     if (thread === undefined || !isInPlot) return { lane, thread };
     const { table } = lane.bands.findLast(({ top }) => y >= lane.top + top) ?? lane.bands[0];
     if (table !== "waits")
-      return { lane, thread, event: eventIn(recording, table, thread, time - plot().step, time + plot().step) };
+      return { lane, thread, event: eventIn(query, table, thread, [time - plot().step, time + plot().step]) };
     const doing = stateAt(recording, thread, time);
     const isHidden = query.filter.noIdle && doing?.wait && recording.tables.waitsSites.isIdle[doing.wait.site];
     return isHidden ? { lane, thread } : { lane, thread, doing, event: doing?.wait };

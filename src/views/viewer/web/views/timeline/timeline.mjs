@@ -10,7 +10,7 @@ import { count, moment, quantity } from "../../ui/text.mjs";
 import { stateColour } from "../../ui/theme.mjs";
 import { hideTooltip, showTooltip } from "../../ui/tooltip.mjs";
 import { chooseByDragging } from "./dragging.mjs";
-import { layersOf } from "./lane_paint.mjs";
+import { coloured } from "./lane_paint.mjs";
 import { AXIS_HEIGHT, Painter, Plot } from "./paint.mjs";
 import { createThreads } from "./threads.mjs";
 /** @import { Query } from "../../query/query.mjs" */
@@ -38,7 +38,8 @@ function legendOf(recording) {
   });
   if (spans.count > 0) names.set("spans", ["spans"]);
   if (syscalls.count > 0) names.set("syscalls", ["system calls"]);
-  return [...names].map(([colour, all]) => span("", swatch(colour), all.join(", ")));
+  const entries = [...names].map(([colour, all]) => span("", swatch(colour), all.join(", ")));
+  return [...entries, waitsSites.isIdle.includes(1) && span("", "pale: idle")];
 }
 
 /** Memory belongs to no span, so it is drawn whole under that filter. @param {Query} query @param {number} columns */
@@ -74,7 +75,7 @@ function createStrip(session, plot) {
       query.selection.threads.forEach((isKept, thread) => isKept && activity.addActive(recording, thread));
     }
     const painter = new Painter(prepare(canvas, right, STRIP_TOP + STRIP_HEIGHT), plot());
-    const layers = layersOf(recording, activity.states);
+    const layers = coloured(recording, activity.states);
     const sums = Array.from({ length: width }, (_, x) => layers.reduce((sum, [, values]) => sum + values[x], 0));
     painter.box("well", left, STRIP_TOP, width, STRIP_HEIGHT);
     painter.columns(layers, Math.max(1, ...sums), STRIP_TOP, STRIP_HEIGHT);
