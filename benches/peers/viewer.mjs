@@ -1,4 +1,5 @@
-// Opens a page in headless Chromium, and prints as JSON how many seconds it took to draw and to zoom.
+// viewer.mjs PAGE open|zoom: opens a page in headless Chromium, and prints as JSON how many seconds that took, and
+// perhaps how long zooms take.
 
 import { pathToFileURL } from "node:url";
 import { VIEWPORT, launch } from "../../tests/viewer/browser.mjs";
@@ -38,14 +39,18 @@ async function dragRange(round) {
   await page.mouse.up();
 }
 
+async function allZooms() {
+  const overviewRange = await zooms("time", dragRange);
+  const flame = await timed(() => page.getByRole("tab", { name: "Flame graph" }).click());
+  const flameRange = await zooms("time", dragRange);
+  const frame = await zooms("zoom", (round) =>
+    page.getByLabel("Flame graph").click({ position: { x: 2, y: 28 + 19 * (round % 3) } }),
+  );
+  return { flame, overviewRange, flameRange, frame };
+}
+
 await page.goto(pathToFileURL(process.argv[2]).href);
 await page.locator("#total").waitFor();
 const draw = (await page.evaluate(PAINTED)) / 1000;
-const overviewRange = await zooms("time", dragRange);
-const flame = await timed(() => page.getByRole("tab", { name: "Flame graph" }).click());
-const flameRange = await zooms("time", dragRange);
-const frame = await zooms("zoom", (round) =>
-  page.getByLabel("Flame graph").click({ position: { x: 2, y: 28 + 19 * (round % 3) } }),
-);
-console.log(JSON.stringify({ draw, flame, overviewRange, flameRange, frame }));
+console.log(JSON.stringify({ draw, ...(process.argv[3] === "zoom" && (await allZooms())) }));
 await browser.close();

@@ -51,7 +51,8 @@ fn json_escapes_them_and_keeps_its_values(lab: &Lab) {
     assert_escaped("stat", &lab.read("stat.json"));
 
     let page = lab.wallprof(&["export", "-f", "html"]).succeeds().stdout;
-    let packed = page.split_once(r#"<script type="application/gzip">"#).unwrap().1.split_once('<').unwrap().0;
+    let pieces = page.split(r#"<script type="application/gzip">"#).skip(1);
+    let packed = String::from_iter(pieces.map(|piece| piece.split_once('<').unwrap().0));
     let (packed, mut data) = (base64::engine::general_purpose::STANDARD.decode(packed).unwrap(), Vec::new());
     flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut data).unwrap();
     assert_escaped("the page", String::from_utf8_lossy(&data).lines().next().unwrap());

@@ -214,8 +214,8 @@ function filtersFor(recordings) {
 }
 
 const page = wallprof("export", ...files, "-f", "html");
-const packed = [...page.matchAll(/<script type="application\/gzip">([^<]*)</g)];
-const recordings = await Promise.all(packed.map(async ([, text]) => new Recording(...(await decode(text)))));
+const packed = page.match(/^<div class="recording".*/gm).map((line) => line.match(/(?<=>)[^<]+/g));
+const recordings = await Promise.all(packed.map(async (pieces) => new Recording(...(await decode(pieces)))));
 assert.equal(recordings.length, files.length);
 
 filtersFor(recordings).forEach((filter, round) => {

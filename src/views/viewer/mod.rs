@@ -22,7 +22,6 @@ pub use server::Server;
 use crate::query::{self, Measure, Query, Result, escape_json};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use base64::write::EncoderWriter;
 use columns::Tables;
 use encoder::Encoder;
 use flate2::Compression;
@@ -35,6 +34,9 @@ use std::io::{self, Write};
 
 const STYLE: &str =
     concat!(include_str!("web/theme.css"), include_str!("web/frame.css"), include_str!("web/views.css"));
+
+/// Browsers read many short elements far sooner than one long one. A multiple of three needs no padding in Base64.
+const PIECE_BYTES: usize = 3 << 16;
 
 /// A writer for each kind of row.
 const ROWS: &[fn(&mut Encoder) -> Result<()>] = &[
@@ -95,13 +97,16 @@ impl Recording {
     }
 
     /// Writes a line of JSON and the columns that it describes, packed with gzip and then in Base64. So no name from
-    /// the recording can end the HTML element.
+    /// the recording can end an HTML element.
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        write!(out, r#"<script type="application/gzip">"#)?;
-        let mut packed = GzEncoder::new(EncoderWriter::new(out, &STANDARD), Compression::new(3));
+        let mut packed = GzEncoder::new(Vec::new(), Compression::new(3));
         packed.write_all(escape_json(self.description.to_string() + "\n").as_bytes())?;
         self.tables.columns.iter().try_for_each(|column| packed.write_all(column))?;
-        writeln!(packed.finish()?.finish()?, "</script>")
+        write!(out, r#"<div class="recording" hidden>"#)?;
+        for piece in packed.finish()?.chunks(PIECE_BYTES) {
+            write!(out, r#"<script type="application/gzip">{}</script>"#, STANDARD.encode(piece))?;
+        }
+        writeln!(out, "</div>")
     }
 }
 

@@ -13,10 +13,11 @@ macro_rules! modules {
 
 /// The name and source of each module.
 const MODULES: &[(&str, &str)] = modules!(
-    "query/": "amounts" "cpu" "critical_path" "decode" "delays" "diff" "edges" "events" "files" "filter" "heap"
-        "highlights" "histories" "inverted" "keyings" "labels" "lanes" "latencies" "locks" "merged_tree" "moments"
-        "nodes" "occupancy" "pairs" "patterns" "process_tree" "processes" "query" "recording" "resident" "scratch"
-        "sides" "spans" "syscalls" "table" "tail" "tally" "tracks" "tree" "waits" "wrappers";
+    "query/": "amounts" "blocks" "cpu" "critical_path" "decode" "delays" "diff" "edges" "events" "files" "filter"
+        "heap" "highlights" "histories" "inverted" "keyings" "labels" "lanes" "latencies" "locks" "merged_tree"
+        "moments" "nodes" "occupancy" "pairs" "path_walk"
+        "patterns" "process_tree" "processes" "query" "recording" "resident" "samples"
+        "scratch" "sides" "spans" "syscalls" "table" "tail" "tally" "tracks" "tree" "waits" "wrappers";
     "ui/": "dom" "grid" "keys" "parts" "session" "state" "text" "theme" "toolbar" "tooltip";
     "views/": "call_tree" "card" "details" "diff" "events" "files" "flame" "flame_paint" "functions" "histogram"
         "locks" "obstacles" "outline" "source" "spans" "syscalls" "trees" "waits";

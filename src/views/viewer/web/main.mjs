@@ -2,7 +2,7 @@
 
 import { decode } from "./query/decode.mjs";
 import { Recording, CRITICAL_PATH } from "./query/recording.mjs";
-import { div, fill, make, refill, rove, span } from "./ui/dom.mjs";
+import { div, fill, make, rove, span } from "./ui/dom.mjs";
 import { createHelp, listenToKeys } from "./ui/keys.mjs";
 import { emptyState, notes } from "./ui/parts.mjs";
 import { Session } from "./ui/session.mjs";
@@ -87,6 +87,10 @@ function start(recordings) {
   const [toolbar, timeline] = [createToolbar(session, () => help.showModal(), focusView), createTimeline(session)];
   const [tabList, tabsEnd, remarks] = [make("nav", { role: "tablist" }), span("tabs-end"), div("notes")];
   const panel = make("main", { role: "tabpanel", tabIndex: -1 });
+  fill(
+    tabList,
+    ...tabs.map(({ id, title }) => make("button", { role: "tab", onclick: () => session.update({ tab: id }) }, title)),
+  );
   /** @type {Map<string, View>} Each is made when it is first shown. */
   const views = new Map();
 
@@ -115,14 +119,7 @@ function start(recordings) {
     hideTooltip();
     toolbar.render();
     timeline.render();
-    const buttons = tabs.map(({ id, title }) =>
-      make(
-        "button",
-        { role: "tab", ariaSelected: String(id === tab.id), onclick: () => session.update({ tab: id }) },
-        title,
-      ),
-    );
-    refill(tabList, ...buttons);
+    tabs.forEach((each, index) => (tabList.children[index].ariaSelected = String(each === tab)));
     rove(tabList, "[aria-selected=true]");
     fill(tabsEnd, ...tabBarEnd(session));
     fill(
@@ -142,8 +139,10 @@ function start(recordings) {
 
 async function load() {
   applyTheme("");
-  const packed = [...document.querySelectorAll("script[type='application/gzip']")];
-  const decoded = await Promise.all(packed.map((element) => decode(element.textContent ?? "")));
+  const packed = Array.from(document.querySelectorAll(".recording"), ({ children }) =>
+    Array.from(children, (piece) => piece.textContent ?? ""),
+  );
+  const decoded = await Promise.all(packed.map(decode));
   start(decoded.map(([about, tables]) => new Recording(about, tables)));
 }
 

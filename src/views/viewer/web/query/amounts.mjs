@@ -1,6 +1,6 @@
 // Quantities and how far they can be trusted, as `query::Amount`. Long lists are columns, and not objects.
 
-import { floats, integers } from "./scratch.mjs";
+import { UNCLEARED, floats, integers } from "./scratch.mjs";
 
 /** @typedef {{weight: number, estimated: number, samples: number}} Amount */
 
@@ -35,8 +35,8 @@ export function addFrom(sum, sums, index) {
 /** A list of amounts. The parts of one lie together, since sums by stack are bound by cache misses. */
 export class Sums {
   /** @param {number} count */
-  constructor(count) {
-    this.values = floats(3 * count);
+  constructor(count, isCleared = true) {
+    this.values = floats(3 * count, isCleared);
   }
 
   /** @param {number} index */
@@ -62,11 +62,9 @@ export class Sums {
     for (let index = 0; index < count; index++) this.add(keys[index], other, index);
   }
 
-  /** Each node's amount with those of all below it. @param {Int32Array} parents Each is lower than its child. */
-  accumulated(parents) {
-    const sums = new Sums(this.values.length / 3);
-    const { values } = sums;
-    values.set(this.values);
+  /** Adds to each node's amount those of all below it. @param {Int32Array} parents Each is lower than its child. */
+  accumulate(parents) {
+    const { values } = this;
     for (let node = (values.length / 3 - 1) | 0; node > 0; node--) {
       const at = 3 * node;
       const parent = 3 * parents[node];
@@ -74,7 +72,14 @@ export class Sums {
       values[parent + 1] += values[at + 1];
       values[parent + 2] += values[at + 2];
     }
-    return sums;
+    return this;
+  }
+
+  /** As `accumulate`, in a copy. @param {Int32Array} parents */
+  accumulated(parents) {
+    const sums = new Sums(this.values.length / 3, UNCLEARED);
+    sums.values.set(this.values);
+    return sums.accumulate(parents);
   }
 }
 
@@ -83,11 +88,16 @@ export class Entries {
   /** @param {number} capacity */
   constructor(capacity) {
     this.count = 0;
-    this.stack = integers(capacity);
-    this.thread = integers(capacity);
-    this.detail = integers(capacity);
-    this.amounts = new Sums(capacity);
+    this.stack = integers(capacity, UNCLEARED);
+    this.thread = integers(capacity, UNCLEARED);
+    this.detail = integers(capacity, UNCLEARED);
+    this.amounts = new Sums(capacity, UNCLEARED);
     this.total = exact(0);
+    /**
+     * The first `count` entries are samples, each summed over the threads of a process, since most of a large
+     * recording's stacks occur in many threads. Their `thread` is any of those, and `byThread` has each one's part.
+     */
+    this.pooled = { count: 0, byThread: new Sums(0) };
   }
 
   /** @param {number} stack @param {number} thread @param {number} detail @param {number} weight */
@@ -99,7 +109,9 @@ export class Entries {
     this.amounts.values[3 * index] = weight;
     this.amounts.values[3 * index + 1] = estimated;
     this.amounts.values[3 * index + 2] = samples;
-    addFrom(this.total, this.amounts, index);
+    this.total.weight += weight;
+    this.total.estimated += estimated;
+    this.total.samples += samples;
   }
 
   /** Only for empty ones. @param {Entries} other */
@@ -107,13 +119,21 @@ export class Entries {
     for (const column of /** @type {const} */ (["stack", "thread", "detail"]))
       this[column].set(other[column].subarray(0, other.count));
     this.amounts.values.set(other.amounts.values.subarray(0, 3 * other.count));
-    [this.count, this.total] = [other.count, { ...other.total }];
+    [this.count, this.total, this.pooled] = [other.count, { ...other.total }, other.pooled];
   }
 
-  /** @param {Int32Array} keys One of the columns. @param {number} count */
+  /** @param {Int32Array} keys By entry, but not by thread. @param {number} count */
   sumBy(keys, count) {
     const sums = new Sums(count);
     sums.addAll(keys, this.amounts, this.count);
+    return sums;
+  }
+
+  /** @param {number} threads */
+  sumByThread(threads) {
+    const sums = new Sums(threads);
+    sums.values.set(this.pooled.byThread.values);
+    for (let entry = this.pooled.count; entry < this.count; entry++) sums.add(this.thread[entry], this.amounts, entry);
     return sums;
   }
 
@@ -121,34 +141,50 @@ export class Entries {
   weightsByThread(threads, details) {
     const { count, thread, detail, amounts } = this;
     const weights = new Float64Array(threads * details);
-    for (let index = 0; index < count; index++)
+    // The detail of a sample is 0.
+    for (let id = 0; this.pooled.count > 0 && id < threads; id++)
+      weights[id * details] = this.pooled.byThread.weight(id);
+    for (let index = this.pooled.count; index < count; index++)
       weights[thread[index] * details + detail[index]] += amounts.weight(index);
     return weights;
   }
 }
 
+const [TAKEN, GIVEN, PART] = [0, 1, 2];
+
 /** Scales parts that sum to `sum` so that they sum to exactly `limit`, if that is less. */
 export class Shrinker {
+  #state = new Float64Array(3);
+
   /** @param {number} sum @param {number} limit */
   constructor(sum, limit) {
     this.sum = sum;
     this.limit = limit;
-    this.taken = 0;
-    this.given = 0;
   }
 
   /** @param {number} part */
   shrink(part) {
-    if (this.sum <= this.limit) return part;
-    this.taken += part;
-    const near = (this.taken * this.limit) / this.sum;
+    this.#state[PART] = part;
+    this.shrinkAt(this.#state, PART);
+    return this.#state[PART];
+  }
+
+  /**
+   * In place, since an amount that is passed or returned is boxed.
+   * @param {Float64Array} parts @param {number} index
+   */
+  shrinkAt(parts, index) {
+    if (this.sum <= this.limit) return;
+    const state = this.#state;
+    const given = state[GIVEN];
+    const near = ((state[TAKEN] += parts[index]) * this.limit) / this.sum;
     // The product is rounded, which matters only beside a whole number.
-    const whole = Math.floor(near);
-    const error = near * 1e-15;
-    const isSafe = near - whole > error && whole + 1 - near > error;
-    const due = isSafe ? whole : Number((BigInt(this.taken) * BigInt(this.limit)) / BigInt(this.sum));
-    const share = due - this.given;
-    this.given = due;
-    return share;
+    const whole = (state[GIVEN] = Math.floor(near));
+    if (near - whole <= near * 1e-15 || whole + 1 - near <= near * 1e-15) this.#giveExactly();
+    parts[index] = state[GIVEN] - given;
+  }
+
+  #giveExactly() {
+    this.#state[GIVEN] = Number((BigInt(this.#state[TAKEN]) * BigInt(this.limit)) / BigInt(this.sum));
   }
 }

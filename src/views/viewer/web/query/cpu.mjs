@@ -1,62 +1,117 @@
 // Samples, and CPU time as query/measure/cpu.rs: slices say how much each thread had, and samples what it was spent on.
 
-import { Shrinker } from "./amounts.mjs";
+import { Shrinker, Sums, addFrom } from "./amounts.mjs";
 import { MARKER, STATE } from "./recording.mjs";
-import { tallyPoints, tallySlices } from "./tally.mjs";
+import { inBatches, sampleSums } from "./samples.mjs";
+import { tallySlices } from "./tally.mjs";
 /** @import { Entries } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
-/** @import { Tables } from "./types.mjs" */
 
-/** @param {Query} query */
-function sampleSums(query) {
-  const { samples, samplesSites } = query.tables;
-  return query.once("samples", () => tallyPoints(samples, samplesSites.count, query.span));
+/** @param {Query} query @param {string} name */
+function onlyMetric({ recording }, name) {
+  return Uint8Array.from(recording.about.metrics, (held) => Number(held === name));
+}
+
+/**
+ * The number of samples for each of the query's sums. A row of an imported sum stands for many, or for an unknown
+ * number, which counts as none.
+ * @param {Query} query @param {string} name
+ */
+function importedCounts(query, name) {
+  const [{ stack, thread, metric }, countName] = [query.tables.samplesSites, `samples of ${name}`];
+  const [{ count, site, weight, rows }, isWanted, isCount] = [
+    sampleSums(query),
+    onlyMetric(query, name),
+    onlyMetric(query, countName),
+  ];
+  const sites = site.subarray(0, count);
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  sites.forEach((id, at) => isCount[metric[id]] && counts.set(`${thread[id]} ${stack[id]}`, weight[at]));
+  let carried = 0;
+  return Float64Array.from(sites, (id, at) => {
+    const { sampleCounts, cpuPeriod } = query.recording.runOf(thread[id]);
+    if (!sampleCounts || !isWanted[metric[id]]) return rows[at];
+    if (sampleCounts.includes(name)) return weight[at];
+    if (sampleCounts.includes(countName)) return counts.get(`${thread[id]} ${stack[id]}`) ?? 0;
+    if (name !== "cpu" || cpuPeriod === 0) return 0;
+    const samples = Math.floor((weight[at] + carried) / cpuPeriod);
+    carried = (weight[at] + carried) % cpuPeriod;
+    return samples;
+  });
+}
+
+/** Fills empty entries with samples. It writes them itself, since a call would box each amount. */
+class Pooler {
+  #part = new Float64Array(1);
+
+  /** @param {Query} query @param {string} name @param {Entries} entries @param {(Shrinker | null)[]} shrinkers */
+  constructor(query, name, entries, shrinkers) {
+    const { runs, threads } = query.recording.about;
+    this.sums = sampleSums(query);
+    this.sites = query.tables.samplesSites;
+    this.counts = runs.some((run) => run.sampleCounts) ? importedCounts(query, name) : this.sums.rows;
+    this.isWanted = onlyMetric(query, name);
+    // In a file without times, a diff takes the least amount of any one thread for the size of a sample.
+    this.processOf = Int32Array.from(threads, ({ process }, thread) => (query.recording.hasTimes ? process : thread));
+    this.selection = query.selection;
+    this.entries = entries;
+    this.shrinkers = shrinkers;
+  }
+
+  /** Adds some of the sums. @param {number} first @param {number} end */
+  add(first, end) {
+    const { sums, sites, counts, isWanted, processOf, selection, entries, shrinkers } = this;
+    const { stack: stacks, thread: threads } = entries;
+    const { values } = entries.amounts;
+    const { values: byThread } = entries.pooled.byThread;
+    const part = this.#part;
+    let last = entries.count - 1;
+    for (let at = first; at < end; at++) {
+      const site = sums.site[at];
+      if (isWanted[sites.metric[site]] === 0) continue;
+      const thread = sites.thread[site];
+      const shrinker = shrinkers[thread];
+      part[0] = sums.weight[at];
+      if (shrinker !== null) shrinker.shrinkAt(part, 0);
+      const weight = part[0];
+      const shown = selection.select(thread, sites.stack[site], 0);
+      if (weight === 0 || shown === 0) continue;
+      if (last < 0 || stacks[last] !== shown || processOf[threads[last]] !== processOf[thread]) {
+        stacks[++last] = shown;
+        threads[last] = thread;
+        values[3 * last] = values[3 * last + 1] = values[3 * last + 2] = 0;
+      }
+      const estimated = shrinker === null && (weight === counts[at] || counts[at] === 0) ? 0 : weight;
+      values[3 * last] += weight;
+      values[3 * last + 1] += estimated;
+      values[3 * last + 2] += counts[at];
+      byThread[3 * thread] += weight;
+      byThread[3 * thread + 1] += estimated;
+      byThread[3 * thread + 2] += counts[at];
+    }
+    entries.count = last + 1;
+  }
 }
 
 /**
  * A thread that has a shrinker gets its samples scaled, in the order of their stacks.
- * @param {Query} query @param {string} name @param {Entries} entries @param {(Shrinker | null)[]} shrinkers
+ * @param {Query} query @param {string} name @param {Entries} entries Empty. @param {(Shrinker | null)[]} [shrinkers]
  */
-export function addSamples(query, name, entries, shrinkers = []) {
-  const { recording, selection } = query;
-  const { count, stack, thread, metric } = recording.tables.samplesSites;
-  const isWanted = recording.about.metrics.map((held) => held === name);
-  const hasTotals = recording.about.runs.some((run) => run.sampleCounts);
-  const sums = sampleSums(query);
-  const countName = `samples of ${name}`;
-  /** @type {Map<string, number>} */
-  const counts = new Map();
-  for (let site = 0; hasTotals && site < count; site++) {
-    if (recording.about.metrics[metric[site]] !== countName) continue;
-    counts.set(`${thread[site]} ${stack[site]}`, sums.weight[site]);
-  }
-  let carried = 0;
-  for (let site = 0; site < count; site++) {
-    let samples = sums.rows[site];
-    if (samples === 0 || !isWanted[metric[site]]) continue;
-    let weight = sums.weight[site];
-    const run = hasTotals ? recording.runOf(thread[site]) : null;
-    // A row of an imported sum stands for many samples, or for an unknown number, which counts as none.
-    if (run?.sampleCounts?.includes(name)) samples = weight;
-    else if (run?.sampleCounts?.includes(countName)) samples = counts.get(`${thread[site]} ${stack[site]}`) ?? 0;
-    else if (run?.sampleCounts && name === "cpu" && run.cpuPeriod > 0) {
-      samples = Math.floor((weight + carried) / run.cpuPeriod);
-      carried = (weight + carried) % run.cpuPeriod;
-    } else if (run?.sampleCounts) samples = 0;
-    const shrinker = shrinkers[thread[site]];
-    const isCount = !shrinker && (weight === samples || samples === 0);
-    if (shrinker) weight = shrinker.shrink(weight);
-    const shown = weight > 0 && selection.select(thread[site], stack[site]);
-    if (shown) entries.push(shown, thread[site], STATE.cpu, weight, isCount ? 0 : weight, samples);
-  }
+export function addSamples(query, name, entries, shrinkers) {
+  const { threads } = query.recording.about;
+  entries.pooled.byThread = new Sums(threads.length);
+  const pooler = new Pooler(query, name, entries, shrinkers ?? threads.map(() => null));
+  inBatches(pooler.sums.count, (first, end) => pooler.add(first, end));
+  entries.pooled.count = entries.count;
+  entries.detail.fill(STATE.cpu, 0, entries.count);
+  threads.forEach((_, thread) => addFrom(entries.total, entries.pooled.byThread, thread));
 }
 
-/**
- * @param {Tables["samplesSites"]} sites @param {Float64Array} weights @param {Uint8Array} isWanted By metric.
- * @param {Float64Array} sums
- */
-function addByThread({ count, thread, metric }, weights, isWanted, sums) {
-  for (let site = 0; site < count; site++) sums[thread[site]] += isWanted[metric[site]] * weights[site];
+/** @param {Query} query @param {Uint8Array} isWanted By metric. @param {Float64Array} sums */
+function addByThread(query, isWanted, sums) {
+  const [{ count, site, weight }, { metric, thread }] = [sampleSums(query), query.tables.samplesSites];
+  for (let at = 0; at < count; at++) sums[thread[site[at]]] += isWanted[metric[site[at]]] * weight[at];
 }
 
 /** For each thread: its time in slices and in samples, and on how many CPUs it ran. @param {Query} query */
@@ -68,8 +123,7 @@ function accounts(query) {
     timed[tables.slicesSites.thread[site]] += time;
     cpus[tables.slicesSites.thread[site]] += Number(time > 0);
   });
-  const isCpu = Uint8Array.from(about.metrics, (name) => Number(name === "cpu"));
-  addByThread(tables.samplesSites, sampleSums(query).weight, isCpu, sampled);
+  addByThread(query, onlyMetric(query, "cpu"), sampled);
   return { timed, sampled, cpus };
 }
 

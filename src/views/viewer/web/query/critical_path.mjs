@@ -3,11 +3,12 @@
 import { Shrinker } from "./amounts.mjs";
 import { picksTasks } from "./filter.mjs";
 import { countBefore, rowsByThread } from "./histories.mjs";
-import { MARKER, STATE, WAKER } from "./recording.mjs";
+import { Running, Walker, partsOfSums } from "./path_walk.mjs";
+import { MARKER, STATE } from "./recording.mjs";
 import { floats, integers } from "./scratch.mjs";
-import { overlap } from "./tally.mjs";
 /** @import { Entries } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
+/** @import { Recording } from "./recording.mjs" */
 /** @import { Span } from "./types.mjs" */
 
 /** The end of a thread's last slice in the query's span, or 0. @param {Query} query @param {number} thread */
@@ -49,163 +50,48 @@ function pathEnds(query) {
   });
 }
 
-/** The stretches in which the path is on one thread, and that is in no wait. Those of different walks may overlap. */
-class Running {
-  count = 0;
-  length = 0;
-  /** How much of it lies in slices. */
-  timed = 0;
+/** @typedef {ReturnType<typeof pathEnds>} Ends */
 
-  /** @param {number} capacity */
-  constructor(capacity) {
-    this.starts = floats(capacity);
-    this.ends = floats(capacity);
-  }
-
-  grow() {
-    const [starts, ends] = [this.starts, this.ends];
-    [this.starts, this.ends] = [floats(2 * this.count), floats(2 * this.count)];
-    this.starts.set(starts);
-    this.ends.set(ends);
-  }
-
-  /** A single walk leaves the latest first by itself. */
-  sort() {
-    for (const edges of [this.starts, this.ends]) edges.subarray(0, this.count).sort().reverse();
-  }
-
-  /** @param {Float64Array} edges @param {number} time */
-  #countAfter(edges, time) {
-    let low = 0;
-    for (let high = this.count; low < high; ) {
-      const middle = (low + high) >> 1;
-      if (edges[middle] > time) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  }
-
-  /** How many of them hold a moment. @param {number} time */
-  depthAt(time) {
-    return this.#countAfter(this.ends, time) - this.#countAfter(this.starts, time);
-  }
+/** @param {Recording} recording @param {Ends} ends @param {Span} window */
+function walk(recording, ends, window) {
+  const running = recording.about.threads.map(() => new Running());
+  const walker = new Walker(recording, running);
+  for (const { thread, stretch } of ends) walker.walkBack(thread, stretch, window);
+  if (ends.length > 1) running.forEach((each) => each.sort());
+  return { sums: walker.sums, checkpoints: walker.checkpoints, running };
 }
 
-const [NOW, FROM, UNTIL] = [0, 1, 2];
-
-class Path {
-  /** Where the walk is, and the times that it books. Plain variables would be boxed at each step. */
-  #times = new Float64Array(3);
-  #walk = 0;
-
-  /** @param {Query} query */
-  constructor({ recording, span }) {
-    const [{ waitsSites }, { length }] = [recording.tables, recording.about.threads];
-    this.recording = recording;
-    this.span = span;
-    this.waits = rowsByThread(recording, "waits");
-    this.slices = rowsByThread(recording, "slices");
-    /** For each thread: the last walk that reached it, and how many of its rows that has not passed. */
-    this.lastWalk = new Int32Array(length);
-    this.waitsLeft = new Int32Array(length);
-    this.slicesLeft = new Int32Array(length);
-    /** The time on the path, by site. */
-    this.blocked = floats(waitsSites.count);
-    this.runqueue = floats(waitsSites.count);
-    /** By thread. */
-    this.unrecorded = floats(length);
-    this.running = this.waits.map((rows) => new Running(rows.length + 1));
-  }
-
-  /** @param {number} thread @param {Span} stretch */
-  walkBack(thread, [start, end]) {
-    const [{ threads }, times] = [this.recording.about, this.#times];
-    const [from, until] = [Math.max(start, this.span[0]), Math.min(end, this.span[1])];
-    times.set([Math.min(threads[thread].end ?? Infinity, end), from, until]);
-    this.#walk++;
-    this.unrecorded[thread] += overlap(from, until, times[NOW], end - times[NOW]);
-    for (;;) {
-      thread = this.#followWaits(thread);
-      if (times[NOW] <= from) return;
-      const { start: born, creator } = threads[thread];
-      this.#runBack(thread, born);
-      if (creator === null) break;
-      thread = creator;
-    }
-    this.unrecorded[thread] += overlap(from, until, 0, times[NOW]);
-  }
-
-  /** @param {number} thread */
-  #reach(thread) {
-    const { waits, slices } = this.recording.tables;
-    this.lastWalk[thread] = this.#walk;
-    this.waitsLeft[thread] = countBefore(this.waits[thread], waits.start, this.#times[NOW]);
-    this.slicesLeft[thread] = countBefore(this.slices[thread], slices.start, this.#times[NOW]);
-  }
-
-  /** Moves back to `time` on a thread that is in no wait. @param {number} thread @param {number} time */
-  #runBack(thread, time) {
-    const times = this.#times;
-    const from = Math.max(time, times[FROM]);
-    const until = Math.min(times[NOW], times[UNTIL]);
-    if (time < times[NOW]) times[NOW] = time;
-    if (until <= from) return;
-    const running = this.running[thread];
-    if (running.count === running.starts.length) running.grow();
-    running.starts[running.count] = from;
-    running.ends[running.count++] = until;
-    running.length += until - from;
-    const { start, duration } = this.recording.tables.slices;
-    const rows = this.slices[thread];
-    let left = this.slicesLeft[thread];
-    while (left > 0 && start[rows[left - 1]] >= until) left--;
-    this.slicesLeft[thread] = left;
-    for (; left > 0; left--) {
-      const row = rows[left - 1];
-      if (start[row] + duration[row] <= from) break;
-      running.timed += Math.min(start[row] + duration[row], until) - Math.max(start[row], from);
-    }
-  }
-
-  /** Goes back to the first time to book, or to a thread with no earlier wait. @param {number} thread */
-  #followWaits(thread) {
-    const { start, blocked, runqueue, site: siteOf } = this.recording.tables.waits;
-    const { wakerKind, waker, reason } = this.recording.tables.waitsSites;
-    const { pauses } = this.recording.about;
-    const { waits, waitsLeft, lastWalk } = this;
-    const times = this.#times;
-    while (times[NOW] > times[FROM]) {
-      if (lastWalk[thread] !== this.#walk) this.#reach(thread);
-      if (waitsLeft[thread] === 0) break;
-      const row = waits[thread][--waitsLeft[thread]];
-      if (start[row] >= times[NOW]) continue;
-      const site = siteOf[row];
-      const woken = start[row] + blocked[row];
-      const isFollowed = wakerKind[site] === WAKER.thread && !pauses[reason[site]];
-      const isHandedOver = isFollowed && times[NOW] >= woken && blocked[row] > 0;
-      if (start[row] < times[UNTIL]) {
-        this.#runBack(thread, woken + runqueue[row]);
-        const until = Math.min(times[NOW], times[UNTIL]);
-        this.runqueue[site] += Math.max(0, until - Math.max(woken, times[FROM]));
-        if (!isHandedOver)
-          this.blocked[site] += Math.max(0, Math.min(woken, until) - Math.max(start[row], times[FROM]));
-      }
-      times[NOW] = isHandedOver ? woken : start[row];
-      if (isHandedOver) thread = waker[site];
-    }
-    return thread;
-  }
+/**
+ * A path with one end is the same for every range, so it is walked once. The sums of a range are then those from its
+ * start on, less those from its end on, and each takes only the short walk from a checkpoint.
+ * @param {Query} query @param {Ends[number]} only
+ */
+function partOfWholePath({ recording, span }, { thread, stretch: [, end] }) {
+  /** @type {{key?: string, whole?: ReturnType<typeof walk>}} */
+  const kept = recording.once("whole path", () => ({}));
+  const [key, until] = [`${thread} ${end}`, Math.min(end, recording.window[1])];
+  if (!kept.whole || kept.key !== key)
+    [kept.key, kept.whole] = [key, walk(recording, [{ thread, stretch: [0, end] }], recording.window)];
+  const { checkpoints, running } = kept.whole;
+  const [sums, later] = span.map((time) => {
+    const [walker, checkpoint] = [new Walker(recording, null), checkpoints.findLast(({ now }) => now >= time)];
+    if (checkpoint) walker.resume(checkpoint, [time, until]);
+    else walker.walkBack(thread, [0, end], [time, until]);
+    return walker.sums;
+  });
+  return { sums: sums.map((time, index) => time - later[index]), running };
 }
 
 /** @param {Query} query */
 export function criticalPath(query) {
   return query.once("path", () => {
-    const path = new Path(query);
-    for (const { thread, stretch } of pathEnds(query)) path.walkBack(thread, stretch);
-    if (query.tail) path.running.forEach((running) => running.sort());
-    if (query.filter.noIdle)
-      query.tables.waitsSites.isIdle.forEach((isIdle, site) => isIdle && (path.blocked[site] = 0));
-    return path;
+    const [{ recording, filter, span }, ends] = [query, pathEnds(query)];
+    const isWhole = ends.length === 1 && !query.tail && filter.tids.length === 0 && span[0] < span[1];
+    const { sums, running } = isWhole ? partOfWholePath(query, ends[0]) : walk(recording, ends, span);
+    const parts = partsOfSums(recording, sums);
+    if (filter.noIdle)
+      recording.tables.waitsSites.isIdle.forEach((isIdle, site) => isIdle && (parts.blocked[site] = 0));
+    return { ...parts, stretches: running };
   });
 }
 
@@ -239,12 +125,12 @@ export function addCriticalPath(query, entries) {
     add(stack, waitsSites.thread[site], STATE.blocked + waitsSites.reason[site], path.blocked[site]);
     add(stack, waitsSites.thread[site], STATE.runqueue, path.runqueue[site]);
   });
-  const shrinkers = path.running.map(({ timed, length }) => new Shrinker(0, Math.min(timed, length)));
-  const { weights, counts } = samplesOnPath(query, path.running);
+  const shrinkers = Array.from(path.running, (time, thread) => new Shrinker(0, Math.min(path.timed[thread], time)));
+  const { weights, counts } = samplesOnPath(query, path.stretches);
   weights.forEach((weight, site) => (shrinkers[samplesSites.thread[site]].sum += weight));
   shrinkers.forEach(({ sum, limit: cpu }, thread) => {
     add(MARKER.unsampled, thread, STATE.cpu, cpu - sum);
-    add(MARKER.noStack, thread, STATE.unrecorded, path.running[thread].length - cpu + path.unrecorded[thread]);
+    add(MARKER.noStack, thread, STATE.unrecorded, path.running[thread] - cpu + path.unrecorded[thread]);
   });
   counts.forEach((count, site) => {
     const thread = samplesSites.thread[site];

@@ -47,10 +47,26 @@ function readDifferences(bytes, position, column) {
 
 const ARRAYS = { bytes: Uint8Array, integers: Int32Array, floats: Float64Array };
 
-/** @param {string} text @returns {Promise<[Description, Tables]>} */
-export async function decode(text) {
-  const stream = new Blob([fromBase64(text)]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+/**
+ * The end of a gzip file has its size, which saves gathering the output and copying it.
+ * @param {string[]} pieces Of the file, in Base64.
+ */
+async function unpack(pieces) {
+  const end = fromBase64(pieces.slice(-2).join("").slice(-8));
+  const bytes = new Uint8Array(new DataView(end.buffer).getUint32(end.length - 4, true));
+  let next = 0;
+  const packed = new ReadableStream({
+    pull: (stream) => (next < pieces.length ? stream.enqueue(fromBase64(pieces[next++])) : stream.close()),
+  });
+  const reader = packed.pipeThrough(new DecompressionStream("gzip")).getReader();
+  for (let filled = 0, piece; !(piece = await reader.read()).done; filled += piece.value.length)
+    bytes.set(piece.value, filled);
+  return bytes;
+}
+
+/** @param {string[]} pieces @returns {Promise<[Description, Tables]>} */
+export async function decode(pieces) {
+  const bytes = await unpack(pieces);
   let position = bytes.indexOf(10) + 1;
   /** @type {Description} */
   const description = JSON.parse(new TextDecoder().decode(bytes.subarray(0, position)));

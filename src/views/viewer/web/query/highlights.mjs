@@ -1,47 +1,46 @@
 // The few functions and call sites that the overview names, as query/explain/highlights.rs.
 
 import { addFrom, exact } from "./amounts.mjs";
-import { keying } from "./keyings.mjs";
 import { familyOf, hasWrappers } from "./query.mjs";
 import { ownTable } from "./table.mjs";
-import { blamedStacks, withoutWrappers } from "./wrappers.mjs";
-/** @import { Amount, Sums } from "./amounts.mjs" */
+import { blamedNodes, withoutWrappers } from "./wrappers.mjs";
+/** @import { Amount } from "./amounts.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Measure } from "./types.mjs" */
 
 const CALLERS = 3;
 
-/** Those whose rows have ranks. @param {Int32Array} rowOf @param {Int32Array} rankOf @param {Sums} sums */
-function stacksOfRows(rowOf, rankOf, sums) {
-  const stacks = [];
-  for (let stack = 1; stack < rowOf.length; stack++) {
-    if (rankOf[rowOf[stack]] >= 0 && sums.weight(stack) > 0) stacks.push(stack);
-  }
-  return stacks;
+/**
+ * The entries whose functions are wanted.
+ * @param {number} count @param {Int32Array} nodes By entry. @param {Int32Array} functionOf @param {Uint8Array} isWanted
+ */
+function entriesOf(count, nodes, functionOf, isWanted) {
+  const found = [];
+  for (let entry = 0; entry < count; entry++) if (isWanted[functionOf[nodes[entry]]]) found.push(entry);
+  return found;
 }
 
 /** The functions with the largest own amounts, each with its most usual callers in user code. */
 export function hotFunctions(/** @type {Query} */ query, /** @type {Measure} */ measure, /** @type {number} */ count) {
   const { recording } = query;
   const { callerOf, functionOf } = recording;
-  const { labels, rowOf } = keying(recording, "function");
-  const rows = ownTable(query, measure, "function").slice(0, count);
-  const rankOf = Int32Array.from(labels, (label) => rows.findIndex((row) => row.label === label));
-  const sums = blamedStacks(query, measure);
-  const found = stacksOfRows(rowOf, rankOf, sums);
-  return rows.map((row, rank) => {
+  const [rows, entries] = [ownTable(query, measure, "function").slice(0, count), query.weights(measure)];
+  const [nodes, isWanted] = [blamedNodes(query, measure), new Uint8Array(recording.about.functions.length)];
+  rows.forEach(({ label: { id = 0 } }) => (isWanted[id] = 1));
+  const found = entriesOf(entries.count, nodes, functionOf, isWanted);
+  return rows.map((row) => {
     /** @type {{id: number, weight: number}[]} */
     const callers = [];
     let walks = found
-      .filter((stack) => rankOf[rowOf[stack]] === rank)
-      .map((stack) => ({ stack, node: recording.userParts()[stack] }));
-    for (let previous = functionOf[walks[0].stack]; callers.length < CALLERS; ) {
+      .filter((entry) => functionOf[nodes[entry]] === row.label.id)
+      .map((entry) => ({ weight: entries.amounts.weight(entry), node: recording.userParts()[nodes[entry]] }));
+    for (let previous = row.label.id; callers.length < CALLERS; ) {
       /** @type {Map<number, number>} */
       const weights = new Map();
       for (const walk of walks) {
         while (walk.node !== 0 && functionOf[walk.node] === previous) walk.node = callerOf[walk.node];
         const id = functionOf[walk.node];
-        if (walk.node !== 0) weights.set(id, (weights.get(id) ?? 0) + sums.weight(walk.stack));
+        if (walk.node !== 0) weights.set(id, (weights.get(id) ?? 0) + walk.weight);
       }
       if (weights.size === 0) break;
       const [id, weight] = [...weights].reduce((a, b) => (b[1] > a[1] ? b : a));

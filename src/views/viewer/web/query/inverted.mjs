@@ -7,7 +7,8 @@ import { TreeNode, forLastSearch } from "./nodes.mjs";
 import { familyOf } from "./query.mjs";
 import { blamedStacks } from "./wrappers.mjs";
 /** @import { Amount, Sums } from "./amounts.mjs" */
-/** @import { Below, Tree } from "./nodes.mjs" */
+/** @import { Label } from "./labels.mjs" */
+/** @import { Tree } from "./nodes.mjs" */
 /** @import { Matcher } from "./patterns.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
@@ -34,30 +35,31 @@ function treeFrom(recording, sums, startOf) {
    * @param {number[]} walks Pairs of a stack and the node of it that has been reached. @param {TreeNode} parent
    */
   const expand = (walks, parent) => {
-    /** @type {Map<number, {own: Amount, total: Amount, rest: number[]}>} */
+    /** @type {Map<number, {total: Amount, rest: number[]}>} */
     const groups = new Map();
     for (let at = 0; at < walks.length; at += 2) {
       const stack = walks[at];
       let node = walks[at + 1];
       const id = functionOf[node];
       let group = groups.get(id);
-      if (!group) groups.set(id, (group = { own: exact(0), total: exact(0), rest: [] }));
+      if (!group) groups.set(id, (group = { total: exact(0), rest: [] }));
       while (node !== 0 && functionOf[node] === id) node = callerOf[node];
       addFrom(group.total, sums, stack);
-      if (node === 0) addFrom(group.own, sums, stack);
-      else group.rest.push(stack, node);
+      if (node !== 0) group.rest.push(stack, node);
     }
-    return Array.from(
-      groups,
-      ([id, { own, total, rest }]) => new TreeNode(labels[id], own, total, parent, below(rest, id)),
-    );
+    return Array.from(groups, ([id, { total, rest }]) => nodeOf(labels[id], total, parent, rest));
   };
-  /** @param {number[]} walks @param {number} [id] @returns {Below} */
-  const below = (walks, id) => ({
-    expand: (node) => expand(walks, node),
-    holds: (matches) =>
-      (id !== undefined && matches(labels[id].name)) || walks.some((node, at) => at % 2 && matching(matches)[node]),
-  });
+  /**
+   * @param {Label} label @param {Amount} total @param {TreeNode | null} parent @param {number[]} walks
+   * @returns {TreeNode}
+   */
+  const nodeOf = (label, total, parent, walks) =>
+    new TreeNode(label, total.weight, parent, {
+      expand: (node) => expand(walks, node),
+      totalOf: () => total,
+      holds: (_, matches) =>
+        (parent && matches(label.name)) || walks.some((node, at) => at % 2 && matching(matches)[node]),
+    });
   /** @type {number[]} */
   const walks = [];
   const total = exact(0);
@@ -72,7 +74,7 @@ function treeFrom(recording, sums, startOf) {
     for (let at = 0; at < walks.length; at += 2) if (isMatch[walks[at + 1]]) addFrom(sum, sums, walks[at]);
     return sum;
   };
-  return { root: new TreeNode({ name: "all" }, exact(0), total, null, below(walks)), matched };
+  return { root: nodeOf({ name: "all" }, total, null, walks), matched };
 }
 
 /**
@@ -123,8 +125,8 @@ export function relatives(query, measure, ids, side) {
   // A joined file may have runs with stacks too.
   for (const { label, total } of isCount ? [] : relativesInStacks(query, measure, ids, side))
     totals.set(label, plus(totals.get(label) ?? exact(0), total));
-  const nodes = Array.from(totals, ([label, total]) => new TreeNode(label, total, total, null));
-  return nodes.sort((a, b) => b.total.weight - a.total.weight);
+  const nodes = Array.from(totals, ([label, total]) => TreeNode.alone(label, total));
+  return nodes.sort((a, b) => b.weight - a.weight);
 }
 
 /** @param {Query} query @param {Measure} measure @param {number[]} ids @param {"callers" | "callees"} side */
@@ -136,5 +138,5 @@ function relativesInStacks(query, measure, ids, side) {
       .flatMap((node) => node.children());
   const { callee } = innermost(recording, ids);
   const callees = treeFrom(recording, query.byStack(measure), (stack) => callee[stack]).root.children();
-  return callees.map(({ label, total }) => new TreeNode(label, total, total, null));
+  return callees.map(({ label, total }) => TreeNode.alone(label, total));
 }

@@ -61,7 +61,7 @@ function depthFirst({ callerOf }) {
 }
 
 /**
- * `rowOf` has each node's row. Only a row's outermost node on a stack adds to its total, so recursion counts once.
+ * `rowOf` has each node's row. `rowOfFunction` is for the keys that put a whole function into one row.
  * @param {Recording} recording @param {StackKey} by
  */
 export function keying(recording, by) {
@@ -81,6 +81,19 @@ export function keying(recording, by) {
     });
     namesakes.forEach((all, row) => (labels[row] = joinedLabel([...all])));
     const rowOf = recording.tables.nodes.place.map((place) => rowOfPlace[place]);
+    const rowOfFunction = new Int32Array(recording.about.functions.length);
+    recording.tables.places.function.forEach((id, place) => (rowOfFunction[id] = rowOfPlace[place]));
+    return { labels, rowOf, rowOfFunction };
+  });
+}
+
+/**
+ * Only a row's outermost node on a stack adds to its total, so recursion counts once.
+ * @param {Recording} recording @param {StackKey} by
+ */
+export function outermostNodes(recording, by) {
+  return recording.once(`outermost ${by}`, () => {
+    const { labels, rowOf } = keying(recording, by);
     const { order, sizes } = recording.once("depth first", () => depthFirst(recording));
     const [isOutermost, openUntil] = [new Uint8Array(rowOf.length), new Int32Array(labels.length)];
     for (let position = 1; position < order.length; position++) {
@@ -89,6 +102,6 @@ export function keying(recording, by) {
       isOutermost[node] = 1;
       openUntil[rowOf[node]] = position + sizes[node];
     }
-    return { labels, rowOf, isOutermost };
+    return isOutermost;
   });
 }

@@ -7,9 +7,9 @@ import { TreeNode } from "./nodes.mjs";
 
 /** @typedef {TreeNode[][]} Twins The nodes on one path of names: in A, in B, in A's delays and in B's. */
 
-/** @param {TreeNode[]} nodes @param {"own" | "total"} field */
-function sum(nodes, field) {
-  return nodes.reduce((all, node) => plus(all, node[field]), exact(0));
+/** @param {TreeNode[]} nodes */
+function sum(nodes) {
+  return nodes.reduce((all, node) => plus(all, node.total), exact(0));
 }
 
 /** @param {Diff} diff @param {TreeNode[]} roots In the order of `Twins`. */
@@ -31,16 +31,11 @@ export function mergedTree(diff, roots) {
   /** @param {Twins} twins @param {TreeNode | null} parent @returns {TreeNode} */
   const nodeOf = (twins, parent) => {
     const both = [...twins[0], ...twins[1]];
-    const node = new TreeNode(
-      joinedLabel(both.map(({ label }) => label)),
-      sum(both, "own"),
-      sum(both, "total"),
-      parent,
-      {
-        expand: (self) => expand(twins, self),
-        holds: (matches) => both.some((twin) => twin.holds(matches)),
-      },
-    );
+    const node = new TreeNode(joinedLabel(both.map(({ label }) => label)), sum(both).weight, parent, {
+      expand: (self) => expand(twins, self),
+      totalOf: () => sum(both),
+      holds: (_, matches) => both.some((twin) => twin.holds(matches)),
+    });
     twinsOf.set(node, twins);
     return node;
   };
@@ -48,8 +43,8 @@ export function mergedTree(diff, roots) {
   const changeOf = (node) => {
     const twins = /** @type {Twins} */ (twinsOf.get(node));
     const [before, after] = [0, 1].map((side) => ({
-      ...sum(twins[side], "total"),
-      delay: sum(twins[2 + side], "total").weight,
+      ...sum(twins[side]),
+      delay: sum(twins[2 + side]).weight,
     }));
     return node.parent ? diff.change(before, after) : diff.total;
   };

@@ -1,46 +1,81 @@
 // What all trees share: their nodes, which are made only when they are looked at.
 
+import { exact, plus } from "./amounts.mjs";
 /** @import { Amount } from "./amounts.mjs" */
 /** @import { Label } from "./labels.mjs" */
 /** @import { Matcher } from "./patterns.mjs" */
 
 /**
- * @typedef {object} Below What lies under a node.
+ * @typedef {object} Source Where a node gets what it does not hold. Many nodes can share one.
  * @property {(node: TreeNode) => TreeNode[]} expand
- * @property {(matches: Matcher) => boolean} holds Whether the node or one under it matches.
+ * @property {(node: TreeNode, least: number) => Split} [split] If it has a quicker way than `expand`.
+ * @property {(node: TreeNode) => Amount} totalOf
+ * @property {(node: TreeNode, matches: Matcher) => boolean} holds Whether the node or one under it matches.
+ */
+/**
+ * @typedef {{large: TreeNode[], rest: number, others: number}} Split The children that have some
+ *   least weight, and the sum and the number of the others.
  */
 /** @typedef {{root: TreeNode, matched: (matches: Matcher) => Amount}} Tree A match under another counts once. */
 
-/** @type {Below} */
-const NOTHING = { expand: () => [], holds: () => false };
+/** @param {TreeNode} a @param {TreeNode} b */
+function bySize(a, b) {
+  return b.weight - a.weight || (a.label.name < b.label.name ? -1 : 1);
+}
 
 export class TreeNode {
   /** @type {TreeNode[] | null} */
   #children = null;
-  #below;
+  #source;
 
-  /** @param {Label} label @param {Amount} own @param {Amount} total @param {TreeNode | null} parent */
-  constructor(label, own, total, parent, below = NOTHING) {
+  /**
+   * @param {Label} label @param {number} weight That of its total. @param {TreeNode | null} parent
+   * @param {Source} source @param {number} id What the source knows it by.
+   */
+  constructor(label, weight, parent, source, id = 0) {
     this.label = label;
-    this.own = own;
-    this.total = total;
+    this.weight = weight;
     this.parent = parent;
     /** @type {number} The root's is 0. */
     this.depth = parent ? parent.depth + 1 : 0;
-    this.#below = below;
+    this.id = id;
+    this.#source = source;
+  }
+
+  /** A node without parent or children. @param {Label} label @param {Amount} total */
+  static alone(label, total) {
+    return new TreeNode(label, total.weight, null, { expand: () => [], totalOf: () => total, holds: () => false });
+  }
+
+  /** @returns {Amount} */
+  get total() {
+    return this.#source.totalOf(this);
+  }
+
+  /** What none of its children has. */
+  get own() {
+    const below = this.children().reduce((sum, child) => plus(sum, child.total), exact(0));
+    const { weight, estimated, samples } = this.total;
+    return { weight: weight - below.weight, estimated: estimated - below.estimated, samples: samples - below.samples };
   }
 
   /** The largest first. */
   children() {
-    this.#children ??= this.#below
-      .expand(this)
-      .sort((a, b) => b.total.weight - a.total.weight || (a.label.name < b.label.name ? -1 : 1));
-    return this.#children;
+    return (this.#children ??= this.#source.expand(this).sort(bySize));
+  }
+
+  /** The largest first. They need not be the same objects as `children`. @param {number} least @returns {Split} */
+  split(least) {
+    const split = this.#source.split?.(this, least);
+    if (split) return { ...split, large: split.large.sort(bySize) };
+    const rest = this.children().reduce((sum, { weight }) => sum + (weight < least ? weight : 0), 0);
+    const large = this.children().filter(({ weight }) => weight >= least);
+    return { large, rest, others: this.children().length - large.length };
   }
 
   /** Whether it or a node under it matches. @param {Matcher} matches */
   holds(matches) {
-    return this.#below.holds(matches);
+    return this.#source.holds(this, matches);
   }
 
   /** The nodes from below the root down to this one. */

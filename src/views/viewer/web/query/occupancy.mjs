@@ -6,46 +6,69 @@ import { STATE } from "./recording.mjs";
 /** @import { Numbers } from "./types.mjs" */
 
 /** A running sum is kept for one row in so many. One for each would double the memory of a large recording. */
-const STEP = 16;
+const STEP = 8;
 
 export class Occupancy {
   #starts;
   #durations;
   #delays;
-  #sums;
+  /** For each step of rows: its first start, and the time in all before it. */
+  #steps;
 
   /**
    * @param {Int32Array} rows Intervals in time order. @param {Numbers} starts @param {Numbers} durations
    * @param {Numbers} [delays] How much later than its start each interval begins.
    */
   constructor(rows, starts, durations, delays) {
+    this.rows = rows;
     this.#starts = starts;
     this.#durations = durations;
     this.#delays = delays;
-    const sums = (this.#sums = new Float64Array(Math.ceil(rows.length / STEP) + 1));
-    for (let step = 1, index = 0; step < sums.length; step++) {
-      sums[step] = sums[step - 1];
-      for (const end = Math.min(step * STEP, rows.length); index < end; index++) sums[step] += durations[rows[index]];
+    const steps = (this.#steps = new Float64Array(2 * Math.ceil(rows.length / STEP)));
+    let total = 0;
+    for (let index = 0; index < rows.length; index++) {
+      if (index % STEP === 0) {
+        steps[(2 * index) / STEP] = starts[rows[index]];
+        steps[(2 * index) / STEP + 1] = total;
+      }
+      total += durations[rows[index]];
     }
-    this.rows = rows;
-    this.start = starts[rows[0]] ?? 0;
-    this.total = sums[sums.length - 1];
+    this.total = total;
   }
 
-  /** @param {number} time */
-  until(time) {
-    const [rows, starts, durations] = [this.rows, this.#starts, this.#durations];
-    let low = 0;
-    for (let high = rows.length; low < high; ) {
-      const middle = (low + high) >> 1;
-      if (starts[rows[middle]] <= time) low = middle + 1;
-      else high = middle;
+  /**
+   * Adds the share of each column that it fills.
+   * @param {Float32Array} columns @param {number} from @param {number} width Of a column.
+   */
+  addTo(columns, from, width) {
+    const [rows, starts, durations, delays, steps] = [
+      this.rows,
+      this.#starts,
+      this.#durations,
+      this.#delays,
+      this.#steps,
+    ];
+    let [step, before] = [0, 0];
+    for (
+      let edge = Math.max(0, Math.floor((steps[0] - from) / width));
+      edge <= columns.length && before < this.total;
+      edge++
+    ) {
+      const time = from + edge * width;
+      while (2 * step + 2 < steps.length && steps[2 * step + 2] <= time) step++;
+      let sum = steps[2 * step + 1];
+      const length = 2 * step + 2 < steps.length ? steps[2 * step + 2] - steps[2 * step] : 0;
+      // The rows of a step much shorter than a pixel make no visible difference, and reading them misses the cache.
+      const isTiny = length > 0 && length < width / 4 && edge > 0 && edge < columns.length && time >= steps[0];
+      if (isTiny) sum += ((steps[2 * step + 3] - sum) * (time - steps[2 * step])) / length;
+      for (let index = step * STEP; !isTiny && index < rows.length && starts[rows[index]] <= time; index++) {
+        const row = rows[index];
+        const passed = time - starts[row] - (delays ? delays[row] : 0);
+        if (passed > 0) sum += passed < durations[row] ? passed : durations[row];
+      }
+      if (edge > 0) columns[edge - 1] += (sum - before) / width;
+      before = sum;
     }
-    if (low-- === 0) return 0;
-    let sum = this.#sums[Math.floor(low / STEP)];
-    for (let index = low - (low % STEP); index < low; index++) sum += durations[rows[index]];
-    const row = rows[low];
-    return sum + Math.max(0, Math.min(time - starts[row] - (this.#delays?.[row] ?? 0), durations[row]));
   }
 }
 

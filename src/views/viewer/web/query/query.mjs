@@ -179,6 +179,6 @@ export class Query extends Memo {
     } else if (name === GOROUTINE_WAIT) {
       const sites = tables.goroutinesSites;
       add(sites, tallyIntervals(tables.goroutines, sites.count, this.span), (site) => sites.park[site]);
-    } else add(tables.callsSites, tallyPoints(tables.calls, tables.callsSites.count, this.span).weight);
+    } else add(tables.callsSites, tallyPoints(tables.calls, tables.callsSites.count, this.span));
   }
 }

@@ -9,24 +9,28 @@ let taken = [];
 /** @type {ArrayBuffer[]} */
 let free = [];
 
-/** Filled with zeros. @param {number} bytes */
-function take(bytes) {
+/** @param {number} bytes @param {boolean} isCleared If not, it may hold anything. */
+function take(bytes, isCleared) {
   if (bytes < GRAIN) return new ArrayBuffer(bytes);
   const size = Math.ceil(bytes / GRAIN) * GRAIN;
   const index = free.findIndex(({ byteLength }) => byteLength === size);
-  const buffer = index < 0 ? new ArrayBuffer(size) : new Uint8Array(free.splice(index, 1)[0]).fill(0).buffer;
+  const buffer = index < 0 ? new ArrayBuffer(size) : free.splice(index, 1)[0];
+  if (index >= 0 && isCleared) new Uint8Array(buffer).fill(0);
   taken.push(buffer);
   return buffer;
 }
 
+/** For an array in which nothing is read before it is written. */
+export const UNCLEARED = false;
+
 /** Only for what a query computes once. @param {number} length */
-export function floats(length) {
-  return new Float64Array(take(8 * length), 0, length);
+export function floats(length, isCleared = true) {
+  return new Float64Array(take(8 * length, isCleared), 0, length);
 }
 
 /** As `floats`. @param {number} length */
-export function integers(length) {
-  return new Int32Array(take(4 * length), 0, length);
+export function integers(length, isCleared = true) {
+  return new Int32Array(take(4 * length, isCleared), 0, length);
 }
 
 /** For a query that is dropped at once. It may not call on others. @template T @param {() => T} use */

@@ -1,7 +1,7 @@
 // Counts and durations of system calls, as `report --by syscall` and query/shapes/syscall_stats.rs.
 
 import { Longest, latenciesOf } from "./latencies.mjs";
-import { floats } from "./scratch.mjs";
+import { UNCLEARED, floats } from "./scratch.mjs";
 /** @import { Latencies } from "./latencies.mjs" */
 /** @import { Query } from "./query.mjs" */
 
@@ -51,7 +51,7 @@ export function callStats(query) {
     kept.forEach((call, site) => (stats[call][field] += sums[field][site]));
   const rowsOfCall = new Int32Array(stats.length);
   for (let row = 0; row < rows.count; row++) rowsOfCall[sites.call[rows.site[row]]]++;
-  const durations = Array.from(rowsOfCall, floats);
+  const durations = Array.from(rowsOfCall, (count) => floats(count, UNCLEARED));
   const [from, until] = query.span;
   for (let row = 0; row < rows.count; row++) {
     const call = kept[rows.site[row]];

@@ -3,11 +3,11 @@
 import { Sums, addFrom, exact } from "./amounts.mjs";
 import { addCallees } from "./edges.mjs";
 import { picksStacks } from "./filter.mjs";
-import { keying, layerOf } from "./keyings.mjs";
+import { keying, layerOf, outermostNodes } from "./keyings.mjs";
 import { familyOf } from "./query.mjs";
 import { STATE } from "./recording.mjs";
-import { blamedStacks } from "./wrappers.mjs";
-/** @import { Amount } from "./amounts.mjs" */
+import { blamedNodes, blamedStacks } from "./wrappers.mjs";
+/** @import { Amount, Entries } from "./amounts.mjs" */
 /** @import { StackKey } from "./keyings.mjs" */
 /** @import { Label } from "./labels.mjs" */
 /** @import { Query } from "./query.mjs" */
@@ -22,11 +22,11 @@ function flatRow(label, amount) {
   return { label, own: amount, total: amount };
 }
 
-/** @param {ReturnType<typeof keying>} keys @param {Sums} sums By node. @param {boolean} isTotal */
-function sumByRow({ labels, rowOf, isOutermost }, sums, isTotal) {
+/** @param {ReturnType<typeof keying>} keys @param {Sums} sums By node. @param {Uint8Array} [counts] By node. */
+function sumByRow({ labels, rowOf }, sums, counts) {
   const rows = new Sums(labels.length);
   for (let node = 1; node < rowOf.length; node++) {
-    if (sums.weight(node) > 0 && (!isTotal || isOutermost[node])) rows.add(rowOf[node], sums, node);
+    if (sums.weight(node) > 0 && (!counts || counts[node])) rows.add(rowOf[node], sums, node);
   }
   return rows;
 }
@@ -34,8 +34,7 @@ function sumByRow({ labels, rowOf, isOutermost }, sums, isTotal) {
 /** @param {Recording} recording @param {StackKey} by @param {Sums} own @param {Sums} under @returns {Row[]} */
 function stackRows(recording, by, own, under) {
   const keys = keying(recording, by);
-  const owns = sumByRow(keys, own, false);
-  const totals = under === own ? owns : sumByRow(keys, under, true);
+  const [owns, totals] = [sumByRow(keys, own), sumByRow(keys, under, outermostNodes(recording, by))];
   return keys.labels.map((label, row) => ({ label, own: owns.at(row), total: totals.at(row) }));
 }
 
@@ -80,7 +79,7 @@ function machineRows(query, measure, by) {
 function taskRows(query, measure, by) {
   const { processes, threads, runs } = query.recording.about;
   const entries = query.weights(measure);
-  const byThread = entries.sumBy(entries.thread, threads.length);
+  const byThread = entries.sumByThread(threads.length);
   const isTimed = ["cpu", "wall"].includes(measure.name) && !picksStacks(query.filter);
   const amounts = (by === "thread" ? threads : processes).map(() => exact(0));
   threads.forEach(({ process }, id) => addFrom(amounts[by === "thread" ? id : process], byThread, id));
@@ -97,7 +96,7 @@ function taskRows(query, measure, by) {
 }
 
 /** @param {Query} query @param {Measure} measure @param {GroupBy} by @returns {Row[]} */
-function unsortedRows(query, measure, by, withTotals = true) {
+function unsortedRows(query, measure, by) {
   const { recording } = query;
   const entries = query.weights(measure);
   if (by === "process" || by === "thread") return taskRows(query, measure, by);
@@ -118,11 +117,11 @@ function unsortedRows(query, measure, by, withTotals = true) {
     );
   }
   const own = blamedStacks(query, measure);
-  const under = withTotals ? query.once(`under ${measure.name}`, () => own.accumulated(recording.callerOf)) : own;
+  const under = query.once(`under ${measure.name}`, () => own.accumulated(recording.callerOf));
   const apart = by === "module" || by === "layer" ? machineRows(query, measure, by) : null;
   const rows = apart ?? stackRows(recording, by, own, under);
   // A call's stack is one edge, so a sum over stacks would mix the calls that a function gets and makes.
-  if (familyOf(measure) === "calls" || !withTotals) return rows.map((row) => flatRow(row.label, row.own));
+  if (familyOf(measure) === "calls") return rows.map((row) => flatRow(row.label, row.own));
   if (by === "function" && recording.about.shape === "edges") addCallees(query, measure, rows);
   // The root of a cut stack is no layer.
   return by === "layer" ? rows.filter((row) => row.own.weight > 0 || row.label.name !== "[truncated]") : rows;
@@ -137,13 +136,37 @@ export function table(query, measure, by) {
 }
 
 /**
+ * @param {Sums} sums @param {Entries} entries @param {Int32Array} nodes By entry. @param {Int32Array} keyOf By node.
+ */
+function addByNode(sums, { count, amounts }, nodes, keyOf) {
+  for (let entry = 0; entry < count; entry++) sums.add(keyOf[nodes[entry]], amounts, entry);
+}
+
+/**
+ * One pass by function serves modules and layers too.
+ * @param {Query} query @param {Measure} measure @param {StackKey} by
+ */
+function ownRows(query, measure, by) {
+  const [{ functionOf, about }, { labels, rowOfFunction }] = [query.recording, keying(query.recording, by)];
+  const byFunction = query.once(`by function ${measure.name}`, () => {
+    const sums = new Sums(about.functions.length);
+    addByNode(sums, query.weights(measure), blamedNodes(query, measure), functionOf);
+    return sums;
+  });
+  const sums = new Sums(labels.length);
+  sums.addAll(rowOfFunction, byFunction, rowOfFunction.length);
+  return labels.map((label, row) => ({ label, own: sums.at(row) }));
+}
+
+/**
  * The rows of `table` that have an own amount. It is quicker, since it sums no totals.
- * @param {Query} query @param {Measure} measure @param {StackKey} by @returns {Omit<Row, "total">[]}
+ * @param {Query} query @param {Measure} measure @param {"function" | "module" | "layer"} by
+ * @returns {Omit<Row, "total">[]}
  */
 export function ownTable(query, measure, by) {
   return query.once(`own table ${by} ${measure.name}`, () => {
-    const rows = unsortedRows(query, measure, by, false).filter((row) => row.own.weight > 0);
-    return rows.sort((a, b) => b.own.weight - a.own.weight);
+    const rows = (by !== "function" && machineRows(query, measure, by)) || ownRows(query, measure, by);
+    return rows.filter((row) => row.own.weight > 0).sort((a, b) => b.own.weight - a.own.weight);
   });
 }
 

@@ -35,14 +35,8 @@ export class Coverage {
 
   /** @param {number} state @param {Occupancy} occupancy */
   #addAll(state, occupancy) {
-    let column = Math.max(0, Math.floor((occupancy.start - this.from) * this.scale));
-    let before = occupancy.until(this.from);
-    for (; column < this.columns && before < occupancy.total; column++) {
-      const after = occupancy.until(this.from + (column + 1) / this.scale);
-      if (after > before)
-        (this.states[state] ??= new Float32Array(this.columns))[column] += (after - before) * this.scale;
-      before = after;
-    }
+    if (occupancy.total > 0)
+      occupancy.addTo((this.states[state] ??= new Float32Array(this.columns)), this.from, 1 / this.scale);
   }
 
   /** @param {Layer[]} layers @param {boolean} areIdle Which of them to add. */

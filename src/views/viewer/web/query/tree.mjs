@@ -1,14 +1,14 @@
 // The top-down call tree, as query/shapes/tree_builder.rs.
 
-import { Sums, addFrom, exact } from "./amounts.mjs";
+import { addFrom, exact } from "./amounts.mjs";
 import { labelsOf } from "./labels.mjs";
 import { TreeNode, forLastSearch } from "./nodes.mjs";
 import { Pairs } from "./pairs.mjs";
 import { familyOf } from "./query.mjs";
 import { CRITICAL_PATH, STATE } from "./recording.mjs";
-import { integers } from "./scratch.mjs";
-/** @import { Entries } from "./amounts.mjs" */
-/** @import { Tree } from "./nodes.mjs" */
+import { UNCLEARED, floats, integers } from "./scratch.mjs";
+/** @import { Entries, Sums } from "./amounts.mjs" */
+/** @import { Split, Tree } from "./nodes.mjs" */
 /** @import { Matcher } from "./patterns.mjs" */
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
@@ -50,18 +50,19 @@ class Paths {
 
   /** @param {Entries} entries @param {Int32Array} starts By thread. @param {Int32Array} onTop By detail. */
   endsOf({ count, stack, thread, detail }, starts, onTop) {
-    const ends = integers(stack.length);
+    const [{ firstEnds }, ends] = [this, integers(stack.length, UNCLEARED)];
     for (let entry = 0; entry < count; entry++) {
-      const path = this.end(starts[thread[entry]], stack[entry]);
+      const start = starts[thread[entry]];
+      const first = firstEnds[2 * stack[entry]] === start ? firstEnds[2 * stack[entry] + 1] : 0;
+      const path = first || this.#end(start, stack[entry]);
       ends[entry] = onTop[detail[entry]] < 0 ? path : this.child(path, onTop[detail[entry]]);
     }
     return ends;
   }
 
   /** @param {number} start @param {number} stack */
-  end(start, stack) {
+  #end(start, stack) {
     const { firstEnds, recording } = this;
-    if (firstEnds[2 * stack] === start && firstEnds[2 * stack + 1]) return firstEnds[2 * stack + 1];
     let path = 0;
     for (; stack !== 0; stack = recording.callerOf[stack]) {
       path = firstEnds[2 * stack + 1];
@@ -89,20 +90,86 @@ function doubled(array) {
   return larger;
 }
 
+/** @param {Float64Array} weights By path. @param {Int32Array} ends By entry. @param {Entries} entries */
+function addWeights(weights, ends, { count, amounts: { values } }) {
+  for (let entry = 0; entry < count; entry++) weights[ends[entry]] += values[3 * entry];
+}
+
+/** @param {Float64Array} weights @param {Int32Array} parents Each is lower than its child. */
+function accumulate(weights, parents) {
+  for (let path = weights.length - 1; path > 0; path--) weights[parents[path]] += weights[path];
+}
+
 /**
  * Which paths lead to a match, and the amount under matches.
- * @param {Paths} paths @param {Sums} own @param {Sums} total @param {Matcher} matches
+ * @param {Paths} paths @param {Sums} total @param {Matcher} matches
  */
-function search({ labels, links, parents }, own, total, matches) {
+function search({ labels, links, parents }, total, matches) {
   const [count, byLabel] = [total.values.length / 3, Uint8Array.from(labels.all, ({ name }) => Number(matches(name)))];
   const [isUnder, leads, matched] = [new Uint8Array(count), new Uint8Array(count), exact(0)];
   for (let path = 1; path < count; path++) {
     leads[path] = total.weight(path) > 0 ? byLabel[links[3 * path + LABEL]] : 0;
     isUnder[path] = isUnder[parents[path]] | leads[path];
-    if (isUnder[path]) addFrom(matched, own, path);
+    if (leads[path] && !isUnder[parents[path]]) addFrom(matched, total, path);
   }
   for (let path = count - 1; path > 0; path--) leads[parents[path]] |= leads[path];
   return { leads, matched };
+}
+
+/** The source of one tree's nodes, which go by their paths. */
+class SummedPaths {
+  /** @type {Sums | undefined} A flame graph is drawn from weights alone, which are a third of the work. */
+  #totals;
+
+  /** @param {Paths} paths @param {Entries} entries @param {Int32Array} ends By entry. */
+  constructor(paths, entries, ends) {
+    this.paths = paths;
+    this.entries = entries;
+    this.ends = ends;
+    this.weights = floats(paths.count);
+    addWeights(this.weights, ends, entries);
+    accumulate(this.weights, paths.parents);
+    this.found = forLastSearch((matches) => search(paths, this.#allTotals(), matches));
+  }
+
+  #allTotals() {
+    return (this.#totals ??= this.entries.sumBy(this.ends, this.weights.length).accumulate(this.paths.parents));
+  }
+
+  /** @param {TreeNode} node @param {number} least @returns {Split} */
+  split(node, least) {
+    const {
+      weights,
+      paths: { links, labels },
+    } = this;
+    const large = [];
+    let rest = 0;
+    let others = 0;
+    for (let path = links[3 * node.id + FIRST_CHILD]; path; path = links[3 * path + NEXT_SIBLING]) {
+      const weight = path < weights.length ? weights[path] : 0;
+      if (weight >= least) large.push(new TreeNode(labels.all[links[3 * path + LABEL]], weight, node, this, path));
+      else if (weight > 0) {
+        rest += weight;
+        others++;
+      }
+    }
+    return { large, rest, others };
+  }
+
+  /** @param {TreeNode} node */
+  expand(node) {
+    return this.split(node, 1).large;
+  }
+
+  /** @param {TreeNode} node */
+  totalOf({ id }) {
+    return id === 0 ? this.entries.total : this.#allTotals().at(id);
+  }
+
+  /** @param {TreeNode} node @param {Matcher} matches */
+  holds({ id }, matches) {
+    return this.found(matches).leads[id] === 1;
+  }
 }
 
 /** For each detail of a measure's entries, the label that goes on top of the stack, or -1. */
@@ -140,27 +207,7 @@ export function callTree(query, measure, { states = false, processLabels } = {})
   const onTop = detailLabels(recording, measure, states);
   const entries = query.weights(measure);
   const ends = paths.endsOf(entries, Int32Array.from(starts), Int32Array.from(onTop));
-  const own = new Sums(paths.count);
-  own.addAll(ends, entries.amounts, entries.count);
-  const total = own.accumulated(paths.parents);
-
-  const found = forLastSearch((matches) => search(paths, own, total, matches));
-
-  /** @param {number} path @param {TreeNode} node */
-  const expand = (path, node) => {
-    const children = [];
-    for (let child = paths.links[3 * path + FIRST_CHILD]; child; child = paths.links[3 * child + NEXT_SIBLING]) {
-      if (3 * child < total.values.length && total.weight(child) > 0) children.push(nodeAt(child, node));
-    }
-    return children;
-  };
-  /** @param {number} path @param {TreeNode | null} parent @returns {TreeNode} */
-  const nodeAt = (path, parent) => {
-    const label = parent ? labels.all[paths.links[3 * path + LABEL]] : { name: "all" };
-    return new TreeNode(label, own.at(path), total.at(path), parent, {
-      expand: (node) => expand(path, node),
-      holds: (matches) => found(matches).leads[path] === 1,
-    });
-  };
-  return { root: nodeAt(0, null), matched: (matches) => found(matches).matched };
+  const source = new SummedPaths(paths, entries, ends);
+  const root = new TreeNode({ name: "all" }, source.weights[0], null, source);
+  return { root, matched: (matches) => source.found(matches).matched };
 }

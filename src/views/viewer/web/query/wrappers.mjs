@@ -1,7 +1,6 @@
 // The innermost functions that a table steps over, to reach the one that its reader means. As
 // query/measure/wrappers.rs.
 
-import { Sums } from "./amounts.mjs";
 import { familyOf, hasWrappers } from "./query.mjs";
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
@@ -30,15 +29,22 @@ export function withoutWrappers(recording, stack) {
   return node !== 0 && recording.kinds[functionOf[node]] !== "marker" ? node : stack;
 }
 
-/** As `Query.byStack`, with each amount at the function that is to answer for it. */
-export function blamedStacks(/** @type {Query} */ query, /** @type {Measure} */ measure) {
-  const family = familyOf(measure);
-  if (family !== "calls" && (!hasWrappers(measure) || query.filter.keepWrappers)) return query.byStack(measure);
-  return query.once(`blamed ${measure.name}`, () => {
-    const { count, stack, amounts } = query.weights(measure);
-    const blame = family === "calls" ? withoutInlined : withoutWrappers;
-    const sums = new Sums(query.recording.callerOf.length);
-    for (let entry = 0; entry < count; entry++) sums.add(blame(query.recording, stack[entry]), amounts, entry);
-    return sums;
-  });
+/**
+ * For each entry of a measure, the node of its stack whose function is to answer for it.
+ * @param {Query} query @param {Measure} measure
+ */
+export function blamedNodes(query, measure) {
+  const [family, { count, stack }] = [familyOf(measure), query.weights(measure)];
+  if (family !== "calls" && (!hasWrappers(measure) || query.filter.keepWrappers)) return stack;
+  const blame = family === "calls" ? withoutInlined : withoutWrappers;
+  return query.once(`blamed ${measure.name}`, () =>
+    stack.subarray(0, count).map((node) => blame(query.recording, node)),
+  );
+}
+
+/** As `Query.byStack`, with each amount at its blamed node. @param {Query} query @param {Measure} measure */
+export function blamedStacks(query, measure) {
+  const [entries, nodes] = [query.weights(measure), blamedNodes(query, measure)];
+  if (nodes === entries.stack) return query.byStack(measure);
+  return query.once(`blamed stacks ${measure.name}`, () => entries.sumBy(nodes, query.recording.callerOf.length));
 }

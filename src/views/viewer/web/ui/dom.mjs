@@ -86,18 +86,23 @@ export function rove(group, chosen) {
   return group;
 }
 
+/** @type {string | undefined} */
+let font;
+
 /**
  * Clears a canvas, and lets it be drawn on in CSS pixels.
  * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
  */
 export function prepare(canvas, width, height) {
   styled(canvas, { width: `${width}px`, height: `${height}px` });
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
+  // Setting the size takes new memory, even if it is the same.
+  if (canvas.width === across && canvas.height === down) context.reset();
+  else [canvas.width, canvas.height] = [across, down];
   context.scale(devicePixelRatio, devicePixelRatio);
   context.textBaseline = "middle";
-  context.font = `11px ${getComputedStyle(canvas).fontFamily}`;
+  context.font = font ??= `11px ${getComputedStyle(document.body).fontFamily}`;
   // Spacing turns ligatures off. Some fonts would draw the x of an address as a multiplication sign.
   context.letterSpacing = "0.05px";
   return context;

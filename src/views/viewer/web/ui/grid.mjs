@@ -28,6 +28,8 @@ import { button, div, fill, make, onResize, refill, styled } from "./dom.mjs";
 
 /** Around the cells of a row, in pixels. */
 const PADDING = 16;
+/** A table that has just grown shows these at once, and the rest when it has been measured. */
+const LEAST_DRAWN = 12;
 
 /** The least that a column takes, in pixels. @param {number | string} width */
 function leastOf(width) {
@@ -60,6 +62,8 @@ export class Grid {
   #body = div("grid-body");
   #emptyText = "";
   #choice = "";
+  /** Asking the element would lay the page out at each change. */
+  #size = { width: 0, height: 0 };
 
   /** @param {Behaviour<Row>} behaviour */
   constructor(behaviour) {
@@ -78,6 +82,7 @@ export class Grid {
       if (isOwn && this.#press(event.key)) event.preventDefault();
     });
     onResize(this.element, () => {
+      this.#measure();
       this.#drawHead();
       this.draw();
     });
@@ -98,14 +103,19 @@ export class Grid {
     [this.#columns, this.#emptyText] = [columns, emptyText];
     styled(this.#body, { height: `${this.rows.length * this.rowHeight}px` });
     this.selected = this.rows.findIndex(isSelected);
+    if (this.#size.width === 0) this.#measure();
     this.#drawHead();
-    this.draw();
+    this.draw(this.rows.length * this.rowHeight < this.#size.height ? 0 : undefined);
+  }
+
+  #measure() {
+    this.#size = { width: this.element.clientWidth, height: this.element.clientHeight };
   }
 
   #drawHead() {
     const { session } = this.behaviour;
     const sort = session?.state.sort ?? "";
-    const columns = (this.#shown = fitting(this.#columns, this.element.clientWidth || Infinity));
+    const columns = (this.#shown = fitting(this.#columns, this.#size.width || Infinity));
     const tracks = columns.map(({ width }) => (typeof width === "number" ? `${width}px` : width));
     styled(this.element, { "--columns": tracks.join(" ") });
     refill(
@@ -127,22 +137,24 @@ export class Grid {
     );
   }
 
-  draw() {
-    const first = Math.floor(this.element.scrollTop / this.rowHeight);
-    const shown = this.rows.slice(first, first + this.element.clientHeight / this.rowHeight + 2).map((row, offset) => {
-      const index = first + offset;
-      const cells = this.#shown.map(({ width, cell }) =>
-        make("div", { className: typeof width === "number" ? "figure" : "", role: "gridcell" }, cell(row)),
-      );
-      const className = `row ${this.behaviour.classOf?.(row) ?? ""}`;
-      const line = make("div", { className, role: "row", ariaSelected: String(index === this.selected) }, ...cells);
-      line.addEventListener("click", ({ target, detail }) => {
-        if (target instanceof Element && target.closest("button, a")) return;
-        if (detail === 2) this.behaviour.onOpen?.(row);
-        else this.select(index);
+  draw(scrollTop = this.element.scrollTop) {
+    const first = Math.floor(scrollTop / this.rowHeight);
+    const shown = this.rows
+      .slice(first, first + Math.max(this.#size.height / this.rowHeight + 2, LEAST_DRAWN))
+      .map((row, offset) => {
+        const index = first + offset;
+        const cells = this.#shown.map(({ width, cell }) =>
+          make("div", { className: typeof width === "number" ? "figure" : "", role: "gridcell" }, cell(row)),
+        );
+        const className = `row ${this.behaviour.classOf?.(row) ?? ""}`;
+        const line = make("div", { className, role: "row", ariaSelected: String(index === this.selected) }, ...cells);
+        line.addEventListener("click", ({ target, detail }) => {
+          if (target instanceof Element && target.closest("button, a")) return;
+          if (detail === 2) this.behaviour.onOpen?.(row);
+          else this.select(index);
+        });
+        return styled(line, { top: `${index * this.rowHeight}px` });
       });
-      return styled(line, { top: `${index * this.rowHeight}px` });
-    });
     // A link in a row that is drawn anew would take the focus away with it.
     if (this.#body.contains(document.activeElement)) this.element.focus({ preventScroll: true });
     fill(this.#body, ...shown, this.rows.length === 0 && div("empty", this.#emptyText));

@@ -40,9 +40,10 @@ const known = {};
 
 /** Gives the present value of a colour, for a canvas. */
 export function palette() {
-  const [style, { theme }] = [getComputedStyle(document.documentElement), document.documentElement.dataset];
+  const root = document.documentElement;
   // Asking the browser makes it lay the page out first.
-  return (/** @type {string} */ name) => (known[`${theme} ${name}`] ??= style.getPropertyValue(`--${name}`));
+  return (/** @type {string} */ name) =>
+    (known[`${root.dataset.theme} ${name}`] ??= getComputedStyle(root).getPropertyValue(`--${name}`));
 }
 
 export const prefersDark = matchMedia("(prefers-color-scheme: dark)");

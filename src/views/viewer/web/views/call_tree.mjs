@@ -14,7 +14,7 @@ import { keysTo, matchedShare, shownTree, treeSwitches } from "./trees.mjs";
 function figureColumns(session) {
   const [{ root, changeOf }, { unit }, { inverted }] = [shownTree(session), session.shown.measure, session.state];
   if (changeOf) {
-    const width = figureWidth(root.total.weight, unit);
+    const width = figureWidth(root.weight, unit);
     return [
       { title: "A", width, cell: ({ node }) => quantity(changeOf(node).before, unit) },
       { title: "B", width, cell: ({ node }) => quantity(changeOf(node).after, unit) },
@@ -25,7 +25,7 @@ function figureColumns(session) {
       },
     ];
   }
-  const whole = root.total.weight;
+  const whole = root.weight;
   return [
     ...amountColumns(inverted ? "Self" : "Total", (/** @type {Line} */ { node }) => node.total, whole, unit),
     ...(inverted ? [] : amountColumns("Self", (/** @type {Line} */ { node }) => node.own, whole, unit, 3)),

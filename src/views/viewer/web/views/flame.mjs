@@ -5,13 +5,23 @@ import { describeAmount, functionActions, notes, swatch } from "../ui/parts.mjs"
 import { counted, difference, fromTo, quantity, ratio } from "../ui/text.mjs";
 import { LANGUAGES } from "../ui/theme.mjs";
 import { hideTooltip, showTooltip } from "../ui/tooltip.mjs";
-import { FRAME_HEIGHT, coloursByChange, coloursByKind, layOut, paintFlame } from "./flame_paint.mjs";
+import {
+  FRAME_HEIGHT,
+  coloursByChange,
+  coloursByKind,
+  firstLevels,
+  layOut,
+  narrowOnes,
+  paintFlame,
+} from "./flame_paint.mjs";
 import { follow, keysTo, matchedShare, shownTree, treeSwitches } from "./trees.mjs";
 /** @import { TreeNode } from "../query/nodes.mjs" */
 /** @import { Session, View } from "../ui/session.mjs" */
 /** @import { Frame } from "./flame_paint.mjs" */
 
 const NAMED_IN_TOOLTIP = 3;
+/** In milliseconds. */
+const LATER = 150;
 
 /** Each colour, and what it means. @param {Session} session */
 function legendOf({ isDiff, shown: { recording } }) {
@@ -28,15 +38,17 @@ function legendOf({ isDiff, shown: { recording } }) {
 function describeTotal(session, node) {
   const [{ root, changeOf }, { unit }] = [shownTree(session), session.shown.measure];
   const change = changeOf?.(node);
-  if (!change) return describeAmount(node.total, root.total.weight, unit);
+  if (!change) return describeAmount(node.total, root.weight, unit);
   return `${fromTo(change, unit)}  (${difference(change, unit)} ${ratio(change)})`;
 }
 
 /** @param {Session} session @param {MouseEvent} event @param {Frame} frame */
-function showFrame(session, event, { node, narrow }) {
+function showFrame(session, event, frame) {
+  const { node } = frame;
   const [{ root, changeOf }, { unit }] = [shownTree(session), session.shown.measure];
-  if (narrow) {
-    const sum = narrow.reduce((all, { total }) => all + total.weight, 0);
+  if (frame.narrow) {
+    const narrow = narrowOnes(frame);
+    const sum = narrow.reduce((all, { weight }) => all + weight, 0);
     const largest = narrow.slice(0, NAMED_IN_TOOLTIP).map(({ label }) => label.name);
     return showTooltip(event, `${counted(narrow.length, "frame")}, too narrow to draw`, [
       [changeOf ? "A + B" : "Total", quantity(sum, unit)],
@@ -47,7 +59,7 @@ function showFrame(session, event, { node, narrow }) {
   const hasOwn = !session.state.inverted && !changeOf && node.own.weight > 0;
   showTooltip(event, span("name", node.label.name), [
     [changeOf ? "Change" : "Total", describeTotal(session, node)],
-    ["Self", hasOwn && describeAmount(node.own, root.total.weight, unit)],
+    ["Self", hasOwn && describeAmount(node.own, root.weight, unit)],
     ["Module", node.label.module],
   ]);
 }
@@ -62,6 +74,7 @@ export function createFlame(session) {
   /** @type {TreeNode | null} The frame that the keys have reached. */
   let cursor = null;
   let [laidOut, size] = [/** @type {TreeNode | null} */ (null), ""];
+  let pending = 0;
   const zoomed = () => follow(shownTree(session).root, session.state.zoom);
   const sizeNow = () => `${all.clientWidth} ${scroller.clientHeight}`;
 
@@ -96,10 +109,18 @@ export function createFlame(session) {
     );
   };
 
+  /** The levels below the window can wait until the rest is on screen. @param {number} most */
+  const extend = (most) => {
+    clearTimeout(pending);
+    // Another tab's filter has taken the tree's memory by now.
+    if (!scroller.isConnected) return;
+    const isAll = layOut(levels, levels[0][0].width / zoomed().weight, most);
+    styled(all, { height: `${levels.length * FRAME_HEIGHT}px` });
+    if (!isAll) pending = setTimeout(() => extend(Infinity), LATER);
+  };
+
   const render = () => {
     const root = zoomed();
-    if (root !== laidOut) cursor = null;
-    fillBar();
     const { zoom } = session.state;
     const shown = root.depth ? `its caller ${root.label.name}` : "everything";
     fill(
@@ -108,11 +129,12 @@ export function createFlame(session) {
         root.depth < zoom.length && `${zoom.at(-1)} has no ${session.state.metric} here, so this shows ${shown}`,
       ]),
     );
-    if (root !== laidOut || size !== sizeNow()) levels = layOut(root, all.clientWidth);
-    styled(all, { height: `${levels.length * FRAME_HEIGHT}px` });
     if (root !== laidOut) scroller.scrollTop = Math.min(scroller.scrollTop, root.depth * FRAME_HEIGHT);
+    if (root !== laidOut || size !== sizeNow()) [levels, cursor] = [firstLevels(root, all.clientWidth), null];
     [laidOut, size] = [root, sizeNow()];
+    extend((scroller.scrollTop + scroller.clientHeight) / FRAME_HEIGHT + 1);
     draw();
+    fillBar();
   };
 
   /** @param {MouseEvent} event */
@@ -130,7 +152,7 @@ export function createFlame(session) {
   canvas.addEventListener("click", (event) => {
     const frame = frameAt(event);
     // The children of a frame that fills the width cannot get wider, but the call tree lists them.
-    if (frame?.narrow && frame.node === zoomed()) session.update({ tab: "tree", zoom: keysTo(frame.narrow[0]) });
+    if (frame?.narrow && frame.node === zoomed()) session.update({ tab: "tree", zoom: keysTo(narrowOnes(frame)[0]) });
     else if (frame) session.update({ zoom: keysTo(frame.node) });
   });
   scroller.addEventListener("keydown", (event) => {
@@ -138,6 +160,7 @@ export function createFlame(session) {
     if (event.key === "Enter") return session.update({ zoom: keysTo(node) });
     if (!event.key.startsWith("Arrow") || event.altKey) return;
     event.preventDefault();
+    extend(Infinity);
     const [level, next] = [0, 1].map((below) => levels[node.depth + below]?.filter(({ narrow }) => !narrow) ?? []);
     const position = level.findIndex((frame) => frame.node === node);
     const below = next.find((frame) => frame.node.parent === node);

@@ -14,7 +14,8 @@ import { codeColour, isDark, palette, stateColour } from "../ui/theme.mjs";
  * @property {TreeNode} node
  * @property {number} x
  * @property {number} width
- * @property {TreeNode[]} [narrow] Set if it stands for these children of `node`, since a gap would read as self time.
+ * @property {number} narrow If not 0, it stands for so many of the smallest children of `node`, since a gap would
+ *   read as self time.
  */
 /**
  * @typedef {object} Looks
@@ -25,7 +26,7 @@ import { codeColour, isDark, palette, stateColour } from "../ui/theme.mjs";
  */
 
 export const FRAME_HEIGHT = 19;
-const LEAST_WIDTH = 1.5;
+const LEAST_WIDTH = 2;
 const LEAST_WIDTH_FOR_TEXT = 24;
 /**
  * @type {Record<string, [least: number, range: number, saturation: number]>} Each lies around its colour in theme.css.
@@ -38,41 +39,57 @@ const HUES = {
   javascript: [50, 6, 85],
 };
 
-/** The frames of each level, from left to right. `root` and its ancestors take the whole width. */
-export function layOut(/** @type {TreeNode} */ root, /** @type {number} */ width) {
+/**
+ * The first levels, in which `root` and its ancestors take the whole width.
+ * @param {TreeNode} root @param {number} width
+ */
+export function firstLevels(root, width) {
   /** @type {Frame[][]} */
   const levels = [];
   for (let node = /** @type {TreeNode | null} */ (root); node; node = node.parent)
-    levels[node.depth] = [{ node, x: 0, width }];
-  const scale = width / root.total.weight;
-  for (let level = levels[root.depth]; ; levels.push(level)) {
+    levels[node.depth] = [{ node, x: 0, width, narrow: 0 }];
+  return levels;
+}
+
+/**
+ * Adds levels, each from left to right, until there are `most`. Says whether that was all.
+ * @param {Frame[][]} levels @param {number} scale Pixels for one unit. @param {number} most
+ */
+export function layOut(levels, scale, most) {
+  for (let level = levels[levels.length - 1]; levels.length < most; levels.push(level)) {
     const parents = level;
     level = [];
     for (const { node: parent, x: left, narrow } of parents) {
-      const children = narrow ? [] : parent.children();
-      let [x, rank] = [left, 0];
-      for (; rank < children.length && children[rank].total.weight * scale >= LEAST_WIDTH; rank++) {
-        level.push({ node: children[rank], x, width: children[rank].total.weight * scale });
-        x += children[rank].total.weight * scale;
+      if (narrow) continue;
+      const { large, rest, others } = parent.split(LEAST_WIDTH / scale);
+      let x = left;
+      for (const node of large) {
+        level.push({ node, x, width: node.weight * scale, narrow: 0 });
+        x += node.weight * scale;
       }
-      if (rank === children.length) continue;
-      const rest = children.slice(rank);
-      level.push({
-        node: parent,
-        x,
-        width: rest.reduce((sum, { total }) => sum + total.weight, 0) * scale,
-        narrow: rest,
-      });
+      if (rest > 0) level.push({ node: parent, x, width: rest * scale, narrow: others });
     }
-    if (level.length === 0) return levels;
+    if (level.length === 0) return true;
   }
+  return false;
 }
 
-/** From 0 to 1, and the same for the same text. @param {string} text */
+/** The nodes that a frame stands for, the largest first. @param {Frame} frame */
+export function narrowOnes({ node, narrow }) {
+  return node.children().slice(-narrow);
+}
+
+/** @param {Frame} frame @param {Matcher} matches */
+function isLit(frame, matches) {
+  if (frame.narrow) return narrowOnes(frame).some((child) => child.holds(matches));
+  return frame.node.depth > 0 && matches(frame.node.label.name);
+}
+
+/** One of eight steps from 0 to 1, and the same for the same text. @param {string} text */
 function scatter(text) {
   let hash = 0;
   for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x9e3779b1);
-  return (hash >>> 0) / 2 ** 32;
+  return (hash >>> 29) / 7;
 }
 
 /**
@@ -118,30 +135,32 @@ export function coloursByChange(changeOf) {
  * @param {Looks} looks
  */
 export function paintFlame(context, levels, scrollTop, height, { colourOf, matches, root, cursor }) {
-  const colour = palette();
-  const [ink, match] = [colour("text"), colour("match")];
-  context.strokeStyle = ink;
-  context.lineWidth = 2;
-  const first = Math.floor(scrollTop / FRAME_HEIGHT);
-  levels.slice(first, first + height / FRAME_HEIGHT + 2).forEach((frames, offset) => {
-    const y = (first + offset) * FRAME_HEIGHT - scrollTop;
-    for (const { node, x, width, narrow } of frames) {
-      const isMatch =
-        matches && (narrow ? narrow.some((child) => child.holds(matches)) : node.depth > 0 && matches(node.label.name));
-      context.globalAlpha = !isMatch && (matches || node.depth < root.depth) ? 0.5 : 1;
-      context.fillStyle = isMatch ? match : narrow ? colour("narrow") : colourOf(node);
-      context.fillRect(x, y, width - (width > 4 ? 1 : Math.min(0.5, width / 3)), FRAME_HEIGHT - 1);
-      if (node === cursor && !narrow) context.strokeRect(x + 1, y + 1, width - 3, FRAME_HEIGHT - 3);
-      if (width < LEAST_WIDTH_FOR_TEXT) continue;
-      context.fillStyle = ink;
-      context.globalAlpha = Math.max(context.globalAlpha, 0.7);
-      drawText(
-        context,
-        narrow ? `[${count(narrow.length)} more]` : node.label.name,
-        x + 4,
-        y + FRAME_HEIGHT / 2,
-        width - 8,
-      );
+  const [colour, first] = [palette(), Math.floor(scrollTop / FRAME_HEIGHT)];
+  const shown = levels.slice(first, first + height / FRAME_HEIGHT + 2).flat();
+  /** @param {Frame} frame */
+  const topOf = ({ node, narrow }) => (node.depth + Math.min(1, narrow)) * FRAME_HEIGHT - scrollTop;
+  const lit = new Set(matches ? shown.filter((frame) => isLit(frame, matches)) : []);
+  /** @param {Frame} frame */
+  const isDim = (frame) => (matches ? !lit.has(frame) : frame.node.depth < root.depth);
+  /** @type {Map<string, Frame[]>} Changing the colour costs more than a rectangle does. */
+  const byColour = new Map();
+  for (const frame of shown) {
+    const fill = lit.has(frame) ? colour("match") : frame.narrow ? colour("narrow") : colourOf(frame.node);
+    (byColour.get(fill) ?? byColour.set(fill, []).get(fill))?.push(frame);
+  }
+  for (const [fill, frames] of byColour) {
+    context.fillStyle = fill;
+    for (const frame of frames) {
+      const gap = frame.width > 4 ? 1 : Math.min(0.5, frame.width / 3);
+      context.globalAlpha = isDim(frame) ? 0.5 : 1;
+      context.fillRect(frame.x, topOf(frame), frame.width - gap, FRAME_HEIGHT - 1);
     }
-  });
+  }
+  Object.assign(context, { fillStyle: colour("text"), strokeStyle: colour("text"), lineWidth: 2 });
+  for (const frame of shown.filter(({ node, width }) => width >= LEAST_WIDTH_FOR_TEXT || node === cursor)) {
+    const [{ node, x, width, narrow }, y] = [frame, topOf(frame)];
+    context.globalAlpha = isDim(frame) ? 0.7 : 1;
+    if (node === cursor && !narrow) context.strokeRect(x + 1, y + 1, width - 3, FRAME_HEIGHT - 3);
+    drawText(context, narrow ? `[${count(narrow)} more]` : node.label.name, x + 4, y + FRAME_HEIGHT / 2, width - 8);
+  }
 }

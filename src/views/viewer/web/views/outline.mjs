@@ -97,7 +97,7 @@ export class Outline {
       lines.push({ node, level, key, isOpen });
       const children = isOpen ? node.children() : [];
       for (let rank = children.length - 1; rank >= 0; rank--) {
-        const isDominant = rank === 0 && children[0].total.weight >= DOMINANT * node.total.weight;
+        const isDominant = rank === 0 && children[0].weight >= DOMINANT * node.weight;
         // A way through the kernel is long, and seldom what was asked.
         const entersKernel = node.label.kind === "user" && children[rank].label.kind === "kernel";
         pending.push({ node: children[rank], level: level + 1, above: key, isLed: isDominant && !entersKernel });

@@ -55,7 +55,7 @@ export function matchedShare(session) {
   const { matches } = session.search;
   if (!matches) return null;
   const { trees, root } = shownTree(session);
-  const shares = trees.map((tree) => share(tree.matched(matches), tree.root.total.weight)).join(" → ");
+  const shares = trees.map((tree) => share(tree.matched(matches), tree.root.weight)).join(" → ");
   return make("span", { className: "match", id: "matched" }, root.holds(matches) ? `${shares} match` : "no match");
 }
 

@@ -108,6 +108,7 @@ export class Painter {
    * @param {number} height
    */
   columns(layers, highest, top, height) {
+    if (layers.length === 0) return;
     const { left, width } = this.plot;
     const [floors, sums, ceilings] = [new Float32Array(width), new Float64Array(width), new Float32Array(width)];
     for (const [colour, values] of layers) {

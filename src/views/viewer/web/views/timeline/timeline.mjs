@@ -7,7 +7,7 @@ import { residentHistory } from "../../query/resident.mjs";
 import { button, div, fill, make, onResize, prepare, span } from "../../ui/dom.mjs";
 import { swatch } from "../../ui/parts.mjs";
 import { count, moment, quantity } from "../../ui/text.mjs";
-import { stateColour } from "../../ui/theme.mjs";
+import { isDark, stateColour } from "../../ui/theme.mjs";
 import { hideTooltip, showTooltip } from "../../ui/tooltip.mjs";
 import { chooseByDragging } from "./dragging.mjs";
 import { coloured } from "./lane_paint.mjs";
@@ -60,27 +60,28 @@ function chartsOf(query, columns) {
 /** The strip of the whole run. @param {Session} session @param {() => Plot} plot */
 function createStrip(session, plot) {
   const canvas = make("canvas", { ariaLabel: "Whole run" });
-  let [activity, activityKey] = [plot().coverage(), ""];
-  const draw = () => {
+  /** The strip stays the same while the range changes. */
+  const picture = make("canvas", "");
+  let [activity, pictureKey] = [plot().coverage(), ""];
+  const drawPicture = () => {
     const [{ recording, query }, { left, right, width }] = [session.shown, plot()];
-    const key = JSON.stringify([
-      session.state.showsBefore,
-      width,
-      query.filter.pids,
-      query.filter.tids,
-      query.filter.comms,
-    ]);
-    if (key !== activityKey) {
-      [activity, activityKey] = [plot().coverage(), key];
-      query.selection.threads.forEach((isKept, thread) => isKept && activity.addActive(recording, thread));
-    }
-    const painter = new Painter(prepare(canvas, right, STRIP_TOP + STRIP_HEIGHT), plot());
+    activity = plot().coverage();
+    query.selection.threads.forEach((isKept, thread) => isKept && activity.addActive(recording, thread));
+    const painter = new Painter(prepare(picture, right, STRIP_TOP + STRIP_HEIGHT), plot());
     const layers = coloured(recording, activity.states);
     const sums = Array.from({ length: width }, (_, x) => layers.reduce((sum, [, values]) => sum + values[x], 0));
     painter.box("well", left, STRIP_TOP, width, STRIP_HEIGHT);
     painter.columns(layers, Math.max(1, ...sums), STRIP_TOP, STRIP_HEIGHT);
-    const name = picksTasks(query.filter) ? "Whole run, chosen threads" : "Whole run";
-    painter.caption([name], "", STRIP_TOP + STRIP_HEIGHT / 2);
+    const names = picksTasks(query.filter) ? ["Whole run, chosen threads", "Chosen threads"] : ["Whole run"];
+    painter.caption(names, "", STRIP_TOP + STRIP_HEIGHT / 2);
+  };
+  const draw = () => {
+    const [{ showsBefore, pids, tids, comms }, { left, right }] = [session.state, plot()];
+    const key = JSON.stringify([showsBefore, right, pids, tids, comms, isDark(), devicePixelRatio]);
+    if (key !== pictureKey) drawPicture();
+    pictureKey = key;
+    const painter = new Painter(prepare(canvas, right, STRIP_TOP + STRIP_HEIGHT), plot());
+    painter.context.drawImage(picture, 0, 0, right, STRIP_TOP + STRIP_HEIGHT);
     if (!session.state.time) return;
     const [start, end] = session.span.map((time) => plot().xOf(time));
     painter.box("veil", left, STRIP_TOP, start - left, STRIP_HEIGHT);
@@ -149,7 +150,7 @@ export function createTimeline(session) {
     createCharts(session, chosen),
     createThreads(session, chosen),
   ];
-  const [band, legend] = [Object.assign(div("band"), { hidden: true }), div("legend")];
+  const [band, legend] = [Object.assign(div("band"), { hidden: true }), div("status")];
   const toggle = button("quiet", () => session.update({ hidesThreads: !session.state.hidesThreads }, true));
   const element = make(
     "section",
@@ -168,21 +169,15 @@ export function createTimeline(session) {
 
   const render = () => {
     const [{ showsBefore, hidesThreads, event }, { recording, query }] = [session.state, session.shown];
-    const key = JSON.stringify([
-      query.filter,
-      showsBefore,
-      hidesThreads,
-      event,
-      document.documentElement.dataset.theme,
-      pageWidth,
-    ]);
+    const key = JSON.stringify([query.filter, showsBefore, hidesThreads, event, isDark(), pageWidth]);
     if (element.hidden || key === drawnKey) return;
     drawnKey = key;
     strip.draw();
     charts.draw();
     threads.render();
     fill(toggle, `${hidesThreads ? "▸ Show" : "▾ Hide"} threads`);
-    fill(legend, ...legendOf(recording));
+    const entries = recording.once("legend", () => div("legend", ...legendOf(recording)));
+    if (entries !== legend.firstChild) fill(legend, entries);
   };
   onResize(element, () => {
     pageWidth = element.clientWidth;
