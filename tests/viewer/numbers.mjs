@@ -23,8 +23,8 @@ const NO_FILTER = {
   tids: [],
   comms: [],
   time: null,
-  focus: "",
-  ignore: "",
+  focus: [],
+  ignore: [],
   noKernel: false,
   keepWrappers: false,
   noIdle: false,
@@ -195,7 +195,7 @@ function filtersFor(recordings) {
   const [process, thread] = [about.processes.at(-1), about.threads[about.threads.length >> 1]];
   const filters = [{}];
   if (hasTimes) filters.push({ time: time(0.31, 0.74) }, { time: time(0, 0.45), keepWrappers: true });
-  if (about.shape === "stacks") filters.push({ noKernel: true }, { focus: "^main$|read", ignore: "write|^b" });
+  if (about.shape === "stacks") filters.push({ noKernel: true }, { focus: ["^main$|read"], ignore: ["write", "^b"] });
   const { decisions, listed } = about;
   if (decisions.knowsIdle && listed.waits.length > 1)
     filters.push({ noIdle: true }, { noIdle: true, time: time(0.23, 0.8) });
@@ -238,7 +238,7 @@ filtersFor(recordings).forEach((filter, round) => {
     if (measure.name === "syscalls") compareSyscalls(query, measure);
     if (measure.name === "wall" && filter.time && !query.tail) compareTracks(query, measure);
     if (measure.name === "peak-bytes") compareHistory(query, "--heap-over-time");
-    if (measure.name === "cpu" && query.tables.sizes.count > 0) compareHistory(query, "--memory-over-time");
+    if (measure.name === "cpu") compareHistory(query, "--memory-over-time");
     if (measure.name === "wait") compareLocks(query, measure);
     if (measure.name === "wait" || measure.name === "syscall-time") compareFiles(query, measure);
     if (measure.name === "span-time") compareSpans(query, measure);

@@ -79,7 +79,7 @@ impl Recording {
         let patterns = [&filter.focus, &filter.ignore].into_iter().flatten().map(|pattern| {
             (pattern.as_str(), Vec::from_iter(names().chain(frames()).filter(|name| pattern.is_match(name))))
         });
-        let pattern = |pattern: &Option<regex::Regex>| pattern.as_ref().map_or("", |p| p.as_str()).to_owned();
+        let pattern = |pattern: &Option<regex::Regex>| Vec::from_iter(pattern.as_ref().map(ToString::to_string));
         description["opening"] = json!({
             "metric": measure.name(), "pids": filter.pids, "tids": filter.tids, "comms": filter.comms,
             "focus": pattern(&filter.focus), "ignore": pattern(&filter.ignore),

@@ -17,8 +17,8 @@ function flagsOf({ pids, tids, comms, time, focus, ignore, noKernel, keepWrapper
     pid: pids.join(),
     tid: tids.join(),
     comm: comms.join(),
-    focus,
-    ignore,
+    focus: focus[0],
+    ignore: ignore.join("|"),
     time: time?.map((end) => `${end}ns`).join(".."),
     "slower-than": slowerThan !== null && `${slowerThan}ns`,
   };

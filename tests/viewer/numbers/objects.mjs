@@ -92,8 +92,9 @@ export function compareLongestSpan(query, measure) {
 }
 
 export function compareHistory(query, flag) {
-  const report = ask("report", query, null, flag, "-n7");
   const ours = (flag === "--heap-over-time" ? heapHistory : residentHistory)(query, 7);
+  if (ours.measured === 0) return assert.throws(() => ask("report", query, null, flag), /wallprof: .*(resident|size)/);
+  const report = ask("report", query, null, flag, "-n7");
   assertSameRows(
     [[ours.peak, ...ours.highest]],
     [[report.peak_bytes, ...report.rows.map((row) => row.highest_bytes)]],

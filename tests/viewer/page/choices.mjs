@@ -79,7 +79,8 @@ inPage("a row of the Line table opens its own line", `${served}#tab=functions&by
   const ofMain = (await tableOf(page, "Functions")).map((row) => /^orders\.c:(\d+)/.exec(row.Line)[1]);
   assert.ok(ofMain.length >= 3 && lines.length > ofMain.length);
   for (const line of ofMain) {
-    await gridOf(page, "Functions").getByText(`orders.c:${line}`).dblclick();
+    await gridOf(page, "Functions").getByText(`orders.c:${line}`).click();
+    await page.keyboard.press("Enter");
     assert.equal((await chosenOf(page, "Lines")).at(-2), line);
     await openTab(page, "Functions");
   }

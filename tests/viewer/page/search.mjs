@@ -56,3 +56,22 @@ inPage("a search in the call tree opens the rows that lead to it", `${namesakes}
   await page.getByRole("button", { name: "Inverted" }).click();
   assert.deepEqual(await names(), ["xmalloc", "bfd_open"]);
 });
+
+inPage("a second pattern adds to the first, and each comes off alone", `${namesakes}#tab=flame`, async (page) => {
+  await page.keyboard.type("/xmalloc\n/^parse$|^read$\n");
+  assert.equal(await textOf(page, "#total"), "cpu 30.0 ms");
+  await page.locator(".chip").first().click();
+  assert.equal(await textOf(page, "#total"), "cpu 65.0 ms");
+  for (const pattern of ["parse", "do_syscall"]) {
+    await search(page, pattern);
+    await page.keyboard.press("Shift+Enter");
+  }
+  assert.equal(await textOf(page, "#total"), "cpu 20.0 ms");
+});
+
+inPage("a search that cannot be kept, or that report would read otherwise, says so", namesakes, async (page) => {
+  await page.keyboard.type("/[wait lock]\n");
+  assert.match(await page.getByRole("alert").innerText(), /only functions and processes can be kept/);
+  await search(page, "[[:digit:]]");
+  assert.match(await page.getByRole("alert").innerText(), /does not know \[:digit:\]/);
+});

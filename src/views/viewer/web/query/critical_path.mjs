@@ -2,7 +2,7 @@
 
 import { Shrinker } from "./amounts.mjs";
 import { picksTasks } from "./filter.mjs";
-import { countBefore, rowsByThread } from "./histories.mjs";
+import { storedRows } from "./histories.mjs";
 import { Running, Walker, partsOfSums } from "./path_walk.mjs";
 import { MARKER, STATE } from "./recording.mjs";
 import { floats, integers } from "./scratch.mjs";
@@ -13,9 +13,9 @@ import { floats, integers } from "./scratch.mjs";
 
 /** The end of a thread's last slice in the query's span, or 0. @param {Query} query @param {number} thread */
 function lastRanIn({ recording, span: [from, until] }, thread) {
-  const [{ start, duration }, rows] = [recording.tables.slices, rowsByThread(recording, "slices")[thread]];
-  const row = rows[countBefore(rows, start, until) - 1];
-  return start[row] + duration[row] >= from ? Math.min(start[row] + duration[row], until) : 0;
+  const [{ start, duration }, rows] = [recording.tables.slices, storedRows(recording, "slices")[thread]];
+  const row = rows.findLast((each) => start[each] < until && start[each] + duration[each] >= from);
+  return row === undefined ? 0 : Math.min(start[row] + duration[row], until);
 }
 
 /**

@@ -116,5 +116,7 @@ export function matchingLabels(sides) {
     const label = query.recording.about.processes.findLast((process) => process.pid === pid)?.shortLabel;
     return label && !labels[1 - side].includes(label) ? label : "";
   });
-  return [labels[0].map((label) => (old && fresh && label === old ? fresh : label)), labels[1]];
+  return labels.map((all) =>
+    all.map((label) => (old && fresh && [old, fresh].includes(label) ? `${old} → ${fresh}` : label)),
+  );
 }

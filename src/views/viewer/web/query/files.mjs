@@ -66,17 +66,17 @@ export function fileTable(query) {
 }
 
 /**
- * The system calls on one file by program, call and call site, the longest first.
+ * The system calls on one file that reach into the span, by program, call and call site, the longest first.
  * @param {Query} query @param {number} file
  */
 export function usesOfFile(query, file) {
   const [{ recording }, { syscalls: rows, syscallsSites: sites }] = [query, query.tables];
   const isOnFile = recording.about.listed.ends.map((ends) => ends.some((end) => end.file === file));
   const [times, calls] = [new Float64Array(sites.count), new Float64Array(sites.count)];
-  forEachCall(query, (row, time, endsInside, isLeftOut) => {
+  forEachCall(query, (row, time, _, isLeftOut) => {
     if (!isOnFile[rows.ends[row]] || isLeftOut) return;
     times[rows.site[row]] += time;
-    calls[rows.site[row]] += endsInside ? rows.calls[row] : 0;
+    calls[rows.site[row]] += rows.calls[row];
   });
   /** @type {Map<string, {program: string, call: string, site: number[], time: number, calls: number}>} */
   const uses = new Map();

@@ -7,8 +7,9 @@ import { MARKER } from "./recording.mjs";
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Filter } from "./types.mjs" */
 
-const FOCUSED = 1;
-const IGNORED = 2;
+/** Each pattern of `focus` has a bit, and those of `ignore` share the last. */
+export const MOST_FOCUSED = 7;
+const IGNORED = 1 << MOST_FOCUSED;
 
 /** @param {Filter} filter */
 export function picksTasks({ pids, tids, comms }) {
@@ -17,7 +18,7 @@ export function picksTasks({ pids, tids, comms }) {
 
 /** @param {Filter} filter */
 export function picksStacks({ focus, ignore }) {
-  return focus !== "" || ignore !== "";
+  return focus.length + ignore.length > 0;
 }
 
 /** Whether it may leave out more than idle waits. @param {Filter} filter */
@@ -52,23 +53,27 @@ export function framesOf(recording) {
 export class Selection {
   /** @param {Recording} recording @param {Filter} filter */
   constructor(recording, filter) {
-    const { pids, tids, comms } = filter;
+    const [pids, tids, comms] = [new Set(filter.pids), new Set(filter.tids), new Set(filter.comms)];
     this.threads = Uint8Array.from(recording.about.threads, (thread, id) => {
       const process = recording.processOf(id);
-      const isNamed = [process.name, process.program, thread.name].some((name) => comms.includes(name));
-      const hasIds = (!pids.length || pids.includes(process.pid)) && (!tids.length || tids.includes(thread.tid));
-      return Number(hasIds && (!comms.length || isNamed));
+      const isNamed = [process.name, process.program, thread.name].some((name) => comms.has(name));
+      const hasIds = (!pids.size || pids.has(process.pid)) && (!tids.size || tids.has(thread.tid));
+      return Number(hasIds && (!comms.size || isNamed));
     });
     this.userParts = filter.noKernel ? recording.userParts() : null;
-    this.wanted = filter.focus ? FOCUSED : 0;
+    this.wanted = (1 << filter.focus.length) - 1;
     /** @type {Uint8Array | null} Which patterns each stack matches. */
     this.stacks = null;
     this.calls = [0];
     if (!picksStacks(filter)) return;
-    const [focus, ignore] = [filter.focus, filter.ignore].map((text) => text && frameMatcher(recording, text));
-    const byFunction = Uint8Array.from(
-      framesOf(recording),
-      (label) => (focus && focus(label) ? FOCUSED : 0) | (ignore && ignore(label) ? IGNORED : 0),
+    const [focus, ignore] = [filter.focus, filter.ignore].map((all) =>
+      all.map((text) => frameMatcher(recording, text)),
+    );
+    const byFunction = Uint8Array.from(framesOf(recording), (label) =>
+      focus.reduce(
+        (bits, matches, bit) => bits | (Number(matches(label)) << bit),
+        ignore.some((matches) => matches(label)) ? IGNORED : 0,
+      ),
     );
     this.calls = [0, ...byFunction.subarray(recording.about.functions.length)];
     this.stacks = new Uint8Array(recording.callerOf.length);

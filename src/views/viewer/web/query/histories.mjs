@@ -19,26 +19,62 @@ export function groupRows(site, groupOf, groups, events) {
 }
 
 /**
- * The rows of each thread, without the totals that a full buffer left, which have no place in time. Only samples are
- * not in time order.
+ * What a full buffer left is stored late. Other rows are in order already, and are then returned as they are.
+ * @param {Int32Array} rows @param {Numbers} starts
+ */
+export function inTimeOrder(rows, starts) {
+  for (let index = 1; index < rows.length; index++)
+    if (starts[rows[index]] < starts[rows[index - 1]]) return rows.toSorted((a, b) => starts[a] - starts[b]);
+  return rows;
+}
+
+/**
+ * The rows of each thread in the order of the file, without the totals of several waits, which have no place in time.
  * @param {Recording} recording @param {"samples" | "slices" | "waits"} name
  */
-export function rowsByThread(recording, name) {
-  return recording.once(`${name} by thread`, () => {
+export function storedRows(recording, name) {
+  return recording.once(`stored ${name}`, () => {
     const { tables, about } = recording;
     const events = name === "waits" ? tables.waits.switches : undefined;
     return groupRows(tables[name].site, tables[`${name}Sites`].thread, about.threads.length, events);
   });
 }
 
+/** The same in time order. @param {Recording} recording @param {"slices" | "waits"} name */
+export function rowsByThread(recording, name) {
+  return recording.once(`${name} by thread`, () =>
+    storedRows(recording, name).map((rows) => inTimeOrder(rows, recording.tables[name].start)),
+  );
+}
+
 /** As `rowsByThread`, for the parts of spans. @param {Recording} recording */
 export function spanPartsByThread(recording) {
-  return recording.once("span parts by thread", () => {
-    const { spanParts, spans, spansSites } = recording.tables;
-    const threadOf = Int32Array.from(spans.site, (site) => spansSites.thread[site]);
-    const all = groupRows(spanParts.span, threadOf, recording.about.threads.length);
-    return all.map((rows) => rows.sort((a, b) => spanParts.start[a] - spanParts.start[b]));
-  });
+  const { spanParts, spans, spansSites } = recording.tables;
+  const threadOf = Int32Array.from(spans.site, (site) => spansSites.thread[site]);
+  return groupRows(spanParts.span, threadOf, recording.about.threads.length).map((rows) =>
+    inTimeOrder(rows, spanParts.start),
+  );
+}
+
+/**
+ * Splits rows in time order into lists in which none overlap. Only a total of CPU time overlaps other slices.
+ * @param {Int32Array} rows @param {Numbers} starts @param {Numbers} durations @returns {Int32Array[]}
+ */
+export function withoutOverlaps(rows, starts, durations) {
+  /** @type {Set<number>} */
+  const overlapping = new Set();
+  for (let index = 1; index < rows.length; index++) {
+    const before = rows[index - 1];
+    if (starts[rows[index]] < starts[before] + durations[before]) overlapping.add(before);
+  }
+  if (overlapping.size === 0) return [rows];
+  return [false, true].flatMap((isIt) =>
+    withoutOverlaps(
+      rows.filter((row) => overlapping.has(row) === isIt),
+      starts,
+      durations,
+    ),
+  );
 }
 
 /** How many rows start before `time`. @param {Int32Array} rows @param {Numbers} starts @param {number} time */

@@ -51,17 +51,18 @@ export function lanesOf(recording) {
 }
 
 /**
- * Each thread goes into the first lane that is free when it starts.
+ * Each thread goes into a lane that is free when it starts.
  * @param {Recording} recording @param {number[]} threads
  */
 function pack(recording, threads) {
-  /** @type {{threads: number[], end: number}[]} */
-  const lanes = [];
-  for (const thread of threads.toSorted((a, b) => recording.lifeOf(a)[0] - recording.lifeOf(b)[0])) {
-    const [start, end] = recording.lifeOf(thread);
-    const lane = lanes.find((each) => each.end <= start) ?? lanes[lanes.push({ threads: [], end }) - 1];
-    lane.threads.push(thread);
-    lane.end = end;
+  const lives = threads.map((thread) => ({ thread, life: recording.lifeOf(thread), lane: -1 }));
+  const byEnd = lives.toSorted((a, b) => a.life[1] - b.life[1]);
+  const [lanes, free] = [/** @type {number[][]} */ ([]), /** @type {number[]} */ ([])];
+  let ended = 0;
+  for (const next of lives.sort((a, b) => a.life[0] - b.life[0])) {
+    for (; byEnd[ended].lane >= 0 && byEnd[ended].life[1] <= next.life[0]; ended++) free.push(byEnd[ended].lane);
+    next.lane = free.pop() ?? lanes.push([]) - 1;
+    lanes[next.lane].push(next.thread);
   }
-  return lanes.map((lane) => lane.threads);
+  return lanes;
 }

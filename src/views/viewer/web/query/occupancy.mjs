@@ -1,6 +1,6 @@
 // How long a thread has been in a state by any moment. Drawing from that costs the same for any number of events.
 
-import { groupRows, rowsByThread, spanPartsByThread } from "./histories.mjs";
+import { groupRows, inTimeOrder, rowsByThread, spanPartsByThread } from "./histories.mjs";
 import { STATE } from "./recording.mjs";
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Numbers } from "./types.mjs" */
@@ -101,7 +101,7 @@ export function layersOf(recording, table) {
     });
     const layers = recording.about.threads.map(() => /** @type {Layer[]} */ ([]));
     groupRows(siteOf, groupOf, groups.size, events).forEach((rows, group) => {
-      const [site, occupancy] = [firstSites[group], new Occupancy(rows, start, durations)];
+      const [site, occupancy] = [firstSites[group], new Occupancy(inTimeOrder(rows, start), start, durations)];
       layers[thread[site]].push({ state: stateOf(site), isIdle: isIdle[site] === 1, occupancy });
     });
     return layers;

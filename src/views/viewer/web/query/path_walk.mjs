@@ -1,6 +1,6 @@
 // The walk back in time that finds the critical path, as query/measure/critical_path/mod.rs.
 
-import { countBefore, rowsByThread } from "./histories.mjs";
+import { countBefore, rowsByThread, rowsNear, storedRows, withoutOverlaps } from "./histories.mjs";
 import { WAKER } from "./recording.mjs";
 import { latestSample } from "./samples.mjs";
 import { overlap } from "./tally.mjs";
@@ -104,8 +104,12 @@ export class Walker {
     this.recording = recording;
     this.running = running;
     this.sampled = recording.once("sampled times", () => new SampledTimes(recording));
-    this.waits = rowsByThread(recording, "waits");
-    this.slices = rowsByThread(recording, "slices");
+    this.waits = storedRows(recording, "waits");
+    const { start, duration } = recording.tables.slices;
+    /** For each thread, lists of slices. All but the first are rare. */
+    this.slices = recording.once("slices apart", () =>
+      rowsByThread(recording, "slices").map((rows) => withoutOverlaps(rows, start, duration)),
+    );
     this.cursors = new Int32Array(3 * length);
     this.sums = new Float64Array(2 * waitsSites.count + 3 * length);
     this.parts = partsOfSums(recording, this.sums);
@@ -151,11 +155,11 @@ export class Walker {
   /** @param {number} thread */
   #reach(thread) {
     const [{ waits, slices }, now] = [this.recording.tables, this.#times[NOW]];
-    const left = [
-      countBefore(this.waits[thread], waits.start, now),
-      countBefore(this.slices[thread], slices.start, now),
-    ];
-    this.cursors.set([this.#walk, ...left], 3 * thread);
+    const rows = this.waits[thread];
+    // Waits that are not in time order are passed one by one, as in Rust.
+    const waitsLeft =
+      rows === rowsByThread(this.recording, "waits")[thread] ? countBefore(rows, waits.start, now) : rows.length;
+    this.cursors.set([this.#walk, waitsLeft, countBefore(this.slices[thread][0], slices.start, now)], 3 * thread);
   }
 
   /** @param {number} thread */
@@ -180,7 +184,8 @@ export class Walker {
       running.ends[running.count++] = until;
     }
     const { start, duration } = this.recording.tables.slices;
-    const rows = this.slices[thread];
+    if (this.slices[thread].length > 1) this.#addOverlapping(thread, from, until);
+    const rows = this.slices[thread][0];
     let left = this.cursors[3 * thread + SLICES_LEFT];
     while (left > 0 && start[rows[left - 1]] >= until) left--;
     for (this.cursors[3 * thread + SLICES_LEFT] = left; left > 0; left--) {
@@ -188,6 +193,13 @@ export class Walker {
       if (start[row] + duration[row] <= from) break;
       this.parts.timed[thread] += Math.min(start[row] + duration[row], until) - Math.max(start[row], from);
     }
+  }
+
+  /** @param {number} thread @param {number} from @param {number} until */
+  #addOverlapping(thread, from, until) {
+    const { start, duration } = this.recording.tables.slices;
+    for (const row of this.slices[thread].slice(1).flatMap((rows) => [...rowsNear(rows, start, from, until)]))
+      this.parts.timed[thread] += overlap(from, until, start[row], duration[row]);
   }
 
   /** Goes back to the first time to book, or to a thread with no earlier wait. @param {number} thread */

@@ -20,6 +20,9 @@ export function withoutSuffix(name) {
 
 /** Throws a SyntaxError for a bad pattern. @param {string} pattern @returns {Matcher} */
 export function regexMatcher(pattern) {
+  // `report` knows these, and a browser would silently read them as something else.
+  const foreign = /\[:\^?[a-z]+:\]|(?<!\\)\\[ApPz]/.exec(pattern);
+  if (foreign) throw new SyntaxError(`a browser does not know ${foreign[0]}`);
   const regex = pattern.startsWith("(?i)") ? new RegExp(pattern.slice(4), "i") : new RegExp(pattern);
   return (name) => regex.test(name);
 }
@@ -33,12 +36,19 @@ export function readSearch(typed, names) {
   const text = withoutSuffix(typed.trim());
   if (text === "") return { pattern: "", matches: null, problem: "" };
   const plain = { pattern: escaped(text), matches: (/** @type {string} */ name) => name.includes(text), problem: "" };
-  if (names.includes(text)) return plain;
+  const isName = names.includes(text);
+  if (isName && text !== typed.trim())
+    return { ...plain, pattern: `^${plain.pattern}$`, matches: (name) => name === text };
+  // `[wait lock]` is the name of a frame even where there is none, and no set of letters.
+  if (isName || /^\[\w+ [\w ]+\]$/.test(text)) return plain;
   try {
     const matches = regexMatcher(text);
     return !names.some(matches) && names.some(plain.matches) ? plain : { pattern: text, matches, problem: "" };
   } catch (error) {
-    const cause = String(error).split(": ").at(-1)?.toLowerCase();
+    const cause = String(error)
+      .split(": ")
+      .at(-1)
+      ?.replace(/^\w/, (letter) => letter.toLowerCase());
     return names.some(plain.matches)
       ? plain
       : { pattern: "", matches: null, problem: `not a regular expression: ${cause}` };

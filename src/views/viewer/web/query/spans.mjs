@@ -49,14 +49,15 @@ export function spanStats(query) {
 }
 
 /**
- * Rows of the recording: the longest spans of one name that reach into the range.
+ * Rows of the recording: the longest spans of one name that reach into the range, or that `mustEnd` in it.
  * @param {Query} query @param {number} name @param {number} count
  */
-export function longestSpans(query, name, count) {
+export function longestSpans(query, name, count, mustEnd = false) {
   const [{ spans }, kept, [from, until]] = [query.tables, keptNames(query), query.span];
   const longest = new Longest(count);
   for (let row = 0; row < spans.count; row++) {
-    const isInside = spans.start[row] < until && spans.start[row] + spans.duration[row] >= from;
+    const end = spans.start[row] + spans.duration[row];
+    const isInside = (mustEnd ? end : spans.start[row]) < until && end >= from;
     if (isInside && kept[spans.site[row]] === name) longest.offer(row, spans.duration[row]);
   }
   return longest.rows().map((row) => query.originOf("spans", row));

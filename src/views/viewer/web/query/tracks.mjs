@@ -1,6 +1,6 @@
 // What threads did over time, cut into columns for drawing.
 
-import { rowsByThread } from "./histories.mjs";
+import { storedRows } from "./histories.mjs";
 import { activityOf } from "./occupancy.mjs";
 import { STATE } from "./recording.mjs";
 /** @import { Layer, Occupancy } from "./occupancy.mjs" */
@@ -53,7 +53,7 @@ export class Coverage {
     // Without context switches, a sample is all that shows a thread running.
     const period = recording.runOf(thread).cpuPeriod || 1e6;
     const cpu = recording.about.metrics.indexOf("cpu");
-    for (const row of rowsByThread(recording, "samples")[thread]) {
+    for (const row of storedRows(recording, "samples")[thread]) {
       const isCpu = samplesSites.metric[samples.site[row]] === cpu;
       const duration = isCpu ? samples.weight[row] : period;
       if (isCpu || cpu < 0) this.add(STATE.cpu, samples.time[row] - duration, duration);

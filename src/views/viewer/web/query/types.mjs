@@ -20,8 +20,8 @@
  * @property {number[]} tids
  * @property {string[]} comms
  * @property {Span | null} time
- * @property {string} focus
- * @property {string} ignore
+ * @property {string[]} focus A stack must match each of these, where Rust has one.
+ * @property {string[]} ignore
  * @property {boolean} noKernel
  * @property {boolean} keepWrappers
  * @property {boolean} noIdle
@@ -113,7 +113,6 @@
  * @typedef {object} Decisions What `report` makes of the whole recording.
  * @property {string[]} warnings
  * @property {{topic: string, figure: string, text: string}[]} findings Lines of its summary.
- * @property {boolean} isServer
  * @property {boolean} showsPath The critical path explains the length of the run.
  * @property {boolean} knowsIdle
  * @property {[id: number, remark: string][]} remarks On functions that are not the program's.

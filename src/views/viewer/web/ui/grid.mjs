@@ -84,6 +84,8 @@ export class Grid {
     onResize(this.element, () => {
       this.#measure();
       this.#drawHead();
+      // A table that comes back from another tab has lost its place.
+      if (this.element.scrollTop === 0) this.reveal(this.selected, true);
       this.draw();
     });
   }

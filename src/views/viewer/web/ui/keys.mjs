@@ -71,10 +71,11 @@ export function listenToKeys(session, { tabs, search, help, focusView }) {
     a: () => moveRange(-0.25, -0.25),
     d: () => moveRange(0.25, 0.25),
     0: () => session.update(NO_FILTERS),
-    b: () => session.isDiff && session.update({ showsBefore: !session.state.showsBefore }),
+    b: () => session.isDiff && session.update(session.toSide(!session.state.showsBefore)),
     t: () => session.update({ theme: isDark() ? "light" : "dark" }, true),
     "?": () => help.showModal(),
     Escape: () => {
+      if (document.activeElement instanceof HTMLSelectElement) return focusView();
       const { search: text, zoom, tab } = session.state;
       const isSearching = text !== "" || document.activeElement === search;
       session.update(isSearching ? { search: "" } : zoom.length > 0 && tab === "flame" ? { zoom: [] } : { time: null });
@@ -85,7 +86,9 @@ export function listenToKeys(session, { tabs, search, help, focusView }) {
   tabs.forEach((_, index) => (actions[index + 1] = () => openTab(index)));
   addEventListener("keydown", (event) => {
     // In a list, letters choose an option.
-    const isTyping = (event.target === search && event.key !== "Escape") || event.target instanceof HTMLSelectElement;
+    const isTyping =
+      (event.target === search && event.key !== "Escape") ||
+      (event.target instanceof HTMLSelectElement && event.key !== "/" && event.key !== "Escape");
     if (event.ctrlKey || event.metaKey || event.altKey || isTyping || help.open || !Object.hasOwn(actions, event.key))
       return;
     event.preventDefault();

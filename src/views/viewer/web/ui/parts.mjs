@@ -96,18 +96,20 @@ export function chain(session, functions, metric, program) {
 export function functionActions(session, label) {
   const { function: name, key = "" } = label;
   if (name === undefined) return [];
-  const pattern = key === name ? `^${escaped(name)}$` : key;
+  // A diff goes by name, since two builds may call their modules differently.
+  const pattern = key === name || session.isDiff ? `^${escaped(name)}$` : key;
   return [
     session.state.tab !== "functions" && button("", () => session.update(toFunction(label)), "Callers"),
     button("", () => session.update(toSource(session, label)), "Source"),
-    session.hasStacks && button("", () => session.update({ focus: pattern }), "Focus"),
-    session.hasStacks && button("", () => session.update({ ignore: pattern, zoom: [] }), "Ignore"),
+    session.hasStacks && button("", () => session.update(session.withPattern("focus", pattern)), "Focus"),
+    session.hasStacks &&
+      button("", () => session.update({ ...session.withPattern("ignore", pattern), zoom: [] }), "Ignore"),
   ];
 }
 
 /** The choice of a function, or of a line of it. @param {Session} session @param {Label} label */
 export function placeOf({ shown: { recording } }, { key = "", file, line }) {
-  return { function: key, file: recording.about.files[file ?? 0], line: line ? String(line) : "" };
+  return { function: key, file: recording.about.files[file ?? 0], line: String(line ?? "") };
 }
 
 /** @param {Session} session @param {Label} label @returns {Partial<State>} */
@@ -153,7 +155,7 @@ export function chosenRow(choice, all, listed, isChosen) {
 
 /** Stands in for the details of a choice that the filters leave out. @param {string} what */
 export function leftOut(what) {
-  return emptyState(`${what} is not here`, "The filters leave it out. Take one off, or choose another row.");
+  return emptyState(`${what} is not here`, "The filters leave it out, or this recording lacks it.");
 }
 
 /** For a table without rows. @param {Session} session @param {string} otherwise */

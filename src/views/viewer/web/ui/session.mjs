@@ -1,7 +1,8 @@
 // Joins the state to the recordings: every change goes through here, into the URL and out to the views.
 
 import { Diff } from "../query/diff.mjs";
-import { frameMatcher, framesOf } from "../query/filter.mjs";
+import { MOST_FOCUSED, frameMatcher, framesOf, picksStacks } from "../query/filter.mjs";
+import { hasKey, labelsOf } from "../query/labels.mjs";
 import { eventAt } from "../query/moments.mjs";
 import { readSearch } from "../query/patterns.mjs";
 import { Query } from "../query/query.mjs";
@@ -72,6 +73,7 @@ export class Session {
   #checked(state) {
     const { focus, ignore, time, metric, noKernel, noIdle, slowerThan } = state;
     const [hasTimes, end] = [this.recordings.every((each) => each.hasTimes), this.bounds[1]];
+    const unreadable = [...focus, ...ignore].filter((pattern) => !this.#isPattern(pattern));
     /** @type {[boolean, string, Partial<State>][]} */
     const checks = [
       [!this.measures.some(({ name }) => name === metric), `has no metric ${metric}`, { metric: this.opening.metric }],
@@ -82,12 +84,16 @@ export class Session {
         { time: null },
       ],
       [
-        (focus + ignore !== "" || noKernel) && !this.hasStacks,
+        (picksStacks(state) || noKernel) && !this.hasStacks,
         "has no stacks",
-        { focus: "", ignore: "", noKernel: false },
+        { focus: [], ignore: [], noKernel: false },
       ],
-      [focus !== "" && !this.#isPattern(focus), `cannot read the pattern ${focus}`, { focus: "" }],
-      [ignore !== "" && !this.#isPattern(ignore), `cannot read the pattern ${ignore}`, { ignore: "" }],
+      [unreadable.length > 0, `cannot read the pattern ${unreadable[0]}`, { focus: [], ignore: [] }],
+      [
+        focus.length > MOST_FOCUSED,
+        `takes only ${MOST_FOCUSED} patterns to focus on`,
+        { focus: focus.slice(0, MOST_FOCUSED) },
+      ],
       [noIdle && !this.knowsIdle, "has no stacks of waits, to tell which are idle", { noIdle: false }],
       [slowerThan !== null && !this.hasSpans, "has no spans", { slowerThan: null }],
     ];
@@ -107,6 +113,26 @@ export class Session {
       // Some browsers limit how often the URL may change, and mail programs may forbid it.
     }
     this.render();
+  }
+
+  /**
+   * The change that adds a pattern to those that are on.
+   * @param {"focus" | "ignore"} field @param {string} pattern @returns {Partial<State>}
+   */
+  withPattern(field, pattern) {
+    return { [field]: [...new Set([...this.state[field], pattern])] };
+  }
+
+  /**
+   * The change to the other recording of a diff, whose modules may have other names.
+   * @param {boolean} showsBefore @returns {Partial<State>}
+   */
+  toSide(showsBefore) {
+    const [key, { file, line }] = [this.state.function, this.state];
+    const [here, there] = [this.shown.recording, this.recordings[showsBefore ? 0 : 1]].map((recording) =>
+      labelsOf(recording).functions.find((label) => hasKey(label, key)),
+    );
+    return { showsBefore, function: there || !here ? key : here.name, file, line };
   }
 
   /** Each recording through the present filter. @returns {Side[]} */
@@ -187,10 +213,10 @@ export class Session {
 
   /**
    * The change that keeps only these. Ids differ between the recordings of a diff, so there it goes by name.
-   * @param {string} name @param {Partial<Filter>} ids @returns {Partial<State>}
+   * @param {string | string[]} names @param {Partial<Filter>} ids @returns {Partial<State>}
    */
-  onlyTasks(name, ids) {
-    return { pids: [], tids: [], comms: [], ...(this.isDiff ? { comms: [name] } : ids) };
+  onlyTasks(names, ids) {
+    return { pids: [], tids: [], comms: [], ...(this.isDiff ? { comms: [...new Set([names].flat())] } : ids) };
   }
 
   /** The change that keeps only one program, such as `git clone`. @param {string} wanted @returns {Partial<State>} */

@@ -50,8 +50,8 @@ export const NO_FILTERS = {
   pids: [],
   tids: [],
   comms: [],
-  focus: "",
-  ignore: "",
+  focus: [],
+  ignore: [],
   slowerThan: null,
   search: "",
   zoom: [],
@@ -70,8 +70,8 @@ export function stale(state, change) {
     ...(changes("tab") && { sort: "" }),
     ...("function" in change && { file: "", line: "" }),
     ...(("wait" in change || "call" in change || "span" in change) && { event: "" }),
-    // These are numbers within one recording.
-    ...(changes("showsBefore") && { event: "", wait: "" }),
+    // These are numbers within one recording. No wait has the number 0, so the view says that the choice is gone.
+    ...(changes("showsBefore") && { event: "", wait: state.wait && "0" }),
   };
 }
 

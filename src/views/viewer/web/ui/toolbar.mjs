@@ -126,13 +126,25 @@ function createSearch(session, focusView) {
     );
     return { frames, processes };
   };
-  /** Without a matching function, a search can still mean a process. @param {"focus" | "ignore"} field */
+  /**
+   * A search can match functions and processes alike, and Enter keeps whichever has more.
+   * @param {"focus" | "ignore"} field
+   */
   const filterBy = (field) => {
-    const { frames, processes } = found();
-    const pids = [...new Set(processes.map(({ pid }) => pid))];
-    if (frames) session.update({ [field]: session.search.pattern, search: "" });
-    else if (field === "focus" && pids.length > 0)
-      session.update({ ...session.onlyTasks(processes[0].program, { pids }), search: "" });
+    const [{ frames, processes }, { query, measure }] = [found(), session.shown];
+    const byPattern = session.withPattern(field, session.search.pattern);
+    const byTask = session.onlyTasks(
+      processes.map(({ program }) => program),
+      { pids: [...new Set(processes.map(({ pid }) => pid))] },
+    );
+    /** @param {Partial<State>} change */
+    const left = (change) => query.with(change).weights(measure).total.weight;
+    const keepsTasks = field === "focus" && processes.length > 0 && (!frames || left(byTask) >= left(byPattern));
+    if (!frames && !keepsTasks) {
+      const what = field === "focus" ? "functions and processes can be kept" : "functions can be dropped";
+      return session.search.matches ? fill(problem, `only ${what}, and none matches`) : focusView();
+    }
+    session.update({ ...(keepsTasks ? byTask : byPattern), search: "" });
     focusView();
   };
   input.addEventListener("input", () => session.update({ search: input.value }, true));
@@ -159,18 +171,25 @@ function createSearch(session, focusView) {
 
 /** One for each filter that is on. A click takes it off. @param {Session} session */
 function chips(session) {
-  const { time, pids, tids, comms, focus, ignore, slowerThan } = session.state;
+  const { time, pids, tids, comms, slowerThan } = session.state;
   const step = time ? (time[1] - time[0]) / 100 : 1;
   /** @param {number[]} ids */
   const list = (ids) => (ids.length > 3 ? `${ids[0]} and ${count(ids.length - 1)} more` : ids.join(", "));
+  /** @param {"focus" | "ignore"} field @returns {[string, string, Partial<State>][]} */
+  const patterns = (field) =>
+    session.state[field].map((pattern, _, all) => [
+      field,
+      pattern,
+      { [field]: all.filter((other) => other !== pattern) },
+    ]);
   /** @type {[string, string, Partial<State>][]} */
   const filters = [
     ["time", time?.map((end) => moment(end, step)).join(" – ") ?? "", { time: null }],
     ["pid", list(pids), { pids: [] }],
     ["tid", list(tids), { tids: [] }],
     ["name", comms.join(", "), { comms: [] }],
-    ["focus", focus, { focus: "" }],
-    ["ignore", ignore, { ignore: "" }],
+    ...patterns("focus"),
+    ...patterns("ignore"),
     ["in spans over", slowerThan === null ? "" : duration(slowerThan), { slowerThan: null }],
   ];
   return filters.map(
@@ -240,7 +259,7 @@ export function createToolbar(session, showHelp, focusView) {
             [false, `B: ${after}`],
           ],
           state.showsBefore,
-          (showsBefore) => session.update({ showsBefore }),
+          (showsBefore) => session.update(session.toSide(showsBefore)),
         ),
       button("quiet", () => session.update({ theme: isDark() ? "light" : "dark" }, true), isDark() ? "Light" : "Dark"),
       button("quiet", showHelp, "Keys"),

@@ -79,8 +79,8 @@ export function toThreadDuring(session, thread, { start, duration: length }) {
   const rest = {
     time: [start, start + Math.max(1, length)],
     zoom: [],
-    focus: "",
-    ignore: "",
+    focus: [],
+    ignore: [],
     search: "",
     slowerThan: null,
   };
@@ -89,10 +89,12 @@ export function toThreadDuring(session, thread, { start, duration: length }) {
 }
 
 /** `200 ms at 1.5 s`, and how much of that the range holds. @param {Session} session @param {Event} event */
-export function describeEvent({ shown: { query } }, { start, duration: length }) {
+export function describeEvent({ shown: { query } }, { start, duration: length, thread, stack, table: kind }) {
   const inside = overlap(...query.span, start, length);
   const cut = inside === length ? "" : inside > 0 ? `, ${duration(inside)} of it in the range` : ", outside the range";
-  return `${duration(length)} at ${moment(start, Math.max(1, length) / 10)}${cut}`;
+  const isKept = query.selection.threads[thread] && (kind === "syscalls" || query.selection.selectStack(stack));
+  const remark = isKept ? cut : ", which the filters leave out";
+  return `${duration(length)} at ${moment(start, Math.max(1, length) / 10)}${remark}`;
 }
 
 /**
@@ -122,7 +124,7 @@ export function insideOf(session, { table: kind, thread, start, duration: whole 
   const { recording, query: outer } = session.shown;
   const [wall, cpu, calls] = ["wall", "cpu", "syscalls"].map((name) => recording.builtIn(name));
   const time = /** @type {Span} */ ([start, start + whole]);
-  const query = outer.with({ time, focus: "", ignore: "", noIdle: false, slowerThan: null });
+  const query = outer.with({ time, focus: [], ignore: [], noIdle: false, slowerThan: null });
   query.selection.threads.fill(0)[thread] = 1;
   return withOwnScratch(() => {
     const waits = waitGroups(query).slice(0, ITEMS);

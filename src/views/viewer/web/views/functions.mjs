@@ -103,7 +103,7 @@ export function openRow(session, label) {
 
 /** Whether the search leaves a row. @param {Session} session @param {Label} label */
 export function isFound({ search: { matches } }, label) {
-  return !matches || matches(label.name) || matches(label.function ?? label.name);
+  return !matches || [label.name, label.function, label.module].some((text) => text && matches(text));
 }
 
 /** The callers and callees of a function. @param {Session} session */

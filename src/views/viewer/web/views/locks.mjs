@@ -79,7 +79,12 @@ export function createLocks(session) {
   const openLongest = ({ id }) => {
     const { query, recording } = session.shown;
     const row = longestWait(query, (site) => recording.tables.waitsSites.lock[site] === id);
-    session.update(row === null ? { tab: "waits" } : toEvent(session, eventAt(recording, "waits", row)));
+    const { lock, kind } = recording.tables.waitsSites;
+    session.update(
+      row === null
+        ? { tab: "waits", wait: String(kind[lock.indexOf(id)]) }
+        : toEvent(session, eventAt(recording, "waits", row)),
+    );
   };
   /** @type {Grid<LockRow>} */
   const grid = new Grid({

@@ -7,15 +7,21 @@ import { emptyState } from "../ui/parts.mjs";
 import { NO_FILTERS } from "../ui/state.mjs";
 import { duration } from "../ui/text.mjs";
 /** @import { Side } from "../query/diff.mjs" */
+/** @import { Recording } from "../query/recording.mjs" */
 /** @import { Session } from "../ui/session.mjs" */
 
 /** @typedef {(session: Session) => HTMLElement | false} Obstacle */
 
+/** @param {Recording} recording @param {string} pattern */
+function matchesNothing(recording, pattern) {
+  return !framesOf(recording).some(frameMatcher(recording, pattern));
+}
+
 /** Why the filter leaves nothing of a recording, whatever the metric. @param {Side} side */
 function whyNothing({ query: { filter, selection, recording, span, tail } }) {
   if (picksTasks(filter) && !selection.threads.includes(1)) return "No thread has the chosen name and ids.";
-  if (filter.focus && !framesOf(recording).some(frameMatcher(recording, filter.focus)))
-    return `No function matches ${filter.focus}.`;
+  const unmatched = filter.focus.find((pattern) => matchesNothing(recording, pattern));
+  if (unmatched) return `No function matches ${unmatched}.`;
   if (filter.time && span[0] >= recording.bounds[1])
     return `It ended at ${duration(recording.bounds[1])}, before the range.`;
   return tail?.stretches.every((each) => each.length === 0)
@@ -85,14 +91,13 @@ export function remarksOn(session) {
             ? `${"AB"[index]}: ${why}`
             : time && end < time[1] && `${"AB"[index]} ended at ${duration(end)}, within the range`;
         });
-  const ignoresNothing =
-    ignore && !sides.some(({ query: { recording } }) => framesOf(recording).some(frameMatcher(recording, ignore)));
+  const inVain = ignore.filter((pattern) => sides.every(({ query }) => matchesNothing(query.recording, pattern)));
   const isPathToTasks =
     session.state.metric === CRITICAL_PATH && picksTasks(session.state) && !time && !session.shown.query.tail;
   return [
     ...session.refusals,
     ...ofSides,
-    ignoresNothing && `ignore ${ignore} matches no function`,
+    ...inVain.map((pattern) => `ignore ${pattern} matches no function`),
     isPathToTasks && tab !== "overview" && "this is the path from the start of the run to the end of the chosen tasks",
   ];
 }

@@ -5,7 +5,7 @@ import { hasKey } from "../query/labels.mjs";
 import { hasTotals, table } from "../query/table.mjs";
 import { div, fill, make, span } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
-import { amountColumns, meter, notes, toFunction } from "../ui/parts.mjs";
+import { amountColumns, meter, notes, toFunction, whyEmpty } from "../ui/parts.mjs";
 import { baseName, share } from "../ui/text.mjs";
 /** @import { Amount } from "../query/amounts.mjs" */
 /** @import { Row } from "../query/table.mjs" */
@@ -98,8 +98,8 @@ function lineColumns({ shown: { query, recording, measure } }, path, texts) {
     { title: "Line", width: 60, cell: ({ number }) => span("dim", String(number)) },
     {
       title: texts ? "" : "Function",
-      // Shares give way to 100 characters, and the table scrolls sideways for more.
-      width: texts ? `minmax(max(${8 * Math.min(longest, 100)}px, ${8 * longest + 16}px), 1fr)` : "minmax(200px, 1fr)",
+      // Shares give way to 60 characters, and the table scrolls sideways for more.
+      width: texts ? `minmax(max(${8 * Math.min(longest, 60)}px, ${8 * longest + 16}px), 1fr)` : "minmax(200px, 1fr)",
       cell: ({ text, row }) => (texts ? highlighted(text, path) : span("name", row?.label.function)),
     },
   ];
@@ -147,7 +147,12 @@ export function createSource(session) {
       source?.newer && "this file is newer than the recording, so its lines may have moved",
     ];
     fill(remarks, ...notes(path ? problems : []));
-    files.show(fileColumns(session), withLines, (row) => row === file, "No files.");
+    files.show(
+      fileColumns(session),
+      withLines.filter(({ label }) => session.search.matches?.(label.name) ?? true),
+      (row) => row === file,
+      whyEmpty(session, "No files."),
+    );
     lines.show(
       lineColumns(session, path, texts),
       numbers.map((number) => ({ number, text: texts?.[number - 1] ?? "", row: byNumber.get(number) })),

@@ -2,7 +2,7 @@
 
 import { eventAt } from "../query/moments.mjs";
 import { longestSpans, spanStats } from "../query/spans.mjs";
-import { button, div, link, refill, styled } from "../ui/dom.mjs";
+import { button, div, link, refill, span, styled } from "../ui/dom.mjs";
 import { Grid } from "../ui/grid.mjs";
 import { chosenRow, countColumn, leftOut, meter, textColumn, whyEmpty } from "../ui/parts.mjs";
 import { duration, moment } from "../ui/text.mjs";
@@ -27,8 +27,8 @@ const LISTED = 200;
 const MOST_NAMES_ON_SCREEN = 4.5;
 
 /** @param {Session} session @param {number} name @param {number} count */
-function longestOf({ shown: { query, recording } }, name, count) {
-  return longestSpans(query, name, count).map((row) => eventAt(recording, "spans", row));
+function longestOf({ shown: { query, recording } }, name, count, mustEnd = false) {
+  return longestSpans(query, name, count, mustEnd).map((row) => eventAt(recording, "spans", row));
 }
 
 /** @param {Session} session @param {SpanStats[]} all @returns {Column<SpanStats>[]} */
@@ -36,8 +36,7 @@ function nameColumns(session, all) {
   const whole = all.reduce((sum, { own }) => sum + own, 0);
   /** @param {SpanStats} stats */
   const longest = ({ id, max }) => {
-    const open = () =>
-      session.update(zoomedTo(session, longestOf(session, id, LISTED).filter((each) => each.duration <= max)[0]));
+    const open = () => session.update(zoomedTo(session, longestOf(session, id, 1, true)[0]));
     return link("accent", open, duration(max));
   };
   return [
@@ -55,14 +54,19 @@ function nameColumns(session, all) {
 }
 
 /** @param {Session} session @returns {Column<Event>[]} */
-function spanColumns({ shown: { recording } }) {
+function spanColumns({ shown: { recording, query } }) {
   return [
-    { title: "Longest", width: 84, cell: (event) => duration(event.duration) },
-    { title: "At", width: 110, cell: (event) => moment(event.start, 1e5) },
+    {
+      title: "Longest",
+      width: query.filter.time ? 112 : 84,
+      cell: ({ start, duration: length }) =>
+        span("", duration(length), start + length >= query.span[1] && span("dim", " cut")),
+    },
+    { title: "At", width: 96, cell: (event) => moment(event.start, 1e5) },
     {
       title: "Thread",
       width: "minmax(60px, 1fr)",
-      cell: ({ thread }) => `${recording.about.threads[thread].name} ${recording.about.threads[thread].tid}`,
+      cell: ({ thread }) => `${recording.about.threads[thread].tid} ${recording.about.threads[thread].name}`,
     },
   ];
 }
@@ -79,10 +83,15 @@ function tailChooser(session, name) {
   /** @param {number | null} slowerThan */
   const choose = (slowerThan) => session.update({ slowerThan, span: name });
   return [
-    heading("Latency", "A click keeps a bar and the slower ones, in every view."),
+    heading(`Latency of ${name}`),
     histogramOf(stats, { least: query.filter.slowerThan, choose }),
     stats.p99 < stats.max &&
-      button("link accent", () => choose(stats.p99), `Keep the slowest 1%, over ${duration(stats.p99)}`),
+      button("link accent", () => choose(stats.p99), `Keep spans over ${duration(stats.p99)}, its slowest 1%`),
+    div(
+      "footnote",
+      "A click on a bar keeps it and the slower ones, in every view.",
+      all.length > 1 && " Spans of other names count too, with all that is inside them.",
+    ),
   ];
 }
 

@@ -120,7 +120,12 @@ function allCalls(session, stats) {
 export function createSyscalls(session) {
   /** @param {CallStats} stats */
   const showStacks = ({ name }) =>
-    session.update({ tab: "flame", metric: measureOf(session).name, focus: `^\\[syscall ${name}\\]$`, zoom: [] });
+    session.update({
+      tab: "flame",
+      metric: measureOf(session).name,
+      ...session.withPattern("focus", `^\\[syscall ${name}\\]$`),
+      zoom: [],
+    });
   /** @type {Grid<CallStats>} */
   const grid = new Grid({
     name: "System calls",

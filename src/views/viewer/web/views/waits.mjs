@@ -129,10 +129,11 @@ export function createWaits(session) {
 
   const render = () => {
     const [{ state }, { matches }, all] = [session, session.search, waitGroups(session.shown.query)];
-    const rows = all.filter(
-      ({ site, wakerSite, program, call, object }) =>
-        !matches || [...namesOf(session, [...site, ...wakerSite]), program, call, object].some(matches),
-    );
+    const rows = all.filter(({ site, wakerSite, program, call, object, waker, reason }) => {
+      const why = session.shown.recording.about.reasons[reason];
+      const texts = [...namesOf(session, [...site, ...wakerSite]), program, call, object, waker, why, `[wait ${why}]`];
+      return !matches || texts.some(matches);
+    });
     const chosen = chosenRow(state.wait, all, rows, ({ id }) => String(id) === state.wait);
     const [actions, content] = details(chosen);
     split.show(actions, content);

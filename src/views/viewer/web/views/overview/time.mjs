@@ -18,14 +18,20 @@ import { card, item, stateBreakdown } from "../card.mjs";
 const ITEMS = 4;
 
 /** @param {Session} session @param {WaitGroup} group @param {number} fraction @param {string} figure */
-function waitItem(session, { program, state, call, object, waker, site, id }, fraction, figure) {
+function waitItem(
+  session,
+  { program, state, call, object, waker, site, id },
+  fraction,
+  figure,
+  time = session.state.time,
+) {
   const { recording } = session.shown;
   const reason = recording.stateName(state);
   const end = waker && reason !== "timer" ? `, woken by ${waker}` : "";
   const what = `${program}: ${reason}${call && ` in ${call}`}${end}`;
   const open = link(
     "",
-    () => session.update({ ...session.onlyProgram(program), tab: "waits", wait: String(id), search: "" }),
+    () => session.update({ ...session.onlyProgram(program), time, tab: "waits", wait: String(id), search: "" }),
     what,
   );
   const place = span("dim", chain(session, site, "wait", program), object && `  on ${object}`);
@@ -59,13 +65,16 @@ function activeParts(query, measure) {
   const states = STATE.blocked + reasons.length;
   const times = query.weights(measure).weightsByThread(threads.length, states);
   return [STATE.cpu, STATE.runqueue].flatMap((state) => {
-    /** @type {Map<string, number>} */
+    /** @type {Map<string, {time: number, pids: number[]}>} */
     const sums = new Map();
     for (const thread of [...threads.keys()].filter((id) => times[id * states + state] > 0)) {
       const program = query.recording.programOf(thread);
-      sums.set(program, (sums.get(program) ?? 0) + times[thread * states + state]);
+      const sum = sums.get(program) ?? { time: 0, pids: [] };
+      sums.set(program, sum);
+      sum.time += times[thread * states + state];
+      sum.pids.push(query.recording.processOf(thread).pid);
     }
-    return Array.from(sums, ([program, time]) => ({ program, state, time }));
+    return Array.from(sums, ([program, { time, pids }]) => ({ program, state, time, pids: [...new Set(pids)] }));
   });
 }
 
@@ -74,13 +83,17 @@ export function pathCard(session) {
   const [query, measure] = [pathQuery(session), session.shown.recording.builtIn(CRITICAL_PATH)];
   const whole = query && measure ? query.weights(measure).total.weight : 0;
   if (!query || !measure || whole === 0) return null;
+  const isOfLives = query !== session.shown.query;
   const waits = waitingPartsOfPath(query).map((group) => ({
     time: group.blocked,
-    show: () => waitItem(session, group, group.blocked / whole, percentage(group.blocked, whole)),
+    show: () => waitItem(session, group, group.blocked / whole, percentage(group.blocked, whole), query.filter.time),
   }));
-  const active = activeParts(query, measure).map(({ program, state, time }) => {
+  const active = activeParts(query, measure).map(({ program, state, time, pids }) => {
     const [text, metric] = state === STATE.cpu ? ["on a CPU", "cpu"] : ["waiting for a CPU", "runqueue"];
-    const open = () => session.update({ ...session.onlyProgram(program), tab: "flame", metric, zoom: [] });
+    // The path of a few tasks passes through only a few of a program's processes.
+    const scope = () =>
+      isOfLives ? { ...session.onlyTasks(program, { pids }), time: query.filter.time } : session.onlyProgram(program);
+    const open = () => session.update({ ...scope(), tab: "flame", metric, zoom: [] });
     const colour = stateColour(query.recording, state);
     return {
       time,
@@ -88,7 +101,6 @@ export function pathCard(session) {
     };
   });
   const largest = [...waits, ...active].filter(({ time }) => time >= whole / 100).sort((a, b) => b.time - a.time);
-  const isOfLives = query !== session.shown.query;
   const where = query.tail
     ? "the paths of the slow spans"
     : `the critical path${isOfLives ? ", while the chosen tasks lived" : ""}`;

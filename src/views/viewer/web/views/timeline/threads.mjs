@@ -104,10 +104,11 @@ function choose(session, { lane, thread, event }, adds) {
       ? lanesOf(recording).flatMap((each) => (each.title === lane.title ? each.threads : []))
       : [thread];
   const tids = [...new Set(threads.map((id) => recording.about.threads[id].tid))];
-  const others = adds ? state.tids.filter((tid) => !tids.includes(tid)) : [];
-  const isRemoved = tids.every((tid) => state.tids.includes(tid)) && (adds || state.tids.length === tids.length);
-  const { name } = recording.about.threads[threads[0]];
-  const change = session.onlyTasks(name, { tids: isRemoved ? others : [...others, ...tids] });
+  const [clicked, chosen] = [new Set(tids), new Set(state.tids)];
+  const others = adds ? state.tids.filter((tid) => !clicked.has(tid)) : [];
+  const isRemoved = tids.every((tid) => chosen.has(tid)) && (adds || chosen.size === clicked.size);
+  const names = threads.map((id) => recording.about.threads[id].name);
+  const change = session.onlyTasks(names, { tids: isRemoved ? others : [...others, ...tids] });
   // A tid goes on through `exec`, so the programs before and after it would come along.
   const isProgram = thread === undefined && !adds && lane.title === recording.processOf(threads[0]).program;
   session.update(isProgram ? session.onlyTasks(lane.title, { comms: [lane.title] }) : change);
