@@ -152,11 +152,12 @@ print(sum(int(f.get('data-weight')) for f in frames if f[0].text.startswith('rea
 #[test]
 fn a_tree_of_many_commands_sums_them_by_name() {
     let Some(lab) = Lab::recording(Recorder::PERF) else { return };
-    lab.record(&["--", "sh", "-c", "for i in $(seq 30); do sleep 0.001$i; done"]).succeeds();
+    // With perf events, a brief process may be gone before its command line is read, so the last one lingers.
+    lab.record(&["--", "sh", "-c", "for i in $(seq 30); do sleep 0.001$i; done; sleep 0.25; true"]).succeeds();
     let tree = |flags: &[&str]| lab.wallprof(&[&["report", "--tree", "--metric", "wall"], flags].concat()).succeeds();
     tree(&[]).prints(" sleep\n").prints("summed by name");
-    tree(&["--label", "command", "--min-percent", "0", "-n", "0"]).prints(" sleep 0.00130\n");
-    assert!(lab.json(&["report", "--tree", "--metric", "wall"]).to_string().contains("sleep 0.00130"));
+    tree(&["--label", "command", "--min-percent", "0", "-n", "0"]).prints(" sleep 0.25\n");
+    assert!(lab.json(&["report", "--tree", "--metric", "wall"]).to_string().contains("sleep 0.25"));
 }
 
 #[test]

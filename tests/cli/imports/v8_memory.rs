@@ -73,7 +73,7 @@ pub fn image() -> Vec<u8> {
     let positions = image.text(128, &[2, 20]);
     let bytecode = image.object(130, &[integer(4), 0, positions, 0, 0, 0, 0, 0x0505_0505]);
     let shared = image.object(137, &[bytecode, scope, 0, script, 0, integer(1)]);
-    let vector = image.object(201, &[0, 0, shared]);
+    let (vector, closure) = (image.object(201, &[0, 0, shared]), image.object(202, &[0, 0, 0, shared]));
 
     let (literals, translations) =
         (image.array(&[shared]), image.text(128, &[12, 0, 4, 4, 1, 2, 0, 0, 32, 1, 2, 0, 0]));
@@ -90,7 +90,7 @@ pub fn image() -> Vec<u8> {
 
     image.put(0, &[turbofan + 8, STACK, STACK + 48]);
     for (frame, caller) in (STACK..).step_by(64).zip([maglev + 8, baseline + 24, BUILTINS + 66, 0]) {
-        image.put(frame, &[vector, integer(63), bytecode, 0, 0, 1, frame + 64 + 48, caller]);
+        image.put(frame, &[vector, integer(63), bytecode, 0, closure, 1, frame + 64 + 48, caller]);
     }
     image.bytes
 }
