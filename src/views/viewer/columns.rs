@@ -141,7 +141,7 @@ impl<const KEYS: usize> Sites<KEYS> {
         sites.sort_unstable();
         let mut ranks = vec![0; sites.len()];
         sites.iter().zip(0..).for_each(|(&(_, id), rank)| ranks[id as usize] = rank);
-        let kinds = keys.map(|key| (key, if key == keys[0] { Kind::NearId } else { Kind::Id }));
+        let kinds = keys.map(|key| (key, if key == "stack" || key == keys[0] { Kind::NearId } else { Kind::Id }));
         tables.add(&format!("{name}Sites"), kinds, sites.into_iter().map(|(key, _)| key));
         ranks
     }

@@ -10,15 +10,15 @@ use crate::profile::{
 use crate::query::Result;
 use serde_json::json;
 
-/// The samples of each site lie together. With many sites, summing them then misses no cache.
+/// The samples of each thread lie together, and within those the samples of each stack. The page sums them in one sweep.
 pub fn add_samples(encoder: &mut Encoder) -> Result<()> {
     let (mut sites, mut rows) = (Sites::default(), Vec::new());
     encoder.query.for_each_row(|row: &Sample| {
         if encoder.touches(row.time, 0) {
-            rows.push([sites.id([encoder.node(row.stack), row.thread.0, row.metric.0]).into(), row.time, row.weight]);
+            rows.push([sites.id([row.metric.0, row.thread.0, encoder.node(row.stack)]).into(), row.time, row.weight]);
         }
     })?;
-    let ranks = sites.add_to(encoder.tables, "samples", ["stack", "thread", "metric"]);
+    let ranks = sites.add_to(encoder.tables, "samples", ["metric", "thread", "stack"]);
     rows.iter_mut().for_each(|row| row[0] = ranks[row[0] as usize].into());
     rows.sort_unstable();
     encoder.tables.add("samples", [("site", NearId), ("time", Time), ("weight", Amount)], rows);

@@ -150,11 +150,23 @@ export class Entries {
   }
 }
 
-const [TAKEN, GIVEN, PART] = [0, 1, 2];
+/**
+ * `part * limit / sum`, rounded down as whole numbers would be.
+ * @param {number} part @param {number} limit @param {number} sum
+ */
+export function scaled(part, limit, sum) {
+  if (part === sum) return limit;
+  const near = (part * limit) / sum;
+  const whole = Math.floor(near);
+  // The product is rounded, which matters only beside a whole number.
+  const isSure = near - whole >= near * 1e-15 && whole + 1 - near >= near * 1e-15;
+  return isSure ? whole : Number((BigInt(part) * BigInt(limit)) / BigInt(sum));
+}
 
 /** Scales parts that sum to `sum` so that they sum to exactly `limit`, if that is less. */
 export class Shrinker {
-  #state = new Float64Array(3);
+  #taken = 0;
+  #given = 0;
 
   /** @param {number} sum @param {number} limit */
   constructor(sum, limit) {
@@ -164,27 +176,9 @@ export class Shrinker {
 
   /** @param {number} part */
   shrink(part) {
-    this.#state[PART] = part;
-    this.shrinkAt(this.#state, PART);
-    return this.#state[PART];
-  }
-
-  /**
-   * In place, since an amount that is passed or returned is boxed.
-   * @param {Float64Array} parts @param {number} index
-   */
-  shrinkAt(parts, index) {
-    if (this.sum <= this.limit) return;
-    const state = this.#state;
-    const given = state[GIVEN];
-    const near = ((state[TAKEN] += parts[index]) * this.limit) / this.sum;
-    // The product is rounded, which matters only beside a whole number.
-    const whole = (state[GIVEN] = Math.floor(near));
-    if (near - whole <= near * 1e-15 || whole + 1 - near <= near * 1e-15) this.#giveExactly();
-    parts[index] = state[GIVEN] - given;
-  }
-
-  #giveExactly() {
-    this.#state[GIVEN] = Number((BigInt(this.#state[TAKEN]) * BigInt(this.limit)) / BigInt(this.sum));
+    if (this.sum <= this.limit) return part;
+    const before = this.#given;
+    this.#given = scaled((this.#taken += part), this.limit, this.sum);
+    return this.#given - before;
   }
 }

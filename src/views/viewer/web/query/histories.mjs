@@ -77,15 +77,23 @@ export function withoutOverlaps(rows, starts, durations) {
   );
 }
 
-/** How many rows start before `time`. @param {Int32Array} rows @param {Numbers} starts @param {number} time */
-export function countBefore(rows, starts, time) {
+/**
+ * The first index for which something holds that then holds for all later ones, or `count`.
+ * @param {number} count @param {(index: number) => boolean} holds
+ */
+export function firstWhere(count, holds) {
   let low = 0;
-  for (let high = rows.length; low < high; ) {
+  for (let high = count; low < high; ) {
     const middle = (low + high) >> 1;
-    if (starts[rows[middle]] < time) low = middle + 1;
-    else high = middle;
+    if (holds(middle)) high = middle;
+    else low = middle + 1;
   }
   return low;
+}
+
+/** How many rows start before `time`. @param {Int32Array} rows @param {Numbers} starts @param {number} time */
+export function countBefore(rows, starts, time) {
+  return firstWhere(rows.length, (index) => starts[rows[index]] >= time);
 }
 
 /**

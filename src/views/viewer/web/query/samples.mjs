@@ -1,23 +1,26 @@
-// The samples in a query's span, summed by site. This is the longest pass of a zoom. Whether a row lies in the span
-// and whether it starts a new site are as good as random, so both are worked out with integers, without a branch.
+// The samples in a query's span. This is the longest pass of a zoom. Whether a row lies in the span is as good as
+// random, so that is worked out with integers, without a branch.
 
-import { UNCLEARED, floats, integers } from "./scratch.mjs";
+import { firstWhere } from "./histories.mjs";
+import { UNCLEARED, integers } from "./scratch.mjs";
 /** @import { Query } from "./query.mjs" */
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Numbers, Span, Tables } from "./types.mjs" */
 
-const BATCH = 1024;
+/**
+ * @typedef {object} Strand One thread's samples of one metric, in the order of their stacks.
+ * @property {number} metric
+ * @property {number} thread
+ * @property {number} first Where they start among the chosen rows.
+ * @property {number} end
+ * @property {number} weight
+ */
+
+/** Rows for one call. Browsers optimise a function that is called often far better than one long loop. */
+export const BATCH = 1024;
 /** Times are first compared in this many steps, which fit an integer. */
 const STEPS = 1 << 28;
 const near = new Int32Array(BATCH);
-
-/**
- * Browsers optimise a function that is called often far better than one long loop.
- * @param {number} count @param {(first: number, end: number) => void} take
- */
-export function inBatches(count, take) {
-  for (let first = 0; first < count; first += BATCH) take(first, Math.min(first + BATCH, count));
-}
 
 /**
  * Fills `near` with the rows that may lie in a span, and returns how many.
@@ -37,37 +40,49 @@ function findNear(time, first, end, scaled) {
   return count;
 }
 
-/** The sites that have samples, in order, each with their weight and their number. */
-export class SampleSums {
-  count = 0;
+/** The samples in a span. */
+class ChosenSamples {
+  #count = 0;
+  /** @type {Strand[]} */
+  strands = [];
 
   /** @param {Tables} tables @param {Span} span @param {number} latest No sample is later. */
-  constructor({ samples, samplesSites }, [from, until], latest) {
-    this.site = integers(samplesSites.count + 1, UNCLEARED);
-    this.weight = floats(samplesSites.count + 1, UNCLEARED);
-    this.rows = integers(samplesSites.count + 1, UNCLEARED);
-    const scaled = Float64Array.of(STEPS / (latest + 1), Math.min(from, latest), Math.min(until, latest + 1));
+  constructor({ samples, samplesSites: { metric, thread } }, [from, until], latest) {
+    /** Their rows, in order. */
+    this.rows = integers(samples.count, UNCLEARED);
+    const steps = Float64Array.of(STEPS / (latest + 1), Math.min(from, latest), Math.min(until, latest + 1));
     const span = Float64Array.of(from, until);
-    inBatches(samples.count, (first, end) => this.#add(samples, findNear(samples.time, first, end, scaled), span));
+    for (let row = 0; row < samples.count; ) {
+      const site = samples.site[row];
+      const strand = { metric: metric[site], thread: thread[site], first: this.#count, end: 0, weight: 0 };
+      /** @param {number} other */
+      const isInStrand = (other) => metric[other] === strand.metric && thread[other] === strand.thread;
+      const end = firstWhere(samples.count, (at) => at > row && !isInStrand(samples.site[at]));
+      for (; row < end; row = Math.min(row + BATCH, end))
+        strand.weight += this.#add(samples, findNear(samples.time, row, Math.min(row + BATCH, end), steps), span);
+      strand.end = this.#count;
+      this.strands.push(strand);
+    }
   }
 
-  /** @param {Tables["samples"]} samples @param {number} found How many rows `near` has. @param {Float64Array} span */
-  #add({ site, time, weight }, found, span) {
-    const { site: sites, weight: weights, rows: counts } = this;
-    let at = this.count - 1;
-    let last = at < 0 ? -1 : sites[at];
-    let sum = at < 0 ? 0 : weights[at];
-    let rows = at < 0 ? 0 : counts[at];
+  /**
+   * Returns the weight that it added.
+   * @param {Tables["samples"]} samples @param {number} found How many rows `near` has. @param {Float64Array} span
+   */
+  #add({ time, weight }, found, span) {
+    const { rows } = this;
+    const from = span[0];
+    const until = span[1];
+    let count = this.#count;
+    let sum = 0;
     for (let index = 0; index < found; index++) {
       const row = near[index];
-      if (time[row] < span[0] || time[row] >= span[1]) continue;
-      const isNew = (last - site[row]) >>> 31;
-      at += isNew;
-      sites[at] = last = site[row];
-      weights[at] = sum = (1 - isNew) * sum + weight[row];
-      counts[at] = rows = ((isNew - 1) & rows) + 1;
+      if (time[row] < from || time[row] >= until) continue;
+      rows[count++] = row;
+      sum += weight[row];
     }
-    this.count = at + 1;
+    this.#count = count;
+    return sum;
   }
 }
 
@@ -81,7 +96,9 @@ export function latestSample(recording) {
   });
 }
 
-/** @param {Query} query */
-export function sampleSums(query) {
-  return query.once("samples", () => new SampleSums(query.tables, query.span, latestSample(query.recording)));
+/** The rows of the query's samples, and the strands of one metric. @param {Query} query @param {string} name */
+export function samplesOf(query, name) {
+  const { tables, span, recording } = query;
+  const { rows, strands } = query.once("samples", () => new ChosenSamples(tables, span, latestSample(recording)));
+  return { rows, strands: strands.filter(({ metric }) => recording.about.metrics[metric] === name) };
 }

@@ -175,7 +175,7 @@
  * @property {Table<"function" | "file" | "line" | "isInlined">} places
  * @property {Table<"caller" | "place">} nodes
  * @property {Table<"stack" | "first" | "second" | "third">} callSites The functions by which `report` names a stack.
- * @property {Table<"stack" | "thread" | "metric">} samplesSites
+ * @property {Table<"metric" | "thread" | "stack">} samplesSites In the order of these.
  * @property {Rows<"time" | "weight">} samples In the order of their sites.
  * @property {Table<"stack" | "thread">} callsSites
  * @property {Rows<"time" | "weight">} calls
