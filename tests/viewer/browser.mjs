@@ -9,6 +9,9 @@ export const IS_FIREFOX = NAME.startsWith("firefox");
 
 export function launch() {
   const executablePath = execFileSync("sh", ["-c", 'command -v "$0"', NAME], { encoding: "utf8" }).trim();
+  if (!IS_FIREFOX) return chromium.launch({ executablePath });
+  // Starting a process for each file would take longer than the tests do.
+  const firefoxUserPrefs = { "dom.ipc.keepProcessesAlive.file": 1, "dom.ipc.processPrelaunch.enabled": false };
   // This channel drives an ordinary Firefox, through WebDriver BiDi.
-  return IS_FIREFOX ? firefox.launch({ channel: "moz-firefox", executablePath }) : chromium.launch({ executablePath });
+  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs });
 }

@@ -19,7 +19,7 @@ fn use_in(lab: &Lab, browser: &str, script: &str, address: &str) {
     lab.run(&["env", &browser, "node", "--test-reporter=spec", &script, address]).succeeds();
 }
 
-fn stored_files_work_in(browser: &'static str) {
+fn use_stored_files(browser: &'static str, script: &str) {
     let lab = Lab::new();
     require!(lab, Need::Tool("node"), Need::Tool(browser), PLAYWRIGHT);
     for name in ["everything", "marked", "merged"] {
@@ -27,23 +27,12 @@ fn stored_files_work_in(browser: &'static str) {
     }
     let (_server, address) =
         serve(&lab, &format!("./wallprof view --no-open everything.data --source-dir '{FIXTURES}'"));
-    use_in(&lab, browser, "page.mjs", &address);
+    use_in(&lab, browser, script, &address);
 }
 
-#[test]
-fn stored_files_work_in_chromium() {
-    stored_files_work_in("chromium");
-}
-
-#[test]
-fn stored_files_work_in_firefox() {
-    stored_files_work_in("firefox-esr");
-}
-
-#[test]
-fn new_recordings_work_in_both() {
+fn use_new_recordings(browser: &'static str) {
     let Some(lab) = Lab::recording(Recorder::BPF) else { return };
-    require!(lab, Need::Tool("node"), Need::Tool("chromium"), Need::Tool("firefox-esr"), PLAYWRIGHT);
+    require!(lab, Need::Tool("node"), Need::Tool(browser), PLAYWRIGHT);
     require!(lab, Need::Tool("make"), Need::Tool("/usr/bin/python3"));
     for number in 1..=25 {
         lab.write(&format!("f{number}.c"), "#include <stdio.h>\nint f(char *text) { return puts(text); }\n");
@@ -55,9 +44,29 @@ fn new_recordings_work_in_both() {
     lab.write("crunch.py", SCRIPT_WITH_A_LONG_LINE);
     lab.record(&["-o", "python.data", "--", "/usr/bin/python3", "crunch.py"]).succeeds();
     record_with_losses(&lab, "lost.data");
-    for browser in ["chromium", "firefox-esr"] {
-        use_in(&lab, browser, "recorded.mjs", "");
-    }
+    use_in(&lab, browser, "recorded.mjs", "");
+}
+
+#[test]
+fn stored_files_work_in_chromium() {
+    use_stored_files("chromium", "page.mjs");
+}
+
+#[test]
+fn new_recordings_work_in_chromium() {
+    use_new_recordings("chromium");
+}
+
+#[test]
+fn the_basics_work_in_firefox() {
+    use_stored_files("firefox-esr", "page/basics.mjs");
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn all_works_in_firefox() {
+    use_stored_files("firefox-esr", "page.mjs");
+    use_new_recordings("firefox-esr");
 }
 
 #[test]

@@ -5,15 +5,16 @@ import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { quantity } from "../../../src/views/viewer/web/ui/text.mjs";
-import { VIEWPORT, launch } from "../browser.mjs";
+import { IS_FIREFOX, VIEWPORT, launch } from "../browser.mjs";
 
 /** Only a failure waits this long. */
 const PATIENCE = Number(process.env.VIEWER_PATIENCE ?? 120_000);
 /** Where the timeline's plots start and end in VIEWPORT, and the height of a frame of the flame graph. */
 export const [PLOT_LEFT, PLOT_RIGHT, FRAME_HEIGHT] = [250, VIEWPORT.width - 16, 19];
 const browser = await launch();
-const context = await browser.newContext({ viewport: VIEWPORT, colorScheme: "light" });
-context.setDefaultTimeout(PATIENCE);
+/** All tests share it, since a new one takes longer than most of them. */
+const page = await browser.newPage({ viewport: VIEWPORT, colorScheme: "light" });
+page.setDefaultTimeout(PATIENCE);
 after(() => browser.close());
 
 export const wallprof = (...words) =>
@@ -30,7 +31,7 @@ export function exported(name, ...words) {
 /** Any error, dialog or request beside the page's own fails the test. */
 export function inPage(name, address, use) {
   test(name, async () => {
-    const [page, problems] = [await context.newPage(), []];
+    const problems = [];
     page.on("console", (message) => problems.push(message.text()));
     page.on("pageerror", (error) => problems.push(error.stack));
     page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
@@ -41,7 +42,10 @@ export function inPage(name, address, use) {
       await page.locator("#total, .empty strong, #search").first().waitFor();
       await use(page);
     } finally {
-      await page.close();
+      await page.goto("about:blank");
+      await page.setViewportSize(VIEWPORT);
+      if (!IS_FIREFOX) await page.emulateMedia({ colorScheme: "light" });
+      ["console", "pageerror", "dialog", "request"].forEach((event) => page.removeAllListeners(event));
       assert.deepEqual(problems, []);
     }
   });
