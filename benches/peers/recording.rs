@@ -4,15 +4,13 @@ use anyhow::{Context, Result};
 
 use crate::bench::{Bench, Footprint, WALLPROF};
 use crate::rounds::{Estimate, interleave, median};
-use crate::runs::{PERF_SAMPLES, Run, Work, loss_rows, slowdown, slowdown_row, with_time};
+use crate::runs::{PERF_SAMPLES, PERF_WITHOUT_STACKS, Run, Work, loss_rows, slowdown, slowdown_row, with_time};
 use crate::table::Target::{AtMost, RatioAtMost};
 use crate::table::{Row, Unit};
 
 const OURS: &[&str] = &[WALLPROF, "record", "-o", "run.data", "--"];
 const OURS_BY_PERF: &[&str] = &[WALLPROF, "record", "--source", "perf", "-o", "run.data", "--"];
 pub const PERF: &[&str] = &["perf", "record", "-F", "999", "--call-graph", "dwarf", "-o", "run.data", "--"];
-/// What the timer's interrupts alone cost.
-const PERF_WITHOUT_STACKS: &[&str] = &["perf", "record", "--no-bpf-event", "-F", "999"];
 /// "Flat" allows for noise, and for stacks that only a long run meets.
 pub const FLAT: f64 = 1.25;
 

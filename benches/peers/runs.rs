@@ -9,6 +9,8 @@ use crate::table::{Row, Unit};
 
 /// Without `--no-bpf-event`, perf idles for a second at its end.
 pub const PERF_SAMPLES: &[&str] = &["perf", "record", "--no-bpf-event", "-F", "999", "--call-graph", "dwarf"];
+/// What the timer's interrupts alone cost.
+pub const PERF_WITHOUT_STACKS: &[&str] = &["perf", "record", "--no-bpf-event", "-F", "999"];
 const PERF_SYSCALLS: &[&str] =
     &["perf", "record", "-e", "raw_syscalls:sys_enter,raw_syscalls:sys_exit", "--call-graph", "dwarf"];
 /// For peers that take many times as long as the work, and so differ from us by far more than the noise.

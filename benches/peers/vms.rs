@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::bench::{Bench, WALLPROF, WORKLOADS};
 use crate::rounds::interleave;
-use crate::runs::{Work, loss_rows, slowdown, slowdown_row, with_time};
+use crate::runs::{PERF_WITHOUT_STACKS, Work, loss_rows, slowdown, slowdown_row, with_time};
 use crate::table::Target::AtMost;
 use crate::table::{Row, Unit};
 
@@ -52,9 +52,11 @@ impl Program {
         let work = Work { bench, command: &command };
         // The first run fetches the program, or unpacks its input.
         work.alone()?;
-        let [alone, ours, theirs] = interleave(
+        let [alone, ours, theirs, floor] = interleave(
             self.rounds,
-            [&|| work.alone(), &|| work.recorded(&[]), &|| work.under(&["env", self.peer.setting])],
+            [&|| work.alone(), &|| work.recorded(&[]), &|| work.under(&["env", self.peer.setting]), &|| {
+                work.under_perf(PERF_WITHOUT_STACKS)
+            }],
         )?;
         let peak = bench.peak_memory(&[&[WALLPROF, "record", "-q", "-o", "run.data", "--"], &command[..]].concat())?;
         let [lost, _] = loss_rows(self.name, &[&ours]);
@@ -62,6 +64,8 @@ impl Program {
             slowdown_row(with_time(self.name, &alone), &ours, &alone)
                 .against(self.peer.name, slowdown(&theirs, &alone))
                 .target(AtMost(1.03)),
+            Row::new("the same: beside sampling alone", Unit::Factor, slowdown(&ours, &alone))
+                .against("perf without stacks", slowdown(&floor, &alone)),
             Row::new("the same: recorder's memory, with its rings", Unit::Bytes, peak).target(AtMost(200e6)),
             lost,
         ])
