@@ -1,6 +1,6 @@
 // The walk back in time that finds the critical path, as query/measure/critical_path/mod.rs.
 
-import { countBefore, rowsByThread, rowsNear, storedRows, withoutOverlaps } from "./histories.mjs";
+import { countBefore, firstWhere, rowsByThread, rowsNear, storedRows, withoutOverlaps } from "./histories.mjs";
 import { WAKER } from "./recording.mjs";
 import { latestSample } from "./samples.mjs";
 import { overlap } from "./tally.mjs";
@@ -49,13 +49,7 @@ export class Running {
 
   /** @param {Float64Array} edges @param {number} time */
   #countAfter(edges, time) {
-    let low = 0;
-    for (let high = this.count; low < high; ) {
-      const middle = (low + high) >> 1;
-      if (edges[middle] > time) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return firstWhere(this.count, (index) => edges[index] <= time);
   }
 
   /** How many of them hold a moment. @param {number} time */

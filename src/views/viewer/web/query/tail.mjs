@@ -1,6 +1,6 @@
 // The time that threads spent inside slow spans, and what is left of the rows in it, as query/tally/tail.rs.
 
-import { groupRows } from "./histories.mjs";
+import { firstWhere, groupRows } from "./histories.mjs";
 /** @import { Recording } from "./recording.mjs" */
 /** @import { Numbers, Span, Tables } from "./types.mjs" */
 
@@ -80,12 +80,7 @@ export class Tail {
   /** The parts of a thread's stretch of time. @param {number} thread @param {number} from @param {number} until */
   parts(thread, from, until) {
     const stretches = this.stretches[thread];
-    let low = 0;
-    for (let high = stretches.length; low < high; ) {
-      const middle = (low + high) >> 1;
-      if (stretches[middle][1] <= from) low = middle + 1;
-      else high = middle;
-    }
+    let low = firstWhere(stretches.length, (index) => stretches[index][1] > from);
     let parts = NO_PARTS;
     for (; low < stretches.length && stretches[low][0] < until && from < until; low++) {
       if (parts === NO_PARTS) parts = [];
