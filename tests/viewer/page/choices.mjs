@@ -1,6 +1,7 @@
 // The page shows what was chosen or says why it cannot, and keeps functions of one name apart.
 
 import assert from "node:assert/strict";
+import { IS_FIREFOX } from "../browser.mjs";
 import { namesakes } from "./namesakes.mjs";
 import {
   chosenOf,
@@ -79,8 +80,9 @@ inPage("a row of the Line table opens its own line", `${served}#tab=functions&by
   const ofMain = (await tableOf(page, "Functions")).map((row) => /^orders\.c:(\d+)/.exec(row.Line)[1]);
   assert.ok(ofMain.length >= 3 && lines.length > ofMain.length);
   for (const line of ofMain) {
-    await gridOf(page, "Functions").getByText(`orders.c:${line}`).click();
-    await page.keyboard.press("Enter");
+    await gridOf(page, "Functions").getByText(`orders.c:${line}`).dblclick();
+    // Firefox's driver makes two single clicks of that.
+    if (IS_FIREFOX) await page.keyboard.press("Enter");
     assert.equal((await chosenOf(page, "Lines")).at(-2), line);
     await openTab(page, "Functions");
   }

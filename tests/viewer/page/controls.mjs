@@ -25,9 +25,11 @@ const hasFocus = (page, selector) => page.locator(selector).evaluate((element) =
 
 inPage("letters in the Metric list choose a metric, and are no shortcuts", orders, async (page) => {
   await page.locator("#metric").focus();
+  const start = performance.now();
   await page.keyboard.type("wall");
-  // After a slow key the list starts a new word, so any metric may be chosen.
-  assert.match(await page.evaluate("location.hash"), /^#metric=[a-z-]+$/);
+  // After a second without a key the list starts a new word, so a busy machine may choose any metric.
+  const expected = performance.now() - start < 1000 ? /^#metric=wall$/ : /^#metric=[a-z-]+$/;
+  assert.match(await page.evaluate("location.hash"), expected);
   await page.keyboard.press("Escape");
   await page.keyboard.press("2");
   assert.equal(await fieldOf(page, "tab"), "flame");
